@@ -1,0 +1,40 @@
+"""Regression testing with hardware counters.
+
+The names in `__all__` are the public Python interface. Every submodule is private.
+
+PYTEST_DONT_REWRITE
+"""
+
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+__all__ = ["Counters", "Counts", "NotCounted", "PmuError", "PmuFixture", "Reading"]
+
+if TYPE_CHECKING:
+    from pytest_pmu.backends.perf.counters import Counters
+    from pytest_pmu.errors import NotCounted, PmuError
+    from pytest_pmu.metrics.counts import Counts
+    from pytest_pmu.model import Reading
+    from pytest_pmu.plugin.fixture import PmuFixture
+
+# Loaded on use: pytest imports this package in every run, measured or not.
+_HOMES = {
+    "Counters": "backends.perf.counters",
+    "Counts": "metrics.counts",
+    "NotCounted": "errors",
+    "PmuError": "errors",
+    "PmuFixture": "plugin.fixture",
+    "Reading": "model",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The ways to count a region, behind one protocol."""

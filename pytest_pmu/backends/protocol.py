@@ -1,0 +1,70 @@
+"""What every back end offers. A back end only counts; processes, repeats and passes belong to the runner."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.model import Profile, Reading, ThreadRow
+
+Pass = tuple[EventGroup, ...]
+"""Events that can be counted in one run, without multiplexing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Whose work is counted."""
+
+    threads: bool = True
+    children: bool = True
+    pid: int | None = None
+    cpus: tuple[int, ...] | None = None
+    per_thread: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """What a meter saw between one `begin` and the next `end`, its own cost included."""
+
+    readings: tuple[Reading, ...]
+    """One for each event, in the order in which they were named."""
+    notes: tuple[str, ...] = ()
+    threads: tuple[ThreadRow, ...] = ()
+    profile: Profile | None = None
+
+
+class Meter(Protocol):
+    """Open counters for one pass. Each stretch of work is `prepare`, `begin`, `end`, `collect`.
+
+    The tail of `begin` and the head of `end` are counted with the work, so they must be short and cost
+    the same every time: callers measure an empty stretch once and subtract it. Stretches never nest.
+    """
+
+    def prepare(self) -> None: ...
+
+    @property
+    def begin(self) -> Callable[[], object]: ...
+
+    @property
+    def end(self) -> Callable[[], object]: ...
+
+    def collect(self) -> Tally: ...
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def why_not(self, event: Event) -> str | None:
+        """Why this back end cannot count the event here, with the remedy; None if it can."""
+
+    def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
+        """Split groups into as few passes as fit, keeping each set of names in one pass where it can."""
+
+    def conditions(self) -> Mapping[str, str]:
+        """What changes the counts, as the measuring process sees it."""
+
+    def open(self, groups: Pass, scope: Scope) -> Meter:
+        """An event that cannot be counted raises nothing: its readings carry the reason."""

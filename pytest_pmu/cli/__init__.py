@@ -1,0 +1,66 @@
+"""The `pytest-pmu` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from pytest_pmu import __version__
+from pytest_pmu.errors import PmuError
+
+NO_ANSWER = 2
+
+_COMMANDS = {
+    "doctor": "say what this machine can count, and the remedy for the rest",
+    "list": "list events and metrics",
+    "encode": "show the perf_event_attr that a spec becomes",
+    "eval": "evaluate a formula or a named metric on given counts",
+    "show": "print a session",
+    "diff": "gate one session against another",
+    "merge": "join shards, or recover the journal of a killed run",
+    "accept": "move chosen results into a baseline",
+    "history": "follow each test over the stored sessions",
+    "capture": "read, compare and export sampled profiles",
+}
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pytest-pmu",
+        description="Regression testing with hardware counters.",
+        epilog="Exit status: 0 fine, 1 a regression, 2 anything that prevented an answer.",
+    )
+    parser.add_argument("--version", action="version", version=f"pytest-pmu {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == chosen:  # the others' imports would only slow the start
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = _parser(words[0] if words else None).parse_args(words)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; keep the interpreter from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return NO_ANSWER
+    except (PmuError, OSError) as error:
+        print(f"pytest-pmu: {error}", file=sys.stderr)
+        return NO_ANSWER
+    except KeyboardInterrupt:
+        return NO_ANSWER
+    except Exception:
+        # Python's own status for a crash is 1, which would read as a regression.
+        import traceback
+
+        traceback.print_exc()
+        return NO_ANSWER
+    return status

@@ -1,0 +1,65 @@
+"""What an event spec resolves to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_pmu.model import Kind
+
+Source = Literal[
+    "hardware",  # a core PMU: generic, cache, raw, sysfs and vendor events
+    "software",
+    "tracepoint",
+    "breakpoint",
+    "uncore",  # a PMU with a cpumask, which counts for the whole system
+    "device",  # any other PMU that can follow a task, such as msr
+    "tool",  # duration_time, user_time, system_time
+    "calls",  # calls(symbol)
+    "valgrind",  # allocations
+    "python",  # bytecodes, python-calls
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    """An event on one PMU."""
+
+    attr: Mapping[str, int] = field(hash=False)
+    """perf_event_attr fields by the kernel's names. An absent field is 0."""
+    pmu: str = ""
+    cpus: tuple[int, ...] = ()
+    """An uncore PMU's cpumask, or the CPUs that one kind of core covers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    name: str
+    """What it is reported as. Known names are in lower case; modifiers and symbols keep theirs."""
+    spec: str
+    """Text that parses back to this event, outside its group."""
+    source: Source
+    kind: Kind = "varying"
+    generic: str = ""
+    """perf's main name for a generic event, without modifiers: "page-faults" for `faults:u`."""
+    encodings: tuple[Encoding, ...] = ()
+    """Summed into one figure: one for each kind of core, uncore device or matching tracepoint."""
+    modifiers: str = ""
+    """As written, the group's included. Without `u`, `k` or `h` the back end picks the privilege levels."""
+    unit: str = ""
+    scale: float = 1.0
+    symbol: str = ""
+    """What `calls(…)` holds."""
+    unavailable: str | None = None
+    """Why a known name has no encoding on this machine, and the remedy."""
+
+
+@dataclass(frozen=True, slots=True)
+class EventGroup:
+    """Events that are scheduled together. An ungrouped event is a group of one."""
+
+    events: tuple[Event, ...]
+
+    @property
+    def spec(self) -> str:
+        specs = ",".join(event.spec for event in self.events)
+        return f"{{{specs}}}" if len(self.events) > 1 else specs

@@ -1,0 +1,38 @@
+"""Replacing a file so that it is always whole: the old one or the new."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pytest_pmu.errors import PmuError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block has finished and the data is on disk."""
+    if path.exists() and not path.is_file() and not path.is_dir():  # a pipe or device cannot be renamed over
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        draft.replace(target)
+    except OSError as error:
+        raise PmuError(
+            f"cannot write {path}: {error.strerror or error}. Nothing was replaced. "
+            "Name a file in a folder that you may write to and that has room."
+        ) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

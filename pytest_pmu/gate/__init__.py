@@ -1,0 +1,1 @@
+"""Noise, tolerances and verdicts."""

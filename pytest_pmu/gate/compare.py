@@ -1,0 +1,163 @@
+"""Verdicts: each figure of a run held against the baseline."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from pytest_pmu.errors import PmuError, did_you_mean
+from pytest_pmu.gate.tolerance import Tolerance, parse_tolerance, tolerance_for
+from pytest_pmu.model import Comparison, Measurement, Number, Reading, Row, Session, Verdict
+
+_Figure = tuple[Measurement, Reading]
+# A change in what the simulated count leaves out is remarked from this share of the count.
+_HIDDEN_CHANGE = 0.2
+
+
+def compare(base: Session, new: Session, tolerances: Sequence[str] = ()) -> Comparison:
+    """Gate a session. A marker's tolerance beats `tolerances`, which beat those that the run was given."""
+    check_tolerance_names(tolerances, (*base.measurements, *new.measurements))
+    before, after = by_test(base.measurements), by_test(new.measurements)
+    layers = (tuple(tolerances), new.tolerances)
+    rows = (
+        row
+        for test in sorted(before.keys() | after.keys())
+        for row in compare_test(before.get(test, ()), after.get(test, ()), layers)
+    )
+    return Comparison(base, new, tuple(rows))
+
+
+def by_test(measurements: Iterable[Measurement]) -> dict[str, list[Measurement]]:
+    grouped = defaultdict(list)
+    for measurement in measurements:
+        grouped[measurement.test].append(measurement)
+    return dict(grouped)
+
+
+def check_tolerance_names(tolerances: Sequence[str], measurements: Iterable[Measurement]) -> None:
+    """A misspelt name would leave its figure ungated, in silence."""
+    names = [name for name, _ in map(parse_tolerance, tolerances) if name]
+    if not names:
+        return
+    known = {reading.name for measurement in measurements for reading in measurement.readings}
+    folded = {name.lower() for name in known}
+    for name in names:
+        if name.lower() not in folded:
+            raise PmuError(
+                f"a tolerance is given for {name!r}, which no test measured.{did_you_mean(name, known)} "
+                "Correct the name, or add it to a marker or to --pmu-events."
+            )
+
+
+def compare_test(
+    base: Sequence[Measurement], new: Sequence[Measurement], layers: Sequence[tuple[str, ...]]
+) -> Iterator[Row]:
+    """The rows of one test. Figures are matched by region and name, so that a changed back end shows."""
+    before, after = _figures(base), _figures(new)
+    for key, (measurement, reading) in after.items():
+        tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
+        old = before.get(key)
+        if old is not None and old[1].value is not None:
+            yield _matched_row(old, (measurement, reading), tolerance)
+        elif reading.value is not None:
+            yield _row(measurement, reading, None, reading.value, "new" if tolerance else None)
+    for key, (measurement, reading) in before.items():
+        if key in after or reading.value is None:
+            continue
+        if tolerance_for(reading, (measurement.tolerances, *layers)):
+            yield _row(measurement, reading, reading.value, None, "missing")
+
+
+def _figures(measurements: Sequence[Measurement]) -> dict[tuple[str | None, str], _Figure]:
+    figures: dict[tuple[str | None, str], _Figure] = {}
+    for measurement in measurements:
+        for reading in measurement.readings:
+            key = (measurement.region, reading.name)
+            if key not in figures or figures[key][1].value is None:
+                figures[key] = (measurement, reading)
+    return figures
+
+
+def _row(
+    measurement: Measurement,
+    reading: Reading,
+    base: Number | None,
+    new: Number | None,
+    verdict: Verdict | None,
+) -> Row:
+    return Row(
+        measurement.test,
+        measurement.region,
+        measurement.backend,
+        reading.name,
+        base,
+        new,
+        verdict,
+        reading.unit,
+    )
+
+
+def _matched_row(old: _Figure, new: _Figure, tolerance: Tolerance | None) -> Row:
+    (_, before), (measurement, after) = old, new
+    assert before.value is not None
+    if after.value is None:
+        row = _row(measurement, after, before.value, None, "regressed" if tolerance else None)
+        return replace(row, reason=f"no longer measurable: {after.reason}")
+    if obstacle := _obstacle(old, new):
+        if tolerance is None:
+            return replace(_row(measurement, after, None, after.value, None), reason=obstacle)
+        return replace(_row(measurement, after, before.value, after.value, "not-comparable"), reason=obstacle)
+    scale = abs(before.value)
+    noise = max(before.noise or 0, after.drift or 0)
+    gauged = before.noise is not None or after.drift is not None
+    verdict = allowed = None
+    if tolerance:
+        allowance = tolerance.allowance(before.value)
+        direction = -1 if tolerance.guards_fall else 1
+        verdict = _verdict(direction * (after.value - before.value), allowance, noise)
+        allowed = direction * allowance / scale if scale else None
+    return Row(
+        measurement.test,
+        measurement.region,
+        measurement.backend,
+        after.name,
+        before.value,
+        after.value,
+        verdict,
+        after.unit,
+        tolerance.text if tolerance else "",
+        allowed,
+        noise / scale if gauged and scale else None,
+        notes=_hidden_change(before, after),
+    )
+
+
+def _verdict(worse_by: float, allowance: float, noise: float) -> Verdict:
+    if abs(worse_by) <= allowance * (1 + 1e-12):  # a share of the base is rarely exact in binary
+        return "unchanged"
+    if worse_by < 0:
+        return "improved" if -worse_by > noise else "unchanged"
+    return "regressed" if worse_by > noise else "inconclusive"
+
+
+def _obstacle(old: _Figure, new: _Figure) -> str | None:
+    """The field that differs and would change the count."""
+    (was, before), (now, after) = old, new
+    pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
+    if was.conditions != now.conditions:
+        for field in {**was.conditions, **now.conditions}:
+            pairs.append((field, was.conditions.get(field, ""), now.conditions.get(field, "")))
+    for field, earlier, later in pairs:
+        if earlier != later:
+            return f"{field} differs: {earlier or 'none'} in the baseline, {later or 'none'} now"
+    return None
+
+
+def _hidden_change(before: Reading, after: Reading) -> tuple[str, ...]:
+    if after.backend != "valgrind" or after.name != "instructions":
+        return ()
+    if before.raw is None or after.raw is None or not before.value or after.value is None:
+        return ()
+    growth = (after.raw - after.value) - (before.raw - before.value)
+    if growth <= max(_HIDDEN_CHANGE * before.raw, 10_000):
+        return ()
+    return (f"work inside the allocator, which the count leaves out, rose by {growth:,.0f} instructions",)

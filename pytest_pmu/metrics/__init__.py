@@ -1,0 +1,1 @@
+"""Formulas, metrics and bounds."""

@@ -1,0 +1,229 @@
+"""The types that data flows through: Reading → Measurement → Session → Comparison."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Number = int | float
+
+Kind = Literal["exact", "faults", "varying", "metric"]
+"""How a figure behaves: the same work gives the same `exact` count, nearly the same `faults`, and any
+`varying` one (cycles, clocks, misses)."""
+
+Verdict = Literal["unchanged", "improved", "regressed", "inconclusive", "new", "missing", "not-comparable"]
+FAILING_VERDICTS: frozenset[Verdict] = frozenset({"regressed", "not-comparable"})
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One event's count or one metric's value, or the reason why there is none."""
+
+    name: str
+    value: Number | None = None
+    """Scaled, and without the measurement's own cost. None when not counted."""
+    reason: str | None = None
+    """Why there is no value, and the remedy."""
+    kind: Kind = "varying"
+    unit: str = ""
+    """Empty for a plain count; "ns" for every time."""
+    backend: str = ""
+    raw: int | None = None
+    """What the counter said, before any scaling or adjustment."""
+    enabled: int = 0
+    running: int = 0
+    """Nanoseconds that the kernel had the event enabled, and on a counter. Both 0 if it has no such times."""
+    group: int | None = None
+    """Readings with the same number were scheduled together."""
+    encoding: str = ""
+    """What the name resolved to, or a metric's formula. Different encodings are not comparable."""
+    system_wide: bool = False
+    incidental: bool = False
+    """It came free beside what the test asked for, and so is not gated by default."""
+    rounds: tuple[Number, ...] = ()
+    first: Number | None = None
+    """The value in the first run, before any warm-up."""
+    noise: Number | None = None
+    """How far the value may move on unchanged code, in its own unit. None when not gauged."""
+    drift: Number | None = None
+    """The same from process to process, known once a suspected regression has been measured again."""
+
+    @property
+    def ratio(self) -> float:
+        """The share of the time that the event was on a counter."""
+        return self.running / self.enabled if self.enabled else 1.0
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the value was scaled up from a part of the time."""
+        return self.value is not None and self.running < self.enabled
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadRow:
+    """One thread's share of a region."""
+
+    tid: int
+    name: str
+    values: Mapping[str, Number]
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A function, Python or native."""
+
+    function: str
+    object: str = ""
+    """The binary or shared library; empty for Python."""
+    file: str = ""
+    """Relative to the project's root or to an import root where possible, so that checkouts match."""
+    line: int = 0
+    own: bool = False
+    """It is the project's own code, not a library's or the interpreter's."""
+
+
+Stack = tuple[Frame, ...]
+"""Outermost caller first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """Where one event's cost went. A stack's cost is that of its last frame alone."""
+
+    event: str
+    costs: Mapping[Stack, int]
+    samples: Mapping[Stack, int] | None = None
+    """How many samples stand behind each cost. None when the costs are exact."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    """A region's samples. Only `load` reads the payload, which is opaque to sessions."""
+
+    events: tuple[str, ...]
+    samples: int
+    lost: int
+    throttled: int
+    load: Callable[[], bytes] = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """One region of one test on one back end, over all its rounds."""
+
+    test: str
+    region: str | None
+    """None for the test's whole body."""
+    backend: str
+    readings: tuple[Reading, ...]
+    conditions: Mapping[str, str] = field(default_factory=dict)
+    """What changes this back end's counts (Python build, CPU model…). It must match to compare."""
+    tolerances: tuple[str, ...] = ()
+    """The marker's, as on the command line: "2%" or "NAME=2%"."""
+    warmup: int = 0
+    """Unmeasured runs before the rounds. A comparing run takes as many."""
+    cached: bool = False
+    """The steady count is far below the first run's: warm-up has erased the work."""
+    unpinned: tuple[str, ...] = ()
+    """What could not be held still, such as "hash seed"."""
+    notes: tuple[str, ...] = ()
+    profiles: tuple[Profile, ...] = ()
+    capture: Capture | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """Unique within a session, and its sort order."""
+        return (self.test, self.region or "", self.backend)
+
+    @property
+    def values(self) -> dict[str, Number]:
+        """What was counted, by name."""
+        return {reading.name: reading.value for reading in self.readings if reading.value is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """One run."""
+
+    machine: Mapping[str, Any]
+    measurements: tuple[Measurement, ...] = ()
+    created: str = ""
+    """ISO 8601, in UTC."""
+    revision: Mapping[str, Any] = field(default_factory=dict)
+    """`commit`, `branch`, `subject` and `dirty`, where the project is in git."""
+    tolerances: tuple[str, ...] = ()
+    """The run's, from its options and ini file, so that an offline comparison agrees with it."""
+    passed: bool = True
+    partial: bool = False
+    """It stopped early or left out tests of its baseline, so it never becomes the default baseline."""
+
+
+@dataclass(frozen=True, slots=True)
+class Culprit:
+    """A function whose cost changed."""
+
+    frame: Frame
+    delta: int
+    event: str
+    """The unit of `delta`, which may differ from the row's."""
+    sampled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One figure of one region, in the baseline and now."""
+
+    test: str
+    region: str | None
+    backend: str
+    name: str
+    base: Number | None
+    new: Number | None
+    verdict: Verdict | None
+    """None for a figure that is reported but not gated."""
+    unit: str = ""
+    tolerance: str = ""
+    """As the user would write it."""
+    allowed: float | None = None
+    """The tolerance as a fraction of `base`; negative when it guards against a fall."""
+    noise: float | None = None
+    """A fraction of `base`."""
+    reason: str = ""
+    """Why it is not comparable, or no longer measurable."""
+    notes: tuple[str, ...] = ()
+    culprits: tuple[Culprit, ...] = ()
+
+    @property
+    def change(self) -> float | None:
+        """A fraction of `base`. None without both figures, or for a rise from 0."""
+        if self.base is None or self.new is None or self.verdict == "not-comparable":
+            return None
+        if self.base == 0:
+            return 0.0 if self.new == 0 else None
+        return (self.new - self.base) / abs(self.base)
+
+    @property
+    def detectable(self) -> float | None:
+        """The smallest change, as a fraction of `base`, that would fail this row."""
+        return None if self.allowed is None else max(abs(self.allowed), self.noise or 0.0)
+
+    @property
+    def fails(self) -> bool:
+        return self.verdict in FAILING_VERDICTS
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """A session held against its baseline."""
+
+    base: Session
+    new: Session
+    rows: tuple[Row, ...]
+
+    @property
+    def failed(self) -> bool:
+        return any(row.fails for row in self.rows)
+
+    @property
+    def compared(self) -> int:
+        """How many gated figures were on both sides. A comparison of none must never be green."""
+        return sum(row.verdict not in (None, "new", "missing") for row in self.rows)

@@ -1,0 +1,47 @@
+"""What a test may need beyond Python, and why it is missing."""
+
+import functools
+import os
+import shutil
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CORPUS = Path(os.environ.get("PMU_CORPUS") or ROOT.parent / "shared" / "corpus")
+
+
+def _program(name, package):
+    return lambda: None if shutil.which(name) else f"needs {name} (Debian: {package})"
+
+
+def _event(name):
+    def check():
+        if sys.platform != "linux":
+            return "needs Linux"
+        from pytest_pmu import Counters
+
+        with Counters(name) as counts:
+            pass
+        reason = counts.reading(name).reason
+        return reason and f"needs a kernel that counts {name}: {reason}"
+
+    return check
+
+
+CHECKS = {
+    "cc": _program("cc", "gcc"),
+    "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
+    "git": _program("git", "git"),
+    "perf": _program("perf", "linux-perf"),
+    "perf_event": _event("page-faults"),
+    "pmu": _event("instructions"),
+    "valgrind": _program("valgrind", "valgrind"),
+    "zstd": _program("zstd", "zstd"),
+}
+# A PMU is the one thing that CI cannot install; the guest stands in for it.
+INSTALLED_BY_CI = CHECKS.keys() - {"pmu"}
+
+
+@functools.cache
+def why_missing(thing):
+    return CHECKS[thing]()
