@@ -1,0 +1,1 @@
+"""Sessions, comparisons and histories as text, Markdown, HTML and JSON."""

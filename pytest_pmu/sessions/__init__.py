@@ -1,0 +1,1 @@
+"""Session files: their format, and reading, writing, merging and keeping them."""

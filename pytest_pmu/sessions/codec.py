@@ -1,0 +1,76 @@
+"""A measurement as plain data: the lines of a session file, and what processes send each other."""
+
+from binascii import a2b_base64, b2a_base64
+from collections.abc import Callable
+from typing import Any
+
+from pytest_pmu.model import Capture, Measurement, Reading
+from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, list_at
+from pytest_pmu.sessions.profile_codec import profile_from_json, profile_to_json
+
+PayloadFinder = Callable[[Json], Callable[[], bytes]]
+"""Given a record's "capture", the function that will load its payload."""
+
+_READING = Fields(Reading, required=("name", "value", "kind"))
+_CAPTURE = Fields(Capture, required=("events", "samples", "lost", "throttled"), skip=("load",))
+_MEASUREMENT = Fields(
+    Measurement, required=("test", "region", "backend"), skip=("readings", "profiles", "capture")
+)
+
+
+def measurement_to_json(measurement: Measurement, *, payload: bool = True) -> Json:
+    """Builtins only. A capture's payload goes inline, unless the caller stores it elsewhere."""
+    record = _MEASUREMENT.dump(measurement)
+    record["readings"] = [_reading_to_json(reading, measurement.backend) for reading in measurement.readings]
+    if measurement.profiles:
+        record["profiles"] = [profile_to_json(profile) for profile in measurement.profiles]
+    if measurement.capture:
+        record["capture"] = _CAPTURE.dump(measurement.capture)
+        if payload:
+            record["capture"]["payload"] = b2a_base64(measurement.capture.load(), newline=False).decode()
+    return record
+
+
+def inline_payload(capture: Json) -> Callable[[], bytes]:
+    try:
+        payload = a2b_base64(capture["payload"], strict_mode=True)
+    except (KeyError, TypeError, ValueError):
+        raise Malformed('a capture must have a "payload" in base64') from None
+    return lambda: payload
+
+
+def measurement_from_json(record: Any, find_payload: PayloadFinder = inline_payload) -> Measurement:
+    """Raises `Malformed`, a `SessionError`."""
+    arguments = _MEASUREMENT.load(record)
+    backend = arguments["backend"]
+    arguments["readings"] = tuple([_reading_from_json(item, backend) for item in list_at(record, "readings")])
+    if "profiles" in record:
+        arguments["profiles"] = tuple(map(profile_from_json, list_at(record, "profiles")))
+    if "capture" in record:
+        arguments["capture"] = Capture(
+            **_CAPTURE.load(record["capture"]), load=find_payload(record["capture"])
+        )
+    return Measurement(**arguments)
+
+
+def _reading_to_json(reading: Reading, backend: str) -> Json:
+    record = _READING.dump(reading)
+    if reading.backend == backend:
+        record.pop("backend", None)
+    else:
+        record["backend"] = reading.backend
+    # A formula can overflow. JSON has no word for that, and no comparison could use it.
+    if reading.value is not None and not is_number(reading.value):
+        record.update(value=None, reason=f"its value, {reading.value!r}, is out of range")
+    for name in ("first", "noise", "drift"):
+        if name in record and not is_number(record[name]):
+            del record[name]
+    if not all(map(is_number, reading.rounds)):
+        del record["rounds"]
+    return record
+
+
+def _reading_from_json(record: Any, backend: str) -> Reading:
+    arguments = _READING.load(record)
+    arguments.setdefault("backend", backend)
+    return Reading(**arguments)

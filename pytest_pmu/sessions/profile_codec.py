@@ -1,0 +1,58 @@
+"""A profile in JSON: each frame once, and stacks that point at them."""
+
+from functools import lru_cache
+from typing import Any
+
+from pytest_pmu.model import Frame, Profile, Stack
+from pytest_pmu.sessions.fields import Json, Malformed, is_integer, list_at
+
+
+def profile_to_json(profile: Profile) -> Json:
+    numbers: dict[Frame, int] = {}
+    stacks = [[numbers.setdefault(frame, len(numbers)) for frame in stack] for stack in profile.costs]
+    record: Json = {
+        "event": profile.event,
+        "frames": [
+            [frame.function, frame.object, frame.file, frame.line, int(frame.own)] for frame in numbers
+        ],
+        "costs": list(profile.costs.values()),
+    }
+    if any(len(stack) != 1 for stack in stacks):
+        record["stacks"] = stacks
+    if profile.samples is not None:
+        record["samples"] = [profile.samples.get(stack, 0) for stack in profile.costs]
+    return record
+
+
+def profile_from_json(record: Any) -> Profile:
+    if type(record) is not dict or type(record.get("event")) is not str:
+        raise Malformed('a profile must be an object with an "event"')
+    try:
+        frames = [_frame(*parts[:5]) for parts in list_at(record, "frames")]
+    except (TypeError, KeyError):
+        raise Malformed("a frame must be [function, object, file, line, own]") from None
+    stacks = _stacks(list_at(record, "stacks"), frames) if "stacks" in record else list(zip(frames))
+    samples = _by_stack(record, "samples", stacks) if "samples" in record else None
+    return Profile(record["event"], _by_stack(record, "costs", stacks), samples)
+
+
+@lru_cache(maxsize=1 << 14)  # most tests of a suite pass through the same functions
+def _frame(function: Any, binary: Any, file: Any, line: Any, own: Any) -> Frame:
+    if not (type(function) is type(binary) is type(file) is str and is_integer(line) and own in (0, 1)):
+        raise TypeError
+    return Frame(function, binary, file, line, bool(own))
+
+
+def _stacks(stacks: list[Any], frames: list[Frame]) -> list[Stack]:
+    frame_at = dict(enumerate(frames)).__getitem__
+    try:
+        return [tuple(map(frame_at, stack)) for stack in stacks]
+    except (TypeError, KeyError):
+        raise Malformed('a stack must be a list of positions in "frames"') from None
+
+
+def _by_stack(record: Json, key: str, stacks: list[Stack]) -> dict[Stack, int]:
+    amounts = list_at(record, key)
+    if len(amounts) != len(stacks) or not all(map(is_integer, amounts)):
+        raise Malformed(f'"{key}" must hold a whole number for each stack')
+    return dict(zip(stacks, amounts, strict=True))
