@@ -1,0 +1,69 @@
+"""Frames whose paths are the same in every checkout, and that know whether they are the project's own."""
+
+import os
+import sys
+from functools import lru_cache
+from pathlib import Path
+
+from pytest_pmu.model import Frame
+
+_INSTALL_FOLDERS = ("site-packages", "dist-packages")
+
+
+def python_frame(qualname: str, filename: str, line: int, root: Path | None) -> Frame:
+    file, own = _python_file(filename, root)
+    return Frame(qualname, "", file, line, own)
+
+
+def native_frame(function: str, object_path: str, file: str, line: int, root: Path | None) -> Frame:
+    """Native code is the project's own if either its binary or its source is."""
+    source = _in_project(file, root)
+    own = source is not None or _in_project(object_path, root) is not None
+    if source is None:
+        # Any other absolute path names a build folder, which is often a new one for each build.
+        source = os.path.basename(file) if os.path.isabs(file) else file and os.path.normpath(file)
+    return Frame(function, os.path.basename(object_path), source, line, own)
+
+
+@lru_cache(maxsize=4096)
+def _python_file(filename: str, root: Path | None) -> tuple[str, bool]:
+    if not filename or filename.startswith("<"):
+        return filename, False
+    path = os.path.abspath(filename)
+    if (own := _in_project(path, root)) is not None:
+        return own, True
+    if (installed := _installed(path)) is not None:
+        return installed, False
+    import_roots = (os.path.dirname(os.__file__), *filter(os.path.isabs, map(str, sys.path)))
+    relative = (below for folder in import_roots if (below := _below(path, folder)))
+    return min(relative, key=len, default=path), False
+
+
+@lru_cache(maxsize=4096)
+def _in_project(path: str, root: Path | None) -> str | None:
+    if root is None or not os.path.isabs(path):
+        return None
+    for resolve in (os.path.abspath, os.path.realpath):
+        file, folder = resolve(path), resolve(str(root))
+        relative = _below(file, folder)
+        if relative is None:
+            continue
+        # Only an interpreter inside the project is left out: a project may well lie under /usr.
+        prefixes = (resolve(prefix) for prefix in (sys.prefix, sys.base_prefix))
+        if any(_below(prefix, folder) and _below(file, prefix) for prefix in prefixes):
+            return None
+        return relative if _installed(relative) is None else None
+    return None
+
+
+def _installed(path: str) -> str | None:
+    parts = path.replace(os.sep, "/").split("/")
+    for index in range(len(parts) - 2, -1, -1):
+        if parts[index] in _INSTALL_FOLDERS:
+            return "/".join(parts[index + 1 :])
+    return None
+
+
+def _below(path: str, folder: str) -> str | None:
+    prefix = folder.rstrip(os.sep) + os.sep
+    return path[len(prefix) :].replace(os.sep, "/") if path.startswith(prefix) else None
