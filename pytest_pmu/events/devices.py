@@ -1,0 +1,60 @@
+"""Which PMUs a name stands for, and which of them have a named event."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pytest_pmu.errors import PmuError
+from pytest_pmu.events.sysfs import DEVICES, Alias, Pmu, in_family, read_pmus
+
+# A missing PMU of one of these families is another machine's, not a typing mistake.
+_REAL_FAMILY = re.compile(
+    r"(cpu|cpu_core|cpu_atom|cpu_lowpower|msr|power|power_core|i915|software|tracepoint|breakpoint|[ku]probe)$"
+    r"|(uncore|cstate|intel|amd|ibs|arm|armv[789]|apple|hisi|ali|nvidia|imx[0-9]*|smmuv3|hv|nest|cpum|pai)_",
+    re.IGNORECASE,
+)
+
+
+class Devices:
+    def __init__(self, sysfs: Path | None) -> None:
+        self._sysfs = sysfs
+
+    @cached_property
+    def pmus(self) -> tuple[Pmu, ...]:
+        pmus = read_pmus(self._sysfs or DEVICES)
+        if self._sysfs and not pmus:
+            raise PmuError(f"{self._sysfs} holds no PMU. Name a folder that is laid out like {DEVICES}.")
+        return pmus
+
+    @cached_property
+    def cores(self) -> tuple[Pmu, ...]:
+        """More than one on a hybrid CPU."""
+        return tuple(pmu for pmu in self.pmus if pmu.is_core)
+
+    def named(self, name: str) -> Sequence[Pmu]:
+        exact = [pmu for pmu in self.pmus if pmu.name.lower() == name.lower()]
+        return exact or [pmu for pmu in self.pmus if in_family(name, pmu.name)]
+
+    def with_prefix(self, prefix: str) -> Sequence[Pmu]:
+        if prefix[-1:].isdigit():
+            return ()
+        return [pmu for pmu in self.pmus if pmu.name.lower().startswith(prefix.lower())]
+
+
+def is_real_family(name: str) -> bool:
+    return _REAL_FAMILY.match(name) is not None
+
+
+def belongs_to(alias: Alias, pmu: Pmu) -> bool:
+    """Whether a table's event is one of this PMU's."""
+    if not alias.pmu:
+        return pmu.is_core
+    return in_family(alias.pmu, pmu.name) and (not alias.compat or is_compatible(alias.compat, pmu))
+
+
+def is_compatible(compat: str, pmu: Pmu) -> bool:
+    try:
+        return re.fullmatch(compat, pmu.identifier) is not None
+    except (re.error, OverflowError, RecursionError):
+        return compat == pmu.identifier

@@ -1,0 +1,130 @@
+"""The events that have the same name on every machine."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_pmu.events.event import Source
+from pytest_pmu.model import Kind
+
+# perf_event_attr.type
+HARDWARE, SOFTWARE, TRACEPOINT, HW_CACHE, RAW, BREAKPOINT = range(6)
+
+
+class Generic(NamedTuple):
+    name: str
+    source: Source
+    type: int | None = None
+    """None for what the kernel does not count under a fixed number."""
+    config: int = 0
+    kind: Kind = "varying"
+    unit: str = ""
+
+
+_EVENTS = (
+    Generic("cycles", "hardware", HARDWARE, 0),
+    Generic("instructions", "hardware", HARDWARE, 1, "exact"),
+    Generic("cache-references", "hardware", HARDWARE, 2),
+    Generic("cache-misses", "hardware", HARDWARE, 3),
+    Generic("branches", "hardware", HARDWARE, 4, "exact"),
+    Generic("branch-misses", "hardware", HARDWARE, 5),
+    Generic("bus-cycles", "hardware", HARDWARE, 6),
+    Generic("stalled-cycles-frontend", "hardware", HARDWARE, 7),
+    Generic("stalled-cycles-backend", "hardware", HARDWARE, 8),
+    Generic("ref-cycles", "hardware", HARDWARE, 9),
+    Generic("cpu-clock", "software", SOFTWARE, 0, unit="ns"),
+    Generic("task-clock", "software", SOFTWARE, 1, unit="ns"),
+    Generic("page-faults", "software", SOFTWARE, 2, "faults"),
+    Generic("context-switches", "software", SOFTWARE, 3),
+    Generic("cpu-migrations", "software", SOFTWARE, 4),
+    Generic("minor-faults", "software", SOFTWARE, 5, "faults"),
+    Generic("major-faults", "software", SOFTWARE, 6, "faults"),
+    Generic("alignment-faults", "software", SOFTWARE, 7),
+    Generic("emulation-faults", "software", SOFTWARE, 8),
+    Generic("dummy", "software", SOFTWARE, 9),
+    Generic("bpf-output", "software", SOFTWARE, 10),
+    Generic("cgroup-switches", "software", SOFTWARE, 11),
+    Generic("duration_time", "tool", unit="ns"),
+    Generic("user_time", "tool", unit="ns"),
+    Generic("system_time", "tool", unit="ns"),
+    Generic("syscalls", "tracepoint", kind="exact"),
+    Generic("allocations", "valgrind", kind="exact"),
+    Generic("bytecodes", "python", kind="exact"),
+    Generic("python-calls", "python", kind="exact"),
+)
+ALIASES = {
+    "cpu-cycles": "cycles",
+    "branch-instructions": "branches",
+    "idle-cycles-frontend": "stalled-cycles-frontend",
+    "idle-cycles-backend": "stalled-cycles-backend",
+    "faults": "page-faults",
+    "cs": "context-switches",
+    "migrations": "cpu-migrations",
+}
+_BY_NAME = {event.name: event for event in _EVENTS}
+_BY_NUMBER = {(event.type, event.config): event for event in _EVENTS}
+
+# In the kernel's order. The first spelling of each is perf's own.
+_CACHES = (
+    ("l1-dcache", "l1-d", "l1d", "l1-data"),
+    ("l1-icache", "l1-i", "l1i", "l1-instruction"),
+    ("llc", "l2"),
+    ("dtlb", "d-tlb", "data-tlb"),
+    ("itlb", "i-tlb", "instruction-tlb"),
+    ("branch", "bpu", "btb", "bpc"),
+    ("node",),
+)
+_OPERATIONS = (
+    ("load", "loads", "read"),
+    ("store", "stores", "write"),
+    ("prefetch", "prefetches", "speculative-read", "speculative-load"),
+)
+_RESULTS = (("refs", "reference", "ops", "access"), ("misses", "miss"))
+_IMPOSSIBLE = {(1, 1), (4, 1), (4, 2), (5, 1), (5, 2)}  # such as stores to the instruction cache
+
+
+def find(name: str) -> Generic | None:
+    """The generic event that goes by this name, in any letter case."""
+    name = name.lower()
+    return _BY_NAME.get(ALIASES.get(name, name)) or _parse_cache(name)
+
+
+def find_number(type_: int, config: int) -> Generic | None:
+    if type_ == HW_CACHE:
+        return _cache(config & 0xFF, config >> 8 & 0xFF, config >> 16)
+    return _BY_NUMBER.get((type_, config))
+
+
+def every() -> Iterator[Generic]:
+    yield from _EVENTS
+    for cache in range(len(_CACHES)):
+        for operation in range(len(_OPERATIONS)):
+            yield from filter(None, (_cache(cache, operation, 0), _cache(cache, operation, 1)))
+
+
+def _cache(cache: int, operation: int, result: int) -> Generic | None:
+    if cache >= len(_CACHES) or operation >= len(_OPERATIONS) or result > 1:
+        return None
+    if (cache, operation) in _IMPOSSIBLE:
+        return None
+    singular, plural = _OPERATIONS[operation][:2]
+    name = f"{_CACHES[cache][0]}-{f'{singular}-misses' if result else plural}"
+    return Generic(name, "hardware", HW_CACHE, cache | operation << 8 | result << 16)
+
+
+def _parse_cache(name: str) -> Generic | None:
+    cache, rest = _strip(_CACHES, name + "-")
+    if cache is None:
+        return None
+    operation, rest = _strip(_OPERATIONS, rest)
+    result, rest = _strip(_RESULTS, rest)
+    if operation is None:
+        operation, rest = _strip(_OPERATIONS, rest)
+    return None if rest else _cache(cache, operation or 0, result or 0)
+
+
+def _strip(choices: tuple[tuple[str, ...], ...], text: str) -> tuple[int | None, str]:
+    for number, spellings in enumerate(choices):
+        for spelling in spellings:
+            if text.startswith(spelling + "-"):
+                return number, text[len(spelling) + 1 :]
+    return None, text

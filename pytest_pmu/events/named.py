@@ -1,0 +1,182 @@
+"""Events that a PMU defines: `pmu/terms/`, sysfs aliases and vendor names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events import generic
+from pytest_pmu.events.devices import Devices, belongs_to, is_real_family
+from pytest_pmu.events.event import Encoding, Event, Source
+from pytest_pmu.events.exactness import is_exact_code, is_exact_name
+from pytest_pmu.events.syntax import Term, Word
+from pytest_pmu.events.sysfs import Alias, Pmu, families
+from pytest_pmu.events.terms import encode_alias, encode_terms, is_setting
+from pytest_pmu.events.vendor.source import VendorSource
+
+_KERNEL_SOURCES: dict[int, Source] = {
+    generic.SOFTWARE: "software",
+    generic.TRACEPOINT: "tracepoint",
+    generic.BREAKPOINT: "breakpoint",
+}
+_PMU_TYPE_SHIFT = 32
+
+
+class NamedEvents:
+    """The events that it returns have neither name nor modifiers yet."""
+
+    def __init__(self, devices: Devices, vendor: VendorSource) -> None:
+        self._devices = devices
+        self._vendor = vendor
+
+    def in_sysfs(self, name: str) -> bool:
+        return any(name.lower() in pmu.alias_names for pmu in self._devices.pmus)
+
+    def knows(self, name: str) -> bool:
+        return self.in_sysfs(name) or bool(self._vendor.lookup(name))
+
+    def names(self) -> Iterator[str]:
+        yield from (event.name for event in generic.every())
+        yield from generic.ALIASES
+        for pmu in self._devices.pmus:
+            yield from pmu.alias_names
+        yield from (alias.name for alias in self._vendor.events())
+
+    def bare(self, name: Word, terms: Sequence[Term]) -> Event | None:
+        """`inst_retired.any`: on every PMU that has it."""
+        found = self._having(name.text, self._devices.pmus)
+        found = [(pmu, alias) for pmu, alias in found if pmu.is_core] or found
+        if not found:
+            elsewhere = self._vendor.lookup(name.text)
+            return _absent(elsewhere[0].pmu, name.text) if elsewhere else None
+        kinds = families(pmu for pmu, _ in found)
+        if not found[0][0].is_core and len({kind.translate(_NO_DIGITS) for kind in kinds}) > 1:
+            choices = " or ".join(f"{kind}/{name.text}/" for kind in kinds)
+            raise name.error(f"different kinds of device have an event {name.text!r}. Write {choices}.")
+        return self._encode(found, name, terms)
+
+    def on_pmu(self, family: Word, terms: Sequence[Term]) -> Event | None:
+        """`cpu/event=0x3c/` or `uncore_imc/cas_count_read/`. None if `family` names no PMU."""
+        pmus = self._devices.named(family.text)
+        wider = self._devices.with_prefix(family.text)
+        name, settings = _split(terms, next(iter(pmus or wider), None))
+        if name and (found := self._having(name.text, pmus)):
+            return self._encode(found, name, settings)
+        if name and pmus and all(pmu.is_core for pmu in pmus) and (known := generic.find(name.text)):
+            return _generic_on(pmus, known, name, settings)
+        exact = any(pmu.name == family.text.lower() for pmu in pmus)
+        if name and not exact and (found := self._having(name.text, wider)):
+            return self._encode(found, name, settings)
+        if not pmus:
+            return (
+                _absent(family.text.lower(), name.text if name else "") if self._is_pmu(family.text) else None
+            )
+        if name:
+            known_here = [*pmus[0].alias_names, *pmus[0].terms]
+            known_here += [alias.name for alias in self._vendor.events() if belongs_to(alias, pmus[0])]
+            nearest = (
+                did_you_mean(name.text, known_here) or f" `pytest-pmu list {pmus[0].name}` shows its events."
+            )
+            raise name.error(f"unknown event or term {name.text!r} for the PMU {family.text!r}.{nearest}")
+        return self.build([(pmu, encode_terms({}, settings, pmu)) for pmu in pmus], None)
+
+    def build(self, encoded: Sequence[tuple[Pmu, dict[str, int]]], alias: Alias | None) -> Event:
+        first, attr = encoded[0]
+        hybrid = len(self._devices.cores) > 1
+        encodings = tuple(
+            Encoding(
+                {**attr, "type": pmu.type}, pmu.name, pmu.cpus if hybrid and pmu.is_core else pmu.cpumask
+            )
+            for pmu, attr in encoded
+        )
+        if first.type == generic.SOFTWARE and (
+            known := generic.find_number(first.type, attr.get("config", 0))
+        ):
+            return Event("", "", "software", known.kind, known.name, encodings, unit=known.unit)
+        exact = first.is_core and is_exact_code(attr.get("config", 0), first.name)
+        return Event(
+            "",
+            "",
+            _source(first),
+            "exact" if exact else "varying",
+            encodings=encodings,
+            unit=alias.unit if alias else "",
+            scale=alias.scale if alias else 1.0,
+        )
+
+    def unknown(self, name: Word, *, as_pmu: bool = False) -> SpecError:
+        pmus = [*families(self._devices.pmus), *(pmu.name for pmu in self._devices.pmus)] if as_pmu else []
+        nearest = did_you_mean(name.text, [*pmus, *self.names()])
+        return name.error(
+            f"unknown {'PMU or ' if as_pmu else ''}event {name.text!r}."
+            f"{nearest or ' `pytest-pmu list` shows the known ones.'}"
+        )
+
+    def _is_pmu(self, name: str) -> bool:
+        if is_real_family(name):
+            return True
+        stem = name.lower().rstrip("_0123456789")
+        return any(alias.pmu.removeprefix("uncore_") == stem for alias in self._vendor.events() if alias.pmu)
+
+    def _having(self, name: str, pmus: Sequence[Pmu]) -> list[tuple[Pmu, Alias]]:
+        """Vendor sources are slow to load, so they are asked only for what sysfs lacks."""
+        if not pmus:
+            return []
+        if found := [(pmu, alias) for pmu in pmus if (alias := pmu.alias(name))]:
+            return found
+        aliases = self._vendor.lookup(name)
+        return [
+            (pmu, alias) for pmu in pmus if (alias := next((a for a in aliases if belongs_to(a, pmu)), None))
+        ]
+
+    def _encode(self, found: Sequence[tuple[Pmu, Alias]], name: Word, terms: Sequence[Term]) -> Event:
+        event = self.build(
+            [(pmu, encode_alias(alias, pmu, terms, name)) for pmu, alias in found], found[0][1]
+        )
+        filtered = any(term.key.text.lower() in found[0][0].terms for term in terms)
+        if event.source == "hardware" and is_exact_name(name.text) and not filtered:
+            return replace(event, kind="exact")
+        return event
+
+
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Term]]:
+    """The event that the terms name, if any, and the other terms."""
+    for index, (key, value) in enumerate(terms):
+        name = key if not is_setting(terms[index], pmu) else None
+        if key.text.lower() == "event" and value and value.text[0].isalpha():
+            name = value
+        if name:
+            return name, [*terms[:index], *terms[index + 1 :]]
+    return None, list(terms)
+
+
+def _source(pmu: Pmu) -> Source:
+    if pmu.is_core:
+        return "hardware"
+    return _KERNEL_SOURCES.get(pmu.type) or ("uncore" if pmu.cpumask else "device")
+
+
+def _generic_on(pmus: Sequence[Pmu], known: generic.Generic, name: Word, terms: Sequence[Term]) -> Event:
+    """`cpu_core/L1-dcache-loads/`: the upper half of config says which PMU."""
+    if known.source != "hardware" or known.type is None:
+        raise name.error(f"{known.name} is not an event of the CPU. Write it without the PMU's name.")
+    encodings = []
+    for pmu in pmus:
+        config = known.config | (pmu.type << _PMU_TYPE_SHIFT if pmu.name != "cpu" else 0)
+        attr = encode_terms({"type": known.type, "config": config}, terms, None)
+        encodings.append(Encoding(attr, pmu.name, pmu.cpus))
+    return Event("", "", "hardware", known.kind, encodings=tuple(encodings))
+
+
+def _absent(family: str, name: str) -> Event:
+    is_core = not family or family.startswith(("cpu", "armv"))
+    return Event(
+        "",
+        "",
+        "hardware" if is_core else "device" if family == "msr" else "uncore",
+        "exact" if is_core and is_exact_name(name) else "varying",
+        unavailable=f"this machine has no {f'{family!r} PMU' if family else 'PMU for its CPU'}. "
+        "Run on one that has; `pytest-pmu doctor` says what this one can count",
+    )

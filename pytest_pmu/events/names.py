@@ -1,0 +1,38 @@
+"""When two names mean the same count. Decided from the text alone, so it costs no I/O."""
+
+from functools import lru_cache
+
+from pytest_pmu.events import generic
+from pytest_pmu.events.modifiers import are_modifiers
+
+_CHANGES_THE_COUNT = frozenset("ukhIGH")
+_KERNEL_ONLY = {"context-switches", "cpu-migrations", "cgroup-switches", "syscalls"}
+
+
+def split_modifiers(name: str) -> tuple[str, str]:
+    """("cycles", "u") for `cycles:u`, and ("msr/tsc/", "u") for `msr/tsc/u`."""
+    cut = max(name.rfind(":"), name.rfind("/"))
+    if cut > 0 and are_modifiers(name[cut + 1 :]):
+        return name[: cut + 1].removesuffix(":"), name[cut + 1 :]
+    return name, ""
+
+
+@lru_cache(maxsize=4096)
+def identity(name: str) -> str:
+    """The same for `faults`, `Page-Faults` and `page-faults:u`, and another for `page-faults:k`."""
+    base, modifiers = split_modifiers(name.strip())
+    letters = "".join(sorted(_CHANGES_THE_COUNT.intersection(modifiers)))
+    if base.lower().startswith("calls") and "(" in base:
+        base = f"calls({base.partition('(')[2].rstrip(')').strip()})"
+    elif known := generic.find(base):
+        base = known.name
+        if letters == "u" and base not in _KERNEL_ONLY:
+            letters = ""  # which is the default
+    else:
+        base = base.lower()
+    return f"{base}:{letters}" if letters else base
+
+
+def is_time(name: str) -> bool:
+    known = generic.find(split_modifiers(name)[0])
+    return known is not None and known.unit == "ns"

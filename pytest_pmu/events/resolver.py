@@ -1,0 +1,175 @@
+"""From a parsed spec to an `Event`: what each form of name means on this machine."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events import generic, modifiers
+from pytest_pmu.events.breakpoints import encode_breakpoint
+from pytest_pmu.events.devices import Devices
+from pytest_pmu.events.event import Encoding, Event
+from pytest_pmu.events.exactness import is_exact_code
+from pytest_pmu.events.named import NamedEvents
+from pytest_pmu.events.syntax import EventSyntax, Term, Word
+from pytest_pmu.events.terms import RAW_CODE, encode_terms, label_of, parse_number
+from pytest_pmu.events.tracepoints import UNREADABLE, Tracepoints
+
+_NUMERIC = re.compile(r"(0x[0-9a-f]+|[0-9]+):(0x[0-9a-f]+|[0-9]+)", re.IGNORECASE)
+_SYMBOL = re.compile(r"(?:[^\s:]+:)?[^\s:]+")
+_TRACEPOINT = re.compile(r"[\w*?\[\]!-]+:[\w*?\[\]!-]+")
+_PMU_TYPE_SHIFT = 32
+
+
+class Resolver:
+    def __init__(self, devices: Devices, named: NamedEvents, tracepoints: Tracepoints) -> None:
+        self._devices = devices
+        self._named = named
+        self._tracepoints = tracepoints
+
+    def resolve(self, syntax: EventSyntax, group_modifiers: Word, *, leader: bool) -> Event:
+        head, terms, own, symbol = syntax
+        before, colon, last = head.text.rpartition(":")
+        if colon and terms is None and not own.text and not symbol and modifiers.are_modifiers(last):
+            head, own = head.part(0, len(before)), head.part(len(before) + 1)
+        letters = modifiers.combine(own, group_modifiers, leader=leader)
+
+        event = _calls(symbol) if symbol else self._unmodified(head, terms)
+        spec = event.spec or head.text.lower()
+        if terms is not None:
+            spec += f"/{','.join(map(str, terms))}/{letters}"
+        elif letters:
+            spec += f":{letters}"
+        if event.source in ("python", "valgrind", "tool") and set(own.text) & set("khG"):
+            raise own.error(f"{head.text} cannot be limited to the kernel or a guest. Remove the modifier.")
+        fields = modifiers.attr_fields(letters)
+        # Interrupts land in the kernel's share, so the same work no longer gives the same count.
+        disturbed = event.source == "hardware" and ("k" in letters or "h" in letters)
+        return replace(
+            event,
+            name=label_of(terms or ()) or spec,
+            spec=spec,
+            modifiers=letters,
+            kind="varying" if disturbed else event.kind,
+            encodings=tuple(replace(each, attr=_tidy({**each.attr, **fields})) for each in event.encodings),
+        )
+
+    def _unmodified(self, head: Word, terms: Sequence[Term] | None) -> Event:
+        given = terms or ()
+        if known := generic.find(head.text):
+            return self._generic(known, head, given)
+        if raw := RAW_CODE.fullmatch(head.text):
+            return self._numbered(generic.RAW, int(raw[1], 16), given)
+        if numeric := _NUMERIC.fullmatch(head.text):
+            type_, config = (parse_number(head.part(*numeric.span(n)), "the number") for n in (1, 2))
+            if type_ >> 32:
+                raise head.error("an event's type does not fit in 32 bits.")
+            return self._numbered(type_, config, given)
+        if head.text.lower().startswith("mem:"):
+            attr = encode_terms(encode_breakpoint(head), given, None)
+            return Event("", "", "breakpoint", "exact", encodings=(Encoding(attr, "breakpoint"),))
+        if ":" in head.text:
+            return self._with_colon(head, given)
+        if terms is not None and (event := self._named.on_pmu(head, terms)):
+            return event
+        if event := self._named.bare(head, given):
+            return event
+        raise self._named.unknown(head, as_pmu=terms is not None)
+
+    def _generic(self, known: generic.Generic, head: Word, terms: Sequence[Term]) -> Event:
+        event = Event("", "", known.source, known.kind, known.name, unit=known.unit)
+        if known.name == "syscalls":
+            found = self._tracepoint("raw_syscalls:sys_enter", terms)
+            if found is None:
+                return replace(event, unavailable="this kernel was built without system-call tracepoints")
+            return replace(event, encodings=found.encodings, unavailable=found.unavailable)
+        attr = encode_terms({"type": known.type or 0, "config": known.config}, terms, None)
+        if attr["config"] != known.config:
+            raise head.error(
+                f"config= would turn {known.name} into another event. Write TYPE:CONFIG instead."
+            )
+        return event if known.type is None else replace(event, encodings=self._on_each_core(attr))
+
+    def _numbered(self, type_: int, config: int, terms: Sequence[Term]) -> Event:
+        attr = encode_terms({"type": type_, "config": config}, terms, None)
+        if known := generic.find_number(type_, attr["config"]):
+            encodings = self._on_each_core(attr)
+            return Event("", "", known.source, known.kind, known.name, encodings, unit=known.unit)
+        if type_ in (generic.HARDWARE, generic.HW_CACHE, generic.RAW):
+            encodings = self._on_each_core(attr)
+            exact = type_ == generic.RAW and is_exact_code(attr["config"], encodings[0].pmu)
+            return Event("", "", "hardware", "exact" if exact else "varying", encodings=encodings)
+        for pmu in self._devices.pmus:
+            if pmu.type == type_:
+                return self._named.build([(pmu, attr)], None)
+        return Event("", "", "device", encodings=(Encoding(attr),))
+
+    def _on_each_core(self, attr: dict[str, int]) -> tuple[Encoding, ...]:
+        if attr["type"] == generic.SOFTWARE:
+            return (Encoding(attr, "software"),)
+        cores = self._devices.cores
+        names_its_pmu = attr["type"] != generic.RAW and attr["config"] >> _PMU_TYPE_SHIFT
+        if len(cores) < 2 or names_its_pmu:
+            return (Encoding(attr, cores[0].name if len(cores) == 1 else ""),)
+        if attr["type"] == generic.RAW:
+            return tuple(Encoding({**attr, "type": pmu.type}, pmu.name, pmu.cpus) for pmu in cores)
+        return tuple(
+            Encoding({**attr, "config": attr["config"] | pmu.type << _PMU_TYPE_SHIFT}, pmu.name, pmu.cpus)
+            for pmu in cores
+        )
+
+    def _with_colon(self, head: Word, terms: Sequence[Term]) -> Event:
+        """A tracepoint, a name in libpfm's syntax, or a known event with a bad modifier."""
+        first, _, rest = head.text.partition(":")
+        is_tracepoint = _TRACEPOINT.fullmatch(head.text) is not None
+        if is_tracepoint and self._tracepoints.folder and (event := self._tracepoint(head.text, terms)):
+            return event
+        is_generic = first.lower() != "syscalls" and (generic.find(first) or RAW_CODE.fullmatch(first))
+        if not is_generic and (event := self._named.bare(head, terms)):
+            return event
+        if (
+            is_generic
+            or (rest and self._named.in_sysfs(first))
+            or ("." in first and self._named.knows(first))
+        ):
+            raise _bad_modifier(head.part(len(first) + 1))
+        if is_tracepoint:
+            if event := self._tracepoint(head.text, terms):
+                return event
+            nearest = did_you_mean(head.text, self._tracepoints.names(first) or self._tracepoints.names())
+            raise head.error(f"no tracepoint matches {head.text!r}.{nearest}")
+        before = head.text.rpartition(":")[0]
+        if _TRACEPOINT.fullmatch(before):
+            raise _bad_modifier(head.part(len(before) + 1))
+        raise self._named.unknown(head)
+
+    def _tracepoint(self, pattern: str, terms: Sequence[Term]) -> Event | None:
+        system, _, name = pattern.lower().partition(":")
+        attr = encode_terms({"type": generic.TRACEPOINT}, terms, None)
+        event = Event("", "", "tracepoint", "exact" if system in ("syscalls", "raw_syscalls") else "varying")
+        numbers = [self._tracepoints.number(found) for found in self._tracepoints.names(system, name)]
+        if self._tracepoints.folder is None or None in numbers:
+            return replace(event, unavailable=UNREADABLE)
+        encodings = tuple(Encoding({**attr, "config": number or 0}, "tracepoint") for number in numbers)
+        return replace(event, encodings=encodings) if encodings else None
+
+
+def _calls(symbol: Word) -> Event:
+    text = symbol.source[symbol.start : symbol.start + len(symbol.text)].strip()
+    if not _SYMBOL.fullmatch(text) or not text.isprintable():
+        raise symbol.error(
+            "calls() takes a symbol, as in calls(malloc) or calls(libfoo.so:parse). C++ names must be mangled."
+        )
+    return Event("", f"calls({text})", "calls", "exact", symbol=text)
+
+
+def _bad_modifier(word: Word) -> SpecError:
+    try:
+        modifiers.combine(word, Word(""), leader=True)
+    except SpecError as error:
+        return error
+    return word.error("modifiers go last, in one piece, as in cycles:uk or cycles/period=1000/uk.")
+
+
+def _tidy(attr: Mapping[str, int]) -> dict[str, int]:
+    return {"type": 0, "config": 0} | {field: value for field, value in attr.items() if value}

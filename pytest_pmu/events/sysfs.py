@@ -1,0 +1,175 @@
+"""The PMUs that the kernel describes under /sys/bus/event_source/devices."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_pmu.errors import PmuError
+
+DEVICES = Path("/sys/bus/event_source/devices")
+_MAX_CPU = 65_535
+_MAX_FILE_SIZE = 65_536
+_SIDE_FILES = (".scale", ".unit", ".snapshot", ".per-pkg")
+
+
+class Field(NamedTuple):
+    """Where a term's value goes. It fills `bits` from the lowest up."""
+
+    word: str
+    bits: tuple[int, ...]
+
+
+class Alias(NamedTuple):
+    """A named event, from sysfs or from a vendor's table."""
+
+    name: str
+    terms: str
+    scale: float = 1.0
+    unit: str = ""
+    description: str = ""
+    pmu: str = ""
+    """In a table, the family of PMUs that has it; empty for the core."""
+    compat: str = ""
+    """In a table, a pattern for the PMU's `identifier`."""
+
+
+def parse_ranges(text: str, highest: int = _MAX_CPU) -> tuple[int, ...]:
+    """The numbers in "0-3,8". Raises ValueError."""
+    numbers: set[int] = set()
+    for piece in filter(None, text.strip().split(",")):
+        first, _, last = piece.partition("-")
+        if not 0 <= int(first) <= int(last or first) <= highest:
+            raise ValueError(piece)
+        numbers.update(range(int(first), int(last or first) + 1))
+    return tuple(sorted(numbers))
+
+
+def parse_field(text: str) -> Field:
+    word, _, ranges = text.partition(":")
+    if not re.fullmatch(r"config[1-4]?", word) or not ranges:
+        raise ValueError(text)
+    return Field(word, parse_ranges(ranges, 63))
+
+
+def read_value(path: Path) -> str | None:
+    """A one-line kernel file; None if it is absent or unreadable."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(_MAX_FILE_SIZE).decode("utf-8", "replace").lstrip("\ufeff").strip()
+    except OSError:
+        return None
+
+
+def list_folder(path: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(path))
+    except OSError:
+        return []
+
+
+class Pmu:
+    """One device's folder. Each file is read on first use."""
+
+    def __init__(self, folder: Path) -> None:
+        self.name = folder.name
+        self.folder = folder
+
+    def __repr__(self) -> str:
+        return f"<Pmu {self.name}>"
+
+    @cached_property
+    def type(self) -> int:
+        text = read_value(self.folder / "type") or ""
+        if not re.fullmatch(r"[0-9]{1,10}", text):
+            raise self._damaged("type", "a number")
+        return int(text)
+
+    @cached_property
+    def cpus(self) -> tuple[int, ...]:
+        """The CPUs that a core PMU covers; empty if it does not say."""
+        return self._cpu_list("cpus")
+
+    @cached_property
+    def cpumask(self) -> tuple[int, ...]:
+        """The CPUs on which to open an uncore PMU; empty for any other."""
+        return () if self.is_core else self._cpu_list("cpumask")
+
+    @cached_property
+    def is_core(self) -> bool:
+        return self.name in ("cpu", "cpum_cf", "cpu_core", "cpu_atom") or os.path.exists(self.folder / "cpus")
+
+    @cached_property
+    def identifier(self) -> str:
+        return read_value(self.folder / "identifier") or ""
+
+    @cached_property
+    def terms(self) -> Mapping[str, str]:
+        """The format files' contents, by term."""
+        folder = self.folder / "format"
+        return {name.lower(): read_value(folder / name) or "" for name in list_folder(folder)}
+
+    @cached_property
+    def alias_names(self) -> Mapping[str, str]:
+        """File names in events/, by their lower case."""
+        names = list_folder(self.folder / "events")
+        return {name.lower(): name for name in names if not name.endswith(_SIDE_FILES)}
+
+    def field(self, term: str) -> Field | None:
+        try:
+            return parse_field(self.terms[term]) if term in self.terms else None
+        except ValueError:
+            raise self._damaged(f"format/{term}", "bit ranges such as config:0-7") from None
+
+    def alias(self, name: str) -> Alias | None:
+        if (file := self.alias_names.get(name.lower())) is None:
+            return None
+        events = self.folder / "events"
+        try:
+            scale = float(read_value(events / f"{file}.scale") or 1)
+        except ValueError:
+            scale = 0.0
+        if not 0 < scale < float("inf"):
+            raise self._damaged(f"events/{file}.scale", "a positive number")
+        if not (terms := read_value(events / file)):
+            raise self._damaged(f"events/{file}", "terms such as event=0x3c")
+        return Alias(name.lower(), terms, scale, read_value(events / f"{file}.unit") or "")
+
+    def _cpu_list(self, file: str) -> tuple[int, ...]:
+        try:
+            return parse_ranges(read_value(self.folder / file) or "")
+        except ValueError:
+            raise self._damaged(file, "a list of CPUs such as 0-3,8") from None
+
+    def _damaged(self, file: str, wanted: str) -> PmuError:
+        return PmuError(f"{self.folder / file} should hold {wanted}. Copy the folder again from {DEVICES}.")
+
+
+def read_pmus(folder: Path) -> tuple[Pmu, ...]:
+    """In natural order: uncore_imc_2 comes before uncore_imc_10."""
+    names = [name for name in list_folder(folder) if os.path.exists(folder / name / "type")]
+    names.sort(key=lambda name: (name != "cpu_core", re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name)))
+    return tuple(Pmu(folder / name) for name in names)
+
+
+def in_family(family: str, device: str) -> bool:
+    """Whether a device is one of those that a name stands for.
+
+    `uncore_imc` and `imc` cover uncore_imc_0 but not uncore_imc_free_running_0, `uncore_imc_1` does not cover
+    uncore_imc_10, and a table's `hisi_sccl,ddrc` covers hisi_sccl3_ddrc1.
+    """
+    family, device = family.lower(), device.lower()
+    if any(wildcard in family for wildcard in "*?["):
+        from fnmatch import fnmatchcase
+
+        return fnmatchcase(device, family) or fnmatchcase(device, f"uncore_{family}")
+    stem = "[0-9]*_".join(map(re.escape, family.removeprefix("uncore_").split(",")))
+    number = "" if family[-1:].isdigit() else "[0-9]*"
+    return re.fullmatch(rf"(uncore_)?{stem}{number}(_[0-9]+|_[0-9a-f]{{3,}})*", device) is not None
+
+
+def families(pmus: Iterable[Pmu]) -> list[str]:
+    """The devices' names without their last numbers."""
+    return list(dict.fromkeys(re.sub(r"(_[0-9a-f]{5,}|[_0-9])+$", "", pmu.name) for pmu in pmus))

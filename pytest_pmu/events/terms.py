@@ -1,0 +1,123 @@
+"""From `term=value` pairs to perf_event_attr fields."""
+
+import re
+from collections.abc import Iterable
+
+from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events.syntax import Term, Word, parse_terms
+from pytest_pmu.events.sysfs import Alias, Field, Pmu
+
+RAW_CODE = re.compile(r"r(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
+_NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,32}")
+_WORDS = {word: Field(word, tuple(range(64))) for word in ("config", "config1", "config2", "config3")}
+# These shape perf's own output or its samples, and change no count.
+_WITHOUT_EFFECT = frozenset(
+    {
+        "name",
+        "metric-id",
+        "percore",
+        "time",
+        "call-graph",
+        "stack-size",
+        "max-stack",
+        "inherit",
+        "no-overwrite",
+    }
+)
+_UNSUPPORTED = {
+    "no-inherit": "Use threads=False and children=False instead.",
+    "cpu": "Use cpus= or affinity= instead.",
+    **dict.fromkeys(("branch_type", "overwrite", "nr", "aux-output", "aux-sample-size"), "Leave it out."),
+}
+_COMMON = _WORDS.keys() | {"period", "freq"} | _WITHOUT_EFFECT
+
+
+def parse_number(word: Word, what: str) -> int:
+    if not _NUMBER.fullmatch(word.text):
+        raise word.error(f"{what} must be a whole number, in decimal or as 0x…, not {word.text!r}.")
+    number = int(word.text, 16 if "x" in word.text.lower() else 10)
+    if number >> 64:
+        raise word.error(f"{what} does not fit in 64 bits.")
+    return number
+
+
+def label_of(terms: Iterable[Term]) -> str | None:
+    """What `name=` says."""
+    label = None
+    for key, value in terms:
+        if key.text.lower() == "name":
+            label = value.text.strip("'").strip() if value else ""
+            if not label or not label.isprintable():
+                raise (value or key).error("name= needs the name to report the event under.")
+    return label
+
+
+def is_setting(term: Term, pmu: Pmu | None) -> bool:
+    """Whether the term sets something. One that does not may be the name of an event."""
+    key = term.key.text.lower()
+    if term.value is not None or key in _COMMON or key in _UNSUPPORTED:
+        return True
+    return pmu is not None and (
+        key in pmu.terms or (RAW_CODE.fullmatch(key) is not None and not pmu.alias(key))
+    )
+
+
+def encode_alias(alias: Alias, pmu: Pmu, given: Iterable[Term], where: Word) -> dict[str, int]:
+    """A named event's fields. A term that the user gives replaces the event's own."""
+    given = tuple(given)
+    replaced = {term.key.text.lower() for term in given}
+    try:
+        # A table's period is a hint for `perf record`, not a part of the event.
+        own = [t for t in parse_terms(alias.terms) if t.key.text.lower() not in {*replaced, "period"}]
+        attr = encode_terms({}, own, pmu)
+    except SpecError as error:
+        raise where.error(f"{alias.name} is {pmu.name}/{alias.terms}/, and {error.problem}") from None
+    return encode_terms(attr, given, pmu)
+
+
+def encode_terms(attr: dict[str, int], terms: Iterable[Term], pmu: Pmu | None) -> dict[str, int]:
+    attr = dict(attr)
+    for term in terms:
+        key = term.key.text.lower()
+        if field := _WORDS.get(key) or (pmu.field(key) if pmu else None):
+            attr[field.word] = _place(attr.get(field.word, 0), field, term)
+        elif key in ("period", "freq"):
+            for earlier in ("sample_period", "sample_freq", "freq"):
+                attr.pop(earlier, None)
+            attr.update({"sample_period": _value(term)} if key == "period" else _frequency(term))
+        elif pmu and term.value is None and (raw := RAW_CODE.fullmatch(key)):
+            attr["config"] = int(raw[1], 16)
+        elif key in _UNSUPPORTED:
+            raise term.key.error(f"the term {key!r} is not supported. {_UNSUPPORTED[key]}")
+        elif key not in _WITHOUT_EFFECT:
+            known = [*(pmu.terms if pmu else ()), *_WORDS, "name", "period", "freq"]
+            owner = f" for the PMU {pmu.name!r}" if pmu else ""
+            advice = did_you_mean(key, known) or f" The terms are {', '.join(known)}."
+            raise term.key.error(f"unknown term {key!r}{owner}.{advice}")
+    return attr
+
+
+def _frequency(term: Term) -> dict[str, int]:
+    return {"sample_freq": _value(term), "freq": 1}
+
+
+def _value(term: Term) -> int:
+    if term.value is None:
+        return 1
+    if term.value.text == "?":
+        raise term.value.error(
+            f"the term {term.key.text!r} needs a value: add {term.key.text}=N to the terms."
+        )
+    return parse_number(term.value, f"the value of {term.key.text!r}")
+
+
+def _place(word: int, field: Field, term: Term) -> int:
+    value = _value(term)
+    if value >> len(field.bits):
+        raise (term.value or term.key).error(
+            f"the value of {term.key.text!r} is too big for its format: "
+            f"the maximum is {(1 << len(field.bits)) - 1}."
+        )
+    for index, bit in enumerate(field.bits):
+        word = word & ~(1 << bit) | (value >> index & 1) << bit
+    return word
