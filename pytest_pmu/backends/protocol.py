@@ -31,6 +31,8 @@ class Tally:
     notes: tuple[str, ...] = ()
     threads: tuple[ThreadRow, ...] = ()
     profile: Profile | None = None
+    dumps: tuple[int, ...] = ()
+    """Callgrind dumps from which a profile can be made, by the process that read them."""
 
 
 class Meter(Protocol):

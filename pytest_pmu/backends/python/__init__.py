@@ -1,0 +1,1 @@
+"""Counting bytecodes and Python calls, on any system."""

@@ -1,0 +1,100 @@
+"""The `python` back end: exact on any system, and blind to native code."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from pytest_pmu.backends.protocol import Pass, Scope, Tally
+from pytest_pmu.backends.python import monitoring
+from pytest_pmu.backends.python.settrace import SettraceTracer
+from pytest_pmu.backends.python.tree import CallTree
+from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.model import Reading
+
+_SPAWNING = frozenset(
+    {"os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
+)
+_UNSEEN_CHILD = (
+    "the region started a process, whose work the python back end cannot see. "
+    "Count it with pmu.command, or say children=False to count this process alone."
+)
+
+
+class PythonBackend:
+    name = "python"
+
+    def __init__(self, root: Path | None = None) -> None:
+        """With a project's `root`, each tally has a profile."""
+        self._root = root
+
+    def why_not(self, event: Event) -> str | None:
+        if event.source == "python":
+            return None
+        return "the python back end counts only bytecodes and python-calls. Name those, or another back end."
+
+    def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
+        return [tuple(groups)]
+
+    def conditions(self) -> Mapping[str, str]:
+        return {}
+
+    def open(self, groups: Pass, scope: Scope) -> "_Meter":
+        return _Meter([event for group in groups for event in group.events], scope, self._root)
+
+
+class _Meter:
+    begin: Callable[[], object]
+    end: Callable[[], object]
+
+    def __init__(self, events: list[Event], scope: Scope, root: Path | None) -> None:
+        self._events = events
+        self._scope = scope
+        self._root = root
+
+    def prepare(self) -> None:
+        self._tree = CallTree()
+        self._spawns_before = _spawn_counter()()
+        tracer = monitoring.MonitoringTracer if monitoring.AVAILABLE else SettraceTracer
+        self._tracer = tracer(self._tree, self._scope.threads)
+        self.begin, self.end = self._tracer.start, self._tracer.stop
+
+    def collect(self) -> Tally:
+        reason = self._tracer.release()
+        if self._scope.children and _spawn_counter()() > self._spawns_before:
+            reason = _UNSEEN_CHILD
+        counts = dict(zip(("bytecodes", "python-calls"), self._tree.totals(), strict=True))
+        readings = tuple(
+            Reading(event.name, reason=reason, kind="exact", backend="python")
+            if reason
+            else Reading(
+                event.name, counts[event.generic], kind="exact", backend="python", raw=counts[event.generic]
+            )
+            for event in self._events
+        )
+        if self._root is None or reason:
+            return Tally(readings)
+        profiled = min(event.generic for event in self._events)  # bytecodes, where both are counted
+        return Tally(readings, profile=self._tree.profile(profiled, self._root))
+
+    def close(self) -> None:
+        pass
+
+
+@cache
+def _spawn_counter() -> Callable[[], int]:
+    """How many processes Python code has started. An audit hook cannot be removed, so there is one."""
+    spawns = 0
+
+    def audit(event: str, _arguments: object) -> None:
+        nonlocal spawns
+        if event in _SPAWNING:
+            spawns += 1
+
+    def count() -> int:
+        # multiprocessing's spawn and forkserver methods raise no audit event, but number their processes.
+        started = getattr(sys.modules.get("multiprocessing.process"), "_process_counter", None)
+        return spawns + (int(repr(started)[len("count(") : -1]) - 1 if started else 0)
+
+    sys.addaudithook(audit)
+    return count

@@ -1,0 +1,1 @@
+"""Counting under callgrind, for machines without a PMU."""

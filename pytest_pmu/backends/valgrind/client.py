@@ -1,0 +1,95 @@
+"""Callgrind's client requests, made without a compiler."""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Callable
+from functools import cache, partial
+
+from pytest_pmu.errors import PmuError
+
+RUNNING_ON_VALGRIND = 0x1001
+DUMP, ZERO, START, STOP = 0x43540000, 0x43540001, 0x43540004, 0x43540005
+
+# size_t request(size_t words[6]): rotations that add up to nothing, which valgrind recognises.
+_REQUEST = {
+    "x86_64": bytes.fromhex(
+        "4889f8"  # mov rax, rdi
+        "31d2"  # xor edx, edx: the answer when not under valgrind
+        "48c1c703 48c1c70d 48c1c73d 48c1c733"  # rol rdi by 3, 13, 61, 51
+        "4887db"  # xchg rbx, rbx
+        "4889d0 c3"  # return rdx
+    ),
+    "aarch64": b"".join(
+        word.to_bytes(4, "little")
+        for word in (
+            0xAA0003E4,  # mov x4, x0
+            0xD2800003,  # mov x3, 0: the answer when not under valgrind
+            *(0x93CC0D8C, 0x93CC358C, 0x93CCCD8C, 0x93CCF58C),  # ror x12 by 3, 13, 51, 61
+            0xAA0A014A,  # orr x10, x10, x10
+            *(0xAA0303E0, 0xD65F03C0),  # return x3
+        )
+    ),
+}
+# void cpuid(uint32_t leaf, uint32_t out[2]): ebx and ecx of subleaf 0.
+_CPUID = bytes.fromhex("53 89f8 31c9 0fa2 891e 894e04 5b c3")
+_X86_FEATURES = {
+    (1, 1): {
+        0: "sse3",
+        9: "ssse3",
+        12: "fma",
+        19: "sse4.1",
+        20: "sse4.2",
+        22: "movbe",
+        23: "popcnt",
+        28: "avx",
+    },
+    (7, 0): {3: "bmi1", 5: "avx2", 8: "bmi2", 9: "erms"},
+}
+_AT_HWCAP = 16
+
+
+def executable(code: bytes) -> int:
+    """The address of machine code in a mapping that lasts as long as the process."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_void_p
+    writable, private = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    size = ctypes.c_size_t(len(code))
+    address: int = libc.mmap(None, size, writable, private, -1, ctypes.c_long(0))
+    if address != ctypes.c_void_p(-1).value:
+        ctypes.memmove(address, code, len(code))
+        # The kernel flushes the instruction cache when a page first becomes executable.
+        if libc.mprotect(ctypes.c_void_p(address), size, mmap.PROT_READ | mmap.PROT_EXEC) == 0:
+            return address
+    raise PmuError(
+        f"cannot make memory executable ({os.strerror(ctypes.get_errno())}), which valgrind needs too. "
+        "Allow it in the sandbox or the SELinux policy."
+    )
+
+
+@cache
+def _request_function() -> Callable[..., int]:
+    # PYFUNCTYPE keeps the GIL, so that no other thread runs on a region's edge.
+    return ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)(executable(_REQUEST[os.uname().machine]))
+
+
+@cache
+def request(number: int) -> Callable[[], int]:
+    """A callable that makes the request through C alone, and so at a constant cost."""
+    return partial(_request_function(), (ctypes.c_size_t * 6)(number))
+
+
+@cache
+def emulated_features() -> str:
+    """What valgrind's CPU offers. It decides which of libc's routines run, and the host's model does not."""
+    if os.uname().machine != "x86_64":
+        getauxval = ctypes.CDLL(None).getauxval
+        getauxval.restype = ctypes.c_ulong
+        return f"hwcap {getauxval(_AT_HWCAP):#x}"
+    cpuid = ctypes.PYFUNCTYPE(None, ctypes.c_uint32, ctypes.c_void_p)(executable(_CPUID))
+    registers = (ctypes.c_uint32 * 2)()
+    found = []
+    for (leaf, register), names in _X86_FEATURES.items():
+        cpuid(leaf, registers)
+        found += [name for bit, name in names.items() if registers[register] >> bit & 1]
+    return " ".join(found)

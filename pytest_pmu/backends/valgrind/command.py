@@ -1,0 +1,72 @@
+"""Running a whole program, and all that it starts, under callgrind."""
+
+import errno
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_pmu.backends.protocol import Pass, Scope
+from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
+from pytest_pmu.backends.valgrind.launch import Simulation
+from pytest_pmu.errors import PmuError
+
+SLOWDOWN = 100
+# A forked process starts with a copy of its parent's counts, so the parent dumps them first.
+_FORKS = ("fork", "vfork", "_Fork", "__spawni")
+
+
+def run_under_callgrind(
+    groups: Pass, scope: Scope, argv: Any, options: Mapping[str, Any], scratch: Path, take: TakeDumps
+) -> tuple[subprocess.CompletedProcess[Any], Totals | str]:
+    """What `subprocess.run` gives, and the totals or the reason why there are none."""
+    options = dict(options)
+    words = _words(argv, options)
+    check, timeout = options.pop("check", False), options.pop("timeout", None)
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        callgrind = Simulation.of(groups, Scope()).command(
+            folder, "--trace-children=yes", *(f"--dump-before={function}" for function in _FORKS)
+        )
+        pipe = subprocess.run([*callgrind, "--", *words], timeout=timeout and timeout * SLOWDOWN, **options)
+        totals = _totals(folder, scope, take)
+    completed = subprocess.CompletedProcess(argv, pipe.returncode, pipe.stdout, pipe.stderr)
+    if check:
+        completed.check_returncode()
+    return completed, totals
+
+
+def _words(argv: Any, options: dict[str, Any]) -> list[str]:
+    single = isinstance(argv, str | bytes | os.PathLike)
+    words = [os.fsdecode(word) for word in ([argv] if single else argv)]
+    program = options.pop("executable", None)
+    if options.pop("shell", False):
+        return [os.fsdecode(program or "/bin/sh"), "-c", *words]
+    words[0] = os.fsdecode(program or words[0])
+    # valgrind would turn a missing program into an exit status, where subprocess raises.
+    place = os.path.join(os.fsdecode(options.get("cwd") or "."), words[0]) if os.sep in words[0] else words[0]
+    found = shutil.which(place, path=os.pathsep.join(os.get_exec_path(options.get("env"))))
+    if found is None:
+        code = errno.EACCES if os.sep in place and os.path.exists(place) else errno.ENOENT
+        raise OSError(code, os.strerror(code), words[0])
+    return [os.path.abspath(found), *words[1:]]
+
+
+def _totals(folder: Path, scope: Scope, take: TakeDumps) -> Totals | str:
+    if not scope.threads or not scope.children:
+        return "valgrind counts a command with all its threads and children. Remove threads= and children=."
+    for log in folder.glob("log.*"):
+        last_dump = folder / f"dump{log.suffix}"
+        if not last_dump.exists() or not last_dump.stat().st_size:
+            said = log.read_text(errors="replace").strip()[-500:]
+            return (
+                "a process of the command was killed, or outlived it, before valgrind could write its count. "
+                f"Let the command wait for all that it starts.{said and ' valgrind said: '}{said}"
+            )
+    try:
+        return take(folder, "dump.*")
+    except PmuError as error:
+        return str(error)
