@@ -1,5 +1,7 @@
 """One machine's events, by name."""
 
+import re
+from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.errors import SpecError
@@ -10,6 +12,7 @@ from pytest_pmu.events.resolver import Resolver
 from pytest_pmu.events.syntax import parse_specs
 from pytest_pmu.events.sysfs import Pmu
 from pytest_pmu.events.tracepoints import Tracepoints
+from pytest_pmu.events.vendor.cpuid import matches, read_cpuid
 from pytest_pmu.events.vendor.sources import Sources
 
 
@@ -19,6 +22,7 @@ class EventCatalog:
     def __init__(
         self, tables: Path | None = None, cpuid: str | None = None, sysfs: Path | None = None
     ) -> None:
+        self._cpuid = cpuid
         self.has_tables = tables is not None
         self.devices = Devices(sysfs)
         self.vendor = Sources([])
@@ -46,3 +50,14 @@ class EventCatalog:
     def pmus(self) -> tuple[Pmu, ...]:
         """Each has `name`, `type`, `cpus`, `cpumask` and `is_core`."""
         return self.devices.pmus
+
+    @cached_property
+    def cpuid(self) -> str:
+        return self._cpuid or read_cpuid()
+
+    def is_cpu(self, pattern: str) -> bool:
+        """perf's strcmp_cpuid_str()."""
+        try:
+            return matches(pattern, self.cpuid)
+        except re.error:
+            return False

@@ -26,10 +26,10 @@ def identity(name: str) -> str:
         base = f"calls({base.partition('(')[2].rstrip(')').strip()})"
     elif known := generic.find(base):
         base = known.name
-        if letters == "u" and base not in _KERNEL_ONLY:
-            letters = ""  # which is the default
     else:
-        base = base.lower()
+        base = "".join(base.lower().split())
+    if letters == "u" and base not in _KERNEL_ONLY and ":" not in base:
+        letters = ""  # which is the default, except for tracepoints
     return f"{base}:{letters}" if letters else base
 
 

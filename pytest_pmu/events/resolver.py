@@ -158,7 +158,7 @@ def _calls(symbol: Word) -> Event:
     text = symbol.source[symbol.start : symbol.start + len(symbol.text)].strip()
     if not _SYMBOL.fullmatch(text) or not text.isprintable():
         raise symbol.error(
-            "calls() takes a symbol, as in calls(malloc) or calls(libfoo.so:parse). C++ names must be mangled."
+            "calls() takes a symbol, as in calls(malloc) or calls(libfoo.so:parse). Mangle C++ names."
         )
     return Event("", f"calls({text})", "calls", "exact", symbol=text)
 

@@ -1,0 +1,179 @@
+"""Resolves the names in formulas to metrics and events."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events import generic
+from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.events.event import Event
+from pytest_pmu.events.names import identity, split_modifiers
+from pytest_pmu.events.terms import RAW_CODE
+from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.metrics.definitions import Definitions
+from pytest_pmu.metrics.evaluation import fold
+from pytest_pmu.metrics.metric import Input, Metric, Missing
+from pytest_pmu.metrics.parser import Node, parse_formula, walk
+
+MAX_METRIC_DEPTH = 64
+_KINDS_OF_CORE = ("cpu_core", "cpu_atom", "cpu_lowpower")
+
+
+def spec_of(name: str) -> str:
+    """In a formula, `@` stands for the `/` of an event spec."""
+    return name if "(" in name else name.replace("@", "/")
+
+
+class Binder:
+    """`choose` gives the name under which an event's count will be found, or raises SpecError.
+
+    The `taken` names are events whatever else they could mean. `facts` replace this machine's answers to
+    `#literals` and queries.
+    """
+
+    def __init__(
+        self,
+        events: EventCatalog,
+        definitions: Definitions,
+        choose: Callable[[str], str],
+        taken: Collection[str] = (),
+        facts: Mapping[str, float] = {},
+    ) -> None:
+        self._events = events
+        self._definitions = definitions
+        self._choose = choose
+        self._taken = {identity(name) for name in taken}
+        self._facts = dict(facts)
+        self._bound: dict[Definition, Metric] = {}
+        self._path: list[Definition] = []
+        self.assumed: dict[str, float] = {}
+        """The facts that formulas asked for and that were not given."""
+
+    def is_known(self, name: str) -> bool:
+        base = split_modifiers(name)[0]
+        if generic.find(base) or RAW_CODE.fullmatch(base) or identity(name) in self._taken:
+            return True
+        if self._definitions.own(name) or self._events.named.knows(base):
+            return True
+        return self._definitions.find(name) is not None or (":" in base and "-" not in base)
+
+    def metric(self, definition: Definition) -> Metric:
+        if definition in self._bound:
+            return self._bound[definition]
+        if definition in self._path:
+            circle = " → ".join(
+                each.name for each in (*self._path[self._path.index(definition) :], definition)
+            )
+            raise SpecError(
+                f"the metric {definition.name!r} is circular: {circle}. Change one of these formulas."
+            )
+        if len(self._path) >= MAX_METRIC_DEPTH:
+            raise SpecError(f"{self._path[0].name!r} is built on over {MAX_METRIC_DEPTH} levels of metrics.")
+        self._path.append(definition)
+        try:
+            self._bound[definition] = self._bind(definition)
+        except SpecError as error:
+            if (
+                error.text != definition.formula
+                or error.problem.startswith("in the metric")
+                or not definition.name
+            ):
+                raise
+            problem = f"in the metric {definition.name}: {error.problem}"
+            raise SpecError(problem, error.text, error.start, error.length) from None
+        finally:
+            self._path.pop()
+        return self._bound[definition]
+
+    def fold(self, tree: Node, source: str, within: Definition | None = None) -> Node:
+        from pytest_pmu.metrics.literals import LITERALS
+
+        for node in walk(tree):
+            if node.kind == "literal" and node.text not in LITERALS:
+                advice = did_you_mean(node.text, LITERALS) or f" The literals are {', '.join(LITERALS)}."
+                raise _error(f"unknown literal {node.text!r}.{advice}", source, node)
+        return fold(tree, lambda node: self._fact(node, within))
+
+    def inputs(
+        self, trees: Sequence[Node], source: str, within: Definition | None = None
+    ) -> dict[str, Input]:
+        inputs: dict[str, Input] = {}
+        for node in (node for tree in trees for node in walk(tree)):
+            if node.kind == "name" and node.text not in inputs:
+                inputs[node.text] = self._input(node, source, within)
+        return inputs
+
+    def _bind(self, definition: Definition) -> Metric:
+        written = parse_formula(definition.formula, None if definition.vendor else self.is_known)
+        tree = self.fold(written, definition.formula, definition)
+        ruled_out = any(node.text == "has_event" for node in walk(written)) and definition.vendor
+        inputs = self.inputs([tree], definition.formula, definition)
+        return Metric(definition, tree, inputs, ruled_out=ruled_out)
+
+    def _input(self, node: Node, source: str, within: Definition | None) -> Input:
+        spec = spec_of(node.text)
+        if identity(spec) not in self._taken and (definition := self._definitions.find(node.text, within)):
+            return self.metric(definition)
+        try:
+            return self._choose(self._on_its_core(spec, within))
+        except SpecError as error:
+            if within and within.vendor:
+                return Missing(f"it needs {spec}, which this machine lacks ({error.problem.rstrip('.')})")
+            if error.problem.startswith("unknown event '"):
+                raise _error(self._unknown(split_modifiers(spec)[0]), source, node) from None
+            if source.startswith(error.text, node.start):
+                raise SpecError(error.problem, source, node.start + error.start, error.length) from None
+            raise _error(error.problem, source, node) from None
+
+    def _unknown(self, name: str) -> str:
+        if name[0] in "0123456789.":
+            return (
+                f"{name!r} is neither a number nor an event. Numbers are written 2M, 1.5k, 2_000_000, 2e6 "
+                "or 5%, and times 20ns, 20us, 20ms or 2s."
+            )
+        if members := self._definitions.group(name):
+            return f"{name!r} is a group of metrics. Name one of them, such as {members[0].name!r}."
+        metrics = [definition.name for definition in self._definitions.every()]
+        nearest = did_you_mean(name, [*self._events.named.names(), *metrics, *self._taken])
+        return f"unknown event or metric {name!r}.{nearest or ' `pytest-pmu list` shows the known ones.'}"
+
+    def _on_its_core(self, spec: str, within: Definition | None) -> str:
+        """A metric for one kind of core counts its events on that kind alone."""
+        if within is None or within.pmu not in _KINDS_OF_CORE or "/" in spec or identity(spec) in self._taken:
+            return spec
+        base, modifiers = split_modifiers(spec)
+        if known := generic.find(base):
+            is_its = known.source == "hardware"
+        else:
+            is_its = any(base.lower() in pmu.alias_names for pmu in self._events.devices.named(within.pmu))
+            is_its = is_its or any(alias.pmu == within.pmu for alias in self._events.vendor.lookup(base))
+        return f"{within.pmu}/{base}/{modifiers}" if is_its else spec
+
+    def _fact(self, node: Node, within: Definition | None) -> float:
+        argument = node.operands[0].text if node.operands else ""
+        key = f"{node.text}({argument})".lower() if argument else node.text
+        if key not in self._facts:
+            self._facts[key] = self.assumed[key] = self._ask(node.text, argument, within)
+        return self._facts[key]
+
+    def _ask(self, question: str, argument: str, within: Definition | None) -> float:
+        if question == "strcmp_cpuid_str":
+            return float(self._events.is_cpu(argument))
+        if question == "has_event":
+            event = self._event(argument, within)
+            return float(identity(spec_of(argument)) in self._taken or bool(event and not event.unavailable))
+        if question == "source_count":
+            event = self._event(argument, within)
+            return float(len(event.encodings) if event and event.encodings else 1)
+        from pytest_pmu.metrics.literals import read_literal
+
+        return float(read_literal(question, self._events.devices.cores))
+
+    def _event(self, name: str, within: Definition | None) -> Event | None:
+        try:
+            return self._events.parse(self._on_its_core(spec_of(name), within))[0].events[0]
+        except SpecError:
+            return None
+
+
+def _error(problem: str, source: str, node: Node) -> SpecError:
+    return SpecError(problem, source, node.start, node.end - node.start)

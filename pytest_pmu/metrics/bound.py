@@ -1,0 +1,139 @@
+"""A limit on what a test may cost, such as `instructions < 2M`."""
+
+import operator
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from pytest_pmu.errors import NotCounted, SpecError
+from pytest_pmu.metrics.binder import Binder
+from pytest_pmu.metrics.dimensions import Dimensions, Power
+from pytest_pmu.metrics.evaluation import Undefined, evaluate
+from pytest_pmu.metrics.metric import Metric, Missing, counted, events_of, in_formula_units
+from pytest_pmu.metrics.parser import Node, parse_bound, walk
+from pytest_pmu.model import Reading
+
+_COMPARE: dict[str, Callable[[float, float], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}
+_TIME_UNITS = (("s", 1.0), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9))
+
+
+class Judgement(NamedTuple):
+    status: Literal["held", "broken", "not-counted"]
+    message: str
+
+
+class Bound:
+    def __init__(self, text: str, binder: Binder, unit_of: Callable[[str], str]) -> None:
+        """`unit_of` gives the unit of an event that `binder` has chosen."""
+        self._source = text
+        self.text = " ".join(text.split())
+        self._written, self._comparisons = parse_bound(text, binder.is_known)
+        if not any(map(_has_names, self._written)):
+            raise SpecError("the bound names no event or metric, so it measures nothing.", text, 0, len(text))
+        self._sides = [binder.fold(side, text) for side in self._written]
+        self.inputs = binder.inputs(self._sides, text)
+        self.events = events_of(self.inputs.values())
+        self.metrics = tuple(each for each in self.inputs.values() if isinstance(each, Metric))
+
+        def power_of(name: str) -> Power:
+            source = self.inputs.get(name)
+            return int(unit_of(source) == "ns") if isinstance(source, str) else None
+
+        dimensions = Dimensions(text, power_of)
+        self._units = [self._shown_unit(*pair, dimensions) for pair in pairwise(self._written)]
+
+    def __repr__(self) -> str:
+        return f"<Bound {self.text}>"
+
+    def judge(self, readings: Mapping[str, Reading]) -> Judgement:
+        try:
+            events = counted(self.events, readings)
+            values = [evaluate(side, self._lookup(readings), strict=True) for side in self._sides]
+        except NotCounted as error:
+            return self._not_counted(str(error))
+        except Undefined as undefined:
+            return self._not_counted(undefined.describe(self._source))
+        if not events:
+            return self._not_counted("it depends on no event on this machine")
+        links = range(len(self._comparisons))
+        broken = [i for i in links if not _COMPARE[self._comparisons[i]](values[i], values[i + 1])]
+        facts = self._describe(broken[0] if broken else 0, values)
+        if estimates := [each for each in events if each.estimated]:
+            facts += f" (an estimate, from {min(each.ratio for each in estimates):.0%} of the time)"
+        if broken:
+            return Judgement("broken", f"{self.text} does not hold: {facts}")
+        return Judgement("held", f"{self.text} holds: {facts}")
+
+    def _not_counted(self, reason: str) -> Judgement:
+        return Judgement("not-counted", f"{self.text} cannot be judged: {reason}")
+
+    def _lookup(self, readings: Mapping[str, Reading]) -> Callable[[Node], float]:
+        def value_of(node: Node) -> float:
+            source = self.inputs[node.text]
+            if isinstance(source, Missing):
+                raise NotCounted(node.text, source.reason)
+            if isinstance(source, Metric):
+                return source.value(readings, strict=True)
+            return in_formula_units(readings[source].value or 0, readings[source].unit)
+
+        return value_of
+
+    def _describe(self, link: int, values: list[float]) -> str:
+        figures = _distinct_figures(values[link], values[link + 1], self._units[link])
+        actual, limits = [], []
+        for side, figure in zip(self._written[link : link + 2], figures, strict=True):
+            if _has_names(side):
+                actual.append(f"{' '.join(self._source[side.start : side.end].split())} was {figure}")
+            else:
+                limits.append(figure)
+        if not actual:
+            return f"{limits[0]} is set against {limits[1]}"
+        wanted = "expected" if self._comparisons[link] == "==" else "the limit is"
+        return " and ".join(actual) + "".join(f", {wanted} {limit}" for limit in limits)
+
+    def _shown_unit(self, left: Node, right: Node, dimensions: Dimensions) -> str:
+        if dimensions.common(left, right) == 1:
+            return "s"
+        for limit, other in ((left, right), (right, left)):
+            if limit.kind == "number" and limit.text == "%":
+                self._refuse_percent_of_percent(limit, other)
+                return "%"
+        return ""
+
+    def _refuse_percent_of_percent(self, limit: Node, other: Node) -> None:
+        """Some vendors' formulas multiply by 100 themselves, and 5% is 0.05."""
+        metric = self.inputs.get(other.text) if other.kind == "name" else None
+        if not isinstance(metric, Metric) or metric.definition.scale != 1:
+            return
+        if metric.definition.unit.lower().startswith(("%", "percent")):
+            problem = f"{metric.name} is in percent already. Write {limit.value * 100:g}, without the sign."
+            raise SpecError(problem, self._source, limit.start, limit.end - limit.start)
+
+
+def _has_names(side: Node) -> bool:
+    return any(node.kind == "name" for node in walk(side))
+
+
+def _distinct_figures(left: float, right: float, unit: str) -> tuple[str, str]:
+    """With as many digits as it takes to tell the two apart."""
+    factor = 100.0 if unit == "%" else 1.0
+    if unit == "s":
+        larger = max(abs(left), abs(right))
+        name, factor = next((each for each in _TIME_UNITS if larger * each[1] >= 1), _TIME_UNITS[-1])
+        unit = f" {name}"
+    for digits in range(4, 18):
+        first, second = (_figure(value * factor, digits) + unit for value in (left, right))
+        if first != second or left == right:
+            break
+    return first, second
+
+
+def _figure(value: float, digits: int) -> str:
+    whole_digits = len(f"{abs(value):.0f}")
+    return f"{value:,.{max(digits, min(whole_digits, 20))}g}"

@@ -1,0 +1,77 @@
+"""Everything that one test wants counted, computed and checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pytest_pmu.errors import SpecError
+from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.events.names import identity
+from pytest_pmu.metrics.bound import Bound
+from pytest_pmu.metrics.metric import Metric
+
+
+@dataclass(frozen=True)
+class Request:
+    groups: tuple[EventGroup, ...] = ()
+    """The named events in order, then those that the metrics and bounds need. None is there twice."""
+    metrics: tuple[Metric, ...] = ()
+    """Those named, and those that the bounds name."""
+    bounds: tuple[Bound, ...] = ()
+    together: tuple[frozenset[str], ...] = ()
+    """Names of events that are best counted in one pass."""
+
+
+class EventList:
+    """The events of a request as it is put together."""
+
+    def __init__(self, catalog: EventCatalog, named: Iterable[EventGroup]) -> None:
+        self._catalog = catalog
+        self._groups: list[EventGroup] = []
+        self._by_identity: dict[str, Event] = {}
+        self.by_name: dict[str, Event] = {}
+        self.together: list[frozenset[str]] = []
+        named = list(named)
+        grouped = {_key(event) for group in named if len(group.events) > 1 for event in group.events}
+        seen: dict[tuple[str, str], Event] = {}
+        for group in named:
+            if len(group.events) == 1 and _key(group.events[0]) in grouped:
+                continue
+            fresh = []
+            for event in group.events:
+                if (earlier := seen.get(_key(event))) is None:
+                    fresh.append(seen.setdefault(_key(event), event))
+                elif event.name != event.spec and earlier.spec != event.spec:
+                    raise SpecError(f"{earlier.spec} and {event.spec} have the same name. Change one name=.")
+            self._add(fresh)
+            if len(fresh) < len(group.events) > 1:
+                self.together.append(frozenset(seen[_key(event)].name for event in group.events))
+
+    def need(self, spec: str) -> str:
+        """The name of the event that counts this, which is added if there is none yet."""
+        if spec in self.by_name:
+            return spec
+        if identity(spec) not in self._by_identity:
+            groups = self._catalog.parse(spec)
+            if len(groups) > 1:
+                raise SpecError(f"{spec!r} is a list of events, and a formula needs one at a time.")
+            event = groups[0].events[0]
+            if identity(event.name) not in self._by_identity:
+                self._add([event])
+            spec = event.name
+        return self._by_identity[identity(spec)].name
+
+    def groups(self) -> tuple[EventGroup, ...]:
+        return tuple(self._groups)
+
+    def _add(self, events: list[Event]) -> None:
+        if events:
+            self._groups.append(EventGroup(tuple(events)))
+        for event in events:
+            self.by_name[event.name] = event
+            self._by_identity.setdefault(identity(event.name), event)
+
+
+def _key(event: Event) -> tuple[str, str]:
+    labelled = event.name != event.spec
+    return identity(event.name), "" if labelled else "".join(sorted(event.modifiers))

@@ -1,0 +1,155 @@
+"""The words of formulas and bounds: perf's, with `2M`, `20ms`, `5%` and unescaped event names added."""
+
+import re
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from pytest_pmu.errors import SpecError
+from pytest_pmu.events.modifiers import are_modifiers
+from pytest_pmu.events.syntax import LOOKALIKES
+
+MAX_LENGTH = 65_536
+_MAX_HYPHENS = 8
+
+Known = Callable[[str], bool]
+
+_SIGNS = str.maketrans({"×": "*", "÷": "/", "µ": "u", "μ": "u"})
+_OPERATORS = {"≤": "<=", "⩽": "<=", "≥": ">=", "⩾": ">="}
+_MULTIPLES = {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
+_TIMES = {"ns": -9, "us": -6, "ms": -3, "s": 0}
+
+_SPACE = re.compile(r"\s*")
+_NUMBER = re.compile(r"([0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE]([-+]?[0-9]{1,4}))?")
+_SUFFIX = re.compile(rf"\s*({'|'.join([*_MULTIPLES, *_TIMES])})(?![\w.:@])")
+_PIECE = r"(?:[\w.:@?]|\\[-,=])+"
+_NAME = re.compile(_PIECE, re.ASCII)
+_HYPHENATED = re.compile(rf"{_PIECE}(?:-{_PIECE}){{1,{_MAX_HYPHENS}}}", re.ASCII)
+_BETWEEN_ATS = re.compile(r"[\w.-]+@[\w.:?,=\\-]*@\w*", re.ASCII)
+_BETWEEN_SLASHES = re.compile(r"([\w.:*-]+)/([\w.:?,='-]*)/(\w*)", re.ASCII)
+_WILDCARD = re.compile(r"[\w*?]+:[\w?]*(?:\*|(?<=[_:])\*[\w*?]+)(?::\w+)?", re.ASCII)
+_BREAKPOINT = re.compile(r"mem:\w+/[1-8](?::\w+)+", re.ASCII)
+_CALLS = re.compile(r"(?i:calls)\s*\([^()]*\)(?::\w+)?")
+_LITERAL = re.compile(r"#\w*", re.ASCII)
+_OPERATOR = re.compile(r"[<>=!]=|[-+*/%<>&|^(),=≤≥⩽⩾]")
+_OPERAND = re.compile(r"\s*(?!(?:if|else)\b)[\w.#(]")
+_PERCENT = re.compile(r"\s*%(?!-\S)")
+
+
+class Token(NamedTuple):
+    kind: Literal["number", "name", "literal", "operator", "end"]
+    text: str
+    """For a number, its unit: "s", "%" or nothing. For a name, without escapes."""
+    start: int
+    end: int
+    value: float = 0.0
+
+
+def tokenize(source: str, known: Known | None) -> list[Token]:
+    """Without `known`, as for vendor tables, a hyphen is always a minus and a slash a division."""
+    if len(source) > MAX_LENGTH:
+        raise SpecError(f"the formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
+    text = source.translate(LOOKALIKES).translate(_SIGNS)
+    tokens: list[Token] = []
+    at = 0
+    while (at := _skip_space(text, at)) < len(text):
+        token = _number(text, at, known is not None) or _symbol(text, at) or _name(text, at, known)
+        if token is None:
+            raise SpecError(_stray(text[at]), source, at)
+        tokens.append(token)
+        at = token.end
+    return [*tokens, Token("end", "", len(text), len(text) + 1)]
+
+
+def unescape(name: str) -> str:
+    return re.sub(r"\\([-,=])", r"\1", name)
+
+
+def _skip_space(text: str, at: int) -> int:
+    found = _SPACE.match(text, at)
+    return found.end() if found else at
+
+
+def _number(text: str, at: int, with_units: bool) -> Token | None:
+    if not (found := _NUMBER.match(text, at)):
+        return None
+    end, exponent, unit = found.end(), int(found[2] or 0), ""
+    if with_units and (suffix := _SUFFIX.match(text, end)):
+        end, unit = suffix.end(), "s" if suffix[1] in _TIMES else ""
+        exponent += (_MULTIPLES | _TIMES)[suffix[1]]
+    elif with_units and (percent := _PERCENT.match(text, end)) and not _is_remainder(text, percent):
+        end, unit, exponent = percent.end(), "%", exponent - 2
+    elif _NAME.match(text, end):
+        return None  # a name that starts with a digit, such as 0x1
+    # One conversion, with the exponent inside it, keeps 1.1k at exactly 1100.
+    return Token("number", unit, at, end, float(f"{found[1]}e{exponent}"))
+
+
+def _is_remainder(text: str, sign: re.Match[str]) -> bool:
+    """`7 % 2` and `7 % -2`, as against `7%`, `7 %` and `7% - 1%`."""
+    spaced_minus = len(sign[0]) > 1 and text.startswith("-", _skip_space(text, sign.end()))
+    return spaced_minus or _OPERAND.match(text, sign.end()) is not None
+
+
+def _symbol(text: str, at: int) -> Token | None:
+    if found := _OPERATOR.match(text, at):
+        return Token("operator", _OPERATORS.get(found[0], found[0]), at, found.end())
+    if found := _LITERAL.match(text, at):
+        return Token("literal", found[0].lower(), at, found.end())
+    return None
+
+
+def _name(text: str, at: int, known: Known | None) -> Token | None:
+    end = _event_spec_end(text, at, known) if known else None
+    if end is None:
+        if not (found := _NAME.match(text, at)):
+            return None
+        if found[0] in ("if", "else"):
+            return Token("operator", found[0], at, found.end())
+        end = _hyphenated_end(text, at, known) if known else None
+        end = end or found.end()
+    return Token("name", unescape(text[at:end]), at, end)
+
+
+def _event_spec_end(text: str, at: int, known: Known) -> int | None:
+    """Where an event in `perf stat -e` syntax ends, if one starts here that cannot be arithmetic."""
+    if found := _CALLS.match(text, at) or _BREAKPOINT.match(text, at):
+        return found.end()
+    if (found := _BETWEEN_ATS.match(text, at)) and "-" not in found[0].partition("@")[0]:
+        return found.end()
+    if (found := _WILDCARD.match(text, at)) and not _OPERAND.match(text, found.end()):
+        return found.end()
+    if found := _BETWEEN_SLASHES.match(text, at):
+        closed = are_modifiers(found[3]) if found[3] else not _OPERAND.match(text, found.end())
+        if "=" in found[2] or not found[2] or (closed and not known(found[1])):
+            return found.end()
+    return None
+
+
+def _hyphenated_end(text: str, at: int, known: Known) -> int | None:
+    """Where the first name in `a-b-c` ends. If it is no row of known names, all of it is one unknown name."""
+    if not (found := _HYPHENATED.match(text, at)):
+        return None
+    pieces = re.split(r"(?<!\\)-", found[0])
+
+    def is_operand(words: list[str]) -> bool:
+        word = "-".join(words)
+        number = _number(word, 0, True)
+        is_function = word in ("min", "max", "d_ratio", "calls", "source_count")
+        return is_function or (number is not None and number.end == len(word)) or known(unescape(word))
+
+    def first_of(words: list[str]) -> int:
+        lengths = range(len(words), 0, -1)
+        return next(
+            (n for n in lengths if is_operand(words[:n]) and (not words[n:] or first_of(words[n:]))), 0
+        )
+
+    return at + len("-".join(pieces[: first_of(pieces) or len(pieces)]))
+
+
+def _stray(character: str) -> str:
+    problem = f"unexpected character {character!r}."
+    if character in "{}":
+        return f"{problem} A group belongs in events=, not in a formula."
+    if character in "!≠":
+        return f"{problem} There is no 'not' and no 'not equal'."
+    return problem
