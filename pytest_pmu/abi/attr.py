@@ -86,7 +86,7 @@ _SIZE_WITHOUT_CONFIG3 = 128
 def pack_attr(fields: Mapping[str, int]) -> bytes:
     """The little-endian structure; an absent field is 0.
 
-    It is 128 bytes long, which older versions of perf can read, unless `config3` or `size` asks for another length.
+    It is 128 bytes long, which older versions of perf can read, unless `config3` or `size` says otherwise.
     """
     words = dict.fromkeys(_WORDS, 0)
     for name, value in fields.items():
@@ -107,7 +107,7 @@ def pack_attr(fields: Mapping[str, int]) -> bytes:
 def unpack_attr(data: bytes) -> dict[str, int]:
     """Every field of a structure of any age: what it is too short for is 0, and what is newer is ignored.
 
-    A union appears under its first name only, except that `sample_freq` replaces `sample_period` if `freq` is set.
+    A union appears under its first name, but `sample_freq` replaces `sample_period` if `freq` is set.
     """
     fields = dict(zip(_WORDS, _LAYOUT.unpack(data[: _LAYOUT.size].ljust(_LAYOUT.size, b"\0")), strict=True))
     flags = fields.pop("flags")

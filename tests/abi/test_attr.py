@@ -36,9 +36,10 @@ def test_layout_and_constants_are_those_of_the_kernels_header(tmp_path):
         declared = header.read()
     names = [name for name in vars(constants) if name.startswith("PERF_") and name in declared]
     source = tmp_path / "attr.c"
+    initialisers = ", ".join(f".{name} = {value}" for name, value in FIELDS.items())
     source.write_text(
         "#include <linux/perf_event.h>\n#include <stdio.h>\n"
-        f"struct perf_event_attr attr = {{.size = 112, {', '.join(f'.{k} = {v}' for k, v in FIELDS.items())}}};"
+        f"struct perf_event_attr attr = {{.size = 112, {initialisers}}};"
         'int main(void) { for (int i = 0; i < 112; i++) printf("%02x", ((unsigned char *)&attr)[i]);'
         + "".join(f'printf(" %llu", (unsigned long long){name});' for name in names)
         + "}"

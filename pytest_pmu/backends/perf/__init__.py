@@ -1,0 +1,1 @@
+"""Counting with the kernel's perf_event interface."""

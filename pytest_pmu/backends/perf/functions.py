@@ -1,0 +1,142 @@
+"""The address of a native function in a running process, for `calls(…)`."""
+
+import ctypes
+import functools
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pytest_pmu.errors import PmuError
+
+_SYMBOL = struct.Struct("<IBBHQQ")
+_STT_FUNC, _STT_GNU_IFUNC = 2, 10
+_SHT_SYMBOLS = ("SHT_DYNSYM", "SHT_SYMTAB")
+
+
+class _Code(NamedTuple):
+    """An executable mapping of a file."""
+
+    start: int
+    end: int
+    offset: int
+    inode: int
+    path: str
+
+
+class _Definition(NamedTuple):
+    offset: int
+    """In the file."""
+    exported: bool
+    indirect: bool
+    """An IFUNC: this is only the code that picks an implementation when the library is loaded."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    address: int
+    path: str
+    exported: bool
+
+
+def address_of(symbol: str, pid: int | None) -> int:
+    """`symbol` is NAME or LIBRARY:NAME. An address that is not the function's would count 0 in silence."""
+    library, _, name = symbol.rpartition(":")
+    code = _code_in(pid)
+    paths = list(dict.fromkeys(each.path for each in code if _is_library(each.path, library)))
+    if not paths:
+        raise PmuError(
+            f"no library called {library} is loaded. Load it before the measured code, in a fixture"
+        )
+    candidates = [candidate for path in paths for candidate in _candidates(path, name, code, pid)]
+    if not candidates:
+        raise PmuError(
+            f"there is no function {name} in {library or 'any loaded library'}. Load its library before the "
+            "measured code, and build it so that the function is neither inlined nor stripped"
+        )
+    candidates = [candidate for candidate in candidates if candidate.exported] or candidates
+    addresses = {candidate.address for candidate in candidates}
+    if len(addresses) == 1:
+        return addresses.pop()
+    # Several libraries export it, and the dynamic linker's choice gets the calls.
+    if pid is None and not library and (chosen := _look_up(None, name)) in addresses:
+        return chosen
+    homes = list(dict.fromkeys(os.path.basename(candidate.path) for candidate in candidates))
+    if len(homes) == 1:
+        raise PmuError(f"{homes[0]} has {len(addresses)} functions called {name}. Give one a name of its own")
+    raise PmuError(f"{name} is in {' and '.join(homes[:4])}. Choose one, as in calls({homes[0]}:{name})")
+
+
+def _code_in(pid: int | None) -> list[_Code]:
+    with open(f"/proc/{pid or 'self'}/maps", "rb") as maps:
+        lines = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in maps]
+    return [
+        _Code(int(span.split("-")[0], 16), int(span.split("-")[1], 16), int(offset, 16), int(inode), path)
+        for span, permissions, offset, _, inode, path in (line for line in lines if len(line) == 6)
+        if "x" in permissions and path.startswith("/")
+    ]
+
+
+def _is_library(path: str, library: str) -> bool:
+    """`libfoo`, `libfoo.so` and `libfoo.so.1` all name libfoo.so.1.2, and `_foo` an extension module."""
+    if "/" in library:
+        return path == os.path.realpath(library)
+    return not library or f"{os.path.basename(path)}.".startswith(f"{library}.")
+
+
+def _candidates(path: str, name: str, code: list[_Code], pid: int | None) -> Iterator[_Candidate]:
+    mappings = [each for each in code if each.path == path]
+    file = path if pid is None else f"/proc/{pid}/root{path}"
+    definitions = _definitions(file, mappings[0].inode, name)
+    exported = [definition for definition in definitions if definition.exported]
+    offsets = {definition.offset for definition in exported or definitions}
+    if any(definition.indirect for definition in definitions) or (exported and len(offsets) > 1):
+        # Only the dynamic linker knows which implementation, or which version, is the one in use.
+        address = _look_up(path, name)
+        here = [each for each in _code_in(None) if (each.path, each.inode) == (path, mappings[0].inode)]
+        offsets = {address - each.start + each.offset for each in here if each.start <= address < each.end}
+        if not offsets:
+            raise PmuError(
+                f"{os.path.basename(path)} picks the code for {name} when it is loaded, and its choice "
+                "cannot be found from here. Count a function that calls it"
+            )
+    for offset in offsets:
+        for mapping in mappings:
+            if 0 <= offset - mapping.offset < mapping.end - mapping.start:
+                yield _Candidate(mapping.start + offset - mapping.offset, path, bool(exported))
+
+
+def _look_up(path: str | None, name: str) -> int:
+    """dlsym in a library that is already loaded, or in them all; 0 if it finds nothing."""
+    try:
+        return ctypes.cast(ctypes.CDLL(path, os.RTLD_NOLOAD)[name], ctypes.c_void_p).value or 0
+    except (OSError, AttributeError):
+        return 0
+
+
+@functools.lru_cache(maxsize=4096)
+def _definitions(file: str, inode: int, name: str) -> tuple[_Definition, ...]:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with open(file, "rb") as stream:
+            return tuple(_definitions_in(ELFFile(stream), name))  # type: ignore[no-untyped-call, unused-ignore]
+    except (OSError, ELFError, struct.error):
+        return ()
+
+
+def _definitions_in(elf: Any, name: str) -> Iterator[_Definition]:
+    if elf.elfclass != 64:
+        return
+    wanted = os.fsencode(name) + b"\0"
+    for table in (section for kind in _SHT_SYMBOLS for section in elf.iter_sections(kind)):
+        # pyelftools takes seconds to go through a large table, and one name is all that is needed.
+        strings = table.stringtable.data()
+        if wanted not in strings:
+            continue
+        for start, info, _, section, value, _ in _SYMBOL.iter_unpack(table.data()):
+            if section and info & 0xF in (_STT_FUNC, _STT_GNU_IFUNC) and strings.startswith(wanted, start):
+                for offset in elf.address_offsets(value):
+                    yield _Definition(offset, table["sh_type"] == "SHT_DYNSYM", info & 0xF == _STT_GNU_IFUNC)

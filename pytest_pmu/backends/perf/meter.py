@@ -1,0 +1,176 @@
+"""Open counters for one pass.
+
+Only the calling thread's groups are read in `begin` and `end`, so that these cost the same however many
+threads there are. The others are read just outside, in `prepare` and `collect`.
+"""
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pytest_pmu.backends.perf import tasks
+from pytest_pmu.backends.perf.attach import attach
+from pytest_pmu.backends.perf.group import PLACEHOLDER, KernelGroup, pack_group
+from pytest_pmu.backends.perf.layout import lay_out
+from pytest_pmu.backends.perf.ledger import CALLER, Snapshot
+from pytest_pmu.backends.perf.usage import UsageGauge
+from pytest_pmu.backends.protocol import Pass, Scope, Tally
+
+if TYPE_CHECKING:
+    from pytest_pmu.backends.perf.breakdown import Breakdown
+
+_FORKED = "the counters belong to the process that this one was forked from. Open new ones here"
+_CLOSED = "the counters were closed before the region ended"
+
+
+def _in_turn(calls: Sequence[Callable[[], int]]) -> Callable[[], object]:
+    """One callable for several that runs no bytecode, whose cost would change as the interpreter adapts."""
+    if len(calls) == 1:
+        return calls[0]
+    return partial(min, tuple(calls), key=operator.call) if calls else int
+
+
+class PerfMeter:
+    def __init__(self, groups: Pass, scope: Scope, *, commands: bool = False) -> None:
+        layout = lay_out(groups)
+        self._scope = scope
+        self._pid = os.getpid()
+        self._closed = False
+        self._anchor = None
+        if commands and layout.blueprints:
+            # The kernel may swap the events of a parent and a child whose sets are equal, and the child's
+            # exec would then spend the parent's `enable_on_exec`. One that is not inherited prevents it.
+            with suppress(OSError):
+                self._anchor = KernelGroup(pack_group([PLACEHOLDER]))
+        self.ledger, self._groups = attach(layout, scope, commands=commands)
+        self._own: list[KernelGroup] = []
+        self._resting: list[KernelGroup] = []
+        for (blueprint, place), group in zip(self.ledger.entries, self._groups, strict=True):
+            if place == CALLER:
+                self._own.append(group)
+                if commands:
+                    continue
+            if blueprint.rests:
+                self._resting.append(group)
+            else:
+                group.enable()
+        self._others = self._groups[len(self._own) :]
+        follows_children = scope.threads and scope.children and scope.pid is None and scope.cpus is None
+        self._bystanders = (
+            tasks.own_descendants() if follows_children and self._groups and not commands else []
+        )
+
+        starts = [group.read_before for group in self._own]
+        ends = [group.read_after for group in self._own]
+        self.breakdown: Breakdown | None = None
+        if scope.per_thread and scope.cpus is None and not commands:
+            self._break_down()
+        if self.breakdown:
+            starts += [group.read_before for group in self.breakdown.callers]
+            ends += [group.read_after for group in self.breakdown.callers]
+        self._usage = None
+        if layout.usage:
+            clock_only = set(layout.usage.values()) == {"duration_time"}
+            self._usage = UsageGauge(scope, commands=commands, clock_only=clock_only)
+            starts.insert(0, self._usage.mark_before)
+            ends.append(self._usage.mark_after)
+        self.begin = _in_turn(starts)
+        self.end = _in_turn(ends)
+        self._prepared = Snapshot((), fault="the region was never begun")
+
+    def _break_down(self) -> None:
+        from pytest_pmu.backends.perf.breakdown import Breakdown
+
+        pid = self._scope.pid
+        self.ledger.caller = threading.get_native_id()
+        if self._scope.threads:
+            self.breakdown = Breakdown(self.ledger, self._groups, self._scope, self._bystanders)
+        elif pid is None:
+            self.ledger.only_thread = self.ledger.caller, threading.current_thread().name
+        else:
+            self.ledger.only_thread = pid, tasks.thread_name(pid)
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this process has the meter only because it was forked from the one that opened it."""
+        return os.getpid() != self._pid
+
+    @property
+    def sole_group(self) -> KernelGroup | None:
+        """The one group, if reading it is all that a stretch takes."""
+        extras = self._others or self._resting or self._usage or self._bystanders or self.breakdown
+        return self._own[0] if len(self._own) == 1 and not extras else None
+
+    def prepare(self) -> None:
+        if fault := self._fault():
+            self._prepared = Snapshot((), fault=fault)
+            return
+        if self._scope.pid is not None and not tasks.is_alive(self._scope.pid):
+            fault = f"process {self._scope.pid} does not exist, or has ended. Attach to a running process"
+        bystanders = self._bystander_times()
+        if self._usage:
+            self._usage.prepare()
+        for group in self._resting:
+            with suppress(OSError):  # its read will fail too, and say so
+                group.enable()
+        if self.breakdown:
+            self.breakdown.prepare()
+        # The caller's groups too: these reads stand in if an ending child makes those in `begin` fail.
+        self._prepared = Snapshot([group.read() for group in self._groups], None, bystanders, fault)
+        for group in self._own:
+            group.clear()
+
+    def opening(self) -> Snapshot:
+        """The counters at the last `begin`."""
+        reads, _, bystanders, fault, _ = self._prepared
+        exact = [group.at_begin() or early for group, early in zip(self._own, reads, strict=False)]
+        usage = self._usage.at_begin() if self._usage else None
+        threads = self.breakdown.opening() if self.breakdown else None
+        return Snapshot([*exact, *reads[len(exact) :]], usage, bystanders, fault, threads)
+
+    def closing(self) -> Snapshot:
+        """The counters at the `end` that has just been called. They go on counting."""
+        if fault := self._fault():
+            return Snapshot((), fault=fault)
+        reads = [group.at_end() for group in self._own] + [group.read() for group in self._others]
+        usage = self._usage.at_end() if self._usage else None
+        threads = self.breakdown.closing() if self.breakdown else None
+        return Snapshot(reads, usage, self._bystander_times(), None, threads)
+
+    def rest(self) -> None:
+        """Gives back hardware counters, and stops trapping calls, until the next `prepare`."""
+        if self._fault():
+            return
+        for group in self._resting:
+            with suppress(OSError):
+                group.disable()
+        if self.breakdown:
+            self.breakdown.rest()
+
+    def collect(self) -> Tally:
+        after = self.closing()
+        self.rest()
+        return self.ledger.tally(self.opening(), after)
+
+    def close(self) -> None:
+        self._closed = True
+        for group in self._groups:
+            group.close()
+        if self._anchor:
+            self._anchor.close()
+        if self.breakdown:
+            self.breakdown.close()
+
+    def _fault(self) -> str | None:
+        if self._closed:
+            return _CLOSED
+        return _FORKED if self.inherited else None
+
+    def _bystander_times(self) -> dict[int, int] | None:
+        if not self._bystanders:
+            return None
+        return {pid: spent for pid in self._bystanders if (spent := tasks.cpu_time(pid)) is not None}

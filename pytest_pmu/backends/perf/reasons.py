@@ -1,0 +1,129 @@
+"""Why the kernel refused an event, and what to do about it.
+
+The system call is always tried first. Settings are read only to explain a refusal.
+"""
+
+import errno
+import os
+
+from pytest_pmu.abi import constants as abi
+from pytest_pmu.abi import syscall
+from pytest_pmu.abi.attr import pack_attr
+from pytest_pmu.events.event import Event
+
+NO_PMU = (
+    "this machine has no PMU (most cloud VMs and CI runners hide it). Install valgrind, which counts "
+    "instructions without one, or use a machine that exposes its PMU"
+)
+READS_ZERO = (
+    "this machine's PMU accepts the event but counts nothing, as some hypervisors' do. Install valgrind, "
+    "which counts instructions without a PMU"
+)
+KERNEL_ONLY = "it happens only in the kernel, so in user space it would always read 0. Remove the :u"
+NO_FREE_COUNTER = "it opened but never got a counter"
+_AS_ROOT = "Run as root or with CAP_PERFMON, or run `sysctl kernel.perf_event_paranoid={}`"
+_USER_ONLY = {"exclude_kernel": 1, "exclude_hv": 1, "disabled": 1}
+
+
+def read_setting(name: str) -> int | None:
+    try:
+        with open(f"/proc/sys/kernel/{name}", encoding="ascii") as file:
+            return int(file.read())
+    except (OSError, ValueError):
+        return None
+
+
+def _under_seccomp() -> bool:
+    try:
+        with open("/proc/self/status", "rb") as status:
+            return b"\nSeccomp:\t2" in status.read()
+    except OSError:
+        return False
+
+
+def _error_of(kind: int, config: int) -> int | None:
+    try:
+        syscall.close(syscall.perf_event_open(pack_attr({"type": kind, "config": config, **_USER_ONLY})))
+    except OSError as error:
+        return error.errno
+    return None
+
+
+def why_nothing_opens() -> str | None:
+    """Why even the most harmless event is refused; None if it is not."""
+    if reason := syscall.why_unsupported():
+        return f"{reason}. Count `bytecodes`, which works everywhere, or run on 64-bit Linux"
+    number = _error_of(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_TASK_CLOCK)
+    if number not in (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENODEV, errno.ENOENT):
+        return None
+    paranoid = read_setting("perf_event_paranoid")
+    if number == errno.EACCES and paranoid is not None and paranoid > 2:
+        return (
+            f"kernel.perf_event_paranoid is {paranoid}, which forbids all counting without privileges. "
+            "Run `sudo sysctl kernel.perf_event_paranoid=2`"
+        )
+    if _under_seccomp():
+        return (
+            "a seccomp filter, such as Docker's default one, blocks perf_event_open. Start the container "
+            "with `--cap-add PERFMON`, or with a seccomp profile that allows the call"
+        )
+    if number in (errno.EPERM, errno.EACCES):
+        return (
+            "a security module or sandbox denies perf_event_open. Allow it in the SELinux or AppArmor policy"
+        )
+    return (
+        "this kernel has no perf_event (gVisor, WSL 1 and user-mode emulators lack it). "
+        "Install valgrind, which counts instructions without it"
+    )
+
+
+def _has_pmu() -> bool:
+    generic = (abi.PERF_COUNT_HW_CPU_CYCLES, abi.PERF_COUNT_HW_INSTRUCTIONS)
+    return any(_error_of(abi.PERF_TYPE_HARDWARE, config) is None for config in generic)
+
+
+def never_scheduled(members: int) -> str:
+    """For hardware events that open and then never run."""
+    if members > 1:
+        cause = f"its group of {members} events needs more counters than the CPU has free"
+        remedy = "Split the group, or name the events without braces"
+    else:
+        cause, remedy = NO_FREE_COUNTER, "Count fewer events at once, or stop other users of the PMU"
+    if read_setting("nmi_watchdog"):
+        remedy += ". The NMI watchdog holds one counter, which `sysctl kernel.nmi_watchdog=0` frees"
+    return f"{cause}. {remedy}"
+
+
+def explain(error: OSError, event: Event, *, pid: int | None = None, system_wide: bool = False) -> str:
+    number = error.errno
+    if number in (errno.EMFILE, errno.ENFILE):
+        return (
+            "the process ran out of file descriptors: each event takes one for each thread or CPU. "
+            "Raise `ulimit -n`, count fewer events, or pass threads=False"
+        )
+    if reason := why_nothing_opens():
+        return reason
+    if number == errno.ESRCH:
+        return f"process {pid} does not exist, or has ended. Attach to a running process"
+    if event.source == "hardware" and not _has_pmu():
+        return NO_PMU
+    if number in (errno.EACCES, errno.EPERM):
+        if system_wide:
+            return f"counting whole CPUs needs privileges. {_AS_ROOT.format(0)}"
+        if pid is not None:
+            return f"this user may not observe process {pid}. Run as its owner, or as root"
+        return f"counting in the kernel needs privileges. {_AS_ROOT.format(1)}"
+    if event.source in ("breakpoint", "calls"):
+        if number == errno.ENOSPC:
+            return (
+                "the CPU's breakpoint registers (four on x86) are all in use. Count fewer functions at once"
+            )
+        return f"the kernel refused the breakpoint ({os.strerror(number or 0)}). Check its address and length"
+    if number == errno.EBUSY:
+        return "another program has exclusive use of the PMU. Stop that profiler"
+    if number in (errno.ENOENT, errno.EOPNOTSUPP, errno.EINVAL, errno.ENODEV, errno.ENXIO):
+        owner = "CPU" if event.source == "hardware" else "machine"
+        return (
+            f"this {owner} has no such event, or not with these settings. `pytest-pmu list` shows its events"
+        )
+    return f"perf_event_open failed: {error.strerror}. `pytest-pmu doctor` shows what this machine can count"

@@ -1,0 +1,74 @@
+"""The threads and children of a process, from /proc."""
+
+import os
+import time
+from contextlib import suppress
+
+_PROCESS_CPU_CLOCK = 2
+
+
+def threads_of(pid: int | str) -> list[int]:
+    """Empty if the process has gone."""
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return []
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """/proc/PID/stat from the state on, which is field 3 in proc(5); empty if the process has gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def is_alive(pid: int) -> bool:
+    fields = stat_fields(pid)
+    return bool(fields) and (fields[0] != b"Z" or len(threads_of(pid)) > 1)
+
+
+def thread_name(tid: int) -> str:
+    try:
+        with open(f"/proc/{tid}/comm", encoding="utf-8", errors="replace") as file:
+            return file.read().rstrip("\n")
+    except OSError:
+        return ""
+
+
+def _listed_children(pid: int) -> list[int]:
+    children: list[int] = []
+    for tid in threads_of(pid):
+        with suppress(OSError), open(f"/proc/{pid}/task/{tid}/children", "rb") as file:
+            children += map(int, file.read().split())
+    return children
+
+
+def descendants_of(pid: int) -> list[int]:
+    by_parent: dict[int, list[int]] | None = None
+    if not os.path.exists("/proc/thread-self/children"):  # an option when the kernel is built
+        by_parent = {}
+        for other in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            if fields := stat_fields(other):
+                by_parent.setdefault(int(fields[1]), []).append(other)
+    family = [pid]
+    for parent in family:
+        family += _listed_children(parent) if by_parent is None else by_parent.pop(parent, [])
+    return family[1:]
+
+
+def own_descendants() -> list[int]:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # reaps nothing, and is quick
+    except ChildProcessError:
+        return []
+    return descendants_of(os.getpid())
+
+
+def cpu_time(pid: int) -> int | None:
+    """The nanoseconds for which a process has run; None if it has gone."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | _PROCESS_CPU_CLOCK)
+    except OSError:
+        return None
