@@ -93,6 +93,8 @@ class Profile:
     costs: Mapping[Stack, int]
     samples: Mapping[Stack, int] | None = None
     """How many samples stand behind each cost. None when the costs are exact."""
+    floor: int = 0
+    """Functions that cost this much or less may have been left out, to keep a baseline small."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +106,13 @@ class Capture:
     lost: int
     throttled: int
     load: Callable[[], bytes] = field(compare=False, repr=False)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Why the samples may not stand for the whole region."""
+        lost = f"{self.lost:,} samples were lost, and {self.samples:,} kept"
+        throttled = f"the kernel throttled sampling {self.throttled:,} times"
+        return tuple(text for text, count in ((lost, self.lost), (throttled, self.throttled)) if count)
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +175,8 @@ class Culprit:
     event: str
     """The unit of `delta`, which may differ from the row's."""
     sampled: bool = False
+    at_least: bool = False
+    """One side left the function out (see `Profile.floor`), so the change is `delta` or greater."""
 
 
 @dataclass(frozen=True, slots=True)

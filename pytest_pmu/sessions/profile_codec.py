@@ -21,6 +21,8 @@ def profile_to_json(profile: Profile) -> Json:
         record["stacks"] = stacks
     if profile.samples is not None:
         record["samples"] = [profile.samples.get(stack, 0) for stack in profile.costs]
+    if profile.floor:
+        record["floor"] = profile.floor
     return record
 
 
@@ -31,9 +33,11 @@ def profile_from_json(record: Any) -> Profile:
         frames = [_frame(*parts[:5]) for parts in list_at(record, "frames")]
     except (TypeError, KeyError):
         raise Malformed("a frame must be [function, object, file, line, own]") from None
-    stacks = _stacks(list_at(record, "stacks"), frames) if "stacks" in record else list(zip(frames))
+    stacks: list[Stack] = _stacks(list_at(record, "stacks"), frames) if "stacks" in record else [*zip(frames)]
     samples = _by_stack(record, "samples", stacks) if "samples" in record else None
-    return Profile(record["event"], _by_stack(record, "costs", stacks), samples)
+    if not is_integer(floor := record.get("floor", 0)):
+        raise Malformed('"floor" must be a whole number')
+    return Profile(record["event"], _by_stack(record, "costs", stacks), samples, floor)
 
 
 @lru_cache(maxsize=1 << 14)  # most tests of a suite pass through the same functions

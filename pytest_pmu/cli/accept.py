@@ -1,0 +1,155 @@
+"""`pytest-pmu accept`."""
+
+import argparse
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from pytest_pmu.cli.output import emit
+from pytest_pmu.cli.rendering import terminal_for
+from pytest_pmu.errors import PmuError, did_you_mean
+from pytest_pmu.gate.compare import by_test, compare_test
+from pytest_pmu.model import Measurement, Reading, Session
+from pytest_pmu.report.figures import counted, format_change, format_value
+from pytest_pmu.report.remarks import label, marks, session_remarks
+from pytest_pmu.report.summary import caveat, share_of
+from pytest_pmu.report.table import Line
+from pytest_pmu.report.terminal import remark_lines
+from pytest_pmu.sessions.editing import Replacements, replace_tests
+from pytest_pmu.sessions.reader import read_session
+from pytest_pmu.sessions.selection import select
+
+_ByTest = Mapping[str, Sequence[Measurement]]
+_Figures = dict[tuple[str | None, str], tuple[Measurement, Reading]]
+_HEADS = ("test", "figure", ">was", ">now", ">change", "back end", "")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", type=Path, metavar="BASE", help="the baseline, which is changed in place")
+    parser.add_argument(
+        "new", type=Path, metavar="NEW", help="a session, or a zipped CI artifact that holds one"
+    )
+    parser.add_argument(
+        "-k",
+        dest="patterns",
+        action="append",
+        metavar="PATTERN",
+        help="a test's whole id, or an expression as for pytest's -k; repeatable; "
+        "default: every test that the gate does not find unchanged",
+    )
+    parser.add_argument("--prune", action="store_true", help="also remove the chosen tests that NEW lacks")
+    parser.add_argument(
+        "--allow-uncounted",
+        action="store_true",
+        help="let a figure that was not counted replace one that was",
+    )
+    parser.set_defaults(output=None)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    base, new = read_session(arguments.base), read_session(arguments.new)
+    before, after = by_test(base.measurements), by_test(new.measurements)
+    if not after:
+        raise PmuError(
+            f"{arguments.new} holds no measurement, so there is nothing to accept. Run the tests again."
+        )
+    chosen = _named(arguments, before, after) if arguments.patterns else _changed(before, after, new)
+    absent = chosen - after.keys()
+    replacements = {
+        test: after.get(test, []) for test in sorted(chosen if arguments.prune else chosen - absent)
+    }
+    if not arguments.allow_uncounted:
+        _refuse_uncounted(before, replacements)
+    if replacements:
+        replace_tests(arguments.base, base, replacements)
+
+    terminal = terminal_for(arguments)
+    moves = [line for test, now in replacements.items() for line in _moves(before.get(test, ()), now)]
+    accepted = Session({}, tuple(each for now in replacements.values() for each in now))
+    lines = terminal.table(_HEADS, moves, whole_labels=True)
+    lines += remark_lines(terminal, session_remarks(accepted), verbose=False)
+    if chosen - absent and new.partial:
+        lines += terminal.paragraph(f"note: {arguments.new} may lack tests: {caveat(new)}", "yellow")
+    summary = [f"Accepted {counted(len(chosen - absent), 'test')} into {arguments.base}."]
+    if absent and arguments.prune:
+        summary.append(f"Removed {counted(len(absent), 'test')}.")
+    elif absent:
+        summary.append(
+            f"Kept {counted(len(absent), 'test')} that {arguments.new} lacks (--prune removes such)."
+        )
+    if not arguments.patterns and (unchanged := after.keys() - chosen):
+        summary.append(f"Left {counted(len(unchanged), 'unchanged test')} alone (-k moves any).")
+    emit(arguments, "\n".join(lines + terminal.paragraph(" ".join(summary))))
+    return 0
+
+
+def _named(arguments: argparse.Namespace, before: _ByTest, after: _ByTest) -> set[str]:
+    known = before.keys() | after.keys()
+    chosen = set()
+    for pattern in arguments.patterns:
+        found = select(pattern, known)
+        if not found:
+            names = after if "::" in pattern else {test.rpartition("::")[2] for test in after}
+            raise PmuError(
+                f"-k {pattern!r} matches no test in {arguments.new}.{did_you_mean(pattern, names)} "
+                "Nothing was changed. `pytest-pmu show -v` lists a session's tests."
+            )
+        if found.isdisjoint(after) and not arguments.prune:
+            raise PmuError(
+                f"-k {pattern!r} matches only tests that {arguments.new} lacks, such as {min(found)!r}. "
+                "Nothing was changed. Measure them again, or remove them from the baseline with --prune."
+            )
+        chosen |= found
+    return chosen
+
+
+def _changed(before: _ByTest, after: _ByTest, new: Session) -> set[str]:
+    """Moving the others would churn the file, and let slow drift creep into the baseline."""
+
+    def is_unchanged(test: str) -> bool:
+        rows = compare_test(before[test], after[test], (new.tolerances,))
+        return all(row.verdict in ("unchanged", None) and row.base is not None for row in rows)
+
+    unchanged = {test for test in before.keys() & after.keys() if is_unchanged(test)}
+    return (before.keys() | after.keys()) - unchanged
+
+
+def _refuse_uncounted(before: _ByTest, replacements: Replacements) -> None:
+    for test, measurements in replacements.items():
+        earlier = _figures(before.get(test, ()))
+        for key, (measurement, reading) in _figures(measurements).items():
+            if reading.value is None and key in earlier and earlier[key][1].value is not None:
+                raise PmuError(
+                    f"{reading.name!r} of {label(measurement)!r} is counted in the baseline but not in the "
+                    f"new run ({reading.reason!r}), so accepting would stop gating it. Nothing was changed. "
+                    "Measure it where it can be counted, leave it out with -k, or add --allow-uncounted."
+                )
+
+
+def _figures(measurements: Sequence[Measurement]) -> _Figures:
+    """Where two back ends were asked for one figure, the one that counted it."""
+    pairs = [(measurement, reading) for measurement in measurements for reading in measurement.readings]
+    pairs.sort(key=lambda pair: pair[1].value is not None)
+    return {(measurement.region, reading.name): (measurement, reading) for measurement, reading in pairs}
+
+
+def _moves(was: Sequence[Measurement], now: Sequence[Measurement]) -> Iterator[Line]:
+    earlier, later = _figures(was), _figures(now)
+    for key, (measurement, reading) in (earlier | later).items():
+        old_measurement, old = earlier.get(key, (measurement, Reading(reading.name)))
+        value = reading.value if key in later else None
+        words = ["removed"] if key not in later else marks(measurement, reading)
+        if key not in earlier:
+            words.append("new")
+        if old_measurement.backend != measurement.backend:
+            words.append(f"was on {old_measurement.backend}")
+        elif old_measurement.conditions != measurement.conditions:
+            words.append("under other conditions")
+        cells = (
+            reading.name,
+            format_value(old.value, old.unit),
+            "not counted" if key in later and value is None else format_value(value, reading.unit),
+            format_change(share_of(value - old.value, old.value)) if old.value and value is not None else "",
+            measurement.backend,
+            ", ".join(words),
+        )
+        yield Line(label(measurement), cells)

@@ -1,0 +1,80 @@
+"""`pytest-pmu diff`."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_pmu.cli import NO_ANSWER
+from pytest_pmu.cli.output import emit
+from pytest_pmu.cli.rendering import add_report_arguments, chosen_form, terminal_for
+from pytest_pmu.gate.compare import compare
+from pytest_pmu.model import Comparison
+from pytest_pmu.report.files import render
+from pytest_pmu.report.remarks import label
+from pytest_pmu.report.summary import origin, outcome
+from pytest_pmu.report.terminal import comparison_lines
+from pytest_pmu.sessions.reader import read_session
+
+_STATUS = {"passed": 0, "failed": 1, "nothing compared": NO_ANSWER}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", type=Path, metavar="BASE")
+    parser.add_argument("new", type=Path, metavar="NEW")
+    parser.add_argument(
+        "--tolerance",
+        action="append",
+        default=[],
+        metavar="[NAME=]AMOUNT",
+        help="such as 1%%, 500 or IPC=-5%%; repeatable; a marker's own still wins",
+    )
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail on not counted, inconclusive and cached"
+    )
+    add_report_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    form = chosen_form(arguments, [arguments.base, arguments.new])
+    comparison = compare(read_session(arguments.base), read_session(arguments.new), arguments.tolerance)
+    objections = list(_strict_objections(comparison)) if arguments.strict else []
+    if form == "text":
+        emit(arguments, _text(arguments, comparison, objections))
+    else:
+        emit(arguments, render(comparison, form, objections))
+    if not comparison.compared:
+        print(
+            "pytest-pmu: nothing was compared. Check that both sessions are of the same tests and figures; "
+            "cycles, clocks and metrics are gated only by name, as in --tolerance cycles=5%.",
+            file=sys.stderr,
+        )
+    return _STATUS[outcome(comparison, objections)]
+
+
+def _text(arguments: argparse.Namespace, comparison: Comparison, objections: list[str]) -> str:
+    terminal = terminal_for(arguments)
+    lines = [
+        *terminal.paragraph(f"baseline {arguments.base}: {origin(comparison.base)}", "dim"),
+        *terminal.paragraph(f"now {arguments.new}: {origin(comparison.new)}", "dim"),
+        *comparison_lines(
+            comparison,
+            width=terminal.width,
+            colour=terminal.colour,
+            verbose=arguments.verbose,
+            objections=objections,
+        ),
+    ]
+    return "\n".join(lines)
+
+
+def _strict_objections(comparison: Comparison) -> Iterator[str]:
+    for row in comparison.rows:
+        if row.verdict == "inconclusive":
+            yield f"{row.name} is inconclusive in {label(row)}"
+    for measurement in comparison.new.measurements:
+        if measurement.cached:
+            yield f"{label(measurement)} is cached"
+        for reading in measurement.readings:
+            if reading.value is None and not reading.incidental:
+                yield f"{reading.name} was not counted in {label(measurement)}"

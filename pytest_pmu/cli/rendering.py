@@ -1,0 +1,46 @@
+"""What the commands that report on sessions share: their options, and where their text goes."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_pmu.errors import PmuError
+from pytest_pmu.report.files import FORMS
+from pytest_pmu.report.table import Terminal
+
+_UNLIMITED = 10_000
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--format", choices=["text", *FORMS.values()], help="default: what the name after -o implies, or text"
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to FILE instead")
+    parser.add_argument("-v", "--verbose", action="store_true", help="leave no row or note out of the text")
+
+
+def chosen_form(arguments: argparse.Namespace, inputs: Iterable[Path]) -> str:
+    """`--format`, or else what the name after `-o` implies."""
+    output: Path | None = arguments.output
+    if output and output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise PmuError(f"the report would replace the session {output}. Give -o another name.")
+    return arguments.format or FORMS.get(output.suffix.lower() if output else "", "text")
+
+
+def terminal_for(arguments: argparse.Namespace) -> Terminal:
+    """A file or a pipe has no width, so ids stay whole there unless COLUMNS is set."""
+    if arguments.output:
+        return Terminal(_UNLIMITED, colour=False)
+    return Terminal(shutil.get_terminal_size((_UNLIMITED, 0)).columns, _wants_colour())
+
+
+def _wants_colour() -> bool:
+    """By pytest's rules."""
+    if os.environ.get("PY_COLORS") in ("0", "1"):
+        return os.environ["PY_COLORS"] == "1"
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")

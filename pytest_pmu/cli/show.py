@@ -1,0 +1,33 @@
+"""`pytest-pmu show`."""
+
+import argparse
+from pathlib import Path
+
+from pytest_pmu.cli.output import emit
+from pytest_pmu.cli.rendering import add_report_arguments, chosen_form, terminal_for
+from pytest_pmu.report.figures import counted
+from pytest_pmu.report.files import render
+from pytest_pmu.report.summary import machine_of, origin
+from pytest_pmu.report.terminal import session_lines
+from pytest_pmu.sessions.reader import read_session
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", type=Path, metavar="SESSION")
+    add_report_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    form = chosen_form(arguments, [arguments.session])
+    session = read_session(arguments.session)
+    if form != "text":
+        emit(arguments, render(session, form))
+        return 0
+    terminal = terminal_for(arguments)
+    lines = [
+        *terminal.paragraph(f"{counted(len(session.measurements), 'measurement')}: {origin(session)}"),
+        *terminal.paragraph(machine_of(session), "dim"),
+        *session_lines(session, width=terminal.width, colour=terminal.colour, verbose=arguments.verbose),
+    ]
+    emit(arguments, "\n".join(lines))
+    return 0

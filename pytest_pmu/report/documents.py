@@ -1,0 +1,118 @@
+"""The JSON that `show`, `diff` and --pmu-report give. Its keys are public: add to them, never rename."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_pmu.model import Comparison, Culprit, Measurement, Reading, Row, Session
+from pytest_pmu.report.remarks import comparison_remarks
+from pytest_pmu.report.summary import Sides, outcome, worst_first
+
+Document = dict[str, Any]
+
+
+def session_document(session: Session) -> Document:
+    return header_document(session) | {"measurements": [_measurement(each) for each in session.measurements]}
+
+
+def comparison_document(comparison: Comparison, objections: Sequence[str] = ()) -> Document:
+    sides = Sides(comparison)
+    rows = [_row(row, sides) for row in worst_first(comparison.rows)]
+    return {
+        "outcome": outcome(comparison, objections),
+        "compared": comparison.compared,
+        "base": header_document(comparison.base),
+        "new": header_document(comparison.new),
+        "rows": [row for row in rows if row["verdict"]],
+        "reported": [row for row in rows if not row["verdict"]],
+        "notes": [{"text": each.text, "concerns": each.labels} for each in comparison_remarks(comparison)],
+        "objections": list(objections),
+    }
+
+
+def header_document(session: Session) -> Document:
+    return {
+        "machine": dict(session.machine),
+        "created": session.created,
+        "revision": dict(session.revision),
+        "passed": session.passed,
+        "partial": session.partial,
+    }
+
+
+def finite(fraction: float | None) -> float | None:
+    """A change from a figure next to 0 can overflow, and JSON has no infinity."""
+    return fraction if fraction is not None and math.isfinite(fraction) else None
+
+
+def _measurement(measurement: Measurement) -> Document:
+    capture = measurement.capture
+    return {
+        "test": measurement.test,
+        "region": measurement.region,
+        "backend": measurement.backend,
+        "values": measurement.values,
+        "readings": [_reading(reading) for reading in measurement.readings],
+        "conditions": dict(measurement.conditions),
+        "cached": measurement.cached,
+        "unpinned": measurement.unpinned,
+        "notes": measurement.notes,
+        "capture": capture
+        and {
+            "events": capture.events,
+            "samples": capture.samples,
+            "lost": capture.lost,
+            "throttled": capture.throttled,
+        },
+    }
+
+
+def _reading(reading: Reading) -> Document:
+    return {
+        "name": reading.name,
+        "value": reading.value,
+        "unit": reading.unit,
+        "reason": reading.reason,
+        "raw": reading.raw,
+        "estimated": reading.estimated,
+        "ratio": reading.ratio,
+        "system_wide": reading.system_wide,
+        "rounds": reading.rounds,
+        "first": reading.first,
+        "noise": reading.noise,
+    }
+
+
+def _row(row: Row, sides: Sides) -> Document:
+    return {
+        "test": row.test,
+        "region": row.region,
+        "backend": row.backend,
+        "name": row.name,
+        "unit": row.unit,
+        "base": row.base,
+        "new": row.new,
+        "change": finite(row.change),
+        "noise": finite(row.noise),
+        "tolerance": row.tolerance or None,
+        "detectable": finite(row.detectable),
+        "verdict": row.verdict,
+        "reason": row.reason or None,
+        "notes": [*sides.marks(row), *row.notes],
+        "culprits": [_culprit(culprit) for culprit in row.culprits],
+    }
+
+
+def _culprit(culprit: Culprit) -> Document:
+    frame = culprit.frame
+    return {
+        "function": frame.function,
+        "file": frame.file or None,
+        "line": frame.line or None,
+        "object": frame.object or None,
+        "own": frame.own,
+        "delta": culprit.delta,
+        "event": culprit.event,
+        "sampled": culprit.sampled,
+        "at_least": culprit.at_least,
+    }

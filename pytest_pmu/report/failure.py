@@ -1,0 +1,81 @@
+"""Why a test failed its gate, and which functions are to blame."""
+
+from collections.abc import Sequence
+
+from pytest_pmu.model import Culprit, Frame, Row
+from pytest_pmu.report.figures import format_share, format_value
+from pytest_pmu.report.summary import worst_first
+from pytest_pmu.report.text import columns, printable
+
+_WIDEST_FUNCTION = 40
+
+
+def failure_message(rows: Sequence[Row]) -> str:
+    """One test's rows, the worst first. Culprits and notes that several rows share are given once."""
+    lines = []
+    said: set[object] = set()
+    for row in worst_first(rows):
+        lines.append(sentence(row))
+        if (row.region, row.culprits) not in said:
+            lines += [f"  {line}" for line in culprit_lines(row)]
+        lines += [f"  note: {note}" for note in row.notes if note not in said]
+        said.update(row.notes, [(row.region, row.culprits)])
+    return "\n".join(map(printable, lines))
+
+
+def sentence(row: Row) -> str:
+    subject = f"{row.name} in {row.region!r}" if row.region else row.name
+    base, new = format_value(row.base, row.unit), format_value(row.new, row.unit)
+    if row.verdict == "not-comparable":
+        return (
+            f"{subject} is not comparable ({row.backend}): {row.reason}. "
+            "Record the baseline under today's conditions, or compare with --pmu-against."
+        )
+    if row.base is None:
+        return f"{subject} is not in the baseline: {new} ({row.backend})"
+    if row.new is None:
+        return f"{subject} was {base} ({row.backend}) and is {row.reason or 'missing'}"
+    terms = [f"tolerance {row.tolerance}"] if row.tolerance else []
+    if row.noise is not None:
+        terms.append(f"noise {format_share(row.noise)}")
+    motion = "rose" if row.new > row.base else "fell" if row.new < row.base else "moved"
+    amount = "from zero" if row.change is None else format_share(row.change)
+    text = f"{subject} {motion} {amount}: {base} → {new} ({', '.join([*terms, row.backend])})"
+    if row.verdict == "inconclusive":
+        return f"{text}; inconclusive, for the smallest detectable change is {format_share(row.detectable)}"
+    return text
+
+
+def culprit_lines(row: Row) -> list[str]:
+    deltas = [delta_of(culprit) for culprit in row.culprits]
+    names = [printable(culprit.frame.function) for culprit in row.culprits]
+    delta_width = max(map(len, deltas), default=0)
+    name_width = max((columns(name) for name in names if columns(name) <= _WIDEST_FUNCTION), default=0)
+    lines = []
+    for culprit, delta, name in zip(row.culprits, deltas, names, strict=True):
+        basis = basis_of(culprit, row)
+        padding = " " * (name_width - columns(name))
+        line = f"{delta:>{delta_width}}  {name}{padding}   {place_of(culprit.frame)}".rstrip()
+        lines.append(f"{line}  ({basis})" if basis else line)
+    return lines
+
+
+def delta_of(culprit: Culprit) -> str:
+    return f"{culprit.delta:+,}"
+
+
+def basis_of(culprit: Culprit, row: Row) -> str:
+    """How the delta differs from an exact share of the row's own figure."""
+    words = [
+        "or more" if culprit.at_least else "",
+        culprit.event if culprit.event != row.name else "",
+        "sampled" if culprit.sampled else "",
+    ]
+    return ", ".join(filter(None, words))
+
+
+def place_of(frame: Frame) -> str:
+    """A library's source file is rarely at hand, so its object says more."""
+    if not frame.file or (frame.object and not frame.own):
+        return frame.object
+    return f"{frame.file}:{frame.line}" if frame.line else frame.file

@@ -1,0 +1,138 @@
+"""What every form of report says: the verdict, the order of rows, and where a session came from."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from pytest_pmu.model import Comparison, Measurement, Reading, Row, Session, Verdict
+from pytest_pmu.report.figures import counted, format_share
+from pytest_pmu.report.remarks import marks
+
+WORST_FIRST: tuple[Verdict | None, ...] = (
+    "regressed",
+    "not-comparable",
+    "inconclusive",
+    "improved",
+    "new",
+    "missing",
+    "unchanged",
+    None,
+)
+_RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
+
+
+def worst_first(rows: Iterable[Row]) -> list[Row]:
+    def badness(row: Row) -> tuple[int, float]:
+        change = row.change
+        if change is None:
+            return _RANK[row.verdict], -math.inf if row.verdict == "regressed" else 0.0
+        return _RANK[row.verdict], -abs(change)
+
+    return sorted(rows, key=badness)
+
+
+def tally(rows: Iterable[Row]) -> str:
+    numbers = Counter(row.verdict for row in rows)
+    return ", ".join(
+        f"{numbers[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdict and numbers[verdict]
+    )
+
+
+def outcome(comparison: Comparison, objections: Sequence[str] = ()) -> str:
+    """`objections` are what a strict gate holds against the run."""
+    if not comparison.compared:
+        return "nothing compared"
+    return "failed" if comparison.failed or objections else "passed"
+
+
+def headline(comparison: Comparison, objections: Sequence[str] = ()) -> str:
+    counts = tally(comparison.rows)
+    if not comparison.compared:
+        return f"Nothing was compared: no gated figure is in both sessions{f' ({counts})' if counts else ''}"
+    strict = f"; {counted(len(objections), 'objection')} in strict mode" if objections else ""
+    return f"Gate {outcome(comparison, objections)}: {counts}{strict}"
+
+
+def caveat(session: Session) -> str:
+    """A gate can pass on the tests that were measured although the run as a whole did not."""
+    if not session.passed:
+        return "its run did not pass" + (", and was partial" if session.partial else "")
+    return "its run was partial" if session.partial else ""
+
+
+def sensitivity(rows: Iterable[Row]) -> str:
+    """The smallest change that the gate would have caught, over the rows that a short report leaves out."""
+    shares = [row.detectable for row in rows if row.detectable is not None]
+    if not shares:
+        return ""
+    low, high = format_share(min(shares)), format_share(max(shares))
+    return f"smallest detectable change {low if low == high else f'{low} to {high}'}"
+
+
+def origin(session: Session) -> str:
+    """Such as "3f2a9c1 (main) Speed up parsing, 2026-01-05 10:31 UTC, on builder"."""
+    host = session.machine.get("host")
+    parts = [commit_of(session), date_of(session), f"on {host}" if host else "", caveat(session)]
+    return ", ".join(filter(None, parts)) or "of unknown origin"
+
+
+def machine_of(session: Session) -> str:
+    facts = (session.machine.get(key) for key in ("cpu", "architecture", "system", "kernel", "python"))
+    return ", ".join(str(fact) for fact in facts if fact) or "an undescribed machine"
+
+
+def commit_of(session: Session) -> str:
+    revision = session.revision
+    if not revision.get("commit"):
+        return ""
+    words = [
+        str(revision["commit"])[:7] + ("+changes" if revision.get("dirty") else ""),
+        f"({revision['branch']})" if revision.get("branch") else "",
+        str(revision.get("subject") or "")[:72],
+    ]
+    return " ".join(filter(None, words))
+
+
+def date_of(session: Session) -> str:
+    return f"{session.created[:16].replace('T', ' ')} UTC" if session.created else ""
+
+
+def noise_share(reading: Reading) -> float | None:
+    if reading.noise is None or not reading.value:
+        return None
+    return share_of(reading.noise, reading.value)
+
+
+def share_of(amount: float, whole: float) -> float | None:
+    share = amount / abs(whole)
+    return share if math.isfinite(share) else None
+
+
+class Sides:
+    """The measurements behind a comparison's rows."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._base = {measurement.key: measurement for measurement in comparison.base.measurements}
+        self._new = {measurement.key: measurement for measurement in comparison.new.measurements}
+
+    def base(self, row: Row) -> Measurement | None:
+        return self._base.get((row.test, row.region or "", row.backend))
+
+    def new(self, row: Row) -> Measurement | None:
+        return self._new.get((row.test, row.region or "", row.backend))
+
+    def marks(self, row: Row) -> list[str]:
+        now = _marks_of(self.new(row), row.name)
+        kinds = {mark.partition(" ")[0] for mark in now}
+        earlier = [
+            mark for mark in _marks_of(self.base(row), row.name) if mark.partition(" ")[0] not in kinds
+        ]
+        return now + [f"baseline {mark}" for mark in earlier]
+
+
+def _marks_of(measurement: Measurement | None, name: str) -> list[str]:
+    if measurement is not None:
+        for reading in measurement.readings:
+            if reading.name == name:
+                return marks(measurement, reading)
+    return []

@@ -1,0 +1,121 @@
+"""Sessions and comparisons as text: the worst first, and short unless asked for everything."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from pytest_pmu.model import Comparison, Measurement, Row, Session, Verdict
+from pytest_pmu.report.failure import culprit_lines
+from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
+from pytest_pmu.report.remarks import Remark, comparison_remarks, label, marks, session_remarks
+from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, outcome, sensitivity, worst_first
+from pytest_pmu.report.table import Line, Style, Terminal
+
+_SESSION_ROWS = 30
+_FAILING_ROWS = 20
+_OTHER_ROWS = 10
+_ROWS_WITH_CULPRITS = 5
+_REMARKS = 8
+_LABELS_IN_A_REMARK = 2
+_STYLES: dict[Verdict | None, Style] = {
+    "regressed": "red",
+    "not-comparable": "red",
+    "inconclusive": "yellow",
+    "improved": "green",
+    None: "dim",
+}
+_SESSION_HEADS = ("test", "figure", ">value", ">noise", "back end", "")
+_COMPARISON_HEADS = ("test", "figure", ">baseline", ">now", ">change", ">detects", "back end", "verdict", "")
+
+
+def session_lines(session: Session, *, width: int, colour: bool, verbose: bool = False) -> list[str]:
+    terminal = Terminal(width, colour)
+    shown = list(session.measurements) if verbose else _most_telling(session.measurements)
+    rows = [line for measurement in shown for line in _measurement_lines(measurement)]
+    lines = terminal.table(_SESSION_HEADS, rows, whole_labels=verbose)
+    if hidden := len(session.measurements) - len(shown):
+        lines += terminal.paragraph(f"… and {counted(hidden, 'more measurement')} (-v shows all)", "dim")
+    return lines + remark_lines(terminal, session_remarks(session), verbose)
+
+
+def comparison_lines(
+    comparison: Comparison, *, width: int, colour: bool, verbose: bool = False, objections: Sequence[str] = ()
+) -> list[str]:
+    terminal = Terminal(width, colour)
+    shown: list[Row] = []
+    left_out = []
+    for verdict, group in groupby(worst_first(comparison.rows), key=lambda row: row.verdict):
+        rows = list(group)
+        limit = len(rows) if verbose else _FAILING_ROWS if rows[0].fails else _OTHER_ROWS
+        shown += rows[:limit]
+        if rest := rows[limit:]:
+            detects = sensitivity(rest) if verdict in ("unchanged", "inconclusive") else ""
+            left_out.append(f"{len(rest):,} {verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
+    sides = Sides(comparison)
+    table = [_row_line(row, sides, verbose or index < _ROWS_WITH_CULPRITS) for index, row in enumerate(shown)]
+    lines = terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
+    if left_out:
+        lines += terminal.paragraph(f"… and {', '.join(left_out)}; -v shows all", "dim")
+    lines += remark_lines(terminal, comparison_remarks(comparison), verbose)
+    for objection in objections[: None if verbose else _FAILING_ROWS]:
+        lines += terminal.paragraph(f"strict: {objection}", "red")
+    if not comparison.failed and (doubt := caveat(comparison.new)):
+        lines += terminal.paragraph(f"note: the verdict is of the measured tests alone: {doubt}", "yellow")
+    passed = outcome(comparison, objections) == "passed"
+    return lines + terminal.paragraph(headline(comparison, objections), "green" if passed else "red")
+
+
+def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -> list[str]:
+    lines = []
+    for remark in remarks[: None if verbose else _REMARKS]:
+        lines += terminal.paragraph(f"note: {remark.text}", "yellow")
+        lines += terminal.paragraph(f"in {remark.concerning(_LABELS_IN_A_REMARK)}", indent="  ")
+    if not verbose and len(remarks) > _REMARKS:
+        lines += terminal.paragraph(
+            f"… and {counted(len(remarks) - _REMARKS, 'more note')} (-v shows all)", "dim"
+        )
+    return lines
+
+
+def _most_telling(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """All of a small session; of a large one, the costliest."""
+    if sum(len(measurement.readings) for measurement in measurements) <= _SESSION_ROWS:
+        return list(measurements)
+
+    def cost(measurement: Measurement) -> float:
+        return next(iter(measurement.values.values()), 0)
+
+    chosen, room = [], _SESSION_ROWS
+    for measurement in sorted(measurements, key=cost, reverse=True):
+        if room <= 0:
+            break
+        chosen.append(measurement)
+        room -= len(measurement.readings) or 1
+    return chosen
+
+
+def _measurement_lines(measurement: Measurement) -> Iterator[Line]:
+    for reading in measurement.readings:
+        missing = reading.value is None
+        noise = noise_share(reading)
+        cells = (
+            reading.name,
+            "not counted" if missing else format_value(reading.value, reading.unit),
+            "" if noise is None else format_share(noise),
+            reading.backend or measurement.backend,
+            ", ".join(marks(measurement, reading)),
+        )
+        yield Line(label(measurement), cells, "yellow" if missing else "")
+
+
+def _row_line(row: Row, sides: Sides, with_culprits: bool) -> Line:
+    cells = (
+        row.name,
+        format_value(row.base, row.unit),
+        "not counted" if row.new is None and row.reason else format_value(row.new, row.unit),
+        format_row_change(row),
+        format_share(row.detectable),
+        row.backend,
+        row.verdict or "not gated",
+        ", ".join(sides.marks(row)),
+    )
+    return Line(label(row), cells, _STYLES.get(row.verdict, ""), culprit_lines(row) if with_culprits else ())

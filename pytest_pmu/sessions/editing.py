@@ -1,0 +1,68 @@
+"""Replacing some tests' measurements in a baseline, and nothing else."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_pmu.errors import SessionError
+from pytest_pmu.files import replacing
+from pytest_pmu.model import Measurement, Session
+from pytest_pmu.sessions import records
+from pytest_pmu.sessions.slimming import slim
+from pytest_pmu.sessions.source import Source
+from pytest_pmu.sessions.writer import LineEncoder, write_compressed
+
+Replacements = Mapping[str, Sequence[Measurement]]
+"""By test. An empty one removes the test."""
+
+
+def replace_tests(path: Path, base: Session, replacements: Replacements) -> None:
+    """`base` is what was read from `path`, which keeps its form whatever its name."""
+    source = Source(path) if path.is_file() else None
+    if source is None or source.zipped:
+        raise SessionError(
+            f"{path} is a zip archive or a pipe, which cannot be changed in place. "
+            "Name the baseline's own file first, and the run to accept from second."
+        )
+    if not source.compressed:
+        _edit_lines(source, replacements)
+        return
+    kept = [measurement for measurement in base.measurements if measurement.test not in replacements]
+    added = [measurement for measurements in replacements.values() for measurement in measurements]
+    write_compressed(path, replace(base, measurements=(*kept, *added)))
+
+
+def _edit_lines(source: Source, replacements: Replacements) -> None:
+    """The other lines keep their bytes: their endings, and any keys that a later version added."""
+    header, *body, end = (
+        line + b"\n" for line in source.lines() if line.removeprefix(codecs.BOM_UTF8).strip()
+    )
+    newline = b"\r\n" if header.endswith(b"\r\n") else b"\n"
+    conditions: dict[str, bytes] = {}
+    others = []
+    measurements: dict[tuple[str, str, str], tuple[object, bytes]] = {}
+
+    def place(line: bytes, *, is_new: bool) -> None:
+        record = records.from_line(line)
+        if record.get("record") == "conditions":
+            conditions.setdefault(record["id"], line)
+        elif "record" in record:
+            others.append(line)
+        elif is_new or record["test"] not in replacements:
+            key = (record["test"], record["region"] or "", record["backend"])
+            measurements[key] = (record.get("conditions"), line)
+
+    for line in body:
+        place(line, is_new=False)
+    encoder = LineEncoder()
+    added = [encoder.line(slim(each)) for accepted in replacements.values() for each in accepted]
+    for line in (*encoder.new_conditions(), *added):
+        place(line[:-1] + newline, is_new=True)
+    in_use = {name for name, _ in measurements.values() if isinstance(name, str)}
+    with replacing(source.path) as file:
+        file.write(header)
+        file.writelines(conditions[name] for name in sorted(in_use))
+        file.writelines(others)
+        file.writelines(measurements[key][1] for key in sorted(measurements))
+        file.write(end.rstrip() + newline)

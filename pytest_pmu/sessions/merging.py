@@ -1,0 +1,81 @@
+"""Shards and recovered journals into one session."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from pytest_pmu.errors import SessionError
+from pytest_pmu.model import Measurement, Session
+
+
+def merge(parts: Mapping[str, Session]) -> Session:
+    """`parts` are by file name. The whole passed only if every part did, and is partial if any is."""
+    _check_one_commit(parts)
+    _check_same_tolerances(parts)
+    sessions = list(parts.values())
+    measurements = _measurements(parts)
+    if not measurements:
+        raise SessionError("these files hold no measurement, so nothing was written. Run the tests again.")
+    revision = dict(next((session.revision for session in sessions if session.revision), {}))
+    if any(session.revision.get("dirty") for session in sessions):
+        revision["dirty"] = True
+    return Session(
+        _machine([session.machine for session in sessions]),
+        measurements,
+        max(session.created for session in sessions),
+        revision,
+        sessions[0].tolerances,
+        passed=all(session.passed for session in sessions),
+        partial=any(session.partial for session in sessions),
+    )
+
+
+def _check_one_commit(parts: Mapping[str, Session]) -> None:
+    commits = {
+        str(part.revision["commit"]): name for name, part in parts.items() if part.revision.get("commit")
+    }
+    if len(commits) > 1:
+        (one, first), (other, second), *_ = commits.items()
+        raise SessionError(
+            f"{first} is of commit {one[:12]!r} and {second} of {other[:12]!r}, so they are not shards of "
+            "one run. Leave out the stale file, or move results between commits with `pytest-pmu accept`."
+        )
+
+
+def _check_same_tolerances(parts: Mapping[str, Session]) -> None:
+    settings = {part.tolerances: name for name, part in parts.items()}
+    if len(settings) > 1:
+        (one, first), (other, second), *_ = settings.items()
+        raise SessionError(
+            f"{first} was run with the tolerances {list(one)} and {second} with {list(other)}, and a session "
+            "has one set. Give every shard the same --pmu-tolerance, or put the exceptions in markers."
+        )
+
+
+def _measurements(parts: Mapping[str, Session]) -> tuple[Measurement, ...]:
+    """A test may be in two parts only if it is the same in both, as in a session and its own journal."""
+    found: dict[str, tuple[str, list[Measurement]]] = {}
+    conflicts = []
+    for name, part in parts.items():
+        for test, group in groupby(sorted(part.measurements, key=attrgetter("key")), attrgetter("test")):
+            measurements = list(group)
+            holder, held = found.setdefault(test, (name, measurements))
+            if held != measurements:
+                conflicts.append(f"{test!r} was measured in both {holder} and {name}")
+    if conflicts:
+        more = f", and there are {len(conflicts) - 1:,} more such conflicts" if conflicts[1:] else ""
+        raise SessionError(
+            f"{conflicts[0]}{more}. Nothing was written. Give each shard tests of its own, "
+            "or let one file's results replace the other's with `pytest-pmu accept`."
+        )
+    return tuple(measurement for test in sorted(found) for measurement in found[test][1])
+
+
+def _machine(machines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Comparability is judged by each measurement's conditions, so shards may come from unlike machines."""
+    common = {
+        key: value for key, value in machines[0].items() if all(each.get(key) == value for each in machines)
+    }
+    apart = [{key: value for key, value in machine.items() if key not in common} for machine in machines]
+    return common | ({"shards": apart} if any(apart) else {})

@@ -1,0 +1,243 @@
+"""Reading a session or a journal, by its content."""
+
+import codecs
+import gc
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+from pytest_pmu.errors import SessionError
+from pytest_pmu.model import Measurement, Session
+from pytest_pmu.sessions import limits, records
+from pytest_pmu.sessions.codec import measurement_from_json
+from pytest_pmu.sessions.fields import Json, Malformed, is_integer
+from pytest_pmu.sessions.frames import Damaged
+from pytest_pmu.sessions.slimming import without_capture
+from pytest_pmu.sessions.source import Source
+
+_RESTORE = "Restore it from version control or download it again, or record a new one with --pmu-record."
+_CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+
+
+class Recovered(NamedTuple):
+    session: Session
+    was_journal: bool = False
+    damage: str = ""
+    """Why the journal could not be read to its last byte."""
+
+
+def read_session(path: Path) -> Session:
+    with _explained(path):
+        parser = _Parser(Source(path))
+        if parser.is_journal:
+            raise SessionError(
+                f"{path} is the journal of a run that did not finish. To recover its measurements: "
+                f"pytest-pmu merge -o recovered.pmu {shlex.quote(str(path))}"
+            )
+        return parser.session()
+
+
+def read_header(path: Path) -> Session:
+    """The session without its measurements, which are neither read nor verified."""
+    with _explained(path):
+        return _Parser(Source(path)).header
+
+
+def recover(path: Path) -> Recovered:
+    """A session, or all the tests that a journal holds whole."""
+    with _explained(path):
+        parser = _Parser(Source(path))
+        return parser.journal() if parser.is_journal else Recovered(parser.session())
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    # Parsing makes no cycles, and collections over a growing heap would take a third of its time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    except Damaged as error:
+        raise SessionError(f"{path} is damaged: {error}. {_RESTORE}") from None
+    except FileNotFoundError:
+        raise SessionError(
+            f"{path} does not exist. Correct the path, or record a session there with --pmu-record."
+        ) from None
+    except OSError as error:
+        raise SessionError(
+            f"cannot read {path}: {error.strerror or error}. Check the path and its permissions."
+        ) from None
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+class _Parser:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._line_number = 0
+        self._conditions: dict[str, object] = {}
+        with self._located():
+            record = self._header_record()
+            self.header = records.header_from_json(record)
+        self.is_journal = record.get("journal") is True
+        if self.is_journal:
+            self.header = replace(self.header, passed=False, partial=True)
+
+    def session(self) -> Session:
+        self._source.check()
+        found: dict[tuple[str, str, str], Measurement] = {}
+        ended = False
+        with self._located():
+            for item in self._body():
+                if ended:
+                    raise SessionError(
+                        f"{self._source.name} goes on after its end marker, at line {self._line_number}. "
+                        "Join sessions with `pytest-pmu merge`, not by appending one to another."
+                    )
+                if not isinstance(item, Measurement):
+                    ended = item["record"] == "end"
+                elif found.setdefault(item.key, item) is not item:
+                    raise SessionError(
+                        f"{self._source.name} has a second measurement of {item.test!r} at line "
+                        f"{self._line_number}, as after a merge that kept both sides. Delete one of the two."
+                    )
+        if not ended:
+            raise Damaged(f"it is truncated (it stops after line {self._line_number}, with no end marker)")
+        return replace(self.header, measurements=tuple(found[key] for key in sorted(found)))
+
+    def journal(self) -> Recovered:
+        with suppress(Damaged):  # met again below, once all that precedes it has been read
+            self._source.check()
+        finished: dict[str, list[Measurement]] = {}
+        pending: list[Measurement] = []
+        damage = ""
+        try:
+            with self._located():
+                for item in self._body():
+                    if isinstance(item, Measurement):
+                        pending.append(item)
+                    elif item["record"] == "finished":
+                        finished[_id_of(item)], pending = pending, []
+        except Damaged as error:
+            damage = str(error)
+        found = {measurement.key: measurement for entry in finished.values() for measurement in entry}
+        return Recovered(
+            replace(self.header, measurements=tuple(found[key] for key in sorted(found))), True, damage
+        )
+
+    @contextmanager
+    def _located(self) -> Iterator[None]:
+        try:
+            yield
+        except Malformed as error:
+            raise Damaged(f"at line {self._line_number}, {error}") from None
+
+    def _lines(self) -> Iterator[bytes]:
+        for self._line_number, line in enumerate(self._source.lines(), 1):  # noqa: B020
+            if self._line_number == 1:
+                line = line.removeprefix(codecs.BOM_UTF8)
+            elif self._line_number > limits.MAX_LINES:
+                self._source.check()
+            if line.startswith(_CONFLICT_MARKERS):
+                raise SessionError(
+                    f"{self._source.name} has an unresolved merge conflict at line {self._line_number}. "
+                    "Keep one line for each measurement and delete the markers, or take either side "
+                    "and run `pytest-pmu accept` again."
+                )
+            if line and not line.isspace():
+                yield line
+
+    def _header_record(self) -> Json:
+        name = self._source.name
+        line = next(self._lines(), None)
+        if line is None:
+            raise SessionError(f"{name} is empty. {_RESTORE}")
+        if line.strip() == b"{":
+            raise SessionError(
+                f"{name} is indented JSON, such as a report or a reformatted session. A session has one "
+                "object a line: name a file from --pmu-record, or undo the formatting with `jq -c .`."
+            )
+        record = records.from_line(line) if records.FORMAT.encode() in line[:40] else _if_json(line)
+        if record.get("format") != records.FORMAT:
+            raise SessionError(
+                f"{name} is not a pytest-pmu session: it does not start with a session's header. "
+                "Name a file that --pmu-record wrote."
+            )
+        version = record.get("version")
+        if type(version) is not int or version < 1:
+            raise Malformed('"version" must be a whole number from 1')
+        if version > records.VERSION:
+            raise SessionError(
+                f"{name} is in session format {version}, from a later pytest-pmu; this one reads format "
+                f"{records.VERSION}. Upgrade pytest-pmu, or record the session again with this version."
+            )
+        return record
+
+    def _body(self) -> Iterator[Measurement | Json]:
+        """Measurements, and the other records, of which unknown kinds are for later versions."""
+        lines = self._lines()
+        next(lines, None)
+        for line in lines:
+            if not line.rstrip().endswith(b"}"):
+                raise Malformed("it is truncated, or is not a JSON object")
+            record = records.from_line(line)
+            if "record" in record:
+                if record["record"] == "conditions":
+                    self._conditions[_id_of(record)] = record.get("conditions")
+                yield record
+            elif "format" in record and "test" not in record:
+                raise Malformed("a second session begins (only `pytest-pmu merge` can join two)")
+            else:
+                yield self._measurement(record)
+
+    def _measurement(self, record: Json) -> Measurement:
+        shared = record.get("conditions")
+        if type(shared) is str:
+            if shared not in self._conditions:
+                raise Malformed(f"the conditions {shared[:40]!r} are not defined on an earlier line")
+            record["conditions"] = self._conditions[shared]
+        measurement = measurement_from_json(record, self._payload_loader)
+        return measurement if self._source.holds_captures else without_capture(measurement)
+
+    def _payload_loader(self, capture: Json) -> Callable[[], bytes]:
+        source = self._source
+        if not source.holds_captures:
+            return bytes
+        if not all(is_integer(capture.get(key)) for key in ("frame", "size", "crc32")):
+            raise Malformed('a capture must have a "frame", a "size" and a "crc32"')
+        offset, size, checksum = source.capture_offset(capture["frame"]), capture["size"], capture["crc32"]
+        if offset is None:
+            raise Malformed("the frame of its capture is missing")
+        if size > limits.MAX_CAPTURE:
+            raise Malformed(f"its capture is over the limit of {limits.MAX_CAPTURE // limits.MIB:,} MiB")
+
+        def load() -> bytes:
+            with _explained(source.path):
+                try:
+                    payload = source.capture_at(offset, size)
+                    if crc32(payload) != checksum:
+                        raise Damaged("it is not the one that was recorded")
+                except Damaged as error:
+                    raise Damaged(f"a capture cannot be read, as {error}") from None
+            return payload
+
+        return load
+
+
+def _id_of(record: Json) -> str:
+    name = record.get("id")
+    if type(name) is not str:
+        raise Malformed('"id" must be text')
+    return name
+
+
+def _if_json(line: bytes) -> Json:
+    try:
+        return records.from_line(line)
+    except Malformed:
+        return {}

@@ -1,0 +1,76 @@
+"""The lines of format 1 other than measurements: the header, shared conditions and the markers."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from pytest_pmu.model import Session
+from pytest_pmu.sessions import limits
+from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number
+
+FORMAT = "pytest-pmu"
+VERSION = 1
+
+_SESSION = Fields(Session, required=("machine", "passed", "partial"), skip=("measurements",))
+# ASCII only: no editor or checkout can then change an id, and a lone surrogate survives.
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode = json.JSONDecoder().decode
+
+
+def to_line(record: Json) -> bytes:
+    return _encode(record).encode() + b"\n"
+
+
+def from_line(line: bytes) -> Json:
+    try:
+        record = _decode(line.decode())
+    except UnicodeError:
+        raise Malformed("it is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise Malformed(f"it is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})") from None
+    except (ValueError, RecursionError):
+        raise Malformed("it has a number too long or brackets too deep") from None
+    if type(record) is not dict:
+        raise Malformed("it is not a JSON object")
+    return record
+
+
+END = to_line({"record": "end"})
+
+
+def header_line(session: Session, *, journal: bool = False) -> bytes:
+    marks = {"format": FORMAT, "version": VERSION} | ({"journal": True} if journal else {})
+    return to_line(marks | _tamed(_SESSION.dump(session)))
+
+
+def header_from_json(record: Json) -> Session:
+    arguments = _SESSION.load(record)
+    for name in arguments.keys() & {"machine", "revision"}:
+        arguments[name] = _tamed(arguments[name], depth=1)
+    return Session(**arguments)
+
+
+@lru_cache(maxsize=64)
+def conditions_line(items: tuple[tuple[str, str], ...]) -> tuple[str, bytes]:
+    """The id comes from the content, so a line never changes because others came or went."""
+    from hashlib import sha256
+
+    name = sha256(_encode(sorted(items)).encode()).hexdigest()[:12]
+    return name, to_line({"record": "conditions", "id": name, "conditions": dict(items)})
+
+
+def finished_line(test: str) -> bytes:
+    """In a journal: the measurements since the last such line are all that this test has."""
+    return to_line({"record": "finished", "id": test})
+
+
+def _tamed(value: Any, depth: int = 0) -> Any:
+    """Hooks may put anything in the machine's description; what JSON cannot hold becomes text."""
+    if depth > limits.MAX_DEPTH:
+        return "..."
+    if isinstance(value, Mapping):
+        return {str(key): _tamed(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_tamed(item, depth + 1) for item in value]
+    return value if value is None or isinstance(value, str | bool) or is_number(value) else str(value)

@@ -1,0 +1,62 @@
+"""What a measurement gives up to fit a baseline that is committed and reviewed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pytest_pmu.model import Frame, Measurement, Profile, Stack
+from pytest_pmu.profiles.diff import _answering_frame as answering_frame
+from pytest_pmu.profiles.diff import _working_frame as working_frame
+
+# Of the project's own functions, and as many of the others.
+_FUNCTIONS_KEPT = 24
+_NATIVE_CALLERS = Frame("...", "...")
+
+
+def slim(measurement: Measurement) -> Measurement:
+    return replace(without_capture(measurement), profiles=tuple(map(_abridged, measurement.profiles)))
+
+
+def without_capture(measurement: Measurement) -> Measurement:
+    """Lost samples bear on the profile, which stays, so they become a note."""
+    if measurement.capture is None:
+        return measurement
+    return replace(measurement, capture=None, notes=(*measurement.notes, *measurement.capture.warnings))
+
+
+def _abridged(profile: Profile) -> Profile:
+    """Only the frames that culprits are found from. Each function that stays keeps its exact total."""
+    blamed = [(stack, answering_frame(stack), working_frame(stack)) for stack in profile.costs]
+    own, own_floor = _costliest(
+        (frame, profile.costs[stack]) for stack, frame, _ in blamed if frame and frame.own
+    )
+    others, other_floor = _costliest(
+        (frame, profile.costs[stack]) for stack, _, frame in blamed if frame and not frame.own
+    )
+    costs: Counter[Stack] = Counter()
+    samples: Counter[Stack] = Counter()
+    for stack, answering, working in blamed:
+        short = tuple(frame for frame in (own.get(answering), others.get(working)) if frame)
+        if len(short) == 2 and working_frame(short) != short[1]:
+            short = (short[0], _NATIVE_CALLERS, short[1])  # a library called into the interpreter
+        if short:
+            costs[short] += profile.costs[stack]
+            samples[short] += profile.samples.get(stack, 0) if profile.samples else 0
+    return Profile(
+        profile.event,
+        dict(costs.most_common()),
+        None if profile.samples is None else dict(samples),
+        max(profile.floor, own_floor, other_floor),
+    )
+
+
+def _costliest(costs: Iterable[tuple[Frame, int]]) -> tuple[dict[Frame | None, Frame], int]:
+    """Each kept frame's function, at its costliest line, and the highest cost among those left out."""
+    functions: defaultdict[tuple[str, str, str], Counter[Frame]] = defaultdict(Counter)
+    for frame, cost in costs:
+        functions[frame.function, frame.object, frame.file][frame] += cost
+    ranked = sorted(functions.values(), key=Counter.total, reverse=True)
+    kept: dict[Frame | None, Frame] = {}
+    for lines in ranked[:_FUNCTIONS_KEPT]:
+        kept |= dict.fromkeys(lines, lines.most_common(1)[0][0])
+    return kept, max((lines.total() for lines in ranked[_FUNCTIONS_KEPT:]), default=0)

@@ -1,0 +1,66 @@
+"""The folder of numbered sessions, `.pmu/` by default."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_pmu.errors import SessionError
+from pytest_pmu.sessions.reader import read_header
+
+_SESSION = re.compile(r"(\d{4,18})\.pmu", re.ASCII)
+_CLAIM = re.compile(r"\.(\d{4,18})\.taken", re.ASCII)
+
+
+def new_session_path(folder: Path) -> Path:
+    """A name that no other run has or will be given. The file itself is not created."""
+    try:
+        with suppress(FileExistsError):  # a folder that is already there may be one that the user commits
+            folder.mkdir(parents=True)
+            (folder / ".gitignore").write_text("# Created by pytest-pmu.\n*\n", encoding="utf-8")
+        return folder / f"{_claim_number(folder):04}.pmu"
+    except OSError as error:
+        raise SessionError(
+            f"cannot keep sessions in {folder}: {error.strerror or error}. "
+            "Set pmu_storage to a folder that you may write to."
+        ) from error
+
+
+def newest_passed(folder: Path) -> Path:
+    """The default baseline. A damaged file is an error, not a reason to take an older one in silence."""
+    try:
+        stored = _numbered(folder, _SESSION)
+    except OSError:
+        stored = {}
+    for number in sorted(stored, reverse=True):
+        header = read_header(stored[number])
+        if header.passed and not header.partial:
+            return stored[number]
+    problem = (
+        "every session in {} is of a run that failed or was partial" if stored else "{} holds no session"
+    )
+    raise SessionError(
+        f"there is no baseline: {problem.format(folder)}. "
+        "Record one with `pytest --pmu-record`, or name one with --pmu-compare=FILE."
+    )
+
+
+def _claim_number(folder: Path) -> int:
+    """A hidden file holds the highest number given out. Creating it is exclusive on every file system."""
+    while True:
+        number = max([0, *_numbered(folder, _SESSION), *_numbered(folder, _CLAIM)]) + 1
+        try:
+            (folder / f".{number:04}.taken").touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        claims = _numbered(folder, _CLAIM)
+        # A higher claim's owner may have cleared away an earlier claim to this same number.
+        if max(claims, default=0) == number:
+            for earlier in claims.keys() - {number}:
+                with suppress(OSError):
+                    claims[earlier].unlink()
+            return number
+
+
+def _numbered(folder: Path, pattern: re.Pattern[str]) -> dict[int, Path]:
+    return {int(match[1]): folder / name for name in os.listdir(folder) if (match := pattern.fullmatch(name))}
