@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = Path(os.environ.get("PMU_CORPUS") or ROOT.parent / "shared" / "corpus")
+GUEST_FLAG = "pytest_pmu.guest"
 
 
 def _program(name, package):
@@ -28,10 +29,17 @@ def _event(name):
     return check
 
 
+def _guest():
+    command_line = Path("/proc/cmdline")
+    inside = command_line.exists() and GUEST_FLAG in command_line.read_text().split()
+    return None if inside else "needs the emulated machine (python -m tests.guest)"
+
+
 CHECKS = {
     "cc": _program("cc", "gcc"),
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
     "git": _program("git", "git"),
+    "guest": _guest,
     "perf": _program("perf", "linux-perf"),
     "perf_event": _event("page-faults"),
     "pmu": _event("instructions"),
@@ -39,7 +47,7 @@ CHECKS = {
     "zstd": _program("zstd", "zstd"),
 }
 # A PMU is the one thing that CI cannot install; the guest stands in for it.
-INSTALLED_BY_CI = CHECKS.keys() - {"pmu"}
+INSTALLED_BY_CI = CHECKS.keys() - {"pmu", "guest"}
 
 
 @functools.cache
