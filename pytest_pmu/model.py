@@ -93,6 +93,8 @@ class Profile:
     costs: Mapping[Stack, int]
     samples: Mapping[Stack, int] | None = None
     """How many samples stand behind each cost. None when the costs are exact."""
+    abridged: bool = False
+    """Its stacks were cut down to the frames that culprits are found from."""
     floor: int = 0
     """Functions that cost this much or less may have been left out, to keep a baseline small."""
 

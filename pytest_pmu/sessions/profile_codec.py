@@ -21,7 +21,7 @@ def profile_to_json(profile: Profile) -> Json:
         record["stacks"] = stacks
     if profile.samples is not None:
         record["samples"] = [profile.samples.get(stack, 0) for stack in profile.costs]
-    if profile.floor:
+    if profile.abridged:
         record["floor"] = profile.floor
     return record
 
@@ -37,7 +37,7 @@ def profile_from_json(record: Any) -> Profile:
     samples = _by_stack(record, "samples", stacks) if "samples" in record else None
     if not is_integer(floor := record.get("floor", 0)):
         raise Malformed('"floor" must be a whole number')
-    return Profile(record["event"], _by_stack(record, "costs", stacks), samples, floor)
+    return Profile(record["event"], _by_stack(record, "costs", stacks), samples, "floor" in record, floor)
 
 
 @lru_cache(maxsize=1 << 14)  # most tests of a suite pass through the same functions

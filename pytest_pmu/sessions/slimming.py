@@ -8,13 +8,15 @@ from pytest_pmu.model import Frame, Measurement, Profile, Stack
 from pytest_pmu.profiles.diff import _answering_frame as answering_frame
 from pytest_pmu.profiles.diff import _working_frame as working_frame
 
+Function = tuple[str, str, str]
+
 # Of the project's own functions, and as many of the others.
 _FUNCTIONS_KEPT = 24
 _NATIVE_CALLERS = Frame("...", "...")
 
 
 def slim(measurement: Measurement) -> Measurement:
-    return replace(without_capture(measurement), profiles=tuple(map(_abridged, measurement.profiles)))
+    return replace(without_capture(measurement), profiles=tuple(map(abridged, measurement.profiles)))
 
 
 def without_capture(measurement: Measurement) -> Measurement:
@@ -24,14 +26,17 @@ def without_capture(measurement: Measurement) -> Measurement:
     return replace(measurement, capture=None, notes=(*measurement.notes, *measurement.capture.warnings))
 
 
-def _abridged(profile: Profile) -> Profile:
-    """Only the frames that culprits are found from. Each function that stays keeps its exact total."""
+def abridged(profile: Profile, like: Profile | None = None) -> Profile:
+    """Only the frames that culprits are found from. Each function that stays keeps its exact total.
+
+    With `like`, an abridged profile, the same functions stay as there, and any above its floor.
+    """
     blamed = [(stack, answering_frame(stack), working_frame(stack)) for stack in profile.costs]
     own, own_floor = _costliest(
-        (frame, profile.costs[stack]) for stack, frame, _ in blamed if frame and frame.own
+        ((frame, profile.costs[stack]) for stack, frame, _ in blamed if frame and frame.own), like
     )
     others, other_floor = _costliest(
-        (frame, profile.costs[stack]) for stack, _, frame in blamed if frame and not frame.own
+        ((frame, profile.costs[stack]) for stack, _, frame in blamed if frame and not frame.own), like
     )
     costs: Counter[Stack] = Counter()
     samples: Counter[Stack] = Counter()
@@ -46,17 +51,30 @@ def _abridged(profile: Profile) -> Profile:
         profile.event,
         dict(costs.most_common()),
         None if profile.samples is None else dict(samples),
-        max(profile.floor, own_floor, other_floor),
+        abridged=True,
+        floor=max(profile.floor, own_floor, other_floor),
     )
 
 
-def _costliest(costs: Iterable[tuple[Frame, int]]) -> tuple[dict[Frame | None, Frame], int]:
+def _costliest(
+    costs: Iterable[tuple[Frame, int]], like: Profile | None
+) -> tuple[dict[Frame | None, Frame], int]:
     """Each kept frame's function, at its costliest line, and the highest cost among those left out."""
-    functions: defaultdict[tuple[str, str, str], Counter[Frame]] = defaultdict(Counter)
+    lines: defaultdict[Function, Counter[Frame]] = defaultdict(Counter)
     for frame, cost in costs:
-        functions[frame.function, frame.object, frame.file][frame] += cost
-    ranked = sorted(functions.values(), key=Counter.total, reverse=True)
+        lines[function_of(frame)][frame] += cost
+    totals = Counter({function: counter.total() for function, counter in lines.items()})
+    if like is None:
+        chosen = {function for function, _ in totals.most_common(_FUNCTIONS_KEPT)}
+    else:
+        named = {function_of(frame) for stack in like.costs for frame in stack}
+        chosen = {function for function, total in totals.items() if function in named or total > like.floor}
     kept: dict[Frame | None, Frame] = {}
-    for lines in ranked[:_FUNCTIONS_KEPT]:
-        kept |= dict.fromkeys(lines, lines.most_common(1)[0][0])
-    return kept, max((lines.total() for lines in ranked[_FUNCTIONS_KEPT:]), default=0)
+    for function in chosen:
+        kept |= dict.fromkeys(lines[function], lines[function].most_common(1)[0][0])
+    return kept, max((totals[function] for function in totals.keys() - chosen), default=0)
+
+
+def function_of(frame: Frame) -> Function:
+    """What stays the same when code moves within its file."""
+    return frame.function, frame.object, frame.file

@@ -45,6 +45,31 @@ def newest_passed(folder: Path) -> Path:
     )
 
 
+def is_stored(path: Path) -> bool:
+    """Whether it has the name of a session in such a folder."""
+    return bool(_SESSION.fullmatch(path.name))
+
+
+def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
+    """Every session in a folder, whatever its name, and why each other file like one could not be read."""
+    try:
+        paths = sorted(
+            path for path in folder.iterdir() if path.suffix in (".pmu", ".jsonl") and path.is_file()
+        )
+    except OSError as error:
+        raise SessionError(
+            f"cannot list {folder}: {error.strerror or error}. "
+            "Name the folder that `pytest --pmu-record` keeps its sessions in."
+        ) from error
+    created, problems = {}, []
+    for path in paths:
+        try:
+            created[path] = read_header(path).created
+        except SessionError as error:
+            problems.append(str(error))
+    return sorted(created, key=created.__getitem__), problems
+
+
 def _claim_number(folder: Path) -> int:
     """A hidden file holds the highest number given out. Creating it is exclusive on every file system."""
     while True:

@@ -37,6 +37,7 @@ def _guest():
 
 CHECKS = {
     "cc": _program("cc", "gcc"),
+    "chromium": _program("chromium", "chromium"),
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
     "git": _program("git", "git"),
     "guest": _guest,
