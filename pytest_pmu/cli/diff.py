@@ -7,7 +7,13 @@ from pathlib import Path
 
 from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.cli.output import emit
-from pytest_pmu.cli.rendering import add_report_arguments, chosen_form, terminal_for
+from pytest_pmu.cli.rendering import (
+    add_report_arguments,
+    add_tolerance_argument,
+    chosen_form,
+    storage_of,
+    terminal_for,
+)
 from pytest_pmu.gate.compare import compare
 from pytest_pmu.model import Comparison
 from pytest_pmu.report.files import render
@@ -22,13 +28,7 @@ _STATUS = {"passed": 0, "failed": 1, "nothing compared": NO_ANSWER}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", type=Path, metavar="BASE")
     parser.add_argument("new", type=Path, metavar="NEW")
-    parser.add_argument(
-        "--tolerance",
-        action="append",
-        default=[],
-        metavar="[NAME=]AMOUNT",
-        help="such as 1%%, 500 or IPC=-5%%; repeatable; a marker's own still wins",
-    )
+    add_tolerance_argument(parser)
     parser.add_argument(
         "--strict", action="store_true", help="also fail on not counted, inconclusive and cached"
     )
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     if form == "text":
         emit(arguments, _text(arguments, comparison, objections))
     else:
-        emit(arguments, render(comparison, form, objections))
+        emit(arguments, render(comparison, form, objections, storage_of(arguments.new)))
     if not comparison.compared:
         print(
             "pytest-pmu: nothing was compared. Check that both sessions are of the same tests and figures; "

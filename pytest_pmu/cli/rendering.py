@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_pmu.errors import PmuError
 from pytest_pmu.report.files import FORMS
 from pytest_pmu.report.table import Terminal
+from pytest_pmu.sessions.storage import is_stored
 
 _UNLIMITED = 10_000
 
@@ -20,6 +21,21 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to FILE instead")
     parser.add_argument("-v", "--verbose", action="store_true", help="leave no row or note out of the text")
+
+
+def add_tolerance_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tolerance",
+        action="append",
+        default=[],
+        metavar="[NAME=]AMOUNT",
+        help="such as 1%%, 500 or IPC=-5%%; repeatable; a marker's own still wins",
+    )
+
+
+def storage_of(session: Path) -> Path | None:
+    """The folder whose history an HTML report charts: that of a numbered session, such as .pmu/0007.pmu."""
+    return session.parent if is_stored(session) else None
 
 
 def chosen_form(arguments: argparse.Namespace, inputs: Iterable[Path]) -> str:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pytest_pmu.cli.output import emit
-from pytest_pmu.cli.rendering import add_report_arguments, chosen_form, terminal_for
+from pytest_pmu.cli.rendering import add_report_arguments, chosen_form, storage_of, terminal_for
 from pytest_pmu.report.figures import counted
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import machine_of, origin
@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     form = chosen_form(arguments, [arguments.session])
     session = read_session(arguments.session)
     if form != "text":
-        emit(arguments, render(session, form))
+        emit(arguments, render(session, form, storage=storage_of(arguments.session)))
         return 0
     terminal = terminal_for(arguments)
     lines = [

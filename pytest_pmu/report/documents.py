@@ -1,5 +1,6 @@
 """The JSON that `show`, `diff` and --pmu-report give. Its keys are public: add to them, never rename."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -38,6 +39,18 @@ def header_document(session: Session) -> Document:
         "passed": session.passed,
         "partial": session.partial,
     }
+
+
+def to_json(document: Document) -> str:
+    """A line for each row: easy to grep, and several times faster than `indent`."""
+    encode = json.JSONEncoder(allow_nan=False, default=str).encode
+    members = []
+    for key, value in document.items():
+        if isinstance(value, list) and value:
+            members.append(f'  "{key}": [\n    ' + ",\n    ".join(map(encode, value)) + "\n  ]")
+        else:
+            members.append(f'  "{key}": {encode(value)}')
+    return "{\n" + ",\n".join(members) + "\n}\n"
 
 
 def finite(fraction: float | None) -> float | None:
@@ -99,11 +112,11 @@ def _row(row: Row, sides: Sides) -> Document:
         "verdict": row.verdict,
         "reason": row.reason or None,
         "notes": [*sides.marks(row), *row.notes],
-        "culprits": [_culprit(culprit) for culprit in row.culprits],
+        "culprits": [culprit_document(culprit) for culprit in row.culprits],
     }
 
 
-def _culprit(culprit: Culprit) -> Document:
+def culprit_document(culprit: Culprit) -> Document:
     frame = culprit.frame
     return {
         "function": frame.function,

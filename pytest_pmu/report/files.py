@@ -1,6 +1,5 @@
 """Reports as files, in the form that the suffix names."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from pytest_pmu.files import replacing
 from pytest_pmu.model import Comparison, Session
 
 FORMS = {".json": "json", ".md": "markdown", ".html": "html"}
+_SESSIONS_CHARTED = 30
 
 
 def check_report_path(path: Path) -> None:
@@ -20,37 +20,36 @@ def check_report_path(path: Path) -> None:
         raise PmuError(f"{path} is a folder. Name a file for the report.")
 
 
-def write_report(path: Path, result: Session | Comparison, objections: Sequence[str] = ()) -> None:
-    """`objections` are what a strict gate holds against a comparison."""
+def write_report(
+    path: Path, result: Session | Comparison, objections: Sequence[str] = (), storage: Path | None = None
+) -> None:
     check_report_path(path)
-    text = render(result, FORMS[path.suffix.lower()], objections)
+    text = render(result, FORMS[path.suffix.lower()], objections, storage)
     with replacing(path) as file:
         file.write(text.encode())
 
 
-def render(result: Session | Comparison, form: str, objections: Sequence[str] = ()) -> str:
+def render(
+    result: Session | Comparison, form: str, objections: Sequence[str] = (), storage: Path | None = None
+) -> str:
+    """`objections` are a strict gate's, to a comparison. HTML charts the sessions in `storage`."""
     if form == "json":
-        from pytest_pmu.report.documents import comparison_document, session_document
+        from pytest_pmu.report.documents import comparison_document, session_document, to_json
 
-        return to_json(
-            session_document(result)
-            if isinstance(result, Session)
-            else comparison_document(result, objections)
-        )
-    from pytest_pmu.report.markdown import comparison_markdown, session_markdown
+        if isinstance(result, Session):
+            return to_json(session_document(result))
+        return to_json(comparison_document(result, objections))
+    if form == "markdown":
+        from pytest_pmu.report.markdown import comparison_markdown, session_markdown
 
-    return (
-        session_markdown(result) if isinstance(result, Session) else comparison_markdown(result, objections)
-    )
+        if isinstance(result, Session):
+            return session_markdown(result)
+        return comparison_markdown(result, objections)
+    from pytest_pmu.report.html import to_html
+    from pytest_pmu.report.page_data import comparison_data, session_data
+    from pytest_pmu.report.trends import read_history
 
-
-def to_json(document: dict[str, object]) -> str:
-    """A line for each row: easy to grep, and several times faster than `indent`."""
-    encode = json.JSONEncoder(allow_nan=False, default=str).encode
-    members = []
-    for key, value in document.items():
-        if isinstance(value, list) and value:
-            members.append(f'  "{key}": [\n    ' + ",\n    ".join(map(encode, value)) + "\n  ]")
-        else:
-            members.append(f'  "{key}": {encode(value)}')
-    return "{\n" + ",\n".join(members) + "\n}\n"
+    history = read_history(storage, last=_SESSIONS_CHARTED) if storage and storage.is_dir() else None
+    if isinstance(result, Session):
+        return to_html(session_data(result, history))
+    return to_html(comparison_data(result, objections, history))

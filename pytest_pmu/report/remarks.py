@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 from pytest_pmu.model import Comparison, Measurement, Reading, Row, Session
 from pytest_pmu.report.figures import format_share, format_value
@@ -23,7 +24,14 @@ class Remark:
         return ", ".join(named) + (f" and {rest:,} more" if rest else "")
 
 
-def label(item: Measurement | Row) -> str:
+class Labelled(Protocol):
+    @property
+    def test(self) -> str: ...
+    @property
+    def region(self) -> str | None: ...
+
+
+def label(item: Labelled) -> str:
     return f"{item.test} ({item.region})" if item.region else item.test
 
 

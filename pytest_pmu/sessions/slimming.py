@@ -5,10 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pytest_pmu.model import Frame, Measurement, Profile, Stack
-from pytest_pmu.profiles.diff import _answering_frame as answering_frame
-from pytest_pmu.profiles.diff import _working_frame as working_frame
-
-Function = tuple[str, str, str]
+from pytest_pmu.profiles.diff import answering_frame, working_frame
 
 # Of the project's own functions, and as many of the others.
 _FUNCTIONS_KEPT = 24
