@@ -1,7 +1,6 @@
 """One machine's events, by name."""
 
 import re
-from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.errors import SpecError
@@ -12,7 +11,6 @@ from pytest_pmu.events.resolver import Resolver
 from pytest_pmu.events.syntax import parse_specs
 from pytest_pmu.events.sysfs import Pmu
 from pytest_pmu.events.tracepoints import Tracepoints
-from pytest_pmu.events.vendor.cpuid import matches, read_cpuid
 from pytest_pmu.events.vendor.sources import Sources
 
 
@@ -24,8 +22,8 @@ class EventCatalog:
     ) -> None:
         self._cpuid = cpuid
         self.has_tables = tables is not None
-        self.devices = Devices(sysfs)
-        self.vendor = Sources([])
+        self.devices = Devices(sysfs, cpuid)
+        self.vendor = Sources(self.devices, tables, cpuid)
         self.tracepoints = Tracepoints()
         self.named = NamedEvents(self.devices, self.vendor)
         self._resolver = Resolver(self.devices, self.named, self.tracepoints)
@@ -51,13 +49,11 @@ class EventCatalog:
         """Each has `name`, `type`, `cpus`, `cpumask` and `is_core`."""
         return self.devices.pmus
 
-    @cached_property
-    def cpuid(self) -> str:
-        return self._cpuid or read_cpuid()
-
     def is_cpu(self, pattern: str) -> bool:
         """perf's strcmp_cpuid_str()."""
+        from pytest_pmu.events.vendor.cpuid import matches, read_cpuid
+
         try:
-            return matches(pattern, self.cpuid)
+            return matches(pattern, self._cpuid or read_cpuid())
         except re.error:
             return False

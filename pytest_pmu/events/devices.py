@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
+from pytest_pmu.events.generic import RAW
 from pytest_pmu.events.sysfs import DEVICES, Alias, Pmu, in_family, read_pmus
 
 # A missing PMU of one of these families is another machine's, not a typing mistake.
@@ -14,14 +15,23 @@ _REAL_FAMILY = re.compile(
     r"|(uncore|cstate|intel|amd|ibs|arm|armv[789]|apple|hisi|ali|nvidia|imx[0-9]*|smmuv3|hv|nest|cpum|pai)_",
     re.IGNORECASE,
 )
+_ON_EVERY_MACHINE = ("software", "tracepoint", "breakpoint")
 
 
 class Devices:
-    def __init__(self, sysfs: Path | None) -> None:
-        self._sysfs = sysfs
+    def __init__(self, sysfs: Path | None, cpuid: str | None) -> None:
+        self._sysfs = sysfs and Path(sysfs)
+        self._cpuid = cpuid
+        self.are_known = sysfs is not None or cpuid is None
+        """False for another machine whose sysfs is not at hand. This machine's devices say nothing of it."""
 
     @cached_property
     def pmus(self) -> tuple[Pmu, ...]:
+        if self._cpuid and not self._sysfs:
+            from pytest_pmu.events.assumed import assumed_core
+
+            everywhere = [pmu for pmu in read_pmus(DEVICES) if pmu.name in _ON_EVERY_MACHINE]
+            return tuple(filter(None, [assumed_core(self._cpuid), *everywhere]))
         pmus = read_pmus(self._sysfs or DEVICES)
         if self._sysfs and not pmus:
             raise PmuError(f"{self._sysfs} holds no PMU. Name a folder that is laid out like {DEVICES}.")
@@ -48,6 +58,8 @@ def is_real_family(name: str) -> bool:
 
 def belongs_to(alias: Alias, pmu: Pmu) -> bool:
     """Whether a table's event is one of this PMU's."""
+    if alias.type is not None:
+        return alias.type == pmu.type or (alias.type == RAW and pmu.is_core and pmu.name.startswith("arm"))
     if not alias.pmu:
         return pmu.is_core
     return in_family(alias.pmu, pmu.name) and (not alias.compat or is_compatible(alias.compat, pmu))

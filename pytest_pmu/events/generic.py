@@ -8,6 +8,8 @@ from pytest_pmu.model import Kind
 
 # perf_event_attr.type
 HARDWARE, SOFTWARE, TRACEPOINT, HW_CACHE, RAW, BREAKPOINT = range(6)
+PMU_TYPE_SHIFT = 32
+"""The upper half of a generic hardware event's config may say which PMU is to count it."""
 
 
 class Generic(NamedTuple):

@@ -1,6 +1,6 @@
 """Events that a PMU defines: `pmu/terms/`, sysfs aliases and vendor names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_pmu.errors import SpecError, did_you_mean
@@ -8,23 +8,33 @@ from pytest_pmu.events import generic
 from pytest_pmu.events.devices import Devices, belongs_to, is_real_family
 from pytest_pmu.events.event import Encoding, Event, Source
 from pytest_pmu.events.exactness import is_exact_code, is_exact_name
-from pytest_pmu.events.syntax import Term, Word
+from pytest_pmu.events.syntax import Term, Word, parse_terms
 from pytest_pmu.events.sysfs import Alias, Pmu, families
 from pytest_pmu.events.terms import encode_alias, encode_terms, is_setting
-from pytest_pmu.events.vendor.source import VendorSource
+from pytest_pmu.events.vendor.sources import Sources
+from pytest_pmu.model import Kind
 
 _KERNEL_SOURCES: dict[int, Source] = {
     generic.SOFTWARE: "software",
     generic.TRACEPOINT: "tracepoint",
     generic.BREAKPOINT: "breakpoint",
 }
-_PMU_TYPE_SHIFT = 32
+# Names that the kernel gives on the CPUs that have them, and that vendors' formulas rely on.
+_KERNEL_ALIASES = {
+    "tsc": "msr",
+    **dict.fromkeys(
+        ("slots", "mem-loads", "mem-stores", "cycles-t", "cycles-ct", "tx-start", "el-start"), ""
+    ),
+    **{f"topdown-{share}": "" for share in ("retiring", "bad-spec", "fe-bound", "be-bound")},
+    **{f"topdown-{share}": "" for share in ("heavy-ops", "br-mispredict", "fetch-lat", "mem-bound")},
+}
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class NamedEvents:
     """The events that it returns have neither name nor modifiers yet."""
 
-    def __init__(self, devices: Devices, vendor: VendorSource) -> None:
+    def __init__(self, devices: Devices, vendor: Sources) -> None:
         self._devices = devices
         self._vendor = vendor
 
@@ -32,7 +42,7 @@ class NamedEvents:
         return any(name.lower() in pmu.alias_names for pmu in self._devices.pmus)
 
     def knows(self, name: str) -> bool:
-        return self.in_sysfs(name) or bool(self._vendor.lookup(name))
+        return self.in_sysfs(name) or name.lower() in _KERNEL_ALIASES or bool(self._vendor.lookup(name))
 
     def names(self) -> Iterator[str]:
         yield from (event.name for event in generic.every())
@@ -46,8 +56,7 @@ class NamedEvents:
         found = self._having(name.text, self._devices.pmus)
         found = [(pmu, alias) for pmu, alias in found if pmu.is_core] or found
         if not found:
-            elsewhere = self._vendor.lookup(name.text)
-            return _absent(elsewhere[0].pmu, name.text) if elsewhere else None
+            return self._without_device(name, terms)
         kinds = families(pmu for pmu, _ in found)
         if not found[0][0].is_core and len({kind.translate(_NO_DIGITS) for kind in kinds}) > 1:
             choices = " or ".join(f"{kind}/{name.text}/" for kind in kinds)
@@ -69,6 +78,10 @@ class NamedEvents:
         if not pmus:
             return (
                 _absent(family.text.lower(), name.text if name else "") if self._is_pmu(family.text) else None
+            )
+        if name and name.text.lower() in _KERNEL_ALIASES:
+            return replace(
+                _absent(pmus[0].name, ""), unavailable=f"{pmus[0].name} has no {name.text.lower()} here"
             )
         if name:
             known_here = [*pmus[0].alias_names, *pmus[0].terms]
@@ -105,11 +118,29 @@ class NamedEvents:
 
     def unknown(self, name: Word, *, as_pmu: bool = False) -> SpecError:
         pmus = [*families(self._devices.pmus), *(pmu.name for pmu in self._devices.pmus)] if as_pmu else []
-        nearest = did_you_mean(name.text, [*pmus, *self.names()])
-        return name.error(
-            f"unknown {'PMU or ' if as_pmu else ''}event {name.text!r}."
-            f"{nearest or ' `pytest-pmu list` shows the known ones.'}"
-        )
+        what = "PMU or event" if as_pmu else "event"
+        return name.error(f"unknown {what} {name.text!r}.{self.advice(name.text, pmus)}")
+
+    def advice(self, name: str, more: Iterable[str] = ()) -> str:
+        """What to say after "unknown event", with a leading space."""
+        nearest = did_you_mean(name, [*more, *self.names()])
+        if gap := self._vendor.gap():
+            return f"{nearest} {gap}"
+        if not nearest and ("." in name or "_" in name):
+            return " A vendor's name needs its CPU's tables: set pmu_tables, or install perf or libpfm4."
+        return nearest or " `pytest-pmu list` shows the known ones."
+
+    def _without_device(self, name: Word, terms: Sequence[Term]) -> Event | None:
+        """A name that is right, though sysfs shows no PMU for it."""
+        if not (aliases := self._vendor.lookup(name.text)):
+            if (family := _KERNEL_ALIASES.get(name.text.lower())) is None:
+                return None
+            return replace(_absent(family, ""), unavailable=f"no PMU of this machine has {name.text.lower()}")
+        if aliases[0].type != generic.RAW or self._devices.cores:
+            return _absent(aliases[0].pmu, name.text)
+        # The kernel may take a raw code all the same, and if not, its answer tells why.
+        attr = encode_terms({"type": generic.RAW}, (*parse_terms(aliases[0].terms), *terms), None)
+        return Event("", "", "hardware", _kind(name.text), encodings=(Encoding(attr),))
 
     def _is_pmu(self, name: str) -> bool:
         if is_real_family(name):
@@ -138,7 +169,8 @@ class NamedEvents:
         return event
 
 
-_NO_DIGITS = str.maketrans("", "", "0123456789")
+def _kind(name: str) -> Kind:
+    return "exact" if is_exact_name(name) else "varying"
 
 
 def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Term]]:
@@ -164,7 +196,7 @@ def _generic_on(pmus: Sequence[Pmu], known: generic.Generic, name: Word, terms: 
         raise name.error(f"{known.name} is not an event of the CPU. Write it without the PMU's name.")
     encodings = []
     for pmu in pmus:
-        config = known.config | (pmu.type << _PMU_TYPE_SHIFT if pmu.name != "cpu" else 0)
+        config = known.config | (pmu.type << generic.PMU_TYPE_SHIFT if pmu.name != "cpu" else 0)
         attr = encode_terms({"type": known.type, "config": config}, terms, None)
         encodings.append(Encoding(attr, pmu.name, pmu.cpus))
     return Event("", "", "hardware", known.kind, encodings=tuple(encodings))
@@ -176,7 +208,7 @@ def _absent(family: str, name: str) -> Event:
         "",
         "",
         "hardware" if is_core else "device" if family == "msr" else "uncore",
-        "exact" if is_core and is_exact_name(name) else "varying",
+        _kind(name) if is_core else "varying",
         unavailable=f"this machine has no {f'{family!r} PMU' if family else 'PMU for its CPU'}. "
         "Run on one that has; `pytest-pmu doctor` says what this one can count",
     )

@@ -18,7 +18,6 @@ from pytest_pmu.events.tracepoints import UNREADABLE, Tracepoints
 _NUMERIC = re.compile(r"(0x[0-9a-f]+|[0-9]+):(0x[0-9a-f]+|[0-9]+)", re.IGNORECASE)
 _SYMBOL = re.compile(r"(?:[^\s:]+:)?[^\s:]+")
 _TRACEPOINT = re.compile(r"[\w*?\[\]!-]+:[\w*?\[\]!-]+")
-_PMU_TYPE_SHIFT = 32
 
 
 class Resolver:
@@ -30,7 +29,9 @@ class Resolver:
     def resolve(self, syntax: EventSyntax, group_modifiers: Word, *, leader: bool) -> Event:
         head, terms, own, symbol = syntax
         before, colon, last = head.text.rpartition(":")
-        if colon and terms is None and not own.text and not symbol and modifiers.are_modifiers(last):
+        ends_in_modifiers = colon and terms is None and not symbol and modifiers.are_modifiers(last)
+        # Among libpfm's attributes, `e` is the edge detector and not perf's "exclusive".
+        if ends_in_modifiers and not (last == "e" and ":" in before and self._named.knows(head.text)):
             head, own = head.part(0, len(before)), head.part(len(before) + 1)
         letters = modifiers.combine(own, group_modifiers, leader=leader)
 
@@ -108,13 +109,15 @@ class Resolver:
         if attr["type"] == generic.SOFTWARE:
             return (Encoding(attr, "software"),)
         cores = self._devices.cores
-        names_its_pmu = attr["type"] != generic.RAW and attr["config"] >> _PMU_TYPE_SHIFT
+        names_its_pmu = attr["type"] != generic.RAW and attr["config"] >> generic.PMU_TYPE_SHIFT
         if len(cores) < 2 or names_its_pmu:
             return (Encoding(attr, cores[0].name if len(cores) == 1 else ""),)
         if attr["type"] == generic.RAW:
             return tuple(Encoding({**attr, "type": pmu.type}, pmu.name, pmu.cpus) for pmu in cores)
         return tuple(
-            Encoding({**attr, "config": attr["config"] | pmu.type << _PMU_TYPE_SHIFT}, pmu.name, pmu.cpus)
+            Encoding(
+                {**attr, "config": attr["config"] | pmu.type << generic.PMU_TYPE_SHIFT}, pmu.name, pmu.cpus
+            )
             for pmu in cores
         )
 

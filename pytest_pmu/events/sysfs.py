@@ -34,6 +34,8 @@ class Alias(NamedTuple):
     """In a table, the family of PMUs that has it; empty for the core."""
     compat: str = ""
     """In a table, a pattern for the PMU's `identifier`."""
+    type: int | None = None
+    """The PMU's number, from a source that knows no name for it."""
 
 
 def parse_ranges(text: str, highest: int = _MAX_CPU) -> tuple[int, ...]:

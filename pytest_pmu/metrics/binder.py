@@ -15,7 +15,7 @@ from pytest_pmu.metrics.metric import Input, Metric, Missing
 from pytest_pmu.metrics.parser import Node, parse_formula, walk
 
 MAX_METRIC_DEPTH = 64
-_KINDS_OF_CORE = ("cpu_core", "cpu_atom", "cpu_lowpower")
+_KINDS_OF_CORE = ("cpu_", "armv")
 
 
 def spec_of(name: str) -> str:
@@ -117,14 +117,16 @@ class Binder:
             return self._choose(self._on_its_core(spec, within))
         except SpecError as error:
             if within and within.vendor:
-                return Missing(f"it needs {spec}, which this machine lacks ({error.problem.rstrip('.')})")
+                return Missing(
+                    f"it needs {spec}, which this machine lacks ({error.problem.split('. ')[0].rstrip('.')})"
+                )
             if error.problem.startswith("unknown event '"):
-                raise _error(self._unknown(split_modifiers(spec)[0]), source, node) from None
+                raise _error(self.unknown(split_modifiers(spec)[0]), source, node) from None
             if source.startswith(error.text, node.start):
                 raise SpecError(error.problem, source, node.start + error.start, error.length) from None
             raise _error(error.problem, source, node) from None
 
-    def _unknown(self, name: str) -> str:
+    def unknown(self, name: str) -> str:
         if name[0] in "0123456789.":
             return (
                 f"{name!r} is neither a number nor an event. Numbers are written 2M, 1.5k, 2_000_000, 2e6 "
@@ -133,12 +135,16 @@ class Binder:
         if members := self._definitions.group(name):
             return f"{name!r} is a group of metrics. Name one of them, such as {members[0].name!r}."
         metrics = [definition.name for definition in self._definitions.every()]
-        nearest = did_you_mean(name, [*self._events.named.names(), *metrics, *self._taken])
-        return f"unknown event or metric {name!r}.{nearest or ' `pytest-pmu list` shows the known ones.'}"
+        return f"unknown event or metric {name!r}.{self._events.named.advice(name, [*metrics, *self._taken])}"
 
     def _on_its_core(self, spec: str, within: Definition | None) -> str:
         """A metric for one kind of core counts its events on that kind alone."""
-        if within is None or within.pmu not in _KINDS_OF_CORE or "/" in spec or identity(spec) in self._taken:
+        if (
+            within is None
+            or not within.pmu.startswith(_KINDS_OF_CORE)
+            or "/" in spec
+            or identity(spec) in self._taken
+        ):
             return spec
         base, modifiers = split_modifiers(spec)
         if known := generic.find(base):
@@ -146,6 +152,7 @@ class Binder:
         else:
             is_its = any(base.lower() in pmu.alias_names for pmu in self._events.devices.named(within.pmu))
             is_its = is_its or any(alias.pmu == within.pmu for alias in self._events.vendor.lookup(base))
+            is_its = is_its or base.lower().startswith("topdown-")
         return f"{within.pmu}/{base}/{modifiers}" if is_its else spec
 
     def _fact(self, node: Node, within: Definition | None) -> float:

@@ -49,6 +49,8 @@ class MetricCatalog:
         if found := [definition] if definition else self.definitions.group(name):
             return found
         advice = did_you_mean(name, self.definitions.names()) or " `pytest-pmu list` shows the known ones."
+        if gap := self.events.vendor.gap():
+            advice = f" {gap}"
         if any(sign in name for sign in " +*("):
             advice = " A formula needs a name: metrics={'NAME': 'FORMULA'}."
         elif self.binder(str).is_known(name):

@@ -27,15 +27,17 @@ class VendorMetrics:
     @cached_property
     def by_name(self) -> dict[str, Definition]:
         found: dict[str, Definition] = {}
-        pmus = self._events.pmus()
-        for definition in sorted(self._events.vendor.metrics(), key=lambda each: each.pmu != "cpu_core"):
-            if definition.compat and not any(is_compatible(definition.compat, pmu) for pmu in pmus):
-                continue
+        metrics = self._events.vendor.metrics()
+        for definition in sorted(metrics, key=lambda each: (not self.fits(each), each.pmu != "cpu_core")):
             first = found.setdefault(definition.name.lower(), definition)
             if first.pmu != definition.pmu:
                 qualified = definition._replace(name=f"{definition.pmu or 'cpu'}/{definition.name}/")
                 found.setdefault(qualified.name.lower(), qualified)
         return found
+
+    def fits(self, definition: Definition) -> bool:
+        """False for a metric of a system-on-chip device that this machine does not have."""
+        return not definition.compat or any(is_compatible(definition.compat, p) for p in self._events.pmus())
 
     def find(self, name: str, pmu: str) -> Definition | None:
         if qualified := _QUALIFIED.fullmatch(name):
@@ -75,7 +77,8 @@ class Definitions:
         return self._vendor.find(name, "") or _BUILT_IN.get(name)
 
     def every(self) -> list[Definition]:
-        vendor = self._vendor.by_name
+        unknown_devices = not self._events.devices.are_known
+        vendor = [n for n, each in self._vendor.by_name.items() if unknown_devices or self._vendor.fits(each)]
         names = dict.fromkeys([*self._own, *_BUILT_IN, *vendor])
         return [definition for name in names if (definition := self.find(name))]
 

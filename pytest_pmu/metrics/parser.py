@@ -73,7 +73,7 @@ class _Parser:
             sides.append(self._binary(_SUM))
         if self._sign in ("&", "|", "^", "if") or self._next.text.lower() in ("and", "or"):
             raise self._error(
-                f"{self._next.text!r} cannot join the parts of a bound. Give each bound as a string of its own, "
+                f"{self._next.text!r} cannot join the parts of a bound. Give each bound as its own string, "
                 "or put that side in parentheses."
             )
         self.finish()

@@ -7,6 +7,7 @@ from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.event import Event, EventGroup
 from pytest_pmu.events.names import identity
+from pytest_pmu.events.topdown import led_by_slots
 from pytest_pmu.metrics.bound import Bound
 from pytest_pmu.metrics.metric import Metric
 
@@ -62,7 +63,7 @@ class EventList:
         return self._by_identity[identity(spec)].name
 
     def groups(self) -> tuple[EventGroup, ...]:
-        return tuple(self._groups)
+        return led_by_slots(self._groups, self._catalog)
 
     def _add(self, events: list[Event]) -> None:
         if events:

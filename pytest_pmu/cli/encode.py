@@ -1,0 +1,79 @@
+"""`pytest-pmu encode`: the perf_event_attr that a spec becomes."""
+
+import argparse
+from typing import Any
+
+from pytest_pmu.cli.other_machine import (
+    accept_words_after_options,
+    add_machine_arguments,
+    catalog_for,
+    printable,
+)
+from pytest_pmu.cli.output import add_output_arguments, emit, emit_json
+from pytest_pmu.errors import PmuError
+from pytest_pmu.events.event import Event
+
+_WORDS = ("config", "config1", "config2")
+_FLAGS = (
+    *("exclude_user", "exclude_kernel", "exclude_hv", "exclude_idle", "exclude_host", "exclude_guest"),
+    *("pinned", "exclusive", "precise_ip"),
+)
+_WITHOUT_ATTR = {
+    "tool": "measured without a kernel counter",
+    "calls": "an execute breakpoint, placed once the symbol is found",
+    "valgrind": "counted by the valgrind back end",
+    "python": "counted by the python back end",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("specs", nargs="+", metavar="SPEC", help="events, as for perf stat -e")
+    accept_words_after_options(parser, "specs")
+    add_machine_arguments(parser)
+    add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    catalog = catalog_for(arguments)
+    rows: list[dict[str, Any]] = []
+    groups = 0
+    for group in (group for text in arguments.specs for group in catalog.parse(text)):
+        is_group = len(group.events) > 1
+        rows += [row for event in group.events for row in _rows(event, groups if is_group else None)]
+        groups += is_group
+    if arguments.format == "json":
+        emit_json(arguments, {"events": rows})
+    else:
+        emit(arguments, "\n".join(map(_line, rows)))
+    return 0
+
+
+def _rows(event: Event, group: int | None) -> list[dict[str, Any]]:
+    """One for each PMU or tracepoint that the event sums."""
+    if event.unavailable:
+        remedy = (
+            "" if event.source == "tracepoint" else " For another machine, give --sysfs DIR or --cpuid ID."
+        )
+        raise PmuError(f"{event.name} cannot be encoded: {event.unavailable}.{remedy}")
+    about = {"group": group, "source": event.source, "scale": event.scale, "unit": event.unit}
+    if not event.encodings:
+        return [{"name": event.name, "type": None, **dict.fromkeys(_WORDS), **about, "pmu": "", "cpus": []}]
+    blank = dict.fromkeys(("type", *_WORDS, *_FLAGS), 0)
+    return [
+        {"name": event.name, **blank, **each.attr, **about, "pmu": each.pmu, "cpus": list(each.cpus)}
+        for each in event.encodings
+    ]
+
+
+def _line(row: dict[str, Any]) -> str:
+    if row["type"] is None:
+        return printable(f"{row['name']}: {_WITHOUT_ATTR[row['source']]}")
+    words = [f"type={row['type']}", f"config={row['config']:#x}"]
+    for key, value in row.items():
+        if key in ("name", "type", "config", "source") or (key, value) == ("scale", 1.0):
+            continue
+        if key == "cpus":
+            value = ",".join(map(str, value))
+        if value or (key == "group" and value is not None):
+            words.append(f"{key}={value:#x}" if key.startswith("config") else f"{key}={value}")
+    return printable(f"{row['name']}: {' '.join(words)}")

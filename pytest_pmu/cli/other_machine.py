@@ -1,0 +1,52 @@
+"""What `list`, `encode` and `eval` share: the options that look at another machine's events."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from pytest_pmu.errors import PmuError
+from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.events.devices import is_compatible
+
+
+def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tables", type=Path, metavar="DIR", help="a copy of Linux's tools/perf/pmu-events")
+    parser.add_argument(
+        "--cpuid", metavar="ID", help="another CPU, such as GenuineIntel-6-5E-3 or 0x410fd0c0"
+    )
+    parser.add_argument("--sysfs", type=Path, metavar="DIR", help="a copy of /sys/bus/event_source/devices")
+
+
+def accept_words_after_options(parser: argparse.ArgumentParser, destination: str) -> None:
+    """For `eval IPC --tables DIR a=1`: argparse stops filling a list of positionals at the first option."""
+    parse = parser.parse_known_args
+
+    def parse_all(*args: Any, **kwargs: Any) -> tuple[argparse.Namespace, list[str]]:
+        arguments, rest = parse(*args, **kwargs)
+        words = [word for word in rest if not word.startswith("-")]
+        setattr(arguments, destination, [*getattr(arguments, destination), *words])
+        return arguments, [word for word in rest if word.startswith("-")]
+
+    parser.parse_known_args = parse_all  # type: ignore[assignment]
+
+
+def catalog_for(arguments: argparse.Namespace) -> EventCatalog:
+    """A wrong folder or CPU is reported at once, even if no name turns out to need it."""
+    catalog = EventCatalog(arguments.tables, arguments.cpuid, arguments.sysfs)
+    pmus = catalog.pmus()
+    if arguments.tables and (gap := catalog.vendor.gap()):
+        compats = {alias.compat for alias in catalog.vendor.events() if alias.compat}
+        if arguments.cpuid and not any(is_compatible(compat, pmu) for compat in compats for pmu in pmus):
+            raise PmuError(gap)
+        note(f"{gap} --cpuid chooses another CPU.")
+    return catalog
+
+
+def note(text: str) -> None:
+    print(f"pytest-pmu: {printable(text)}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Tables are other people's files, and must not drive the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
