@@ -6,7 +6,8 @@ from heapq import heappop, heappush
 from itertools import count
 
 from pytest_pmu.model import Frame, Profile
-from pytest_pmu.sessions.slimming import Function, abridged, function_of
+from pytest_pmu.profiles.functions import identity
+from pytest_pmu.sessions.slimming import abridged
 
 _BASE, _NEW = 0, 1
 # What is under this share of the whole could not be seen, even after a zoom or two.
@@ -18,7 +19,7 @@ class Node:
     frame: Frame
     costs: list[int] = field(default_factory=lambda: [0, 0])
     """With its callees', in the baseline and now."""
-    children: dict[Function, "Node"] = field(default_factory=dict)
+    children: dict[tuple[str, ...], "Node"] = field(default_factory=dict)
     shown: bool = False
 
 
@@ -46,7 +47,7 @@ def _add(root: Node, profile: Profile, side: int) -> None:
         node = root
         node.costs[side] += cost
         for frame in stack:
-            function = function_of(frame)
+            function = identity(frame)
             if function not in node.children:
                 node.children[function] = Node(frame)
             node = node.children[function]

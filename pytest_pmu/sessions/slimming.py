@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pytest_pmu.model import Frame, Measurement, Profile, Stack
-from pytest_pmu.profiles.diff import answering_frame, working_frame
+from pytest_pmu.profiles.frames import answering_frame, working_frame
+from pytest_pmu.profiles.functions import identity
 
 # Of the project's own functions, and as many of the others.
 _FUNCTIONS_KEPT = 24
@@ -57,21 +58,16 @@ def _costliest(
     costs: Iterable[tuple[Frame, int]], like: Profile | None
 ) -> tuple[dict[Frame | None, Frame], int]:
     """Each kept frame's function, at its costliest line, and the highest cost among those left out."""
-    lines: defaultdict[Function, Counter[Frame]] = defaultdict(Counter)
+    lines: defaultdict[tuple[str, ...], Counter[Frame]] = defaultdict(Counter)
     for frame, cost in costs:
-        lines[function_of(frame)][frame] += cost
+        lines[identity(frame)][frame] += cost
     totals = Counter({function: counter.total() for function, counter in lines.items()})
     if like is None:
         chosen = {function for function, _ in totals.most_common(_FUNCTIONS_KEPT)}
     else:
-        named = {function_of(frame) for stack in like.costs for frame in stack}
+        named = {identity(frame) for stack in like.costs for frame in stack}
         chosen = {function for function, total in totals.items() if function in named or total > like.floor}
     kept: dict[Frame | None, Frame] = {}
     for function in chosen:
         kept |= dict.fromkeys(lines[function], lines[function].most_common(1)[0][0])
     return kept, max((totals[function] for function in totals.keys() - chosen), default=0)
-
-
-def function_of(frame: Frame) -> Function:
-    """What stays the same when code moves within its file."""
-    return frame.function, frame.object, frame.file

@@ -1,6 +1,7 @@
 """Writing a session, in either form, in one atomic step."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
@@ -64,8 +65,10 @@ class LineEncoder:
 
     def line(self, measurement: Measurement, capture_place: Json | None = None) -> bytes:
         line = self._line(measurement, capture_place)
+        if len(line) <= limits.MAX_LINE:
+            return line
         # Better to give up deep stacks than the measurement.
-        return line if len(line) <= limits.MAX_LINE else self._line(slim(measurement), None)
+        return self._line(replace(measurement, profiles=slim(measurement).profiles), capture_place)
 
     def new_conditions(self) -> list[bytes]:
         """The lines that must precede the measurements encoded since the last call."""
