@@ -1,21 +1,16 @@
 """Which functions a change in cost belongs to."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_pmu.model import Culprit, Frame, Profile, Stack
-
-_Function = tuple[str, str, str]
-_Blame = Callable[[Stack], Frame | None]
+from pytest_pmu.model import Culprit, Profile
+from pytest_pmu.profiles.frames import answering_frame, working_frame
+from pytest_pmu.profiles.functions import Blame, beyond_sampling_noise, identity, paired
 
 _PYTHON_EVENTS = ("bytecodes", "python-calls")
 # Shares of the whole change: own code leads from the first, and nothing under the second is listed.
 _LEADING_SHARE = 0.1
 _LISTED_SHARE = 0.01
-# A sampled change is believed from this many standard deviations of the sample counts.
-_DEVIATIONS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,61 +42,36 @@ def culprits(
     return tuple(suspect.culprit for suspect in suspects if suspect.share >= _LISTED_SHARE)[:limit]
 
 
-def _rank(suspect: _Suspect) -> tuple[bool, float, bool, _Function]:
+def _rank(suspect: _Suspect) -> tuple[bool, float, bool, tuple[str, ...]]:
     frame = suspect.culprit.frame
     leads = frame.own and suspect.share >= _LEADING_SHARE
-    return not leads, -suspect.share, not frame.own, _function(frame)
+    return not leads, -suspect.share, not frame.own, identity(frame)
 
 
 def _suspects(base: Profile, new: Profile, rising: bool) -> list[_Suspect]:
-    answering = _changes(base, new, _answering_frame, rising)
+    answering = _changes(base, new, answering_frame, rising)
     whole = sum(abs(culprit.delta) for culprit in answering)
     if not whole:
         return []
     own = [culprit for culprit in answering if culprit.frame.own]
-    others = [culprit for culprit in _changes(base, new, _working_frame, rising) if not culprit.frame.own]
+    others = [culprit for culprit in _changes(base, new, working_frame, rising) if not culprit.frame.own]
     return [_Suspect(culprit, min(1.0, abs(culprit.delta) / whole)) for culprit in own + others]
 
 
-def _answering_frame(stack: Stack) -> Frame | None:
-    return next((frame for frame in reversed(stack) if frame.own), None) or _working_frame(stack)
-
-
-def _working_frame(stack: Stack) -> Frame | None:
-    """The last frame, except that the interpreter's work is that of the Python function which it runs."""
-    for frame in reversed(stack):
-        if frame.own or not frame.object.startswith(("python", "libpython")):
-            return frame if frame is stack[-1] or not frame.object else stack[-1]
-    return stack[-1] if stack else None
-
-
-def _function(frame: Frame) -> _Function:
-    return frame.function, frame.object, frame.file
-
-
-def _changes(base: Profile, new: Profile, blame: _Blame, rising: bool) -> list[Culprit]:
-    (before, samples_before), (after, samples_after) = _totals(base, blame), _totals(new, blame)
+def _changes(base: Profile, new: Profile, blame: Blame, rising: bool) -> list[Culprit]:
     sampled = base.samples is not None or new.samples is not None
     found = []
-    for function in before.keys() | after.keys():
-        was, now = before[function].total(), after[function].total()
-        if now == was or (now > was) != rising:
+    for before, after in paired(base, new, blame):
+        smaller, greater = (before, after) if rising else (after, before)
+        # A function that a slimmed profile lacks may have cost as much as its floor.
+        unseen = 0 if smaller.cost else (base if rising else new).floor
+        change = greater.cost - smaller.cost - unseen
+        if change <= 0:
             continue
-        samples = samples_before[function] + samples_after[function]
-        if sampled and abs(now - was) < _DEVIATIONS * (now + was) / math.sqrt(samples or 1):
-            continue
-        ((costliest_line, _),) = (after[function] or before[function]).most_common(1)
-        found.append(Culprit(costliest_line, now - was, new.event, sampled))
+        if not sampled or beyond_sampling_noise(
+            unseen or smaller.cost, greater.cost, before.samples + after.samples
+        ):
+            found.append(
+                Culprit(after.frame, change if rising else -change, new.event, sampled, bool(unseen))
+            )
     return found
-
-
-def _totals(
-    profile: Profile, blame: _Blame
-) -> tuple[defaultdict[_Function, Counter[Frame]], Counter[_Function]]:
-    costs: defaultdict[_Function, Counter[Frame]] = defaultdict(Counter)
-    samples: Counter[_Function] = Counter()
-    for stack, cost in profile.costs.items():
-        if (frame := blame(stack)) is not None:
-            costs[_function(frame)][frame] += cost
-            samples[_function(frame)] += profile.samples.get(stack, 0) if profile.samples else 0
-    return costs, samples

@@ -5,7 +5,7 @@ import sys
 from functools import lru_cache
 from pathlib import Path
 
-from pytest_pmu.model import Frame
+from pytest_pmu.model import Frame, Stack
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 
@@ -23,6 +23,23 @@ def native_frame(function: str, object_path: str, file: str, line: int, root: Pa
         # Any other absolute path names a build folder, which is often a new one for each build.
         source = os.path.basename(file) if os.path.isabs(file) else file and os.path.normpath(file)
     return Frame(function, os.path.basename(object_path), source, line, own)
+
+
+def is_interpreter(object_name: str) -> bool:
+    return object_name.startswith(("python", "libpython"))
+
+
+def working_frame(stack: Stack) -> Frame | None:
+    """The last frame, except that the interpreter's work is that of the Python function which it runs."""
+    for frame in reversed(stack):
+        if frame.own or not is_interpreter(frame.object):
+            return stack[-1] if frame.object else frame
+    return stack[-1] if stack else None
+
+
+def answering_frame(stack: Stack) -> Frame | None:
+    """The innermost own frame, whose author can change what it calls; failing that, the working one."""
+    return next((frame for frame in reversed(stack) if frame.own), None) or working_frame(stack)
 
 
 @lru_cache(maxsize=4096)

@@ -8,6 +8,8 @@ from pytest_pmu.model import Frame, Measurement, Profile, Stack
 from pytest_pmu.profiles.frames import answering_frame, working_frame
 from pytest_pmu.profiles.functions import identity
 
+Function = tuple[str, str, str]
+
 # Of the project's own functions, and as many of the others.
 _FUNCTIONS_KEPT = 24
 _NATIVE_CALLERS = Frame("...", "...")

@@ -68,3 +68,9 @@ def test_sampling_noise_names_nobody():
     assert culprits(sampled(100), sampled(115)) == ()
     (culprit,) = culprits(sampled(100), sampled(200))
     assert (culprit.delta, culprit.sampled) == (100_000, True)
+
+
+def test_a_function_below_a_slimmed_baselines_floor_is_not_blamed_for_its_whole_cost():
+    base = [Profile("instructions", {(PARSE,): 9000}, floor=500)]
+    (culprit,) = culprits(base, [Profile("instructions", {(PARSE,): 9000, (MEMCPY,): 400, (HASH,): 2000})])
+    assert (culprit.frame, culprit.delta, culprit.at_least) == (HASH, 1500, True)

@@ -1,0 +1,1 @@
+"""The records of a ring buffer or a perf.data file, to and from bytes."""

@@ -1,0 +1,1 @@
+"""Taking samples through the kernel's ring buffers."""

@@ -1,0 +1,51 @@
+"""What can be wrong with a capture, and the limits past which one is refused."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pytest_pmu.errors import PmuError
+
+MAX_SECTION_SIZE = 256 << 20
+"""Of a header section, or of a record together with the payload that follows it."""
+MAX_EVENTS = 65_536
+MAX_EXPANSION = 1000
+"""Decompressed bytes for each compressed one, beyond FREE_EXPANSION. Real captures reach 5 to 300."""
+FREE_EXPANSION = 16 << 20
+
+
+class CaptureError(PmuError):
+    """A capture that cannot be read or written."""
+
+
+class Damage(Exception):
+    """A fault at a place in a file. The reader, which knows the file's name, makes it a CaptureError."""
+
+    def __init__(self, offset: int, cause: str) -> None:
+        super().__init__(offset, cause)
+        self.offset = offset
+        self.cause = cause
+
+    def error(self, name: str) -> CaptureError:
+        return CaptureError(
+            f"{name} is damaged at offset {self.offset} ({self.offset:#x}): {self.cause}. "
+            "Copy it again as a binary file, or record it again."
+        )
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Damage that is found anywhere within the block leaves it as a CaptureError."""
+    try:
+        yield
+    except Damage as damage:
+        raise damage.error(name) from None
+
+
+def check_expansion(offset: int, compressed: int, expanded: int) -> None:
+    if expanded > FREE_EXPANSION + MAX_EXPANSION * compressed:
+        raise Damage(offset, f"it expands past the limit of {MAX_EXPANSION} times its compressed size")
+
+
+def check_section(offset: int, size: int, what: str) -> None:
+    if size > MAX_SECTION_SIZE:
+        raise Damage(offset, f"{what} claims {size:,} bytes, over the limit of {MAX_SECTION_SIZE >> 20} MiB")

@@ -1,0 +1,46 @@
+"""What a capture holds, in figures."""
+
+from collections import Counter
+from typing import Any
+
+from pytest_pmu.abi.records import kinds
+from pytest_pmu.perfdata import features
+from pytest_pmu.perfdata.event import CapturedEvent
+from pytest_pmu.perfdata.reader import Reader
+from pytest_pmu.perfdata.samples import Samples
+
+
+def statistics(reader: Reader) -> dict[str, Any]:
+    """The document of `capture stats`. As in perf, a compressed record counts beside those inside it."""
+    source = Samples(reader)
+    samples: Counter[CapturedEvent] = Counter()
+    periods: Counter[CapturedEvent] = Counter()
+    for hit in source.tallied():
+        samples[hit.event] += hit.samples
+        periods[hit.event] += hit.period
+    return {
+        "header": {"mode": "pipe" if reader.piped else "file", **reader.header.facts},
+        "records": {kinds.name_of(kind): count for kind, count in sorted(reader.counts.items())},
+        "total": reader.counts.total(),
+        "events": [
+            {"name": event.name, "samples": samples[event], "period": periods[event]}
+            for event in reader.header.events
+        ],
+        "lost": source.lost,
+        "throttled": reader.counts[kinds.THROTTLE],
+        "unattributed": source.orphans,
+        "compression": _compression(reader),
+    }
+
+
+def _compression(reader: Reader) -> dict[str, Any] | None:
+    stated, seen, source = reader.header.compression, reader.expander, reader.source
+    if stated and stated.type != features.ZSTD:
+        stated = None
+    if stated or seen:
+        # A pipe states its ratio before there is one.
+        ratio = stated.ratio if stated and (stated.ratio or not seen) else seen and seen.ratio
+        return {"type": "zstd", "level": stated.level if stated else None, "ratio": ratio}
+    if source.expander:
+        return {"type": source.wrapping, "level": None, "ratio": source.expander.ratio}
+    return None

@@ -1,0 +1,58 @@
+"""Adding up columns of samples with as little Python as possible for each sample."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+Column = Sequence[int]
+"""A value for each sample, or a single one for them all."""
+Context = tuple[int, ...]
+
+
+class Tally:
+    def __init__(self) -> None:
+        # Samples of one period need only be counted, which Counter does in C.
+        self._steady: defaultdict[tuple[Context, int], Counter[int]] = defaultdict(Counter)
+        self._varying: defaultdict[Context, Counter[int]] = defaultdict(Counter)
+        self._periods: defaultdict[Context, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
+        self.size = 0
+
+    def add(self, length: int, context: Sequence[Column], addresses: Column, periods: Column) -> None:
+        if len(addresses) < length:
+            addresses = [addresses[0]] * length
+        varying = [index for index, column in enumerate(context) if not is_constant(column)]
+        key = [column[0] for column in context]
+        if not varying:
+            self._add(tuple(key), addresses, periods)
+            return
+        rows: defaultdict[Context, list[int]] = defaultdict(list)
+        for row, values in enumerate(zip(*(context[index] for index in varying), strict=True)):
+            rows[values].append(row)
+        steady = is_constant(periods)
+        for values, chosen in rows.items():
+            for index, value in zip(varying, values, strict=True):
+                key[index] = value
+            own_periods = periods[:1] if steady else [periods[row] for row in chosen]
+            self._add(tuple(key), [addresses[row] for row in chosen], own_periods)
+
+    def _add(self, context: Context, addresses: Column, periods: Column) -> None:
+        if is_constant(periods) and len(addresses) > 1:
+            counts = self._steady[context, periods[0]]
+        else:
+            counts, sums = self._varying[context], self._periods[context]
+            for address, period in zip(addresses, periods, strict=True):
+                sums[address] += period
+        self.size -= len(counts)
+        counts.update(addresses)
+        self.size += len(counts)
+
+    def groups(self) -> Iterator[tuple[Context, list[tuple[int, int, int]]]]:
+        """Each context's addresses, with their samples and summed period. A context may come again."""
+        for (context, period), counts in self._steady.items():
+            yield context, [(address, count, count * period) for address, count in counts.items()]
+        for context, counts in self._varying.items():
+            sums = self._periods[context]
+            yield context, [(address, count, sums[address]) for address, count in counts.items()]
+
+
+def is_constant(column: Column) -> bool:
+    return column[1:] == column[:-1]

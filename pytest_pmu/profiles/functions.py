@@ -1,0 +1,59 @@
+"""A profile as a table of functions, and the difference between two."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pytest_pmu.model import Frame, Profile, Stack
+from pytest_pmu.profiles.frames import working_frame
+
+Blame = Callable[[Stack], Frame | None]
+
+# A sampled change is believed from this many standard deviations of the sample counts.
+_DEVIATIONS = 3
+
+
+class FunctionCost(NamedTuple):
+    frame: Frame
+    """With the function's costliest line."""
+    samples: int = 0
+    cost: int = 0
+
+
+def beyond_sampling_noise(before: int, after: int, samples: int) -> bool:
+    """`samples` stand behind the two costs together."""
+    return abs(after - before) >= _DEVIATIONS * (after + before) / math.sqrt(samples or 1)
+
+
+def by_function(profile: Profile, blame: Blame = working_frame) -> list[FunctionCost]:
+    """The costliest first."""
+    lines: dict[tuple[str, str, str], dict[Frame, int]] = {}
+    samples: dict[tuple[str, str, str], int] = {}
+    for stack, cost in profile.costs.items():
+        if frame := blame(stack):
+            key = identity(frame)
+            costs = lines.setdefault(key, {})
+            costs[frame] = costs.get(frame, 0) + cost
+            samples[key] = samples.get(key, 0) + (profile.samples.get(stack, 0) if profile.samples else 0)
+    rows = [
+        FunctionCost(max(costs, key=costs.__getitem__), samples[key], sum(costs.values()))
+        for key, costs in lines.items()
+    ]
+    return sorted(rows, key=lambda row: (-row.cost, identity(row.frame)))
+
+
+def paired(
+    base: Profile, new: Profile, blame: Blame = working_frame
+) -> list[tuple[FunctionCost, FunctionCost]]:
+    """Each function before and after, the greatest change first. Where it is absent, its cost is 0."""
+    before, after = ({identity(row.frame): row for row in by_function(side, blame)} for side in (base, new))
+    pairs = [
+        (before.get(key, FunctionCost(row.frame)), after.get(key, FunctionCost(row.frame)))
+        for key, row in (before | after).items()
+    ]
+    return sorted(pairs, key=lambda pair: -abs(pair[1].cost - pair[0].cost))
+
+
+def identity(frame: Frame) -> tuple[str, str, str]:
+    """Without the line, which moves with every edit above it."""
+    return frame.function, frame.object, frame.file

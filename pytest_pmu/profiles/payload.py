@@ -1,0 +1,80 @@
+"""A capture as a session stores it: the names that were resolved while the binaries were at hand, and
+the perf.data file. docs/captures.md gives the layout."""
+
+import json
+import struct
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any, NamedTuple
+
+from pytest_pmu.model import Frame, Profile
+from pytest_pmu.perfdata.damage import CaptureError, Damage, check_section
+from pytest_pmu.perfdata.expansion import Expander
+
+_MAGIC = b"PMUC"
+_VERSION = 1
+_PREFIX = struct.Struct("<4sII")
+
+
+class Names(NamedTuple):
+    profiles: list[Profile]
+    notes: list[str]
+
+
+def pack(profiles: Sequence[Profile], notes: Sequence[str], perf_data: bytes) -> bytes:
+    import zstandard
+
+    frames: dict[Frame, int] = {}
+    stacks = {
+        profile.event: [
+            [cost, (profile.samples or {}).get(stack, 0), *(frames.setdefault(f, len(frames)) for f in stack)]
+            for stack, cost in profile.costs.items()
+        ]
+        for profile in profiles
+    }
+    document = {"frames": [astuple(frame) for frame in frames], "events": stacks, "notes": list(notes)}
+    names = zstandard.ZstdCompressor(write_checksum=True).compress(json.dumps(document).encode())
+    return _PREFIX.pack(_MAGIC, _VERSION, len(names)) + names + perf_data
+
+
+def perf_data_in(payload: bytes, name: str) -> bytes:
+    """A whole perf.data file, with zstd records."""
+    return payload[_names_end(payload, name) :]
+
+
+def names_in(payload: bytes, name: str) -> Names:
+    expander, text = Expander(), bytearray()
+    try:
+        for piece in expander.feed(payload[_PREFIX.size : _names_end(payload, name)], _PREFIX.size):
+            text += piece
+            check_section(_PREFIX.size, len(text), "the table of names")
+        return _names(json.loads(text))
+    except Damage as damage:
+        raise damage.error(name) from None
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        raise Damage(_PREFIX.size, "the table of names is malformed").error(name) from None
+
+
+def _names(document: Any) -> Names:
+    frames = [
+        Frame(str(function), str(binary), str(file), int(line), bool(own))
+        for function, binary, file, line, own in document["frames"]
+    ]
+    profiles = []
+    for event, rows in document["events"].items():
+        by_stack = {tuple(frames[number] for number in row[2:]): row for row in rows}
+        costs, samples = ({stack: int(row[index]) for stack, row in by_stack.items()} for index in (0, 1))
+        profiles.append(Profile(event, costs, samples))
+    return Names(profiles, [str(note) for note in document["notes"]])
+
+
+def _names_end(payload: bytes, name: str) -> int:
+    magic, version, size = _PREFIX.unpack(payload[: _PREFIX.size].ljust(_PREFIX.size, b"\0"))
+    if magic != _MAGIC:
+        raise Damage(0, "it does not start as a capture does").error(name)
+    if version > _VERSION:
+        raise CaptureError(
+            f"{name} is in capture format {version}, from a later pytest-pmu; this one reads format "
+            f"{_VERSION}. Upgrade pytest-pmu."
+        )
+    return _PREFIX.size + int(size)
