@@ -36,6 +36,7 @@ def _guest():
 
 
 CHECKS = {
+    "c++": _program("c++", "g++"),
     "cc": _program("cc", "gcc"),
     "chromium": _program("chromium", "chromium"),
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
@@ -44,6 +45,7 @@ CHECKS = {
     "perf": _program("perf", "linux-perf"),
     "perf_event": _event("page-faults"),
     "pmu": _event("instructions"),
+    "pprof": _program("go", "golang-go"),
     "valgrind": _program("valgrind", "valgrind"),
     "zstd": _program("zstd", "zstd"),
 }
