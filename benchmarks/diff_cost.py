@@ -1,0 +1,114 @@
+"""What `pytest-pmu diff` costs beside `pytest-benchmark compare`, and how that grows.
+
+    python benchmarks/diff_cost.py        # needs the `bench` extra; exits 1 if a target is missed
+
+Each figure is of a whole process: the least processor time of a few runs, and its peak memory. The peer's
+files are copies of a result that it has just saved, with statistics only, its smallest form. One test in
+a hundred regresses. `diff` runs with -v, so that it prints every row, as the peer does.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from multiprocessing import Process
+from pathlib import Path
+
+from pytest_pmu.model import Frame, Measurement, Profile, Reading, Session
+from pytest_pmu.sessions.writer import write_session
+
+SIZE, LARGE_SIZE = 10_000, 100_000
+FUNCTIONS_IN_A_PROFILE = 30
+REPEATS = 3
+# Per measurement, the large size may cost this much more than the small one and still count as linear.
+LINEAR_WITHIN = 1.25
+FRAMES = [
+    Frame(f"function_{n}", file=f"src/library/module_{n % 40}.py", line=n, own=True) for n in range(2000)
+]
+
+
+def id_of(number):
+    return f"tests/test_module_{number % 100}.py::test_case[{number}]"
+
+
+def measurement(number, slower, functions):
+    chance = random.Random(number)
+    costs = {(frame,): chance.randrange(1000, 100_000) for frame in chance.sample(FRAMES, functions or 1)}
+    if slower:
+        costs[next(iter(costs))] += sum(costs.values()) // 20
+    value = sum(costs.values())
+    rounds = tuple(value + chance.randrange(50) for _ in range(5))
+    reading = Reading(
+        "instructions", value, None, "exact", "", "valgrind", value + 900, rounds=rounds, noise=50
+    )
+    conditions = {"Python build": "CPython 3.11.9 (GCC 12.2.0)", "libc": "glibc 2.36"}
+    profiles = (Profile("instructions", costs),) if functions else ()
+    return Measurement(id_of(number), None, "valgrind", (reading,), conditions, profiles=profiles)
+
+
+def write_sessions(folder, size, functions):
+    for name in ("base", "new"):
+        measurements = (measurement(n, name == "new" and n % 100 == 0, functions) for n in range(size))
+        write_session(folder / f"{name}.pmu", Session({}, tuple(measurements)))
+
+
+def write_peer_results(folder):
+    (folder / "test_one.py").write_text("def test_one(benchmark):\n    benchmark(sum, range(100))\n")
+    options = ["-q", "--benchmark-save=one", "--benchmark-max-time=0.01"]
+    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=folder, check=True, capture_output=True)
+    saved = json.loads(next(folder.glob(".benchmarks/*/*.json")).read_text())
+    (one,) = saved["benchmarks"]
+    saved["benchmarks"] = [one | {"name": f"test_case[{n}]", "fullname": id_of(n)} for n in range(SIZE)]
+    for name in ("base", "new"):
+        (folder / f"{name}.json").write_text(json.dumps(saved, indent=4))
+
+
+def prepare(write, *arguments):
+    """In another process: a child's peak memory starts from its parent's."""
+    process = Process(target=write, args=arguments)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+
+
+def cost(folder, size, expected_status, *argv):
+    runs = []
+    for _ in range(REPEATS):
+        with (folder / "out").open("wb") as out:
+            process = subprocess.Popen([sys.executable, "-m", *argv], cwd=folder, stdout=out)
+            _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        with (folder / "out").open("rb") as out:
+            rows = sum(b"test_case[" in line for line in out)
+        assert process.returncode == expected_status and rows >= size, "it did not do the work"
+        runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return min(runs)
+
+
+def diff_cost(folder, size, functions):
+    prepare(write_sessions, folder, size, functions)
+    return cost(folder, size, 1, "pytest_pmu", "diff", "-v", "base.pmu", "new.pmu")
+
+
+def main():
+    met = True
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        prepare(write_peer_results, folder)
+        peer, peer_memory = cost(folder, SIZE, 0, "pytest_benchmark", "compare", "base.json", "new.json")
+        print(f"pytest-benchmark compare, {SIZE:,}: {peer:.2f} s, {peer_memory:.0f} MiB")
+        for functions in (0, FUNCTIONS_IN_A_PROFILE):
+            small, large = (diff_cost(folder, size, functions) for size in (SIZE, LARGE_SIZE))
+            time, memory = (more / less * SIZE / LARGE_SIZE for less, more in zip(small, large, strict=True))
+            print(f"pytest-pmu diff, with the costs of {functions} functions in each measurement")
+            print(f"  {SIZE:,}: {small[0]:.2f} s, {small[1]:.0f} MiB; {small[0] / peer:.2f}× the peer's time")
+            print(f"  {LARGE_SIZE:,}: {large[0]:.2f} s, {large[1]:.0f} MiB")
+            print(f"  per measurement, {time:.2f}× the time and {memory:.2f}× the memory of the smaller size")
+            met &= small[0] < peer and max(time, memory) <= LINEAR_WITHIN
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,28 @@
+import pytest
+
+from pytest_pmu.report.figures import format_change, format_value
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (None, "", "-"),
+        (0, "", "0"),
+        (2**60 + 1, "", "1,152,921,504,606,846,977"),
+        (1204331.5, "", "1,204,332"),
+        (0.83251, "", "0.8325"),
+        (999, "ns", "999 ns"),
+        (2_500_000, "ns", "2.5 ms"),
+        (3.5, "Joules", "3.5 Joules"),
+    ],
+)
+def test_values(value, unit, text):
+    assert format_value(value, unit) == text
+
+
+@pytest.mark.parametrize(
+    ("fraction", "text"),
+    [(0, "0%"), (0.041, "+4.1%"), (-0.0002, "-0.02%"), (0.0999, "+10%"), (25, "+2,500%"), (1e-9, "+<0.001%")],
+)
+def test_changes(fraction, text):
+    assert format_change(fraction) == text
