@@ -14,7 +14,14 @@ from collections.abc import Callable
 
 from pytest_pmu.abi.constants import PERF_EVENT_IOC_ID, PERF_FLAG_FD_CLOEXEC
 
-_PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "loongarch64": 241, "ppc64le": 319}
+# The numbers of perf_event_open and read.
+_NUMBERS = {
+    "x86_64": (298, 0),
+    "aarch64": (241, 63),
+    "riscv64": (241, 63),
+    "loongarch64": (241, 63),
+    "ppc64le": (319, 3),
+}
 _POWERPC_IOC_NONE = 1 << 29
 
 
@@ -22,8 +29,8 @@ def why_unsupported() -> str | None:
     """Why no perf system call can be made from this interpreter; None if one can be tried."""
     if sys.platform != "linux":
         return f"perf_event needs Linux, and this is {sys.platform}"
-    if _machine() not in _PERF_EVENT_OPEN or sys.maxsize < 2**32:
-        return f"perf_event needs a 64-bit Python on one of {', '.join(_PERF_EVENT_OPEN)}"
+    if _machine() not in _NUMBERS or sys.maxsize < 2**32:
+        return f"perf_event needs a 64-bit Python on one of {', '.join(_NUMBERS)}"
     return None
 
 
@@ -42,8 +49,15 @@ def _libc() -> ctypes.CDLL:
 
 
 @functools.cache
-def _read_holding_the_gil() -> Callable[..., int]:
-    return ctypes.PyDLL(None).read
+def _bare_read() -> Callable[..., int]:
+    # Not libc's `read`, which takes more instructions once the process has had a second thread.
+    return functools.partial(ctypes.PyDLL(None).syscall, _word(_NUMBERS[_machine()][1]))
+
+
+@functools.lru_cache(maxsize=1024)
+def _word(number: int) -> object:
+    """An argument in ctypes' own form, which is not converted again on each call."""
+    return ctypes.c_long.from_param(number)
 
 
 def _checked(result: int) -> int:
@@ -59,7 +73,7 @@ def perf_event_open(attr: bytes, pid: int = 0, cpu: int = -1, group_fd: int = -1
         raise OSError(errno.ENOSYS, reason)
     # A copy, because the kernel writes its own size into a structure that it finds too new.
     copy = (ctypes.c_char * len(attr)).from_buffer_copy(attr)
-    number = _PERF_EVENT_OPEN[_machine()]
+    number = _NUMBERS[_machine()][0]
     return _checked(_libc().syscall(number, copy, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC))
 
 
@@ -87,9 +101,8 @@ def reader(fd: int, into: bytearray) -> Callable[[], int]:
     It is for the edges of a counted region: it runs no bytecode and keeps the GIL, so no other thread's
     turn falls between it and the work.
     """
-    # Arguments that are already in ctypes' own form are not converted on each call.
-    buffer = ctypes.byref((ctypes.c_char * len(into)).from_buffer(into))
-    return functools.partial(_read_holding_the_gil(), fd, buffer, ctypes.c_size_t.from_param(len(into)))
+    buffer = ctypes.byref(ctypes.c_char.from_buffer(into))
+    return functools.partial(_bare_read(), _word(fd), buffer, _word(len(into)))
 
 
 def mmap(fd: int, length: int) -> mapping.mmap:

@@ -25,13 +25,18 @@ def threads_in(scope: Scope) -> list[int]:
             return [scope.pid]
         family = [scope.pid, *(tasks.descendants_of(scope.pid) if scope.children else ())]
         return [tid for pid in family for tid in tasks.threads_of(pid)]
-    if not scope.threads:
+    if not scope.threads or tasks.has_one_thread():
         return [0]
     tids = tasks.threads_of("self")
-    if len(tids) == 1:
-        return [0]
     caller = threading.get_native_id()
     return [0, *(tid for tid in tids if tid != caller)] if caller in tids else []
+
+
+def inheritance(scope: Scope) -> tuple[str, ...]:
+    """The flags that make the kernel follow the threads and children that start later."""
+    if not scope.threads:
+        return ()
+    return ("inherit",) if scope.children else ("inherit", "inherit_thread")
 
 
 def attach(layout: Layout, scope: Scope, *, commands: bool = False) -> tuple[Ledger, list[KernelGroup]]:
@@ -42,10 +47,7 @@ def attach(layout: Layout, scope: Scope, *, commands: bool = False) -> tuple[Led
         return ledger, groups
     if scope.cpus is not None:
         return _open_all(layout, scope, [(-1, cpu) for cpu in scope.cpus], ())
-    flags: tuple[str, ...] = ()
-    if scope.threads:
-        flags = ("inherit",) if scope.children else ("inherit", "inherit_thread")
-        flags += ("inherit_stat",) if scope.per_thread else ()
+    flags = inheritance(scope)
     attempts = _ATTEMPTS
     while True:
         try:
@@ -85,15 +87,15 @@ def _open_all(
     ledger = Ledger(layout, [], dict(layout.reasons), list(layout.notes), scope.cpus is not None)
     opened: list[tuple[Blueprint, Place, KernelGroup]] = []
     for blueprint in layout.blueprints:
-        event = layout.events[blueprint.indexes[0]]
         try:
             if blueprint.source == "calls":
-                blueprint = _aim(blueprint, event.symbol, scope, flags)
+                blueprint = _aim(blueprint, layout.events[blueprint.indexes[0]].symbol, scope, flags)
             opened += _open_everywhere(blueprint, _places_for(blueprint, places), flags)
             continue
         except PmuError as error:
             reason = str(error)
         except OSError as error:
+            event = layout.events[blueprint.indexes[0]]
             system_wide = ledger.whole_cpus or blueprint.source == "uncore"
             reason = reasons.explain(error, event, pid=scope.pid, system_wide=system_wide)
             if error.errno == errno.EINVAL and ("inherit_thread" in flags or blueprint.source == "calls"):

@@ -5,27 +5,20 @@ a mark gets a second counter, which is not inherited, and one that comes and goe
 from the record that the kernel writes when it ends. The totals never depend on any of this.
 """
 
-import struct
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from mmap import PAGESIZE
 
-from pytest_pmu.abi import constants as abi
-from pytest_pmu.abi import syscall
 from pytest_pmu.backends.perf import tasks
-from pytest_pmu.backends.perf.attach import threads_in
-from pytest_pmu.backends.perf.group import PLACEHOLDER, KernelGroup, pack_group
-from pytest_pmu.backends.perf.layout import Blueprint
+from pytest_pmu.backends.perf.attach import inheritance, threads_in
+from pytest_pmu.backends.perf.endings import Endings
+from pytest_pmu.backends.perf.group import KernelGroup
 from pytest_pmu.backends.perf.ledger import Ledger, Snapshot
 from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.model import Number, Reading, ThreadRow
 
-_RECORD_READ = 8
-_RING_PAGES = 16
-_HEAD_OFFSET, _TAIL_OFFSET = 1024, 1032
 _GRACE_S = 0.02
 
 
@@ -74,62 +67,14 @@ class ThreadMarks:
         return tuple(rows)
 
 
-class _Ring:
-    """Where the threads that one thread starts leave their counts when they end."""
-
-    def __init__(self, tid: int) -> None:
-        # An inherited event cannot be mapped, but it can write to another's buffer.
-        self.owner = KernelGroup(pack_group([PLACEHOLDER]), tid)
-        self._memory = syscall.mmap(self.owner.fds[0], (1 + _RING_PAGES) * PAGESIZE)
-        self.overflowed = False
-
-    def drain(self) -> Iterator[tuple[int, int, bytes]]:
-        """Each record's thread, event id and read."""
-        size = _RING_PAGES * PAGESIZE
-        head, tail = struct.unpack_from("QQ", self._memory, _HEAD_OFFSET)
-        start = PAGESIZE + tail % size
-        data = self._memory[start : start + head - tail]
-        data += self._memory[PAGESIZE : PAGESIZE + head - tail - len(data)]
-        struct.pack_into("Q", self._memory, _TAIL_OFFSET, head)
-        self.overflowed |= len(data) > size - PAGESIZE
-        offset = 0
-        while offset + 16 <= len(data):
-            kind, _, length, _, tid = struct.unpack_from("IHHII", data, offset)
-            if length < 16 or offset + length > len(data):
-                self.overflowed = True
-                return
-            if kind == _RECORD_READ:
-                (event_id,) = struct.unpack_from("Q", data, offset + length - 8)
-                yield tid, event_id, data[offset + 16 : offset + length - 8]
-            offset += length
-
-    def close(self) -> None:
-        self._memory.close()
-        self.owner.close()
-
-
 class Breakdown:
-    def __init__(self, ledger: Ledger, groups: Sequence[KernelGroup], scope: Scope, ignored: Sequence[int]):
+    def __init__(self, ledger: Ledger, scope: Scope, ignored: Sequence[int]) -> None:
         self._totals, self._scope, self._ignored = ledger, scope, set(ignored)
-        followed = [
-            (*entry, group) for entry, group in zip(ledger.entries, groups, strict=True) if entry[1][0] >= 0
-        ]
-        self._blueprints = list({id(blueprint): blueprint for blueprint, _, _ in followed}.values())
+        followed = [(blueprint, tid) for blueprint, (tid, _) in ledger.entries if tid >= 0]
+        self._blueprints = list({id(blueprint): blueprint for blueprint, _ in followed}.values())
         self._solo: dict[int, tuple[Ledger, list[KernelGroup]]] = {}
         self._names: dict[int, str] = {}
-        self._ended: dict[int, dict[int, tuple[Blueprint, bytes]]] = {}
-        self._rings: dict[int, _Ring] = {}
-        self._writers: dict[int, tuple[Blueprint, int]] = {}
-        self._deaf = False
-        for blueprint, (tid, _), group in followed:
-            try:
-                if tid not in self._rings:
-                    self._rings[tid] = _Ring(tid)
-                for fd in group.fds:
-                    syscall.ioctl(fd, abi.PERF_EVENT_IOC_SET_OUTPUT, self._rings[tid].owner.fds[0])
-                    self._writers[syscall.event_id(fd)] = blueprint, group.size
-            except OSError:
-                self._deaf = True
+        self._endings = Endings(followed, inheritance(scope))
         self._follow(self._threads())
         self.callers = self._solo[ledger.caller][1] if ledger.caller in self._solo else []
         """To be read with the calling thread's other groups, at the region's edges."""
@@ -145,10 +90,7 @@ class Breakdown:
             for group in groups:
                 group.enable()
         self._follow(alive)
-        self._drain()
-        self._ended.clear()
-        for ring in self._rings.values():
-            ring.overflowed = False
+        self._endings.restart()
         self._prepared = ThreadMarks({tid: self._counted(tid, KernelGroup.read) for tid in self._solo}, {})
         for group in self.callers:
             group.clear()
@@ -172,30 +114,24 @@ class Breakdown:
             time.sleep(0.001)
         self._follow(tids)
         alive |= {tid: self._counted(tid, KernelGroup.read) for tid in self._solo if tid not in alive}
-        self._drain()
+        layout = self._totals.layout
         ended = {
-            tid: _Counted(
-                "",
-                Ledger(self._totals.layout, [(blueprint, (tid, -1)) for blueprint, _ in records.values()]),
-                [read for _, read in records.values()],
-            )
-            for tid, records in self._ended.items()
+            tid: _Counted("", Ledger(layout, [(b, (tid, -1)) for b, _ in reads]), [read for _, read in reads])
+            for tid, reads in self._endings.so_far().items()
         }
-        return ThreadMarks(
-            alive, ended, not self._deaf and not any(r.overflowed for r in self._rings.values())
-        )
+        return ThreadMarks(alive, ended, self._endings.complete)
 
     def rest(self) -> None:
         for _, groups in self._solo.values():
             for group in groups:
                 group.disable()
+        self._endings.rest()
 
     def close(self) -> None:
         for _, groups in self._solo.values():
             for group in groups:
                 group.close()
-        for ring in self._rings.values():
-            ring.close()
+        self._endings.close()
 
     def _threads(self) -> list[int]:
         tids = [tid or self._totals.caller for tid in threads_in(self._scope)]
@@ -221,11 +157,3 @@ class Breakdown:
     def _counted(self, tid: int, read: Callable[[KernelGroup], bytes]) -> _Counted:
         ledger, groups = self._solo[tid]
         return _Counted(self._names[tid], ledger, [read(group) for group in groups])
-
-    def _drain(self) -> None:
-        for ring in self._rings.values():
-            for tid, event_id, read in ring.drain():
-                blueprint, size = self._writers.get(event_id, (None, 0))
-                # Each member writes a record as it leaves its group, and only the first is whole.
-                if blueprint and len(read) == size:
-                    self._ended.setdefault(tid, {}).setdefault(id(blueprint), (blueprint, read))

@@ -5,6 +5,7 @@ difference of two reads.
 """
 
 import errno
+import operator
 import os
 import struct
 import time
@@ -54,11 +55,15 @@ def pack_group(members: Sequence[Mapping[str, int]], **flags: int) -> tuple[byte
     return (pack_attr({**leader, "disabled": 1}), *followers)
 
 
+def filled(buffer: bytearray) -> bytes:
+    """Empty if no read has succeeded since it was cleared: a read starts with the number of members."""
+    return bytes(buffer) if buffer[0] or buffer[1] else b""
+
+
 def difference(before: bytes, after: bytes) -> list[int]:
     """The time enabled, the time running, and then each member's count."""
-    layout = f"{len(after) // 8}Q"
-    pairs = zip(struct.unpack(layout, before), struct.unpack(layout, after), strict=True)
-    return [new - old for old, new in pairs][1:]
+    layout = f"8x{len(after) // 8 - 1}Q"
+    return list(map(operator.sub, struct.unpack(layout, after), struct.unpack(layout, before)))
 
 
 class KernelGroup:
@@ -88,16 +93,15 @@ class KernelGroup:
         syscall.ioctl(self.fds[0], abi.PERF_EVENT_IOC_DISABLE)
 
     def clear(self) -> None:
-        """A read that succeeds starts with the number of members, so a 0 there marks one that has not."""
         self.before[:2] = self.after[:2] = b"\0\0"
 
     def at_begin(self) -> bytes:
         """What `read_before` got; empty if it failed."""
-        return bytes(self.before) if any(self.before[:2]) else b""
+        return filled(self.before)
 
     def at_end(self) -> bytes:
         """What `read_after` got or, if it failed, the counts now."""
-        data = bytes(self.after) if any(self.after[:2]) else self.read()
+        data = filled(self.after) or self.read()
         self.after[:2] = b"\0\0"
         return data
 
@@ -120,7 +124,9 @@ class KernelGroup:
         while self.fds:
             fd = self.fds.pop()
             _descriptors.discard(fd)
-            with suppress(OSError):  # the code under test may have closed it
+            try:  # noqa: SIM105  `suppress` would double the cost
                 syscall.close(fd)
+            except OSError:  # the code under test may have closed it
+                pass
 
     __del__ = close

@@ -88,7 +88,7 @@ class PerfMeter:
         pid = self._scope.pid
         self.ledger.caller = threading.get_native_id()
         if self._scope.threads:
-            self.breakdown = Breakdown(self.ledger, self._groups, self._scope, self._bystanders)
+            self.breakdown = Breakdown(self.ledger, self._scope, self._bystanders)
         elif pid is None:
             self.ledger.only_thread = self.ledger.caller, threading.current_thread().name
         else:
@@ -126,11 +126,15 @@ class PerfMeter:
 
     def opening(self) -> Snapshot:
         """The counters at the last `begin`."""
-        reads, _, bystanders, fault, _ = self._prepared
-        exact = [group.at_begin() or early for group, early in zip(self._own, reads, strict=False)]
+        early, _, bystanders, fault, _ = self._prepared
+        if fault:
+            return self._prepared
+        reads = list(early)
+        for index, group in enumerate(self._own):
+            reads[index] = group.at_begin() or early[index]
         usage = self._usage.at_begin() if self._usage else None
         threads = self.breakdown.opening() if self.breakdown else None
-        return Snapshot([*exact, *reads[len(exact) :]], usage, bystanders, fault, threads)
+        return Snapshot(reads, usage, bystanders, None, threads)
 
     def closing(self) -> Snapshot:
         """The counters at the `end` that has just been called. They go on counting."""
@@ -143,7 +147,7 @@ class PerfMeter:
 
     def rest(self) -> None:
         """Gives back hardware counters, and stops trapping calls, until the next `prepare`."""
-        if self._fault():
+        if not (self._resting or self.breakdown) or self._fault():
             return
         for group in self._resting:
             with suppress(OSError):

@@ -1,10 +1,11 @@
 """What `Counters` saw of one region, turned into figures only when somebody asks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
+from pytest_pmu.backends.perf.group import filled
 from pytest_pmu.backends.perf.ledger import Ledger, Snapshot
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import NotCounted
@@ -14,7 +15,7 @@ from pytest_pmu.model import Number, Reading, ThreadRow
 Edge = Literal["with", "call", "read"]
 """How a mark was made: by a `with` statement, by `start` or `stop`, or by `read`. Each has its own cost."""
 
-Mark = tuple[Edge, Snapshot | bytes]
+Mark = tuple[Edge, Snapshot | bytearray]
 """Bytes are the read of a meter's sole group."""
 
 Region = list[Mark]
@@ -23,11 +24,12 @@ Region = list[Mark]
 Costs = Mapping[tuple[Edge, Edge], Sequence[Number]]
 """What each event counts between two marks with nothing between them."""
 
+_NEGLIGIBLE_COST = 100  # a few system calls or breakpoint hits, which are the same every time
 _UNFINISHED = "the region is still running. Look at its counts after it ends, or call read() for those so far"
 
 
 def snapshot_at(mark: Mark) -> Snapshot:
-    return Snapshot([mark[1]]) if isinstance(mark[1], bytes) else mark[1]
+    return mark[1] if isinstance(mark[1], Snapshot) else Snapshot([filled(mark[1])])
 
 
 @dataclass(slots=True)
@@ -48,32 +50,36 @@ class Accounts:
         parts = [self.costs[first[0], second[0]] for first, second in pairwise(region)]
         costs = [sum(column) for column in zip(*parts, strict=True)]
         readings = tuple(map(_without, tally.readings, costs))
-        events = self.ledger.layout.events
-        dominated = [
-            reading.name
-            for event, reading, cost in zip(events, readings, costs, strict=True)
-            if reading.value is not None and reading.value < cost
-            if event.source == "hardware" or event.unit == "ns"
-        ]
-        notes = tally.notes
-        if dominated:
-            notes += (
-                f"measuring cost more {', '.join(dominated)} than the region itself. That cost is "
-                "subtracted, but it varies a little, so measure more work at a time",
-            )
         by_name = {reading.name: cost for reading, cost in zip(readings, costs, strict=True)}
         threads = tuple(
             _row_without(row, by_name) if row.tid == self.ledger.caller else row for row in tally.threads
         )
-        return Tally(readings, notes, threads)
+        return Tally(readings, tally.notes + own_cost_notes(readings, by_name), threads)
 
     def readings(self, region: Region) -> tuple[Reading, ...]:
         readings = self.tally(region).readings
+        if not self.request.metrics:
+            return readings
         by_name = {reading.name: reading for reading in readings}
         return (*readings, *(metric.reading(by_name) for metric in self.request.metrics))
 
     def threads(self, region: Region) -> tuple[ThreadRow, ...]:
         return self.tally(region).threads
+
+
+def own_cost_notes(readings: Iterable[Reading], costs: Mapping[str, Number]) -> tuple[str, ...]:
+    """A warning if what has been subtracted from these readings was more than what is left."""
+    names = [
+        reading.name
+        for reading in readings
+        if reading.value is not None and max(reading.value, _NEGLIGIBLE_COST) < costs.get(reading.name, 0)
+    ]
+    if not names:
+        return ()
+    return (
+        f"measuring cost more {', '.join(names)} than the region itself. That cost is subtracted, "
+        "but it varies a little, so measure more work at a time",
+    )
 
 
 def _without(reading: Reading, cost: Number) -> Reading:

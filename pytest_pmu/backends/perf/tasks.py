@@ -6,6 +6,9 @@ from contextlib import suppress
 
 _PROCESS_CPU_CLOCK = 2
 
+helpers: set[int] = set()
+"""Child processes that work for the measurement, and are no part of what is measured."""
+
 
 def threads_of(pid: int | str) -> list[int]:
     """Empty if the process has gone."""
@@ -13,6 +16,14 @@ def threads_of(pid: int | str) -> list[int]:
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return []
+
+
+def has_one_thread() -> bool:
+    """Quicker than listing them: the folder has two links, and one more for each thread."""
+    try:
+        return os.stat("/proc/self/task").st_nlink == 3
+    except OSError:
+        return False
 
 
 def stat_fields(pid: int) -> list[bytes]:
@@ -63,7 +74,12 @@ def own_descendants() -> list[int]:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # reaps nothing, and is quick
     except ChildProcessError:
         return []
-    return descendants_of(os.getpid())
+    return [pid for pid in descendants_of(os.getpid()) if pid not in helpers]
+
+
+def online_cpus() -> list[int]:
+    with open("/proc/stat", "rb") as file:
+        return [int(line.split()[0][3:]) for line in file if line.startswith(b"cpu") and line[3:4].isdigit()]
 
 
 def cpu_time(pid: int) -> int | None:

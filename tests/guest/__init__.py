@@ -1,0 +1,1 @@
+"""A real Linux kernel on an emulated Arm PMU, for the tests that need hardware counters."""
