@@ -15,6 +15,15 @@ def _program(name, package):
     return lambda: None if shutil.which(name) else f"needs {name} (Debian: {package})"
 
 
+def _library(name, package):
+    def check():
+        from ctypes.util import find_library
+
+        return None if find_library(name) else f"needs lib{name} (Debian: {package})"
+
+    return check
+
+
 def _event(name):
     def check():
         if sys.platform != "linux":
@@ -42,6 +51,7 @@ CHECKS = {
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
     "git": _program("git", "git"),
     "guest": _guest,
+    "libpfm": _library("pfm", "libpfm4"),
     "perf": _program("perf", "linux-perf"),
     "perf_event": _event("page-faults"),
     "pmu": _event("instructions"),
