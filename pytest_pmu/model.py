@@ -1,6 +1,6 @@
 """The types that data flows through: Reading → Measurement → Session → Comparison."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -137,7 +137,7 @@ class Measurement:
     unpinned: tuple[str, ...] = ()
     """What could not be held still, such as "hash seed"."""
     notes: tuple[str, ...] = ()
-    profiles: tuple[Profile, ...] = ()
+    profiles: Sequence[Profile] = ()
     capture: Capture | None = None
 
     @property

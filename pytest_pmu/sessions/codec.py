@@ -1,12 +1,12 @@
 """A measurement as plain data: the lines of a session file, and what processes send each other."""
 
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_pmu.model import Capture, Measurement, Reading
+from pytest_pmu.model import Capture, Measurement, Profile, Reading
 from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, list_at
-from pytest_pmu.sessions.profile_codec import profile_from_json, profile_to_json
+from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
 
 PayloadFinder = Callable[[Json], Callable[[], bytes]]
 """Given a record's "capture", the function that will load its payload."""
@@ -39,13 +39,14 @@ def inline_payload(capture: Json) -> Callable[[], bytes]:
     return lambda: payload
 
 
-def measurement_from_json(record: Any, find_payload: PayloadFinder = inline_payload) -> Measurement:
-    """Raises `Malformed`, a `SessionError`."""
+def measurement_from_json(
+    record: Any, find_payload: PayloadFinder = inline_payload, profiles: Sequence[Profile] = ()
+) -> Measurement:
+    """Raises `Malformed`, a `SessionError`. `profiles` are those that the caller took out of the record."""
     arguments = _MEASUREMENT.load(record)
     backend = arguments["backend"]
     arguments["readings"] = tuple([_reading_from_json(item, backend) for item in list_at(record, "readings")])
-    if "profiles" in record:
-        arguments["profiles"] = tuple(map(profile_from_json, list_at(record, "profiles")))
+    arguments["profiles"] = profiles_from_json(record) if "profiles" in record else profiles
     if "capture" in record:
         arguments["capture"] = Capture(
             **_CAPTURE.load(record["capture"]), load=find_payload(record["capture"])

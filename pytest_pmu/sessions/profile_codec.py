@@ -1,10 +1,39 @@
 """A profile in JSON: each frame once, and stacks that point at them."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from pytest_pmu.model import Frame, Profile, Stack
 from pytest_pmu.sessions.fields import Json, Malformed, is_integer, list_at
+
+
+class DeferredProfiles(Sequence[Profile]):
+    """Profiles are most of a session, and a comparison needs only those of the tests that changed."""
+
+    __slots__ = ("_load", "_profiles")
+
+    def __init__(self, load: Callable[[], Sequence[Profile]]) -> None:
+        self._load = load
+        self._profiles: tuple[Profile, ...] | None = None
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._loaded()[index]
+
+    def __len__(self) -> int:
+        return len(self._loaded())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._loaded() == tuple(other)
+
+    def _loaded(self) -> tuple[Profile, ...]:
+        if self._profiles is None:
+            self._profiles = tuple(self._load())
+        return self._profiles
+
+
+def profiles_from_json(measurement: Json) -> tuple[Profile, ...]:
+    return tuple(map(_profile_from_json, list_at(measurement, "profiles")))
 
 
 def profile_to_json(profile: Profile) -> Json:
@@ -26,7 +55,7 @@ def profile_to_json(profile: Profile) -> Json:
     return record
 
 
-def profile_from_json(record: Any) -> Profile:
+def _profile_from_json(record: Any) -> Profile:
     if type(record) is not dict or type(record.get("event")) is not str:
         raise Malformed('a profile must be an object with an "event"')
     try:

@@ -3,19 +3,21 @@
 import codecs
 import gc
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.model import Measurement, Session
+from pytest_pmu.model import Measurement, Profile, Session
 from pytest_pmu.sessions import limits, records
 from pytest_pmu.sessions.codec import measurement_from_json
 from pytest_pmu.sessions.fields import Json, Malformed, is_integer
 from pytest_pmu.sessions.frames import Damaged
+from pytest_pmu.sessions.profile_codec import DeferredProfiles, profiles_from_json
 from pytest_pmu.sessions.slimming import without_capture
 from pytest_pmu.sessions.source import Source
 
@@ -185,6 +187,9 @@ class _Parser:
         for line in lines:
             if not line.rstrip().endswith(b"}"):
                 raise Malformed("it is truncated, or is not a JSON object")
+            if self._source.compressed and (measurement := self._deferring_profiles(line)):
+                yield measurement
+                continue
             record = records.from_line(line)
             if "record" in record:
                 if record["record"] == "conditions":
@@ -195,13 +200,24 @@ class _Parser:
             else:
                 yield self._measurement(record)
 
-    def _measurement(self, record: Json) -> Measurement:
+    def _deferring_profiles(self, line: bytes) -> Measurement | None:
+        """Where a checksum vouches for the line, profiles that end it can wait until they are needed."""
+        head, found, _ = line.partition(b',"profiles":[{')
+        if not found or not line.endswith(b"}]}") or not head.startswith(b'{"test":'):
+            return None
+        try:
+            profiles = DeferredProfiles(partial(_profiles_in, line, self._source.path, self._line_number))
+            return self._measurement(records.from_line(head + b"}"), profiles)
+        except Malformed:
+            return None  # its keys are in another order
+
+    def _measurement(self, record: Json, profiles: Sequence[Profile] = ()) -> Measurement:
         shared = record.get("conditions")
         if type(shared) is str:
             if shared not in self._conditions:
                 raise Malformed(f"the conditions {shared[:40]!r} are not defined on an earlier line")
             record["conditions"] = self._conditions[shared]
-        measurement = measurement_from_json(record, self._payload_loader)
+        measurement = measurement_from_json(record, self._payload_loader, profiles)
         return measurement if self._source.holds_captures else without_capture(measurement)
 
     def _payload_loader(self, capture: Json) -> Callable[[], bytes]:
@@ -227,6 +243,13 @@ class _Parser:
             return payload
 
         return load
+
+
+def _profiles_in(line: bytes, path: Path, line_number: int) -> Sequence[Profile]:
+    try:
+        return profiles_from_json(records.from_line(line))
+    except Malformed as error:
+        raise SessionError(f"{path} is damaged: at line {line_number}, {error}. {_RESTORE}") from None
 
 
 def _id_of(record: Json) -> str:

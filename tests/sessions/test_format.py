@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.model import Frame, Profile
@@ -59,6 +60,25 @@ def test_keys_and_records_of_later_versions_are_ignored(tmp_path):
     records.insert(1, {"record": "later", "test": 5})
     (tmp_path / "s").write_text("".join(json.dumps(record) + "\n" for record in records))
     assert read_session(tmp_path / "s") == read_session(DATA / "format-1.jsonl")
+
+
+def test_the_order_of_keys_does_not_matter(tmp_path):
+    records = [json.loads(line) for line in (DATA / "format-1.jsonl").read_text().splitlines()]
+    for last in records[2].copy():
+        reordered = {key: value for key, value in records[2].items() if key != last} | {
+            last: records[2][last]
+        }
+        lines = [
+            json.dumps(record, separators=(",", ":")) for record in (*records[:2], reordered, *records[3:])
+        ]
+        (tmp_path / "s").write_bytes(zstandard.compress("\n".join(lines).encode()))
+        assert read_session(tmp_path / "s") == read_session(DATA / "format-1.jsonl")
+
+
+def test_a_bad_profile_behind_a_good_checksum_is_refused_when_it_is_used(tmp_path):
+    text = (DATA / "format-1.jsonl").read_bytes().replace(b'"costs":[1200000', b'"costs":[null')
+    (tmp_path / "s").write_bytes(zstandard.compress(text))
+    assert 'at line 3, "costs" must' in command("show", tmp_path / "s", "--format", "html").err
 
 
 @pytest.mark.parametrize(("written", "renamed"), [("s.pmu", "s.jsonl"), ("s.jsonl", "s.pmu")])
