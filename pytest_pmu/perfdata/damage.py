@@ -8,8 +8,11 @@ from pytest_pmu.errors import PmuError
 MAX_SECTION_SIZE = 256 << 20
 """Of a header section, or of a record together with the payload that follows it."""
 MAX_EVENTS = 65_536
-MAX_EXPANSION = 1000
-"""Decompressed bytes for each compressed one, beyond FREE_EXPANSION. Real captures reach 5 to 300."""
+MAX_MAPPINGS = 4_000_000
+"""Mappings and forks, which unlike samples are all kept in memory."""
+MAX_EXPANDED_SIZE = 64 << 30
+MAX_EXPANSION = {"zstd": 4000, "gzip": 700}
+"""Decompressed bytes for each compressed one, beyond FREE_EXPANSION. Captures with stack dumps reach 100."""
 FREE_EXPANSION = 16 << 20
 
 
@@ -41,9 +44,12 @@ def explained(name: str) -> Iterator[None]:
         raise damage.error(name) from None
 
 
-def check_expansion(offset: int, compressed: int, expanded: int) -> None:
-    if expanded > FREE_EXPANSION + MAX_EXPANSION * compressed:
-        raise Damage(offset, f"it expands past the limit of {MAX_EXPANSION} times its compressed size")
+def check_expansion(offset: int, method: str, compressed: int, expanded: int) -> None:
+    most = MAX_EXPANSION[method]
+    if expanded > min(MAX_EXPANDED_SIZE, FREE_EXPANSION + most * compressed):
+        raise Damage(
+            offset, f"it expands past the limit of {most:,} times its size, or {MAX_EXPANDED_SIZE >> 30} GiB"
+        )
 
 
 def check_section(offset: int, size: int, what: str) -> None:

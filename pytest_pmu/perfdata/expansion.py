@@ -54,7 +54,9 @@ class Expander:
                 self._begin_frame()
             self.compressed += used
             self.expanded += len(pieces[-1])
-            check_expansion(offset + position, self.compressed, self.expanded)
+            check_expansion(
+                offset + position, "gzip" if self._gzip else "zstd", self.compressed, self.expanded
+            )
             position += used
             if self.expanded - handed_over >= _PIECE_SIZE or position == len(data):
                 yield b"".join(pieces)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.types import Lost, LostSamples, Mmap, Sample, Task
+from pytest_pmu.perfdata.damage import MAX_MAPPINGS, Damage
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.framing import RawRecord, SampleRun
 from pytest_pmu.perfdata.reader import Reader
@@ -104,6 +105,8 @@ class Samples:
             return
         assert isinstance(record, Mmap | Task)
         self._changes += 1
+        if self._changes > MAX_MAPPINGS:
+            raise Damage(raw.offset, f"it passes the limit of {MAX_MAPPINGS:,} mappings and forks")
         time = record.sample_id.time % _NO_TIME if self._timed else self._changes
         if isinstance(record, Mmap):
             self._spaces.add_mapping(time, record)

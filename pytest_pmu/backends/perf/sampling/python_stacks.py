@@ -53,6 +53,7 @@ class PythonStacks:
         self._tid = threading.get_native_id()
         self._signal: int | None = None
         self._seen: list[tuple[int, tuple[int, ...]]] = []
+        """The time until which each stack held."""
         self._codes: dict[tuple[int, ...], tuple[tuple[int, ...], list[CodeType]]] = {}
         self._stacks: dict[tuple[int, ...], Stack] = {(): ()}
 
@@ -97,7 +98,11 @@ class PythonStacks:
             frame = frame.f_back
         # Code objects are slow to hash. Keeping them keeps their ids theirs.
         key = tuple(map(id, codes))
-        self._seen.append((clock_gettime_ns(_CLOCK_MONOTONIC), self._codes.setdefault(key, (key, codes))[0]))
+        entry = clock_gettime_ns(_CLOCK_MONOTONIC), self._codes.setdefault(key, (key, codes))[0]
+        if self._seen and self._seen[-1][1] is entry[1]:  # memory that grew would show up as page faults
+            self._seen[-1] = entry
+        else:
+            self._seen.append(entry)
 
     def at(self, sample: Sample) -> Stack:
         index = bisect_left(self._seen, sample.time, key=_time)

@@ -1,0 +1,92 @@
+"""Small captures made to order, and ways to look into one."""
+
+import io
+import struct
+import subprocess
+from contextlib import closing
+
+from pytest_pmu.abi import constants as abi
+from pytest_pmu.abi.records import kinds
+from pytest_pmu.abi.records.codec import framed
+from pytest_pmu.abi.records.types import Mmap, Sample, SampleId
+from pytest_pmu.perfdata import features
+from pytest_pmu.perfdata.event import CapturedEvent
+from pytest_pmu.perfdata.header import Header
+from pytest_pmu.perfdata.reader import reading
+from pytest_pmu.perfdata.rewrite import rewrite
+from pytest_pmu.perfdata.stats import statistics
+from pytest_pmu.perfdata.writer import Writer
+
+FIELDS = abi.PERF_SAMPLE_IP | abi.PERF_SAMPLE_TID | abi.PERF_SAMPLE_TIME | abi.PERF_SAMPLE_PERIOD
+ATTR = {"type": 1, "sample_period": 1000, "sample_type": FIELDS, "sample_id_all": 1, "exclude_kernel": 1}
+
+
+def sample(ip, time=100, pid=7, period=1000, **more):
+    return Sample(ip, pid, pid, time, period=period, misc=abi.PERF_RECORD_MISC_USER, **more)
+
+
+def mapping(filename, start=0x1000, time=0, pid=7, length=0x1000, offset=0, **more):
+    where = SampleId(pid, pid, time)
+    return Mmap(pid, pid, start, length, offset, filename, **{"misc": 2, "sample_id": where, **more})
+
+
+def capture(records, attr=ATTR, order="<", level=None, build_ids=None):
+    header, output = Header(order), io.BytesIO()
+    header.add_event(CapturedEvent.of(attr, [1], "cpu-clock", order))
+    header.add_feature(features.HOSTNAME, features.pack_text("elsewhere", order))
+    header.build_ids = build_ids or {}
+    with closing(Writer(order, level)) as writer:
+        for record in records:
+            writer.add(record.kind, header.events[0].codec.encode(record))
+        writer.finish(header, output)
+    return output.getvalue()
+
+
+def piped(records=(), attr=ATTR, order="<"):
+    event = CapturedEvent.of(attr, [], "", order)
+    start = struct.pack(order + "QQ", int.from_bytes(b"PERFILE2", "little"), 16)
+    return start + framed(kinds.ATTR, 0, event.raw_attr, order) + b"".join(map(event.codec.encode, records))
+
+
+class Trickle(io.RawIOBase):
+    """A pipe: it cannot seek."""
+
+    def __init__(self, data):
+        self._data = io.BytesIO(data)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        return self._data.readinto(memoryview(buffer)[:1000])
+
+
+def opened(data, *, pipe=False):
+    return reading(io.BufferedReader(Trickle(data)) if pipe else io.BytesIO(data), "x.data")
+
+
+def stats(data, **options):
+    with opened(data, **options) as reader:
+        return statistics(reader) | {"truncation": reader.truncation}
+
+
+def records_in(data):
+    with opened(data) as reader:
+        return list(reader.records())
+
+
+def exported(data, compress, **options):
+    output = io.BytesIO()
+    with opened(data) as reader:
+        rewrite(reader, output, compress, **options)
+    return output.getvalue()
+
+
+def perf(*arguments):
+    done = subprocess.run(["perf", *map(str, arguments)], capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def perf_report(path, *arguments):
+    return perf("report", "-i", path, "--stdio", *arguments)
