@@ -20,7 +20,7 @@ from pytest_pmu.sessions.selection import select
 
 _ByTest = Mapping[str, Sequence[Measurement]]
 _Figures = dict[tuple[str | None, str], tuple[Measurement, Reading]]
-_HEADS = ("test", "figure", ">was", ">now", ">change", "back end", "")
+_HEADS = ("test", "figure", ">was", ">now", ">change", "back end")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -150,6 +150,5 @@ def _moves(was: Sequence[Measurement], now: Sequence[Measurement]) -> Iterator[L
             "not counted" if key in later and value is None else format_value(value, reading.unit),
             format_change(share_of(value - old.value, old.value)) if old.value and value is not None else "",
             measurement.backend,
-            ", ".join(words),
         )
-        yield Line(label(measurement), cells)
+        yield Line(label(measurement), cells, marks=words)

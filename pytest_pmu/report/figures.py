@@ -18,7 +18,7 @@ def format_value(value: Number | None, unit: str = "") -> str:
 
 
 def format_share(fraction: float | None) -> str:
-    """Two significant digits, and never 0% for what is not 0."""
+    """Two or three significant digits, and never 0% for what is not 0."""
     if fraction is None:
         return "-"
     percent = abs(fraction) * 100
@@ -26,6 +26,8 @@ def format_share(fraction: float | None) -> str:
         return "<0.001%"
     if percent < 10:
         return f"{percent:.2g}%"
+    if percent < 100:
+        return f"{percent:.3g}%"
     return f"{percent:,.0f}%" if percent < 1e9 else f"{percent:.2g}%"
 
 

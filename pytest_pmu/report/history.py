@@ -13,7 +13,7 @@ from pytest_pmu.report.trends import History, Series, Shift
 
 WORST_FIRST = ("drifting", "stepped", "improved", "steady", "not gated")
 _STYLES: dict[str, Style] = {"drifting": "red", "stepped": "red", "improved": "green", "not gated": "dim"}
-_HEADS = ("test", "figure", ">first", ">latest", ">change", "back end", "trend", "")
+_HEADS = ("test", "figure", ">first", ">latest", ">change", "back end", "trend", "status")
 _BARS = "▁▂▃▄▅▆▇█"
 _BARS_SHOWN = 20
 # A change smaller than this does not fill the height of a trend, or noise would look like news.
@@ -84,9 +84,9 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
             format_change(change_of(series)),
             series.backend,
             _sparkline(values),
-            ", ".join([status, *notes_on(series)]),
+            status,
         )
-        table.append(Line(label(series), cells, _STYLES.get(status, ""), details))
+        table.append(Line(label(series), cells, _STYLES.get(status, ""), details, notes_on(series)))
     first, latest = _session_name(history, 0), _session_name(history, -1)
     lines = terminal.paragraph(f"from {first} to {latest}", "dim")
     lines += terminal.table(_HEADS, table, whole_labels=verbose)
@@ -123,7 +123,10 @@ def history_markdown(history: History) -> str:
         for series in ordered
     )
     page.table(
-        ("Test", "Figure", ">First", ">Latest", ">Change", "Back end", "Trend", ""), rows, len(ordered), 0.95
+        ("Test", "Figure", ">First", ">Latest", ">Change", "Back end", "Trend", "Status"),
+        rows,
+        len(ordered),
+        0.95,
     )
     page.unfold()
     return str(page)

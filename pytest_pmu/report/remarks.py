@@ -8,6 +8,7 @@ from typing import Protocol
 from pytest_pmu.model import Comparison, Measurement, Reading, Row, Session
 from pytest_pmu.report.figures import format_share, format_value
 
+_NO_ANSWER = ("not counted", "not comparable", "no longer measurable")
 _CACHED = "cached: warm-up erased most of the work, so the figure is of the cheap repeat"
 _CACHED_REMEDY = "Clear the cache in a fixture, or give `warmup` if the repeat is what you mean."
 
@@ -101,9 +102,9 @@ def _of_session(session: Session) -> Iterator[tuple[str, str]]:
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> list[Remark]:
-    """The most widespread first, so that a short report cuts off those that concern the fewest."""
+    """A short report cuts off the last, so reasons for a missing answer lead, then the most widespread."""
     labels: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for text, where in pairs:
         labels[text][where] = None
     remarks = [Remark(text, tuple(where)) for text, where in labels.items()]
-    return sorted(remarks, key=lambda remark: -len(remark.labels))
+    return sorted(remarks, key=lambda remark: (not remark.text.startswith(_NO_ANSWER), -len(remark.labels)))

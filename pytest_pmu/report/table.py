@@ -20,6 +20,8 @@ class Line:
     style: Style = ""
     details: Sequence[str] = ()
     """Shown beneath, as they are."""
+    marks: Sequence[str] = ()
+    """Shown at the end of the line, or beneath if there is no room."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +57,18 @@ class Terminal:
             if stacked and label != previous:
                 out.append(self.paint(label, line.style))
             shown = "" if stacked or label == previous else short[label]
-            out.append(self.paint(_padded(shown, width) + _GAP + cells, line.style))
+            out += self._marked(_padded(shown, width) + _GAP + cells, line)
             out += [f"    {printable(detail)}" for detail in line.details]
             previous = label
         return out
+
+    def _marked(self, text: str, line: Line) -> list[str]:
+        marks = printable(", ".join(line.marks))
+        if not marks:
+            return [self.paint(text, line.style)]
+        if columns(text + _GAP + marks) <= self.width:
+            return [self.paint(text, line.style) + _GAP + self.paint(marks, "yellow")]
+        return [self.paint(text, line.style), *self.paragraph(f"↳ {marks}", "yellow", indent="    ")]
 
 
 def _aligned(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

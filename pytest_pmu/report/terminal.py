@@ -23,8 +23,8 @@ _STYLES: dict[Verdict | None, Style] = {
     "improved": "green",
     None: "dim",
 }
-_SESSION_HEADS = ("test", "figure", ">value", ">noise", "back end", "")
-_COMPARISON_HEADS = ("test", "figure", ">baseline", ">now", ">change", ">detects", "back end", "verdict", "")
+_SESSION_HEADS = ("test", "figure", ">value", ">noise", "back end")
+_COMPARISON_HEADS = ("test", "figure", ">baseline", ">now", ">change", ">detects", "back end", "verdict")
 
 
 def session_lines(session: Session, *, width: int, colour: bool, verbose: bool = False) -> list[str]:
@@ -102,9 +102,8 @@ def _measurement_lines(measurement: Measurement) -> Iterator[Line]:
             "not counted" if missing else format_value(reading.value, reading.unit),
             "" if noise is None else format_share(noise),
             reading.backend or measurement.backend,
-            ", ".join(marks(measurement, reading)),
         )
-        yield Line(label(measurement), cells, "yellow" if missing else "")
+        yield Line(label(measurement), cells, "yellow" if missing else "", marks=marks(measurement, reading))
 
 
 def _row_line(row: Row, sides: Sides, with_culprits: bool) -> Line:
@@ -116,6 +115,6 @@ def _row_line(row: Row, sides: Sides, with_culprits: bool) -> Line:
         format_share(row.detectable),
         row.backend,
         row.verdict or "not gated",
-        ", ".join(sides.marks(row)),
     )
-    return Line(label(row), cells, _STYLES.get(row.verdict, ""), culprit_lines(row) if with_culprits else ())
+    details = culprit_lines(row) if with_culprits else ()
+    return Line(label(row), cells, _STYLES.get(row.verdict, ""), details, sides.marks(row))

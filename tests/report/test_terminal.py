@@ -36,9 +36,9 @@ def test_long_ids_fit_and_stay_distinct(width):
     tests = [
         f"tests/integration/{folder}/test_streaming.py::test_名前[{n}]" for folder in "ab" for n in (1, 2)
     ]
-    lines = lines_of(compared(*([measured(test, 12_000_000) for test in tests],) * 2), width)
+    lines = lines_of(compared(*([measured(test, 12_000_000, cached=True) for test in tests],) * 2), width)
     assert max(map(columns, lines)) <= width
-    assert len({line.split()[0] for line in lines if "test_名前" in line}) == 4
+    assert len({line.split()[0] for line in lines if "test_名前" in line.split()[0]}) == 4
 
 
 def test_wide_characters_keep_the_columns_straight():
@@ -55,6 +55,12 @@ def test_colour_is_ours_alone():
     assert "".join(plain).isprintable()
     assert coloured != plain
     assert [re.sub(r"\x1b\[\d+m", "", line) for line in coloured] == plain
+
+
+def test_the_reason_for_not_counting_is_never_crowded_out():
+    noted = [measured(f"t{n}", notes=tuple("abcdefghijkl")) for n in range(3)]
+    session = session_of(*noted, measured("z", readings=[count(None, reason="no PMU")]))
+    assert "note: not counted: instructions: no PMU" in session_lines(session, width=100, colour=False)
 
 
 def test_doubts_about_the_baseline_are_shown_too():
