@@ -6,18 +6,24 @@ LETTERS = "ukhIGHpPSDWe"
 _LEVELS = {"u": "exclude_user", "k": "exclude_kernel", "h": "exclude_hv"}
 _SIDES = {"H": "exclude_host", "G": "exclude_guest"}
 _FLAGS = {"I": "exclude_idle", "D": "pinned", "e": "exclusive"}
+_RETIREMENT_LATENCY = "R"
 _LEADER_ONLY = "De"
 _MAX_PRECISION = 3
 
 
 def are_modifiers(text: str) -> bool:
-    return bool(text) and not text.strip(LETTERS)
+    return bool(text) and not text.strip(LETTERS + _RETIREMENT_LATENCY)
 
 
 def combine(own: Word, group: Word, *, leader: bool) -> str:
     """An event's modifiers with its group's added."""
     for word in (own, group):
         for index, letter in enumerate(word.text):
+            if letter == _RETIREMENT_LATENCY:
+                problem = (
+                    "the modifier 'R' asks for a sampled latency, which is not supported. Use perf for it."
+                )
+                raise word.part(index, index + 1).error(problem)
             if letter not in LETTERS:
                 raise word.part(index, index + 1).error(
                     f"unknown modifier {letter!r}. The modifiers are u (user), k (kernel), h (hypervisor), "

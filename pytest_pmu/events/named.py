@@ -41,8 +41,11 @@ class NamedEvents:
     def in_sysfs(self, name: str) -> bool:
         return any(name.lower() in pmu.alias_names for pmu in self._devices.pmus)
 
+    def is_kernel_alias(self, name: str) -> bool:
+        return name.lower() in _KERNEL_ALIASES or self.in_sysfs(name)
+
     def knows(self, name: str) -> bool:
-        return self.in_sysfs(name) or name.lower() in _KERNEL_ALIASES or bool(self._vendor.lookup(name))
+        return self.is_kernel_alias(name) or bool(self._vendor.lookup(name))
 
     def names(self) -> Iterator[str]:
         yield from (event.name for event in generic.every())

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pytest_pmu.events import generic
 from pytest_pmu.events.modifiers import are_modifiers
 
-_CHANGES_THE_COUNT = frozenset("ukhIGH")
+_CHANGES_THE_COUNT = frozenset("ukhIGHR")
 _KERNEL_ONLY = {"context-switches", "cpu-migrations", "cgroup-switches", "syscalls"}
 
 

@@ -50,11 +50,19 @@ class Binder:
 
     def is_known(self, name: str) -> bool:
         base = split_modifiers(name)[0]
-        if generic.find(base) or RAW_CODE.fullmatch(base) or identity(name) in self._taken:
+        if self._is_portable(name) or self._events.named.is_kernel_alias(base):
             return True
-        if self._definitions.own(name) or self._events.named.knows(base):
+        # `page-faults-minor-faults` is a subtraction, and no reason to load the vendor's names.
+        if any(self._is_portable(name[:at]) for at, character in enumerate(name) if character == "-"):
+            return False
+        if ":" in base and "-" not in base:
             return True
-        return self._definitions.find(name) is not None or (":" in base and "-" not in base)
+        return self._events.named.knows(base) or self._definitions.find(name) is not None
+
+    def _is_portable(self, name: str) -> bool:
+        base = split_modifiers(name)[0]
+        is_event = generic.find(base) or RAW_CODE.fullmatch(base) or identity(name) in self._taken
+        return bool(is_event or self._definitions.own(name))
 
     def metric(self, definition: Definition) -> Metric:
         if definition in self._bound:
