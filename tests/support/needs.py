@@ -46,6 +46,7 @@ def _guest():
 
 CHECKS = {
     "c++": _program("c++", "g++"),
+    "breakpoints": _event("calls(getppid)"),
     "cc": _program("cc", "gcc"),
     "chromium": _program("chromium", "chromium"),
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
