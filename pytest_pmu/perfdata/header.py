@@ -11,7 +11,7 @@ from pytest_pmu.abi.records.types import MalformedRecord
 from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.damage import MAX_EVENTS, Damage, check_section
 from pytest_pmu.perfdata.event import MIN_ATTR_SIZE, CapturedEvent
-from pytest_pmu.perfdata.framing import RawRecord
+from pytest_pmu.perfdata.runs import RawRecord
 from pytest_pmu.perfdata.source import Source
 
 FILE_HEADER = "8s8Q32s"

@@ -15,8 +15,9 @@ from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.damage import CaptureError, Damage, explained
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.expansion import Expander
-from pytest_pmu.perfdata.framing import Framer, RawRecord, SampleRun
+from pytest_pmu.perfdata.framing import Framer
 from pytest_pmu.perfdata.header import HEADER_RECORDS, PIPE_HEADER_SIZE, FileSections, Header, located
+from pytest_pmu.perfdata.runs import RawRecord, SampleRun
 from pytest_pmu.perfdata.source import MAGICS, Source
 
 Item = RawRecord | SampleRun

@@ -11,13 +11,13 @@ from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.types import Lost, LostSamples, Mmap, Sample, Task
 from pytest_pmu.perfdata.damage import MAX_MAPPINGS, Damage
 from pytest_pmu.perfdata.event import CapturedEvent
-from pytest_pmu.perfdata.framing import RawRecord, SampleRun
 from pytest_pmu.perfdata.reader import Reader
+from pytest_pmu.perfdata.runs import RawRecord, SampleRun
 from pytest_pmu.perfdata.spaces import KERNEL_PID, AddressSpaces, Mapping
 from pytest_pmu.perfdata.tally import Tally, is_constant
 
 # Each CPU's records are written in turn, so a sample can come before its mapping, but not by this much.
-_LOOKAHEAD_BYTES = 32 << 20
+_LOOKAHEAD_BYTES = 48 << 20
 _RUN_OVERHEAD = 400
 _MAX_DISTINCT = 100_000
 _NO_TIME = 2**64 - 1
@@ -43,13 +43,25 @@ class Hit(NamedTuple):
     sample: Sample | None = None
 
 
+class _Waiting(NamedTuple):
+    run: SampleRun
+    changes: int
+    """How many mappings and forks came before it in the file."""
+    round: int
+
+    @property
+    def size(self) -> int:
+        return len(self.run.data) + len(self.run.heads) + _RUN_OVERHEAD
+
+
 class Samples:
     """One pass over a reader. The tallies are complete when the pass is."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._spaces = AddressSpaces()
-        self._changes = 0
+        self._changes = self._round = 0
+        self._rounds_with_changes: set[int] = set()
         self._last_counts: dict[tuple[int, int], int] = {}
         self._lost: Counter[int] = Counter()
         self.orphans = 0
@@ -62,14 +74,14 @@ class Samples:
 
     def each(self) -> Iterator[Hit]:
         """Every sample with its call chain."""
-        for run, changes in self._runs():
+        for run, changes, _ in self._runs():
             yield from self._decoded(run, changes)
 
     def tallied(self) -> Iterator[Hit]:
         """Samples by instruction alone, which is many times faster. A place may come more than once."""
         tally = Tally()
-        for run, changes in self._runs():
-            if not self._tally(run, changes, tally):
+        for run, changes, round_ in self._runs():
+            if not self._tally(run, changes, round_, tally):
                 yield from (hit._replace(places=hit.places[:1]) for hit in self._decoded(run, changes))
             if tally.size > _MAX_DISTINCT:
                 yield from self._placed(tally)
@@ -83,18 +95,21 @@ class Samples:
         attr = events[0].attr if events else {}
         return bool(attr.get("sample_id_all") and attr["sample_type"] & abi.PERF_SAMPLE_TIME)
 
-    def _runs(self) -> Iterator[tuple[SampleRun, int]]:
-        waiting: deque[tuple[SampleRun, int]] = deque()
+    def _runs(self) -> Iterator[_Waiting]:
+        waiting: deque[_Waiting] = deque()
         held = 0
         for item in self._reader.items():
             if isinstance(item, SampleRun):
-                waiting.append((item, self._changes))
-                held += len(item.data) + _RUN_OVERHEAD
+                waiting.append(_Waiting(item, self._changes, self._round))
+                held += waiting[-1].size
                 while held > _LOOKAHEAD_BYTES:
-                    held -= len(waiting[0][0].data) + _RUN_OVERHEAD
+                    held -= waiting[0].size
                     yield waiting.popleft()
             elif item.kind in _SIDE_BAND:
                 self._note(item)
+            elif item.kind == kinds.FINISHED_ROUND:
+                self._round += 1
+        self._round += 2
         while waiting:
             yield waiting.popleft()
 
@@ -105,6 +120,7 @@ class Samples:
             return
         assert isinstance(record, Mmap | Task)
         self._changes += 1
+        self._rounds_with_changes.add(self._round)
         if self._changes > MAX_MAPPINGS:
             raise Damage(raw.offset, f"it passes the limit of {MAX_MAPPINGS:,} mappings and forks")
         time = record.sample_id.time % _NO_TIME if self._timed else self._changes
@@ -155,7 +171,7 @@ class Samples:
             if period > 0 and (member := self._reader.header.by_id.get(count.id)):
                 yield member, period
 
-    def _tally(self, run: SampleRun, changes: int, tally: Tally) -> bool:
+    def _tally(self, run: SampleRun, changes: int, round_: int, tally: Tally) -> bool:
         """False, with nothing added, if the samples have to be decoded one by one."""
         events = self._reader.header.events
         id_place = events[0].codec.sample.places.get("id") if len(events) > 1 else None
@@ -173,11 +189,14 @@ class Samples:
         def column(field: str) -> Sequence[int]:
             return run.column(places[field]) if field in places else [0]
 
-        epochs = self._epochs(column("time")) if self._timed else [changes]
+        epochs = self._epochs(column("time"), round_) if self._timed else [changes]
         tally.add(len(run), (ids, run.modes(), column("pid"), epochs), column("ip"), column("period"))
         return True
 
-    def _epochs(self, times: Sequence[int]) -> Sequence[int]:
+    def _epochs(self, times: Sequence[int], round_: int) -> Sequence[int]:
+        # Records are out of order only within a round and the next, so no change falls among these.
+        if self._round > round_ + 1 and self._rounds_with_changes.isdisjoint(range(round_ - 1, round_ + 2)):
+            return [self._spaces.epoch(times[0])]
         changes, first = self._spaces.times, self._spaces.epoch(min(times))
         if first == changes[-1] or first == self._spaces.epoch(max(times)):
             return [first]

@@ -89,4 +89,5 @@ def perf(*arguments):
 
 
 def perf_report(path, *arguments):
-    return perf("report", "-i", path, "--stdio", *arguments)
+    """Without the closing tip, which perf picks at random."""
+    return perf("report", "-i", path, "--stdio", *arguments).partition("# (Tip:")[0]

@@ -1,11 +1,13 @@
 """Which mapping a sample falls in, by both ways of decoding."""
 
+import random
 from collections import Counter
 
 import pytest
 
 from pytest_pmu.abi import constants as abi
-from pytest_pmu.abi.records.types import Lost, LostSamples, SampleId, Task
+from pytest_pmu.abi.records import kinds
+from pytest_pmu.abi.records.types import Lost, LostSamples, SampleId, Task, Unknown
 from pytest_pmu.perfdata.samples import Samples
 from tests.perfdata.making import ATTR, FIELDS, capture, mapping, opened, sample, stats
 
@@ -71,3 +73,24 @@ def test_a_fixed_period_comes_from_the_event(periods_by_file):
 
 def test_losses_that_perf_reports_twice_count_once():
     assert stats(capture([Lost(1, 30), Lost(1, 12), LostSamples(42)]))["lost"] == 42
+
+
+@pytest.mark.parametrize("rounds_apart", [0, 1, 2])
+def test_a_mapping_from_another_round(periods_by_file, rounds_apart):
+    end = [Unknown(b"", kinds.FINISHED_ROUND)]
+    samples = [sample(0x1800, time, period=1) for time in range(100, 400)]
+    changed = 300 if rounds_apart < 2 else 400  # perf keeps records in order that are two rounds apart
+    records = [mapping("/old"), *end * 3, *samples, *end * rounds_apart, mapping("/new", time=changed)]
+    assert periods_by_file(records) == Counter({"/old": changed - 100, "/new": 400 - changed})
+
+
+def test_call_chains_of_every_length(periods_by_file):
+    chance = random.Random(1)
+    lengths = [chance.choice([5, 5, 6, 9, chance.randrange(40), chance.randrange(270)]) for _ in range(3000)]
+    samples = [
+        sample(0x1800 + length % 2 * 0x1000, period=length, callchain=(9,) * length) for length in lengths
+    ]
+    found = periods_by_file(
+        [mapping("/a"), *samples], ATTR | {"sample_type": FIELDS | abi.PERF_SAMPLE_CALLCHAIN}
+    )
+    assert found == {"/a": sum(n for n in lengths if n % 2 == 0), None: sum(n for n in lengths if n % 2)}

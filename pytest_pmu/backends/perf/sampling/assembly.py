@@ -19,10 +19,11 @@ from pytest_pmu.machine import cpu_model
 from pytest_pmu.model import Capture, Profile, Stack
 from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.event import CapturedEvent
-from pytest_pmu.perfdata.framing import NATIVE_ORDER, Framer
+from pytest_pmu.perfdata.framing import Framer
 from pytest_pmu.perfdata.header import Header
 from pytest_pmu.perfdata.reader import reading
 from pytest_pmu.perfdata.rewrite import rewrite
+from pytest_pmu.perfdata.runs import NATIVE_ORDER
 from pytest_pmu.perfdata.samples import Samples
 from pytest_pmu.perfdata.writer import Writer
 from pytest_pmu.profiles import payload

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
+from pytest_pmu.backends.perf import tasks
 from pytest_pmu.errors import PmuError
 
 _RING_SIZE = 512 << 10
@@ -103,6 +104,7 @@ class Rings:
             pass_fds=(output, *rings),
             start_new_session=True,  # out of reach of Ctrl-C, and of a test that signals its own group
         )
+        tasks.helpers.add(self._helper.pid)
         assert self._helper.stdout is not None
         while (line := self._helper.stdout.readline()) != b"ready\n":
             if not line or line.startswith(b"Traceback"):
@@ -112,8 +114,11 @@ class Rings:
         """Its last line."""
         helper, self._helper = self._helper, None
         assert helper is not None
-        # A byte, because a forked child may hold the pipe open.
-        return helper.communicate(b".")[0].decode(errors="replace").strip().rpartition("\n")[2]
+        try:
+            said, _ = helper.communicate(b".")  # a byte, because a forked child may hold the pipe open
+        finally:
+            tasks.helpers.discard(helper.pid)
+        return said.decode(errors="replace").strip().rpartition("\n")[2]
 
     def finish(self) -> int:
         """Completes `output`. Returns how many rings may have lost samples without a record of it."""
