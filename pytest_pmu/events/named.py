@@ -166,6 +166,8 @@ class NamedEvents:
         event = self.build(
             [(pmu, encode_alias(alias, pmu, terms, name)) for pmu, alias in found], found[0][1]
         )
+        if doubts := [alias.doubt for _, alias in found if alias.doubt]:
+            return replace(event, encodings=(), unavailable=doubts[0])
         filtered = any(term.key.text.lower() in found[0][0].terms for term in terms)
         if event.source == "hardware" and is_exact_name(name.text) and not filtered:
             return replace(event, kind="exact")

@@ -136,6 +136,9 @@ class Resolver:
             or ("." in first and self._named.knows(first))
         ):
             raise _bad_modifier(head.part(len(first) + 1))
+        # Without tracefs any `a:b` passes for a tracepoint, and `cyclse:U` would be skipped, not refused.
+        if first and (modifiers.are_modifiers(rest.lower()) or (len(rest) == 1 and rest.isalpha())):
+            raise _bad_modifier(head.part(len(first) + 1))
         if is_tracepoint:
             if event := self._tracepoint(head.text, terms):
                 return event

@@ -36,6 +36,8 @@ class Alias(NamedTuple):
     """In a table, a pattern for the PMU's `identifier`."""
     type: int | None = None
     """The PMU's number, from a source that knows no name for it."""
+    doubt: str = ""
+    """Why its terms cannot be trusted, and the remedy."""
 
 
 def parse_ranges(text: str, highest: int = _MAX_CPU) -> tuple[int, ...]:

@@ -149,6 +149,8 @@ def kunpeng(root):
                     root, f"hisi_sccl{cluster}_{kind}{number}", next(types), formats, aliases, cpumask=cpu
                 )
     add_pmu(root, "hisi_sicl0_cpa0", 99, {"event": "0-15"}, cpumask="0", identifier="0x00000030")
+    # Its formulas name two events that only the kernel's driver defines.
+    add_pmu(root, "armv8_pmuv3_0", 8, {}, {"l2i_cache": "event=0x27", "l2i_cache_refill": "event=0x28"})
     return arm_core(root)
 
 

@@ -148,6 +148,8 @@ def test_order_is_kept_and_spaces_are_ignored(catalog):
         ("cycles:z", "z", "unknown modifier"),
         ("cycles:U", "U", "case matters"),
         ("cycles:R", "R", "sampled latency"),
+        ("x:ppkK", "K", "unknown modifier"),
+        ("cyclse:z", "z", "unknown modifier"),
         ("cycles:uu", "u", "twice"),
         ("{cycles:pp,faults}:pp", "pp", "too many 'p'"),
         ("cycles:u/period=1/", "u", "modifiers go last"),

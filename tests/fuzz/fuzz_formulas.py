@@ -1,4 +1,4 @@
-"""Fuzzes formulas and bounds. With atheris installed: python -m tests.fuzz.fuzz_formulas -max_total_time=120"""
+"""Fuzzes formulas. With atheris installed: python -m tests.fuzz.fuzz_formulas -max_total_time=120"""
 
 import math
 import sys
