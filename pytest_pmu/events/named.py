@@ -122,7 +122,7 @@ class NamedEvents:
     def unknown(self, name: Word, *, as_pmu: bool = False) -> SpecError:
         pmus = [*families(self._devices.pmus), *(pmu.name for pmu in self._devices.pmus)] if as_pmu else []
         what = "PMU or event" if as_pmu else "event"
-        return name.error(f"unknown {what} {name.text!r}.{self.advice(name.text, pmus)}")
+        return name.error(f"unknown {what} {name.text[:80]!r}.{self.advice(name.text, pmus)}")
 
     def advice(self, name: str, more: Iterable[str] = ()) -> str:
         """What to say after "unknown event", with a leading space."""

@@ -41,8 +41,8 @@ class Resolver:
             spec += f"/{','.join(map(str, terms))}/{letters}"
         elif letters:
             spec += f":{letters}"
-        if event.source in ("python", "valgrind", "tool") and set(own.text) & set("khG"):
-            raise own.error(f"{head.text} cannot be limited to the kernel or a guest. Remove the modifier.")
+        if event.source in ("python", "valgrind", "tool") and set(letters) & set("khG"):
+            raise head.error(f"{head.text} cannot be limited to the kernel or a guest. Remove the modifier.")
         fields = modifiers.attr_fields(letters)
         # Interrupts land in the kernel's share, so the same work no longer gives the same count.
         disturbed = event.source == "hardware" and ("k" in letters or "h" in letters)

@@ -9,6 +9,7 @@ from pytest_pmu.events.modifiers import are_modifiers
 from pytest_pmu.events.syntax import LOOKALIKES
 
 MAX_LENGTH = 65_536
+MAX_TOKENS = 8192
 _MAX_HYPHENS = 8
 
 Known = Callable[[str], bool]
@@ -24,9 +25,10 @@ _SUFFIX = re.compile(rf"\s*({'|'.join([*_MULTIPLES, *_TIMES])})(?![\w.:@])")
 _PIECE = r"(?:[\w.:@?]|\\[-,=])+"
 _NAME = re.compile(_PIECE, re.ASCII)
 _HYPHENATED = re.compile(rf"{_PIECE}(?:-{_PIECE}){{1,{_MAX_HYPHENS}}}", re.ASCII)
-_BETWEEN_ATS = re.compile(r"[\w.-]+@[\w.:?,=\\-]*@\w*", re.ASCII)
-_BETWEEN_SLASHES = re.compile(r"([\w.:*-]+)/([\w.:?,='-]*)/(\w*)", re.ASCII)
-_WILDCARD = re.compile(r"[\w*?]+:[\w?]*(?:\*|(?<=[_:])\*[\w*?]+)(?::\w+)?", re.ASCII)
+# These can run past a token and then fail, so their repeats are bounded to keep a long formula linear.
+_BETWEEN_ATS = re.compile(r"[\w.]+@[\w.:?,=\\-]*@\w*", re.ASCII)
+_BETWEEN_SLASHES = re.compile(r"([\w.:-]{1,100}\*?)/([\w.:?,='-]*)/(\w*)", re.ASCII)
+_WILDCARD = re.compile(r"[\w*?]{1,100}:[\w?]*(?:\*|(?<=[_:])\*[\w*?]+)(?::\w+)?", re.ASCII)
 _BREAKPOINT = re.compile(r"mem:\w+/[1-8](?::\w+)+", re.ASCII)
 _CALLS = re.compile(r"(?i:calls)\s*\([^()]*\)(?::\w+)?")
 _LITERAL = re.compile(r"#\w*", re.ASCII)
@@ -57,6 +59,10 @@ def tokenize(source: str, known: Known | None) -> list[Token]:
             raise SpecError(_stray(text[at]), source, at)
         tokens.append(token)
         at = token.end
+        if len(tokens) > MAX_TOKENS:
+            raise SpecError(
+                f"the formula has over {MAX_TOKENS:,} parts. Split it into named metrics.", source, at
+            )
     return [*tokens, Token("end", "", len(text), len(text) + 1)]
 
 
@@ -112,13 +118,12 @@ def _name(text: str, at: int, known: Known | None) -> Token | None:
 
 def _event_spec_end(text: str, at: int, known: Known) -> int | None:
     """Where an event in `perf stat -e` syntax ends, if one starts here that cannot be arithmetic."""
-    if found := _CALLS.match(text, at) or _BREAKPOINT.match(text, at):
+    if found := _CALLS.match(text, at) or _BREAKPOINT.match(text, at) or _BETWEEN_ATS.match(text, at):
         return found.end()
-    if (found := _BETWEEN_ATS.match(text, at)) and "-" not in found[0].partition("@")[0]:
+    found = _WILDCARD.match(text, at)
+    if found and not _OPERAND.match(text, found.end() + text.startswith("-", found.end())):
         return found.end()
-    if (found := _WILDCARD.match(text, at)) and not _OPERAND.match(text, found.end()):
-        return found.end()
-    if found := _BETWEEN_SLASHES.match(text, at):
+    if (found := _BETWEEN_SLASHES.match(text, at)) and ("-" not in found[1] or known(found[1])):
         closed = are_modifiers(found[3]) if found[3] else not _OPERAND.match(text, found.end())
         if "=" in found[2] or not found[2] or (closed and not known(found[1])):
             return found.end()

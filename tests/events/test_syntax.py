@@ -171,7 +171,8 @@ def test_order_is_kept_and_spaces_are_ignored(catalog):
         ("mem:0/9", "9", "1 to 8"),
         ("mem:0:wx", "wx", "r, w, rw or x"),
         ("calls()", "", "takes a symbol"),
-        ("bytecodes:k", "k", "cannot be limited"),
+        ("bytecodes:k", "bytecodes", "cannot be limited"),
+        ("{cycles,duration_time}:k", "duration_time", "cannot be limited"),
     ],
 )
 def test_a_fault_gets_a_caret_and_its_cause(catalog, spec, fault, says):

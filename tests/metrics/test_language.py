@@ -168,14 +168,15 @@ def test_syntax_errors(bind, formula, says):
 @pytest.mark.parametrize(
     ("formula", "says"),
     [
-        ("(" * 5000 + "1" + ")" * 5000, "nested over 100"),
-        ("-" * 5000 + "1", "nested over 100"),
-        ("min(1," * 5000, "nested over 100"),
-        ("1 if a else " * 5000, "nested over 100"),
-        ("a+" * 5000 + "a", "over 400 operators"),
+        ("(" * 1000 + "1" + ")" * 1000, "nested over 100"),
+        ("-" * 1000 + "1", "nested over 100"),
+        ("min(1," * 1000, "nested over 100"),
+        ("1 if a else " * 1000, "nested over 100"),
+        ("a+" * 1000 + "a", "over 400 operators"),
+        ("a-" * 30_000, "over 8,192 parts"),
         ("1" * 100_000, "the limit is 65,536"),
     ],
-    ids=["parentheses", "signs", "calls", "else", "sum", "length"],
+    ids=["parentheses", "signs", "calls", "else", "sum", "parts", "length"],
 )
 def test_limits(formula, says):
     with pytest.raises(SpecError, match=says):
