@@ -91,8 +91,7 @@ def event_id(fd: int) -> int:
     return int(struct.unpack("Q", answer.raw)[0])
 
 
-def read(fd: int, size: int) -> bytes:
-    return os.read(fd, size)
+read = os.read
 
 
 def reader(fd: int, into: bytearray) -> Callable[[], int]:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import FunctionType
 from typing import Literal
 
 from pytest_pmu.backends.choice import backend_named
@@ -85,8 +86,10 @@ def _machine_loop(turns: int) -> None:
     known_work.machine_loop()(turns)
 
 
-def _nothing() -> None:
-    pass
+def _as_users_code(function: Callable[..., object]) -> Callable[..., object]:
+    """The python back end leaves out this package's own functions."""
+    code = function.__code__.replace(co_filename="<known work>")
+    return FunctionType(code, {}, argdefs=function.__defaults__)
 
 
 def _spin(nanoseconds: int) -> None:
@@ -111,7 +114,8 @@ def _bytecodes(backend: str, event: str) -> tuple[int, Number]:
         return a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a + a
 
     listed = len(list(dis.get_instructions(long))) - len(list(dis.get_instructions(short)))
-    return listed, _count(backend, event, long) - _count(backend, event, short)
+    less, more = (_count(backend, event, _as_users_code(function)) for function in (short, long))
+    return listed, more - less
 
 
 def _under_valgrind(backend: str, event: str) -> tuple[int, int]:
@@ -138,7 +142,12 @@ def _checks() -> list[_Check]:
         _Check("perf", "syscalls", "calls of getpid", _growth(_repeated(os.getpid), 100)),
         _Check("valgrind", "instructions", loop, _under_valgrind, 0.001, 0.001),
         _Check("python", "bytecodes", "straight-line code", _bytecodes),
-        _Check("python", "python-calls", "calls of a function", _growth(_repeated(_nothing), 100)),
+        _Check(
+            "python",
+            "python-calls",
+            "calls of a function",
+            _growth(_repeated(_as_users_code(lambda: None)), 100),
+        ),
     ]
 
 

@@ -18,7 +18,7 @@ _NO_PROGRAM = "no program was started while it was being counted"
 _NO_PROC = "the process's threads cannot be listed without its own /proc. Mount /proc, or pass threads=False"
 
 
-def threads_in(scope: Scope) -> list[int]:
+def threads_in(scope: Scope, caller: int | None = None) -> list[int]:
     """The threads that exist now, the caller first and as 0. Empty if they cannot be listed."""
     if scope.pid is not None:
         if not scope.threads:
@@ -28,8 +28,8 @@ def threads_in(scope: Scope) -> list[int]:
     if not scope.threads or tasks.has_one_thread():
         return [0]
     tids = tasks.threads_of("self")
-    caller = threading.get_native_id()
-    return [0, *(tid for tid in tids if tid != caller)] if caller in tids else []
+    caller = caller or threading.get_native_id()
+    return [0, *(tid for tid in tids if tid != caller and tid not in tasks.helpers)] if caller in tids else []
 
 
 def inheritance(scope: Scope) -> tuple[str, ...]:

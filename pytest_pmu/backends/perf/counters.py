@@ -5,8 +5,12 @@ import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import call
-from threading import get_ident
+from threading import active_count, get_ident
+from types import MethodType
+from typing import Any
+from weakref import WeakSet
 
+from pytest_pmu.abi import syscall
 from pytest_pmu.backends.perf.group import KernelGroup
 from pytest_pmu.backends.perf.meter import PerfMeter
 from pytest_pmu.backends.perf.own_cost import own_costs
@@ -20,7 +24,19 @@ from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Capture, Reading
 
 _NOT_RUNNING = "these counters are not running. Call start() first, or use them in a `with` block."
-_SPENT: Mark = ("read", bytearray())
+_SPENT: Mark = ("read", b"")
+
+_unguarded: "WeakSet[Counters]" = WeakSet()
+"""Those that start a region without asking which process they are in."""
+
+
+def _reopen_on_next_use() -> None:
+    for counters in _unguarded:
+        counters._ready_for = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reopen_on_next_use)
 
 
 @functools.cache
@@ -63,12 +79,12 @@ class Counters:
         self._recorder: Recorder | None = None
         self._accounts: Accounts
         self._load: Callable[[Region], tuple[Reading, ...]]
-        self._begin: Callable[[], object] = int
-        self._end: Callable[[], object] = int
+        self._begin: Callable[[], Any] = int
+        self._end: Callable[[], Any] = int
         self._sole: KernelGroup | None = None
-        """The group, when two reads of it are all that a region takes."""
-        self._whole = -2
-        """What such a read returns when it succeeds. No read returns -2."""
+        """The group, when two plain reads of it are all that a region takes."""
+        self._first = b""
+        """The first of those reads."""
         self._owner = 0
         """The thread that opened the counters."""
         self._ready_for = 0
@@ -87,39 +103,52 @@ class Counters:
 
     def __enter__(self) -> Counts:
         counts = self._next_region("with")
-        if call(self._begin) != self._whole and self._sole:
-            self._begin_again(self._sole)
+        try:
+            self._first = call(self._begin)
+        except OSError:
+            self._first = self._read_again()
         return counts
 
     def start(self) -> None:
         """Begins a region."""
         self._next_region("call")
-        if call(self._begin) != self._whole and self._sole:
-            self._begin_again(self._sole)
+        try:
+            self._first = call(self._begin)
+        except OSError:
+            self._first = self._read_again()
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        length = call(self._end)
-        if self._edge:
-            self._finish("with", length)
+        try:
+            read = call(self._end)
+        except OSError:
+            read = self._read_again()
+        self._finish("with", read)
 
     def stop(self) -> Counts:
         """Ends the region, and gives its counts since `start()`."""
-        length = call(self._end)
-        if not self._edge:
+        try:
+            read = call(self._end)
+        except OSError:
+            read = self._read_again()
+        counts = self._finish("call", read)
+        if counts is None:
             raise PmuError(_NOT_RUNNING)
-        return self._finish("call", length)
+        return counts
 
     def read(self) -> Counts:
         """The counts since the last `read()` or the region's start. Counting goes on without a gap.
 
         After the region has ended, this gives the whole region's.
         """
-        length = call(self._end)
+        try:
+            read = call(self._end)
+        except OSError:
+            read = self._read_again()
         if not self._edge:
             if self._counts is None:
                 raise PmuError(_NOT_RUNNING)
             return self._counts
-        self._mark(self._edge, "read", length)
+        self._mark(self._edge, "read", read)
         interval = self._marks[-2:]
         # Only the edges of older marks matter, for their cost.
         if len(self._marks) > 3:
@@ -164,7 +193,7 @@ class Counters:
         self._previous = self._counts
         region: Region = []
         if self._ready_for == get_ident():
-            counts = Counts(partial(self._load, region), self._catalog)
+            counts = Counts(MethodType(self._load, region), self._catalog)  # quicker to make than a partial
         else:
             self._prepare()
             counts = self._view(region)
@@ -202,9 +231,12 @@ class Counters:
             self._meter = meter = PerfMeter(request.groups, self._scope)
             self._accounts = Accounts(meter.ledger, request)
             self._load = self._accounts.readings
-            self._sole = None if recorder or self._scope.per_thread else meter.sole_group
-            self._whole = self._sole.size if self._sole else -2
             self._begin, self._end = meter.begin, meter.end
+            # A plain read is the quickest, but it lets go of the GIL, which another thread would then keep.
+            if meter.sole_group and not (recorder or self._scope.per_thread or active_count() > 1):
+                self._sole = sole = meter.sole_group
+                self._begin = self._end = partial(syscall.read, sole.fds[0], sole.size)
+                _unguarded.add(self)
             self._owner = get_ident()
             shape = (request.groups, self._scope, self._sole is None)
             self._accounts.costs = own_costs(self, meter.ledger, shape)
@@ -219,46 +251,36 @@ class Counters:
         self._recorder = recorder
         return meter
 
-    def _begin_again(self, sole: KernelGroup) -> None:
-        """The sole group's read failed, in a forked process or because a child was ending just then."""
-        if self._meter and self._meter.inherited:
-            edge, self._edge = self._edge, None
-            counts, region, accounts = self._counts, self._region, self._accounts
-            self._prepare()
-            # The Counts for this region exist already, and are to come from the new meter.
-            accounts.ledger, accounts.costs = self._accounts.ledger, self._accounts.costs
-            self._counts, self._region, self._edge, self._ready_for = counts, region, edge, 0
-            self._begin()
-        else:
-            sole.before[:] = sole.read().ljust(sole.size, b"\0")
+    def _read_again(self) -> bytes:
+        """A plain read fails while a child is ending."""
+        return self._sole.read() if self._sole else b""
 
-    def _mark(self, first: Edge, edge: Edge, length: object) -> None:
+    def _mark(self, first: Edge, edge: Edge, read: bytes) -> None:
         """Puts away the counters at the `end` just called, and at the region's start if that is still due."""
-        sole, meter, marks = self._sole, self._meter, self._marks
+        meter = self._meter
         assert meter
-        if not marks:
-            marks.append((first, sole.before[:] if sole else meter.opening()))
-        if sole and length != self._whole:
-            sole.clear()
-        marks.append((edge, meter.closing()))
+        if not self._marks:
+            self._marks.append((first, self._first if self._sole else meter.opening()))
+        self._marks.append((edge, read if self._sole and not meter.inherited else meter.closing()))
 
-    def _finish(self, edge: Edge, length: object) -> Counts:
-        sole, counts, first = self._sole, self._counts, self._edge
-        assert counts is not None and first
+    def _finish(self, last: Edge, read: bytes) -> Counts | None:
+        first = self._edge
+        if first is None:
+            return None
         self._edge = None
-        if sole and length == self._whole and not self._marks:
-            self._region += (first, sole.before[:]), (edge, sole.after[:])
+        if self._sole is not None and read and not self._marks:
+            self._region += (first, self._first), (last, read)
             self._ready_for = self._owner
         else:
-            self._finish_slowly(first, edge, length)
-        if self._observer:
-            self._observer(counts)
-        return counts
+            self._finish_slowly(first, last, read)
+        if self._observer is not None and self._counts is not None:
+            self._observer(self._counts)
+        return self._counts
 
-    def _finish_slowly(self, first: Edge, last: Edge, length: object) -> None:
+    def _finish_slowly(self, first: Edge, last: Edge, read: bytes) -> None:
         assert self._meter
         try:
-            self._mark(first, last, length)
+            self._mark(first, last, read)
             self._region += self._marks
         finally:
             self._marks.clear()

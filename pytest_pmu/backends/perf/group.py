@@ -55,7 +55,7 @@ def pack_group(members: Sequence[Mapping[str, int]], **flags: int) -> tuple[byte
     return (pack_attr({**leader, "disabled": 1}), *followers)
 
 
-def filled(buffer: bytearray) -> bytes:
+def _filled(buffer: bytearray) -> bytes:
     """Empty if no read has succeeded since it was cleared: a read starts with the number of members."""
     return bytes(buffer) if buffer[0] or buffer[1] else b""
 
@@ -97,11 +97,11 @@ class KernelGroup:
 
     def at_begin(self) -> bytes:
         """What `read_before` got; empty if it failed."""
-        return filled(self.before)
+        return _filled(self.before)
 
     def at_end(self) -> bytes:
         """What `read_after` got or, if it failed, the counts now."""
-        data = filled(self.after) or self.read()
+        data = _filled(self.after) or self.read()
         self.after[:2] = b"\0\0"
         return data
 

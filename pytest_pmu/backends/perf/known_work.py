@@ -22,6 +22,16 @@ def machine_loop() -> Callable[[int], None]:
     return ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(executable(LOOP_CODE[platform.machine()]))
 
 
+def loop_of(turns: int) -> Callable[[], None]:
+    """The same with its argument converted beforehand, so that every call costs the same."""
+    return functools.partial(_bare_loop(), ctypes.c_size_t.from_param(turns))
+
+
+@functools.cache
+def _bare_loop() -> Callable[..., None]:
+    return ctypes.PYFUNCTYPE(None)(executable(LOOP_CODE[platform.machine()]))
+
+
 def touch_fresh_pages(pages: int) -> None:
     """One page fault for each."""
     with mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as memory:

@@ -46,6 +46,12 @@ class PerfMeter:
             # exec would then spend the parent's `enable_on_exec`. One that is not inherited prevents it.
             with suppress(OSError):
                 self._anchor = KernelGroup(pack_group([PLACEHOLDER]))
+        by_thread = scope.per_thread and bool(layout.blueprints) and scope.cpus is None and not commands
+        self.breakdown: Breakdown | None = None
+        if by_thread and scope.threads:
+            from pytest_pmu.backends.perf import breakdown
+
+            self.breakdown = breakdown.Breakdown(scope)
         self.ledger, self._groups = attach(layout, scope, commands=commands)
         self._own: list[KernelGroup] = []
         self._resting: list[KernelGroup] = []
@@ -64,14 +70,9 @@ class PerfMeter:
             tasks.own_descendants() if follows_children and self._groups and not commands else []
         )
 
-        starts = [group.read_before for group in self._own]
-        ends = [group.read_after for group in self._own]
-        self.breakdown: Breakdown | None = None
-        if scope.per_thread and scope.cpus is None and not commands:
-            self._break_down()
-        if self.breakdown:
-            starts += [group.read_before for group in self.breakdown.callers]
-            ends += [group.read_after for group in self.breakdown.callers]
+        at_edges = self._own + self._break_down() if by_thread else self._own
+        starts = [group.read_before for group in at_edges]
+        ends = [group.read_after for group in at_edges]
         self._usage = None
         if layout.usage:
             clock_only = set(layout.usage.values()) == {"duration_time"}
@@ -82,17 +83,16 @@ class PerfMeter:
         self.end = _in_turn(ends)
         self._prepared = Snapshot((), fault="the region was never begun")
 
-    def _break_down(self) -> None:
-        from pytest_pmu.backends.perf.breakdown import Breakdown
-
+    def _break_down(self) -> list[KernelGroup]:
         pid = self._scope.pid
         self.ledger.caller = threading.get_native_id()
-        if self._scope.threads:
-            self.breakdown = Breakdown(self.ledger, self._scope, self._bystanders)
-        elif pid is None:
+        if self.breakdown:
+            return self.breakdown.follow(self.ledger, self._bystanders)
+        if pid is None:
             self.ledger.only_thread = self.ledger.caller, threading.current_thread().name
         else:
             self.ledger.only_thread = pid, tasks.thread_name(pid)
+        return []
 
     @property
     def inherited(self) -> bool:

@@ -1,9 +1,9 @@
 """What `Counters` counts of itself, found by measuring nothing in each way that it can be used."""
 
 import sys
-import time
 from collections.abc import Hashable
 from itertools import pairwise
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from pytest_pmu.backends.perf.ledger import CALLER, Ledger
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _WARM_UPS = 10  # CPython 3.11 specialises a function after eight calls
 _ROUNDS = 3
+_MOST_ROUNDS = 500
 _PATIENCE_S = 0.2  # for multiplexed events, each of which must be seen on a counter
 _MOST_REMEMBERED = 256
 
@@ -28,6 +29,11 @@ def _measure_nothing(counters: "Counters") -> list[Region]:
     regions.append(counters._region)
     with counters:
         counters.read()
+    regions.append(counters._region)
+    with counters:
+        counters.stop()
+        regions.append(counters._region)
+        counters.start()
     regions.append(counters._region)
     counters.start()
     counters.stop()
@@ -56,8 +62,8 @@ def own_costs(counters: "Counters", ledger: Ledger, shape: Hashable) -> Costs:
     for _ in range(_WARM_UPS):
         _measure_nothing(counters)
     seen: dict[tuple[Edge, Edge], dict[int, list[Number]]] = {}
-    deadline = time.monotonic() + _PATIENCE_S
-    while True:
+    deadline = monotonic() + _PATIENCE_S
+    for _ in range(_MOST_ROUNDS):  # tests may have stopped the clock
         for region in _measure_nothing(counters):
             for first, second in pairwise(region):
                 samples = seen.setdefault((first[0], second[0]), {index: [] for index in wanted})
@@ -68,7 +74,7 @@ def own_costs(counters: "Counters", ledger: Ledger, shape: Hashable) -> Costs:
                     if index in wanted and reading.value is not None and not reading.estimated:
                         samples[index].append(reading.value)
         fewest = min(len(values) for samples in seen.values() for values in samples.values())
-        if fewest >= _ROUNDS or time.monotonic() > deadline:
+        if fewest >= _ROUNDS or monotonic() > deadline:
             break
     costs = {
         edges: [min(samples.get(index) or [0]) for index in range(len(events))]

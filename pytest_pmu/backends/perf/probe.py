@@ -16,6 +16,7 @@ from pytest_pmu.events.event import Encoding, Event
 
 Attr = Mapping[str, int]
 
+_ARM_CODES = {"instructions": 0x08, "cycles": 0x11}
 _PASSING_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EBUSY, errno.ENOMEM})
 
 
@@ -88,7 +89,7 @@ def _probe(event: Event) -> Access:
     encoding, attr = opened[0]
     try:
         _open(Trial([attr], encoding.cpus, event.source == "uncore")).close()
-    except OSError:
+    except PermissionError:
         if settings.software_config(event) == abi.PERF_COUNT_SW_CONTEXT_SWITCHES:
             return Access(usage="switches")
         raise
@@ -109,10 +110,7 @@ def _probe_cores(event: Event) -> Access:
     """An event that only one kind of core has is still counted there."""
     opened, errors = [], []
     for encoding in event.encodings:
-        attr = settings.counting_attr(event, encoding)
-        # Some PMUs cannot leave out a guest's work, and others cannot include it.
-        other_way = {**attr, "exclude_guest": int(not attr.get("exclude_guest"))}
-        for candidate in [attr, other_way] if set(event.modifiers).isdisjoint("GH") else [attr]:
+        for candidate in _ways_to_open(event, encoding):
             leader = [settings.slots_for(candidate)] if settings.is_topdown_metric(event, candidate) else []
             try:
                 counts = run([Trial([*leader, candidate], encoding.cpus)])
@@ -123,11 +121,7 @@ def _probe_cores(event: Event) -> Access:
                 continue
             if counts is None:
                 return Access(reason=reasons.never_scheduled(1))
-            if (
-                counts == [0]
-                and event.generic in ("instructions", "cycles", "cpu-cycles")
-                and not event.modifiers
-            ):
+            if counts == [0] and _never_zero(event, candidate):
                 return Access(reason=reasons.READS_ZERO)
             opened.append((encoding, candidate))
             break
@@ -135,6 +129,23 @@ def _probe_cores(event: Event) -> Access:
         raise errors[0]
     _keep_warm(event)
     return Access(tuple(opened))
+
+
+def _never_zero(event: Event, attr: Attr) -> bool:
+    left_out = attr.get("exclude_user") or attr.get("exclude_host")
+    return event.generic in ("instructions", "cycles") and not left_out
+
+
+def _ways_to_open(event: Event, encoding: Encoding) -> Iterator[dict[str, int]]:
+    attr = settings.counting_attr(event, encoding)
+    yield attr
+    if set(event.modifiers).isdisjoint("GH"):
+        # Some PMUs cannot leave out a guest's work, and others cannot include it.
+        yield {**attr, "exclude_guest": int(not attr.get("exclude_guest"))}
+    pmu_type = attr.get("config", 0) >> abi.PERF_PMU_TYPE_SHIFT
+    if pmu_type and encoding.pmu.startswith("armv") and event.generic in _ARM_CODES:
+        # Before Linux 6.6, a generic event cannot be directed to one of Arm's kinds of core.
+        yield {**attr, "type": pmu_type, "config": _ARM_CODES[event.generic]}
 
 
 def _open(trial: Trial, **flags: int) -> KernelGroup:

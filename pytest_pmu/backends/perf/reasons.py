@@ -116,7 +116,8 @@ def explain(error: OSError, event: Event, *, pid: int | None = None, system_wide
     if event.source in ("breakpoint", "calls"):
         if number == errno.ENOSPC:
             return (
-                "the CPU's breakpoint registers (four on x86) are all in use. Count fewer functions at once"
+                "the CPU's breakpoint registers (four on x86) are all in use. Count fewer functions at once, "
+                "and close other Counters"
             )
         return f"the kernel refused the breakpoint ({os.strerror(number or 0)}). Check its address and length"
     if number == errno.EBUSY:

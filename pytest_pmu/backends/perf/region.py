@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
-from pytest_pmu.backends.perf.group import filled
 from pytest_pmu.backends.perf.ledger import Ledger, Snapshot
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import NotCounted
@@ -15,7 +14,7 @@ from pytest_pmu.model import Number, Reading, ThreadRow
 Edge = Literal["with", "call", "read"]
 """How a mark was made: by a `with` statement, by `start` or `stop`, or by `read`. Each has its own cost."""
 
-Mark = tuple[Edge, Snapshot | bytearray]
+Mark = tuple[Edge, Snapshot | bytes]
 """Bytes are the read of a meter's sole group."""
 
 Region = list[Mark]
@@ -29,7 +28,7 @@ _UNFINISHED = "the region is still running. Look at its counts after it ends, or
 
 
 def snapshot_at(mark: Mark) -> Snapshot:
-    return mark[1] if isinstance(mark[1], Snapshot) else Snapshot([filled(mark[1])])
+    return mark[1] if isinstance(mark[1], Snapshot) else Snapshot([mark[1]])
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 _PROCESS_CPU_CLOCK = 2
 
 helpers: set[int] = set()
-"""Child processes that work for the measurement, and are no part of what is measured."""
+"""Threads and child processes that work for the measurement, and are no part of what is measured."""
 
 
 def threads_of(pid: int | str) -> list[int]:

@@ -5,6 +5,7 @@ These are perf's tool events, and context switches for users who may not count i
 
 import os
 import time
+from functools import partial
 from typing import NamedTuple
 
 from pytest_pmu.backends.perf import tasks
@@ -27,6 +28,8 @@ class UsageGauge:
         import resource
 
         self._getrusage = resource.getrusage
+        # Not perf_counter, which the libraries that freeze time replace.
+        self._clock = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
         self._pid = None if clock_only else scope.pid
         self._scope = scope
         self._whose: list[int] = []
@@ -61,7 +64,7 @@ class UsageGauge:
         return frozenset(tasks.own_descendants() if self._follows_children else ())
 
     def _now(self) -> Usage:
-        now = time.perf_counter_ns()
+        now = self._clock()
         if self._pid is not None:
             return self._of_other_process(now, self._pid)
         if not self._whose:

@@ -56,7 +56,7 @@ def request_for(specs: Sequence[str], catalog: MetricCatalog) -> Request:
         if is_uncore_group(group):
             raise SpecError(f"{group.spec}: {UNCORE_GROUP}.")
         if warning := split_warning(group):
-            warnings.warn(warning, stacklevel=5)
+            warnings.warn(warning, stacklevel=6)
     return request
 
 

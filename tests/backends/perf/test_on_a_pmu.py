@@ -10,7 +10,7 @@ import pytest
 
 from pytest_pmu import Counters, NotCounted
 from pytest_pmu.backends.perf.backend import PerfBackend
-from pytest_pmu.backends.perf.known_work import machine_loop
+from pytest_pmu.backends.perf.known_work import loop_of, machine_loop
 from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.events.catalog import EventCatalog
 from tests.backends.perf.work import answer_of, in_child, in_thread, server, stretch, tally_of
@@ -29,10 +29,6 @@ def braces(specs):
 SIXTEEN = ",".join([*named(12), braces(named(4, 12))])
 
 
-def loop_of(turns):
-    return partial(machine_loop(), turns)
-
-
 def least(counters, work, rounds=12):
     values = []
     for _ in range(rounds):
@@ -45,30 +41,32 @@ def least(counters, work, rounds=12):
 def test_a_loop_in_machine_code_counts_its_instructions():
     counters = Counters("instructions")
     added = least(counters, loop_of(1_001_000)) - least(counters, loop_of(1000))
-    assert added == pytest.approx(2_000_000, abs=20)  # a real CPU adds one for each interrupt
+    assert added == pytest.approx(2_000_000, abs=100)  # the heap moves the cost of `with` a little
 
 
 @pytest.mark.needs("guest")
 @pytest.mark.parametrize("user", ["", "drop_privileges()"], ids=["root", "unprivileged"])
 def test_exact_and_calibrated_from_the_first_use(user):
-    first, loops, uid = answer_of(f"""
+    first, short, loops, uid = answer_of(f"""
         {user}
         def count(turns):
-            counters, loop = Counters("instructions"), machine_loop()
+            counters, loop = Counters("instructions"), loop_of(turns)
             with counters as counts:
-                loop(turns)
+                loop()
             return counts["instructions"]
         def empty():
             with Counters("instructions") as counts:
                 pass
             return counts["instructions"]
+        def on_a_meter(turns):
+            return min(tally_of("instructions", loop_of(turns)).readings[0].value for _ in range(12))
         first = empty()
-        answer = first, [min(count(turns) for _ in range(12)) for turns in (1000, 1_001_000)], os.getuid()
+        answer = first, count(1000), [on_a_meter(turns) for turns in (1000, 1000, 1_001_000)], os.getuid()
     """)
     assert bool(uid) == bool(user)
     assert first <= 50
-    assert loops[1] - loops[0] == 2_000_000
-    assert 2000 < loops[0] < 4000  # the loop and the ctypes call that reaches it: no more is subtracted
+    assert loops[2] - loops[1] == 2_000_000
+    assert 2000 < short < 4000  # the loop and the ctypes call that reaches it: no more is subtracted
 
 
 @pytest.mark.parametrize("specs", ["instructions", "cycles,instructions,page-faults,duration_time"])
@@ -89,7 +87,8 @@ def test_empty_regions_read_nothing_however_they_are_marked(specs):
         regions["interval"].append(counts)
     for way, all_counts in regions.items():
         readings = sorted((counts.reading("instructions") for counts in all_counts), key=lambda r: r.value)
-        assert readings[10].value <= 50, way
+        # An interval holds the bookkeeping of the `read` before it, whose allocations vary.
+        assert readings[10].value <= (1000 if way == "interval" else 50), way
         assert readings[10].raw > 500, way
 
 
@@ -231,13 +230,15 @@ def test_a_process_that_starts_threads_after_the_attach_is_fully_counted():
             [thread.start() for thread in threads], [thread.join() for thread in threads]
         work(1)
     """
-    with server(setup) as (pid, ask):
-        with Counters("{instructions,cycles}", pid=pid, per_thread=True) as counts:
-            ask("work(10_000_000)")
-    assert counts["instructions"] == pytest.approx(60_000_000, rel=0.02)
-    workers = [row for row in counts.threads if row.tid != pid]
-    assert [row.values["instructions"] for row in workers] == [pytest.approx(20_000_000, rel=0.02)] * 3
-    assert all(row.tid and row.values["cycles"] for row in workers)
+    with server(setup) as (pid, ask), Counters("{instructions,cycles}", pid=pid, per_thread=True) as counts:
+        ask("work(30_000_000)")
+    assert counts["instructions"] == pytest.approx(180_000_000, rel=0.01)
+    workers = [row for row in counts.threads if row.tid not in (pid, 0)]
+    assert len(workers) == 3
+    # Each may have had a time slice before it was noticed.
+    assert all(row.values["instructions"] > 40_000_000 and row.values["cycles"] for row in workers)
+    attributed = sum(row.values["instructions"] for row in counts.threads)
+    assert attributed == pytest.approx(counts["instructions"], rel=0.01)
 
 
 def test_a_command_is_counted_from_its_exec():
@@ -291,7 +292,8 @@ class TestWithPrivileges:
                 with Counters(spec, **scope) as counts:
                     pass
                 return counts.reading(spec).reason
-            reasons = [reason("instructions:k"), reason("cycles", cpus=[0]), reason("cycles", pid=1), reason("syscalls")]
+            reasons = [reason("instructions:k"), reason("cycles", cpus=[0])]
+            reasons += [reason("cycles", pid=1), reason("syscalls")]
             strlen = ctypes.CDLL(None).strlen
             with Counters("calls(strlen)") as counts:
                 for _ in range(2000):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import traceback
 from contextlib import closing, contextmanager
 
 from pytest_pmu.backends.perf.backend import PerfBackend
@@ -19,8 +20,8 @@ _PR_SET_DUMPABLE = 4
 _PRELUDE = """
 import ctypes, json, os, subprocess, sys, threading, time
 from pytest_pmu import Counters
-from pytest_pmu.backends.perf.known_work import machine_loop, touch_fresh_pages
-from tests.backends.perf.work import drop_privileges
+from pytest_pmu.backends.perf.known_work import loop_of, machine_loop, touch_fresh_pages
+from tests.backends.perf.work import drop_privileges, tally_of
 """
 
 
@@ -51,6 +52,8 @@ def in_child(work, *arguments):
         try:
             work(*arguments)
             os._exit(0)
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(1)
     assert os.waitpid(pid, 0)[1] == 0
@@ -63,6 +66,7 @@ def descriptors():
 def drop_privileges():
     """Whatever is imported on use is loaded first, for the interpreter may be where only root can read."""
     if os.getuid() == 0:
+        import encodings.ascii  # noqa: F401
         import resource  # noqa: F401
 
         import elftools.elf.elffile  # noqa: F401
@@ -70,7 +74,6 @@ def drop_privileges():
         import pytest_pmu.backends.perf.breakdown
         import pytest_pmu.backends.perf.functions  # noqa: F401
 
-        "".encode("ascii").decode("ascii"), open(os.devnull, encoding="ascii").close()
         os.setgroups([])
         os.setgid(UNPRIVILEGED_ID)
         os.setuid(UNPRIVILEGED_ID)

@@ -1,0 +1,68 @@
+import json
+import sys
+
+import pytest
+
+from pytest_pmu.cli import checkup, main
+from tests.guest.privileges import paranoid, unprivileged
+
+
+def checks(project, **options):
+    report = json.loads(project.command("doctor", "--format", "json", **options).expect(0).out)
+    return report["default_backend"], {
+        (check["backend"], check["event"]): check for check in report["checks"]
+    }
+
+
+def without_valgrind(project):
+    project.env["PATH"] = str(project.path)
+    return project
+
+
+@pytest.mark.needs("perf_event", "valgrind")
+def test_each_back_end_is_held_against_known_work(project):
+    default, found = checks(project)
+    assert default in ("perf", "valgrind")
+    for key, expected in {
+        ("perf", "page-faults"): 1000,
+        ("valgrind", "instructions"): 1_000_000,
+        ("python", "python-calls"): 100,
+    }.items():
+        assert (found[key]["status"], found[key]["expected"]) == ("ok", expected)
+        assert found[key]["counted"] == pytest.approx(expected, rel=0.01)
+    assert found["python", "bytecodes"]["status"] == "ok"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_what_is_missing_comes_with_its_remedy(project):
+    without_valgrind(project).command("doctor").expect(0).says("valgrind is not installed. Install it")
+
+
+@pytest.mark.needs("perf_event")
+def test_a_counter_that_disagrees_with_the_work_is_called_wrong(monkeypatch, capsys):
+    touch = checkup.known_work.touch_fresh_pages
+    monkeypatch.setattr(checkup.known_work, "touch_fresh_pages", lambda pages: touch(pages // 2 + 1))
+    only = [check for check in checkup._checks() if check.event == "page-faults"]
+    monkeypatch.setattr(checkup, "_checks", lambda: only)
+    assert main(["doctor"]) == 2
+    assert "wrong  fresh pages: expected 1,000, counted 500" in capsys.readouterr().out
+
+
+@pytest.mark.needs("guest")
+def test_on_a_pmu_without_privileges(project):
+    default, found = checks(without_valgrind(project), **unprivileged(project))
+    assert default == "perf"
+    assert found["perf", "instructions"]["counted"] == 1_000_000
+    assert [found["perf", name]["status"] for name in ("cycles", "context-switches", "calls(strlen)")] == [
+        "opens",
+        "ok",
+        "ok",
+    ]
+
+
+@pytest.mark.needs("guest")
+def test_at_paranoid_3_the_remedy_is_given(project):
+    with paranoid(3):
+        result = without_valgrind(project).command("doctor", **unprivileged(project))
+    result.expect(0).says("perf_event_paranoid is 3", "sudo sysctl kernel.perf_event_paranoid=2")
+    assert "no PMU" not in result.out
