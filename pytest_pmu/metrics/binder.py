@@ -137,13 +137,14 @@ class Binder:
     def unknown(self, name: str) -> str:
         if name[0] in "0123456789.":
             return (
-                f"{name[:80]!r} is neither a number nor an event. Numbers are written 2M, 1.5k, 2_000_000, 2e6 "
-                "or 5%, and times 20ns, 20us, 20ms or 2s."
+                f"{name[:80]!r} is neither a number nor an event. Numbers are written 2M, 1.5k, 2_000_000, "
+                "2e6 or 5%, and times 20ns, 20us, 20ms or 2s."
             )
         if members := self._definitions.group(name):
             return f"{name!r} is a group of metrics. Name one of them, such as {members[0].name!r}."
         metrics = [definition.name for definition in self._definitions.every()]
-        return f"unknown event or metric {name[:80]!r}.{self._events.named.advice(name, [*metrics, *self._taken])}"
+        advice = self._events.named.advice(name, [*metrics, *self._taken])
+        return f"unknown event or metric {name[:80]!r}.{advice}"
 
     def _on_its_core(self, spec: str, within: Definition | None) -> str:
         """A metric for one kind of core counts its events on that kind alone."""

@@ -65,7 +65,7 @@ def judge(catalog, text, readings=READINGS):
         ("msr/tsc/", "9"),
         ("msr@tsc@", "9"),
         ("branches*msr/tsc/", "9k"),
-        ("branches-msr/tsc/", "991"),
+        ("branches - msr/tsc/", "991"),
         ("instructions:k*-1", "-7"),
         ("cpu/event=0x3c,umask=1/u", "11"),
         (r"cpu@event\=0x3c\,umask\=1@u", "11"),
