@@ -101,10 +101,13 @@ def main():
         folder = Path(name)
         program = folder / "work"
         subprocess.run(["cc", "-g", "-x", "c", "-", "-o", program], input=C_WORK, text=True, check=True)
-        python = record(folder, "python", [], [sys.executable, "-c", PYTHON_WORK])
+        interpreter = [sys.executable, "-c", PYTHON_WORK]
+        python = record(folder, "python", [], interpreter)
         met = [
             measure("Python", python, None),
             measure("Python, zstd", python, 1),
+            measure("Python with call chains", record(folder, "deep", ["-g"], interpreter), None),
+            # With so few functions to look up, perf takes little longer than Python takes to start.
             measure("C", record(folder, "flat", [], [program]), None),
             measure("C with call chains", record(folder, "chains", ["-g"], [program]), None),
         ]

@@ -12,7 +12,7 @@ MAX_MAPPINGS = 4_000_000
 """Mappings and forks, which unlike samples are all kept in memory."""
 MAX_EXPANDED_SIZE = 64 << 30
 MAX_EXPANSION = {"zstd": 4000, "gzip": 700}
-"""Decompressed bytes for each compressed one, beyond FREE_EXPANSION. Captures with stack dumps reach 100."""
+"""Decompressed bytes for each compressed one, beyond FREE_EXPANSION. With stack dumps, zstd reaches 200."""
 FREE_EXPANSION = 16 << 20
 
 

@@ -11,7 +11,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # zstd has no cap on a call's output, but expands at most 32,768 times; deflate at most 1,032 times.
 _ZSTD_STEP = 512
 _GZIP_STEP = 8192
-_PIECE_SIZE = 1 << 20
+_PIECE_SIZE = 1 << 18
 
 
 class Expander:

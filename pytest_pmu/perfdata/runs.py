@@ -111,7 +111,7 @@ class RunFinder:
         count = (len(data) - start) // size
         for place in (start, start + 6, start + 7, start + 1, start + 2, start + 3):
             column = data[place : start + count * size : size]
-            if column.count(column[0]) < count:
+            if column != column[:1] * count:
                 count -= len(column.lstrip(column[:1]))
         return count
 

@@ -16,7 +16,8 @@ from pytest_pmu.perfdata.runs import RawRecord, SampleRun
 from pytest_pmu.perfdata.spaces import KERNEL_PID, AddressSpaces, Mapping
 from pytest_pmu.perfdata.tally import Tally, is_constant
 
-# Each CPU's records are written in turn, so a sample can come before its mapping, but not by this much.
+# Each CPU's records are written in turn, so a sample can come before its mapping: by up to one round,
+# or in a file without rounds by less than this.
 _LOOKAHEAD_BYTES = 48 << 20
 _RUN_OVERHEAD = 400
 _MAX_DISTINCT = 100_000
@@ -102,13 +103,13 @@ class Samples:
             if isinstance(item, SampleRun):
                 waiting.append(_Waiting(item, self._changes, self._round))
                 held += waiting[-1].size
-                while held > _LOOKAHEAD_BYTES:
-                    held -= waiting[0].size
-                    yield waiting.popleft()
             elif item.kind in _SIDE_BAND:
                 self._note(item)
             elif item.kind == kinds.FINISHED_ROUND:
                 self._round += 1
+            while waiting and (held > _LOOKAHEAD_BYTES or self._round > waiting[0].round + 1):
+                held -= waiting[0].size
+                yield waiting.popleft()
         self._round += 2
         while waiting:
             yield waiting.popleft()

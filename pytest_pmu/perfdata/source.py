@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from pytest_pmu.perfdata.expansion import GZIP_MAGIC, ZSTD_MAGIC, Expander
 
-_CHUNK_SIZE = 1 << 20
+_CHUNK_SIZE = 1 << 18
 _HEAD_SIZE = 16
 
 MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE", b"ELIFFREP")
@@ -24,7 +24,7 @@ class Source:
         self._spool: BinaryIO | None = None
         self._file = stream if stream.seekable() and stream.tell() == 0 else None
         self.head = stream.read(_HEAD_SIZE)
-        self._chunks: Iterator[bytes] = chain([self.head], iter(lambda: stream.read(_CHUNK_SIZE >> 4), b""))
+        self._chunks: Iterator[bytes] = chain([self.head], iter(lambda: stream.read(_CHUNK_SIZE >> 2), b""))
         if self.head.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
             self.wrapping = "gzip" if self.head.startswith(GZIP_MAGIC) else "zstd"
             self._file = None

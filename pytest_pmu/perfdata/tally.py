@@ -55,4 +55,4 @@ class Tally:
 
 
 def is_constant(column: Column) -> bool:
-    return column[1:] == column[:-1]
+    return column[0] == column[-1] and column[1:] == column[:-1]

@@ -7,7 +7,8 @@ import pytest
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
-from pytest_pmu.abi.records.types import Lost, LostSamples, SampleId, Task, Unknown
+from pytest_pmu.abi.records.types import Lost, LostSamples, SampleId, Task, Throttle, Unknown
+from pytest_pmu.perfdata.damage import CaptureError
 from pytest_pmu.perfdata.samples import Samples
 from tests.perfdata.making import ATTR, FIELDS, capture, mapping, opened, sample, stats
 
@@ -69,6 +70,17 @@ def test_the_kernel_is_in_every_process(periods_by_file):
 def test_a_fixed_period_comes_from_the_event(periods_by_file):
     attr = ATTR | {"sample_type": FIELDS & ~abi.PERF_SAMPLE_PERIOD}
     assert periods_by_file([mapping("/a"), *[sample(0x1800)] * 100], attr) == {"/a": 100_000}
+
+
+def test_throttling_is_counted():
+    records = [Throttle(1, 1, 1), Throttle(2, 1, 1, kinds.UNTHROTTLE), Throttle(3, 1, 1)]
+    assert stats(capture(records))["throttled"] == 2
+
+
+def test_too_many_mappings_are_refused(monkeypatch):
+    monkeypatch.setattr("pytest_pmu.perfdata.samples.MAX_MAPPINGS", 2)
+    with pytest.raises(CaptureError, match="limit of 2 mappings"):
+        stats(capture([mapping("/a")] * 3))
 
 
 def test_losses_that_perf_reports_twice_count_once():

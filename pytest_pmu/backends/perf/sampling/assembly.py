@@ -23,7 +23,7 @@ from pytest_pmu.perfdata.framing import Framer
 from pytest_pmu.perfdata.header import Header
 from pytest_pmu.perfdata.reader import reading
 from pytest_pmu.perfdata.rewrite import rewrite
-from pytest_pmu.perfdata.runs import NATIVE_ORDER
+from pytest_pmu.perfdata.runs import NATIVE_ORDER, SampleRun
 from pytest_pmu.perfdata.samples import Samples
 from pytest_pmu.perfdata.writer import Writer
 from pytest_pmu.profiles import payload
@@ -36,6 +36,8 @@ class Recording:
     groups: Sequence[Sequence[Member]]
     existing: Iterable[Record]
     records: BinaryIO
+    helpers: set[int]
+    """Processes of other samplers, which inherited the events."""
     lost: int
     """All that the kernel has counted as lost; LOST records can fall short of it."""
     lost_beyond_records: int
@@ -69,13 +71,18 @@ def assemble(
 def _write(recording: Recording, output: BinaryIO) -> None:
     header = _header(recording.groups)
     first = header.events[0]
-    recorded_losses = 0
+    pid_place, recorded_losses = first.codec.sample.places["pid"], 0
     with closing(Writer(NATIVE_ORDER)) as writer:
         for record in recording.existing:
             writer.add(record.kind, first.codec.encode(record))
         framer = Framer(NATIVE_ORDER, 0)
         while chunk := recording.records.read(1 << 20):
             for item in framer.feed(chunk):
+                if isinstance(item, SampleRun) and recording.helpers:
+                    for raw in item.records():
+                        if struct.unpack_from("=i", raw.data, pid_place)[0] not in recording.helpers:
+                            writer.add(raw.kind, raw.data)
+                    continue
                 writer.add(item.kind, item.data)
                 if item.kind == kinds.LOST and isinstance(loss := first.codec.decode(item.data), Lost):
                     recorded_losses += loss.lost

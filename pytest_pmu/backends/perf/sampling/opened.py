@@ -99,7 +99,7 @@ class OpenedEvents:
     def _threads(self) -> list[int]:
         if self._scope.cpus is not None:
             return [-1]
-        return [tid for tid in threads_in(self._scope) if tid != self._rings.helper_pid]
+        return [tid for tid in threads_in(self._scope) if tid not in tasks.helpers]
 
     def _open_on_all_threads(self) -> None:
         for _ in range(_ATTEMPTS):
@@ -139,7 +139,7 @@ class OpenedEvents:
             return [int(name) for name in os.listdir("/proc") if name.isdigit()]
         pid = scope.pid or os.getpid()
         family = [pid, *(tasks.descendants_of(pid) if scope.threads and scope.children else ())]
-        return [pid for pid in family if pid != self._rings.helper_pid]
+        return [pid for pid in family if pid not in tasks.helpers]
 
     def switch(self, request: int) -> None:
         # The caller's own come first in the list. They go on last and off first.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.backends.perf import probe, reasons
-from pytest_pmu.backends.perf.sampling.rings import clock_attr
+from pytest_pmu.backends.perf.sampling.rings import CLOCK_ATTR
 from pytest_pmu.errors import NotCounted
 from pytest_pmu.events.event import Event, EventGroup
 
@@ -79,7 +79,7 @@ def _members(event: Event, read_format: int, read: bool, samples: bool) -> list[
         rate = _rate(event, dict(encoding.attr)) if samples else {}
         # With a period in each sample, the kernel would sample every single software event.
         fields = _FIELDS | (abi.PERF_SAMPLE_PERIOD if "freq" in rate else 0)
-        attr = {**counting, **rate, **clock_attr(), "read_format": read_format, "sample_id_all": 1}
+        attr = {**counting, **rate, **CLOCK_ATTR, "read_format": read_format, "sample_id_all": 1}
         attr["sample_type"] = fields | (abi.PERF_SAMPLE_READ if read else 0)
         attr["exclude_callchain_kernel"] = attr.get("exclude_kernel", 0)
         attr["precise_ip"] = encoding.attr.get("precise_ip", 0) if samples else 0

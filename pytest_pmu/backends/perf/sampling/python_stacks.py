@@ -16,15 +16,14 @@ from contextlib import suppress
 from opcode import opmap
 from operator import itemgetter
 from pathlib import Path
-from time import clock_gettime_ns  # bound now, for tests replace the module's clocks
 from types import CodeType, FrameType
 
 import pytest_pmu
 from pytest_pmu.abi.records.types import Sample
+from pytest_pmu.backends.perf.sampling.rings import now
 from pytest_pmu.model import Stack
 from pytest_pmu.profiles.frames import python_frame
 
-_CLOCK_MONOTONIC = 1
 _RESUME = opmap["RESUME"]
 _F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
 _OUR_FOLDER = os.path.dirname(pytest_pmu.__file__) + os.sep
@@ -75,7 +74,7 @@ class PythonStacks:
             if signal.getsignal(number) == self._note:
                 with suppress(ValueError):  # not the main thread: the handler stays, and is never called
                     signal.signal(number, signal.SIG_DFL)
-        self._seen.append((clock_gettime_ns(_CLOCK_MONOTONIC), ()))
+        self._seen.append((now(), ()))
         self._seen.sort(key=_time)
 
     def _send(self, number: int) -> None:
@@ -98,7 +97,7 @@ class PythonStacks:
             frame = frame.f_back
         # Code objects are slow to hash. Keeping them keeps their ids theirs.
         key = tuple(map(id, codes))
-        entry = clock_gettime_ns(_CLOCK_MONOTONIC), self._codes.setdefault(key, (key, codes))[0]
+        entry = now(), self._codes.setdefault(key, (key, codes))[0]
         if self._seen and self._seen[-1][1] is entry[1]:  # memory that grew would show up as page faults
             self._seen[-1] = entry
         else:
@@ -114,17 +113,14 @@ class PythonStacks:
         return self._stacks[key]
 
     def _stack(self, codes: list[CodeType]) -> Stack:
-        """From the test on, without the frames that ran it."""
-        frames = [
-            python_frame(code.co_qualname, code.co_filename, code.co_firstlineno, self._root)
-            for code in codes
-            if not code.co_filename.startswith(_OUR_FOLDER)
-        ]
-        start = next((index for index, frame in enumerate(frames) if frame.own), None)
-        if start is None:
-            runner = [index for index, frame in enumerate(frames) if frame.file.startswith(_TEST_RUNNER)]
-            start = runner[-1] + 1 if runner else 0
-        return tuple(frames[start:])
+        """From the test on, without the frames that ran it. Our own stay only where they did the work."""
+        frames = [python_frame(c.co_qualname, c.co_filename, c.co_firstlineno, self._root) for c in codes]
+        ours = [code.co_filename.startswith(_OUR_FOLDER) for code in codes]
+        own = [index for index, frame in enumerate(frames) if frame.own and not ours[index]]
+        if own:
+            return tuple(frames[i] for i in range(own[0], len(frames)) if i > own[-1] or not ours[i])
+        runner = [index for index, frame in enumerate(frames) if frame.file.startswith(_TEST_RUNNER)]
+        return tuple(frames[runner[-1] + 1 :] if runner else frames)
 
 
 _NOTE = PythonStacks._note.__code__

@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import BinaryIO
 
 from pytest_pmu.abi import constants as abi
@@ -27,11 +28,11 @@ _OWNER = {
     "disabled": 1,
     "exclude_kernel": 1,
 }
-
-
-def clock_attr() -> dict[str, int]:
-    """Events that share a ring must share a clock. This one can be read from Python too."""
-    return {"use_clockid": 1, "clockid": time.CLOCK_MONOTONIC}
+_CLOCK_MONOTONIC = 1
+CLOCK_ATTR = {"use_clockid": 1, "clockid": _CLOCK_MONOTONIC}
+"""Events that share a ring must share a clock. This one can be read from Python too."""
+# Bound now, because tests freeze the time module's clocks. Windows, which never samples, lacks it.
+now: Callable[[], int] = partial(getattr(time, "clock_gettime_ns", int), _CLOCK_MONOTONIC)
 
 
 def online_cpus() -> list[int]:
@@ -79,7 +80,7 @@ class Rings:
         return size + mmap.PAGESIZE
 
     def _map_all(self, cpus: Sequence[int], length: int, mappings: ExitStack) -> bool:
-        owner = pack_attr(_OWNER | clock_attr())
+        owner = pack_attr(_OWNER | CLOCK_ATTR)
         self.fds.update((cpu, syscall.perf_event_open(owner, 0, cpu)) for cpu in cpus)
         try:
             for fd in self.fds.values():

@@ -1,19 +1,17 @@
 """Taking a capture of the code between `start` and `stop`."""
 
 import os
-import time
 from pathlib import Path
-from time import clock_gettime_ns  # bound now, for tests replace the module's clocks
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records.types import Comm, Mmap
-from pytest_pmu.backends.perf import reasons
+from pytest_pmu.backends.perf import reasons, tasks
 from pytest_pmu.backends.perf.sampling import existing
 from pytest_pmu.backends.perf.sampling.assembly import Recording, assemble
 from pytest_pmu.backends.perf.sampling.opened import OpenedEvents
 from pytest_pmu.backends.perf.sampling.plan import Member, plan
 from pytest_pmu.backends.perf.sampling.python_stacks import PythonStacks
-from pytest_pmu.backends.perf.sampling.rings import Rings, online_cpus
+from pytest_pmu.backends.perf.sampling.rings import Rings, now, online_cpus
 from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.events.catalog import EventCatalog
@@ -39,6 +37,7 @@ class Sampler:
         self._running = self._closed = False
         self._known: dict[int, set[Comm | Mmap]] = {}
         self._existing: list[Comm | Mmap] = []
+        self._other_helpers: set[int] = set()
         self._result: tuple[Capture, Profile] | None = None
         if isinstance(spec, str):
             self._open(plan(events.parse(spec)), scope)
@@ -73,8 +72,7 @@ class Sampler:
             raise PmuError("this sampler has finished. Make another one.")
         if self._running or os.getpid() != self._pid:
             return
-        now = clock_gettime_ns(time.CLOCK_MONOTONIC)
-        self._note_existing(now)
+        self._note_existing(now())
         if self._python and not self._python.arm() and _NO_SIGNAL not in self.notes:
             self.notes.append(_NO_SIGNAL)
         self._running = True
@@ -86,16 +84,17 @@ class Sampler:
             return
         self._events.switch(abi.PERF_EVENT_IOC_DISABLE)
         self._running = False
+        self._other_helpers |= tasks.helpers - {self._rings.helper_pid}
         if self._python:
             self._python.disarm()
 
-    def _note_existing(self, now: int) -> None:
+    def _note_existing(self, time: int) -> None:
         """The kernel reports only what changes while the events are on."""
         for pid in self._events.processes():
             state, known = list(existing.process_state(pid)), self._known.get(pid, set())
             for record in state:
                 if record not in known:
-                    self._existing.append(record._replace(sample_id=record.sample_id._replace(time=now)))
+                    self._existing.append(record._replace(sample_id=record.sample_id._replace(time=time)))
             self._known[pid] = set(state)
 
     def finish(self) -> tuple[Capture, Profile]:
@@ -117,7 +116,9 @@ class Sampler:
         uncounted = 0 if events.counts_losses else overflowed
         if uncounted:
             self.notes.append("a buffer was full at the end; before Linux 6.0 what that lost is not counted")
-        recording = Recording(events.groups, self._existing, self._rings.output, events.lost(), uncounted)
+        recording = Recording(
+            events.groups, self._existing, self._rings.output, self._other_helpers, events.lost(), uncounted
+        )
         return assemble(recording, self._root, self._python.at if self._python else None, self.notes)
 
     def close(self) -> None:

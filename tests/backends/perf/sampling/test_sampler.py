@@ -182,6 +182,20 @@ def test_a_group(spec):
     assert faults["period"] == pytest.approx(3000, rel=0.1)
 
 
+def test_a_sampler_within_a_sampler():
+    with sampler_of(FAST) as outer:
+        outer.start()
+        with sampler_of(FAST) as inner:
+            inner.start()
+            for_seconds(0.03, heavy)
+            inner.stop()
+            outer.stop()
+            taken = [Taken(*sampler.finish(), []) for sampler in (inner, outer)]
+    for each in taken:
+        assert each.functions["heavy"].samples > 50
+        assert samples_by_thread(each).keys() == {os.getpid()}
+
+
 def test_true_means_cycles_or_else_the_clock():
     taken = take(lambda: for_seconds(0.05, heavy), True)
     assert taken.capture.events in [("cycles",), ("cpu-clock",)]
@@ -219,7 +233,11 @@ def test_a_frozen_clock_changes_nothing(monkeypatch):
 
 
 def state():
-    return sorted(os.listdir("/proc/self/fd")), tasks.own_descendants(), signal.getsignal(signal.SIGURG)
+    return (
+        sorted(os.listdir("/proc/self/fd")),
+        tasks.descendants_of(os.getpid()),
+        signal.getsignal(signal.SIGURG),
+    )
 
 
 def test_nothing_is_left_behind_when_the_body_raises():
