@@ -43,7 +43,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = [*(sys.argv[1:] if argv is None else argv)]  # importing `cli.list` rebinds `list` here
     arguments = _parser(words[0] if words else None).parse_args(words)
     try:
         status: int = arguments.run(arguments)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_pmu.errors import PmuError, did_you_mean
-from pytest_pmu.gate.tolerance import Tolerance, parse_tolerance, tolerance_for
-from pytest_pmu.model import Comparison, Measurement, Number, Reading, Row, Session, Verdict
+from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance, tolerance_for
+from pytest_pmu.model import Comparison, Culprit, Measurement, Number, Reading, Row, Session, Verdict
 
 _Figure = tuple[Measurement, Reading]
 # A change in what the simulated count leaves out is remarked from this share of the count.
@@ -39,9 +39,9 @@ def check_tolerance_names(tolerances: Sequence[str], measurements: Iterable[Meas
     if not names:
         return
     known = {reading.name for measurement in measurements for reading in measurement.readings}
-    folded = {name.lower() for name in known}
+    folded = set(map(name_key, known))
     for name in names:
-        if name.lower() not in folded:
+        if name_key(name) not in folded:
             raise PmuError(
                 f"a tolerance is given for {name!r}, which no test measured.{did_you_mean(name, known)} "
                 "Correct the name, or add it to a marker or to --pmu-events."
@@ -108,6 +108,8 @@ def _matched_row(old: _Figure, new: _Figure, tolerance: Tolerance | None) -> Row
         return replace(_row(measurement, after, before.value, after.value, "not-comparable"), reason=obstacle)
     scale = abs(before.value)
     noise = max(before.noise or 0, after.drift or 0)
+    if measurement.warmup < old[0].warmup and before.first is not None and not old[0].cached:
+        noise = max(noise, before.first - before.value)  # less warm-up leaves some of the first run's cost
     gauged = before.noise is not None or after.drift is not None
     verdict = allowed = None
     if tolerance:
@@ -128,7 +130,21 @@ def _matched_row(old: _Figure, new: _Figure, tolerance: Tolerance | None) -> Row
         allowed,
         noise / scale if gauged and scale else None,
         notes=_hidden_change(before, after),
+        culprits=_culprits(old[0], measurement, after, verdict),
     )
+
+
+def _culprits(
+    was: Measurement, now: Measurement, reading: Reading, verdict: Verdict | None
+) -> tuple[Culprit, ...]:
+    if verdict not in ("regressed", "inconclusive", "improved"):
+        return ()
+    # Instructions by function would explain a rise in page faults or a metric only by chance.
+    if reading.kind != "exact" and not any(profile.event == reading.name for profile in now.profiles):
+        return ()
+    from pytest_pmu.profiles.diff import culprits
+
+    return culprits(was.profiles, now.profiles, rising=verdict != "improved")
 
 
 def _verdict(worse_by: float, allowance: float, noise: float) -> Verdict:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pytest_pmu.errors import SpecError
+from pytest_pmu.events.names import identity
 from pytest_pmu.model import Number, Reading
 
 _TERM = re.compile(
@@ -88,9 +89,15 @@ class _Layer:
     named: Mapping[str, Tolerance]
 
 
+@lru_cache(maxsize=1024)
+def name_key(name: str) -> str:
+    """The same for an event's aliases, and in any letter case."""
+    return identity(name).lower()
+
+
 @lru_cache(maxsize=256)
 def _layer(settings: tuple[str, ...]) -> _Layer:
-    parsed = {name and name.lower(): tolerance for name, tolerance in map(parse_tolerance, settings)}
+    parsed = {name and name_key(name): tolerance for name, tolerance in map(parse_tolerance, settings)}
     return _Layer(parsed.get(None), {name: tolerance for name, tolerance in parsed.items() if name})
 
 
@@ -98,7 +105,7 @@ def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolera
     """The tolerance that gates a figure, if any. The first layer of settings that speaks of it wins."""
     gated_by_default = reading.kind in ("exact", "faults") and not reading.incidental
     for layer in map(_layer, layers):
-        if named := layer.named.get(reading.name.lower()):
+        if named := layer.named and layer.named.get(name_key(reading.name)):
             return named
         if layer.bare and gated_by_default:
             return _with_fault_slack(layer.bare) if reading.kind == "faults" else layer.bare

@@ -1,1 +1,147 @@
-"""The pytest face."""
+"""pytest's entry point: options, the marker and the fixtures. All else loads once a test is measured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_pmu.plugin.fixture import CountersFactory, PmuFixture
+
+CHILD_PLUGIN = "pmu-child"
+_FIXTURES = frozenset({"pmu", "pmu_counters"})
+_OPTIONAL_VALUES = ("--pmu-record", "--pmu-compare", "--pmu-sample")
+
+# name, the option's argument, the ini key's type, help. "" is a switch; None is no option, or no key.
+_SETTINGS = (
+    ("record", "=FILE", None, "save a session; by default a new file in .pmu/"),
+    ("compare", "=FILE", None, "gate against a session; by default the newest in .pmu/ that passed"),
+    ("against", "REF", None, "gate against a git revision's code, run here; or merge-base:REF"),
+    ("build", "CMD", "string", "how to build a revision for --pmu-against, in a compiled project"),
+    ("tolerance", "[NAME=]2%", "linelist", "the rise that passes: 2%, 500 or 2%+500 (default 0.5%)"),
+    ("events", "SPECS", "linelist", "the events of tests that name none (default instructions)"),
+    ("backend", "NAME", "string", "auto (default), perf, valgrind or python"),
+    ("rounds", "N", "int", "measured repeats"),
+    ("warmup", "N", "int", "unmeasured repeats before them"),
+    ("max_time", "SECONDS", "float", "the time that a test's repeats may take (default 10)"),
+    ("timeout", "SECONDS", "float", "when one run in the measuring process has hung (default 600)"),
+    ("affinity", "CPUS", "string", "the CPUs to run on while measured, such as 0,2-3"),
+    ("sample", "=SPEC", "string", "take a capture of each measured test"),
+    ("report", "FILE", "linelist", "write a .json, .md or .html report"),
+    ("all", "", "bool", "measure unmarked tests too"),
+    ("benchmark", "", "bool", "serve the benchmark fixture of pytest-benchmark and CodSpeed suites"),
+    ("strict", "", "bool", "fail on what is not counted, inconclusive or cached"),
+    ("disable", "", None, "run the tests and count nothing"),
+    ("metrics", None, "linelist", "your own metrics, each NAME = FORMULA"),
+    ("tables", None, "string", "a folder of vendor events, in the layout of Linux's pmu-events"),
+    ("storage", None, "string", "the folder of sessions (default .pmu)"),
+    ("compression_level", None, "int", "zstd's level for sessions"),
+    ("isolate", None, "bool", "false keeps measured tests in pytest's own process"),
+    ("unavailable", None, "string", "skip (default), warn or fail where a bound cannot be counted"),
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("pmu", "regression testing with hardware counters")
+    for name, argument, ini_type, summary in _SETTINGS:
+        flag, escaped = f"--pmu-{name.replace('_', '-')}", summary.replace("%", "%%")
+        if argument == "":
+            group.addoption(flag, action="store_true", default=None, help=escaped)
+        elif argument and argument.startswith("="):
+            group.addoption(flag, nargs="?", const="", metavar=argument[1:], help=escaped)
+        elif argument:
+            action = "append" if ini_type == "linelist" else "store"
+            group.addoption(flag, action=action, metavar=argument, help=escaped)
+        if ini_type:
+            parser.addini(f"pmu_{name}", summary, type=ini_type, default=None)  # type: ignore[arg-type]
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    from pytest_pmu.plugin import hookspecs
+
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> None:
+    """Keep a bare option from taking the test path after it for its value."""
+    for index, word in enumerate(args[:-1]):
+        if word in _OPTIONAL_VALUES and not args[index + 1].endswith((".pmu", ".jsonl")):
+            args[index] = f"{word}="
+            early_config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # pytest would parse each of our modules anew to rewrite asserts, where it cannot cache the result.
+    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("pytest_pmu")
+    config.addinivalue_line(
+        "markers",
+        "pmu(*bounds, events, metrics, tolerance, rounds, warmup, threads, children, affinity, sample, "
+        "backend, isolate): count the test's work and hold it to the bounds, as in pmu('instructions < 2M')",
+    )
+    if config.getoption("pmu_benchmark") or config.getini("pmu_benchmark"):
+        from pytest_pmu.plugin.benchmark import serve_benchmarks
+
+        serve_benchmarks(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    given = any(value is not None for name, value in vars(config.option).items() if name.startswith("pmu_"))
+    # xdist's controller never collects, so it cannot wait to see a marker.
+    if given or config.pluginmanager.has_plugin("dsession") or config.getini("pmu_all"):
+        _activate(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    measured = False
+    for item in items:
+        if item.get_closest_marker("pmu"):
+            measured = True
+        elif not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):
+            item.add_marker("pmu")  # before `-m` selects
+            measured = True
+    if measured:
+        _activate(config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_finish(session: pytest.Session) -> Iterator[None]:
+    """Other plugins and conftest files may mark tests after us."""
+    plugins = session.config.pluginmanager
+    if not plugins.has_plugin("pmu-dispatch") and any(i.get_closest_marker("pmu") for i in session.items):
+        _activate(session.config)
+    if dispatcher := plugins.get_plugin("pmu-dispatch"):
+        dispatcher.arrange(session)
+    yield
+
+
+def _activate(config: pytest.Config) -> None:
+    if not config.pluginmanager.has_plugin(CHILD_PLUGIN):
+        from pytest_pmu.plugin.activation import activate
+
+        activate(config)
+
+
+@pytest.fixture
+def pmu(request: pytest.FixtureRequest) -> PmuFixture:
+    """Measures regions: `with pmu.measure():`, `pmu(fn)`, `pmu.run`, `pmu.command`, `pmu.scaling`."""
+    from pytest_pmu.plugin.fixture import PmuFixture
+
+    return PmuFixture(request.node)
+
+
+@pytest.fixture
+def pmu_counters(request: pytest.FixtureRequest) -> Iterator[CountersFactory]:
+    """Builds `pytest_pmu.Counters`, records what they read, and closes them."""
+    from pytest_pmu.plugin.fixture import CountersFactory
+
+    factory = CountersFactory(request.node)
+    yield factory
+    factory._close()

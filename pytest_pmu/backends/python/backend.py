@@ -82,8 +82,8 @@ class _Meter:
 
 
 @cache
-def _spawn_counter() -> Callable[[], int]:
-    """How many processes Python code has started. An audit hook cannot be removed, so there is one."""
+def _spawn_counter() -> Callable[[], float]:
+    """A figure that rises when a process is started. An audit hook cannot be removed, so there is one."""
     spawns = 0
 
     def audit(event: str, _arguments: object) -> None:
@@ -91,10 +91,13 @@ def _spawn_counter() -> Callable[[], int]:
         if event in _SPAWNING:
             spawns += 1
 
-    def count() -> int:
-        # multiprocessing's spawn and forkserver methods raise no audit event, but number their processes.
-        started = getattr(sys.modules.get("multiprocessing.process"), "_process_counter", None)
-        return spawns + (int(repr(started)[len("count(") : -1]) - 1 if started else 0)
+    def count() -> float:
+        if sys.platform == "win32":
+            return spawns
+        import resource
+
+        # Native code and multiprocessing's spawn method raise no audit event.
+        return spawns + resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
 
     sys.addaudithook(audit)
     return count

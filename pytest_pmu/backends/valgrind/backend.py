@@ -35,7 +35,7 @@ class ValgrindBackend:
     def why_not(self, event: Event) -> str | None:
         if not is_simulated(event):
             return (
-                "valgrind simulates only instructions, allocations, branches and cache events, in user space. "
+                "valgrind simulates only instructions, allocations, branches and caches, in user space. "
                 "Run on a machine with a PMU."
             )
         return _why_no_valgrind()

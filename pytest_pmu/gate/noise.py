@@ -1,0 +1,73 @@
+"""From rounds to one figure and its noise, and from several processes to a confirmed one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pytest_pmu.model import Number, Reading
+
+# A few rounds see only a part of the range that a count can take.
+_RANGE_FACTOR = 2
+# What calibration and the caches of the interpreter leave, however steady the rounds are.
+_RESOLUTION = {"instructions": 100, "branches": 25}
+# A steady count is `cached` when the first run took this many times as much, and more than the floor.
+_CACHED_RATIO = 5
+_CACHED_FLOOR = {"python": 100}
+_CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
+# Processes that agree this many times better than the rise is large need no further one.
+_CLEAR_MARGIN = 20
+
+
+def median(values: Sequence[Number]) -> Number:
+    ordered, middle = sorted(values), len(values) // 2
+    if len(values) % 2:
+        return ordered[middle]
+    total = ordered[middle - 1] + ordered[middle]
+    return total // 2 if isinstance(total, int) and total % 2 == 0 else total / 2
+
+
+def _typical(readings: Sequence[Reading]) -> tuple[Reading, Number, list[Number]]:
+    """The reading nearest to the figure, the figure, and all values."""
+    values = [reading.value for reading in readings if reading.value is not None]
+    # Disturbances only add to an exact count; an estimate errs either way.
+    exact = readings[0].kind == "exact" and not any(reading.estimated for reading in readings)
+    figure = min(values) if exact else median(values)
+    return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure, values
+
+
+def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Reading:
+    """One figure for the rounds. If any of them was not counted, neither is the figure."""
+    if uncounted := next((reading for reading in rounds if reading.value is None), None):
+        return uncounted
+    nearest, figure, values = _typical(rounds)
+    noise = None
+    if gauge:
+        floor = _RESOLUTION.get(nearest.name.partition(":")[0], 0)
+        noise = noise_of(values) + floor if len(values) > 1 else floor or None
+    return replace(nearest, value=figure, rounds=tuple(values), first=first.value, noise=noise)
+
+
+def noise_of(values: Sequence[Number]) -> Number:
+    return _RANGE_FACTOR * (max(values) - min(values))
+
+
+def looks_cached(reading: Reading) -> bool:
+    if reading.kind != "exact" or reading.incidental or reading.first is None or reading.value is None:
+        return False
+    floor = _CACHED_FLOOR.get(reading.backend, _CACHED_FLOOR_OF_INSTRUCTIONS)
+    return reading.first > _CACHED_RATIO * reading.value and reading.first - reading.value > floor
+
+
+def over_processes(readings: Sequence[Reading]) -> Reading:
+    """One figure for the same region measured in several processes, the original first."""
+    counted = [reading for reading in readings if reading.value is not None]
+    if readings[0].value is None or len(counted) < 2:
+        return readings[0]
+    nearest, figure, values = _typical(counted)
+    return replace(nearest, value=figure, first=readings[0].first, drift=noise_of(values))
+
+
+def is_clear(base: Number, confirmed: Reading) -> bool:
+    """Whether a change is so far beyond the spread between processes that no more are needed."""
+    if confirmed.value is None or confirmed.drift is None:
+        return True
+    return abs(confirmed.value - base) > _CLEAR_MARGIN * confirmed.drift / _RANGE_FACTOR

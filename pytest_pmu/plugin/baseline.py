@@ -1,0 +1,41 @@
+"""The session that a run is gated against."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from pytest_pmu.gate.compare import by_test
+from pytest_pmu.model import Measurement, Session
+from pytest_pmu.plugin.settings import Settings
+
+WORKER_KEY = "pmu_baseline"
+
+
+class Baseline:
+    def __init__(self, path: Path, session: Session) -> None:
+        self.path = path
+        self.session = session
+        self._tests = by_test(session.measurements)
+
+    def of(self, test: str) -> Sequence[Measurement]:
+        return self._tests.get(test, ())
+
+    def id_for(self, test: str) -> str:
+        """Without any project file, ids start at the working folder; then a unique tail finds the test."""
+        if test in self._tests:
+            return test
+        alike = [known for known in self._tests if known.endswith(f"/{test}") or test.endswith(f"/{known}")]
+        return alike[0] if len(alike) == 1 else test
+
+
+def find_baseline(config: pytest.Config, settings: Settings) -> Baseline | None:
+    if not settings.compare:
+        return None
+    from pytest_pmu.sessions.reader import read_session
+    from pytest_pmu.sessions.storage import newest_passed
+
+    # The controller's choice holds for its workers, whatever has been saved since.
+    chosen = getattr(config, "workerinput", {}).get(WORKER_KEY)
+    path = Path(chosen) if chosen else settings.compare_to or newest_passed(settings.storage)
+    return Baseline(path, read_session(path))

@@ -1,0 +1,166 @@
+"""The objects behind the `pmu` and `pmu_counters` fixtures."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import pytest
+
+from pytest_pmu.backends.protocol import Tally
+from pytest_pmu.errors import NotCounted, PmuError, SpecError
+from pytest_pmu.gate import scaling
+from pytest_pmu.metrics.counts import Counts
+from pytest_pmu.model import Number
+from pytest_pmu.plugin import values
+from pytest_pmu.plugin.runner.regions import Regions
+from pytest_pmu.plugin.runner.runner import REGIONS
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+    from pytest_pmu.backends.perf.counters import Counters
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _regions_of(item: pytest.Item) -> Regions:
+    if REGIONS not in item.stash:
+        raise PmuError(
+            "this test is not being measured: it did not ask for the fixture until it ran, or it has ended. "
+            "Give it @pytest.mark.pmu, and measure before its teardown."
+        )
+    return item.stash[REGIONS]
+
+
+def _name_of(function: object, name: str | None = None) -> str:
+    if not callable(function):
+        raise TypeError(f"give pmu the function and its arguments, not {function!r:.60}: pmu(fn, *args)")
+    if name is not None:
+        return _checked(name)
+    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+
+
+def _checked(name: object) -> str:
+    if not isinstance(name, str) or not name:
+        raise SpecError(f"a region's name is a string that is not empty, not {name!r:.60}.")
+    return name
+
+
+class PmuFixture:
+    """Measures regions of a test, with the events, bounds and back end of its marker."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self._item = item
+        _regions_of(item).latest = None
+
+    @property
+    def counts(self) -> Counts:
+        """The counts of the latest region."""
+        if (latest := _regions_of(self._item).latest) is None:
+            raise PmuError("pmu.counts is read before anything was measured. Call pmu(fn) first.")
+        return latest
+
+    def measure(self, name: str | None = None) -> AbstractContextManager[Counts]:
+        """A `with` block as a region, run once. Its counts can be read after the block."""
+        return _regions_of(self._item).block("region" if name is None else _checked(name))
+
+    def __call__(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        """Warm up `fn(*args, **kwargs)` and measure rounds of it. Returns the first call's result."""
+        __tracebackhide__ = True
+        regions = _regions_of(self._item)
+        result: _R = regions.callable(_name_of(fn), fn, lambda: (args, kwargs), regions.job.repeats)
+        return result
+
+    def run(
+        self,
+        fn: Callable[..., _R],
+        *,
+        setup: Callable[[], Any] | None = None,
+        name: str | None = None,
+        rounds: int | None = None,
+        warmup: int | None = None,
+    ) -> _R:
+        """As `pmu(fn)`, with an uncounted `setup()` before each call, whose result `fn` gets unless None."""
+        __tracebackhide__ = True
+        regions = _regions_of(self._item)
+        repeats = regions.job.repeats
+        if rounds is not None:
+            repeats = replace(repeats, rounds=values.whole_number("rounds", rounds, 1))
+        if warmup is not None:
+            repeats = replace(repeats, warmup=values.whole_number("warmup", warmup, 0))
+
+        def arguments() -> tuple[Sequence[Any], Mapping[str, Any]]:
+            prepared = setup() if setup else None
+            return () if prepared is None else (prepared,), {}
+
+        result: _R = regions.callable(_name_of(fn, name), fn, arguments, repeats)
+        return result
+
+    def command(self, argv: Any, *, name: str | None = None, **kwargs: Any) -> "CompletedProcess[Any]":
+        """Measure a program with all that it starts. The keywords are those of `subprocess.run`."""
+        __tracebackhide__ = True
+        words = [argv] if isinstance(argv, str | bytes | os.PathLike) else list(argv)
+        if not words or not os.fsdecode(words[0]).strip():
+            raise SpecError("pmu.command needs a program to run, as in pmu.command(['sort', 'words.txt']).")
+        program = os.fsdecode(words[0])
+        program = os.path.basename(program.split()[0] if kwargs.get("shell") else program)
+        return _regions_of(self._item).command(program if name is None else _checked(name), argv, kwargs)
+
+    def scaling(
+        self, fn: Callable[[Any], object], *, setup: Callable[[int], Any], sizes: Iterable[int], at_most: str
+    ) -> dict[int, Number]:
+        """Fail if the count of `fn(setup(size))` grows faster than `at_most`. Returns the count by size."""
+        __tracebackhide__ = True
+        regions, name = _regions_of(self._item), _name_of(fn)
+        limit, ordered = scaling.growth_named(at_most), scaling.checked_sizes(sizes)
+        repeats = replace(regions.job.repeats, budget=regions.job.repeats.budget / len(ordered))
+        by_size = {}
+        for size in ordered:
+            regions.callable(f"{name}[{size}]", fn, lambda size=size: ((setup(size),), {}), repeats)  # type: ignore[misc]
+            by_size[size] = self.counts
+        if regions.job.idle_because:
+            return {}
+        event = regions.job.growth_event
+        if event is None:
+            raise NotCounted("growth", "pmu.scaling needs an exact event. Name instructions or bytecodes.")
+        found = {size: counts[event] for size, counts in by_size.items()}
+        if objection := scaling.objection(name, event, found, limit):
+            pytest.fail(objection, pytrace=False)
+        return found
+
+
+class CountersFactory:
+    """Called as `Counters` is. The test's bounds apply to each region that the counters measure."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self._regions = _regions_of(item)
+        self._made: list[Counters] = []
+
+    def __call__(self, *specs: str, **options: Any) -> "Counters":
+        from pytest_pmu.backends.perf.counters import Counters
+
+        regions = self._regions
+        if regions.job.counter_specs is None:
+            from pytest_pmu.plugin.idle_counters import IdleCounters
+
+            return IdleCounters(regions.job.idle_because or "")
+        regions.instruments.pin()
+        scope: dict[str, Any] = {"threads": regions.job.scope.threads, "children": regions.job.scope.children}
+        counters = Counters(*specs, *regions.job.counter_specs, **scope | options)
+        counters._catalog = regions.instruments.catalog()
+
+        def record(counts: Counts) -> None:
+            regions.only_commands = False
+            tally = Tally(tuple(counts._readings.values()), counters.notes)
+            regions.add(regions.claim("counters"), tally, own_events=True)
+
+        counters._observer = record
+        self._made.append(counters)
+        return counters
+
+    def _close(self) -> None:
+        for counters in self._made:
+            counters.close()

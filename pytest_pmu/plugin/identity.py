@@ -1,0 +1,78 @@
+"""Test ids that are the same wherever pytest was started, and a check on what stands behind them."""
+
+import os
+import re
+import zlib
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", ".git", ".hg")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_GLANCE = 50
+
+
+def project_root(config: pytest.Config) -> Path:
+    """pytest's rootdir, except that without an ini file that follows the working folder."""
+    return _anchor(config) or config.rootpath
+
+
+def is_anchored(config: pytest.Config) -> bool:
+    return _anchor(config) is not None
+
+
+def _anchor(config: pytest.Config) -> Path | None:
+    if config.inipath or config.getoption("rootdir", None):
+        return config.rootpath
+    folders = (config.rootpath, *config.rootpath.parents)
+    return next((f for f in folders if any((f / name).exists() for name in _PROJECT_FILES)), None)
+
+
+def test_id(item: pytest.Item, root: Path) -> str:
+    names = []
+    for node in item.iter_parents():
+        if isinstance(node, pytest.File | pytest.Directory | pytest.Session):
+            break
+        names.append(node.name)
+    return "::".join([_relative(item.path, root), *reversed(names)])
+
+
+@lru_cache(maxsize=1024)
+def _relative(path: Path, root: Path) -> str:
+    parts = path.parts
+    if "site-packages" in parts and not root.is_relative_to(Path(*parts[: parts.index("site-packages") + 1])):
+        return "/".join(parts[parts.index("site-packages") + 1 :])  # --pyargs, from any environment
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # another drive
+        return path.as_posix()
+
+
+def parameter_fingerprint(item: pytest.Item) -> int | None:
+    """Equal for equal parameters in any process. It only glances at large ones."""
+    callspec = getattr(item, "callspec", None)
+    if callspec is None:
+        return None
+    try:
+        return zlib.crc32(_outline(callspec.params, 4).encode("utf-8", "backslashreplace"))
+    except Exception:  # a user's __repr__ or __iter__
+        return None
+
+
+def _outline(value: object, depth: int) -> str:
+    if isinstance(value, str | bytes | bytearray):
+        return f"{len(value)}{value[: 4 * _GLANCE]!r}{value[-4 * _GLANCE :]!r}"
+    if depth and isinstance(value, set | frozenset):
+        return str(
+            sorted(_outline(each, depth - 1) for each in value) if len(value) <= _GLANCE else len(value)
+        )
+    if depth and isinstance(value, list | tuple | dict):
+        members = islice(value.items() if isinstance(value, dict) else value, _GLANCE)
+        return f"{len(value)}{[_outline(member, depth - 1) for member in members]}"
+    if name := getattr(value, "__qualname__", None):
+        return f"{name}{getattr(getattr(value, '__code__', None), 'co_firstlineno', '')}"
+    if hasattr(value, "__dict__") or isinstance(value, list | tuple | dict | set | frozenset):
+        return type(value).__name__ + (_outline(vars(value), depth - 1) if depth > 0 else "")
+    return _ADDRESS.sub("", repr(value))[: 8 * _GLANCE]

@@ -1,0 +1,1 @@
+"""Running one pass of one test, in whichever process: regions, warm-up and rounds."""

@@ -1,0 +1,134 @@
+"""What one job counts or samples with, opened on use and closed together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.backends.protocol import Backend, Tally
+from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.metrics.counts import Counts
+from pytest_pmu.model import Reading
+from pytest_pmu.plugin.runner.job import Job, Region
+from pytest_pmu.plugin.runner.probe import Probe, Shape, Stretch
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+    from pytest_pmu.backends.perf.backend import PerfBackend
+    from pytest_pmu.backends.valgrind.backend import ValgrindBackend
+    from pytest_pmu.plugin.runner.sampling import RegionSampler
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """What the measuring process has at hand, the same for every job."""
+
+    root: Path
+    catalog: Callable[[], MetricCatalog]
+    valgrind: Backend | None = None
+    """Only under valgrind."""
+    isolated: bool = False
+    """The process exists only to measure, so its state is ours to pin."""
+    unpinned: tuple[str, ...] = ()
+
+    def backend(self, job: Job) -> Backend | None:
+        if job.backend == "python":
+            from pytest_pmu.backends.python.backend import PythonBackend
+
+            return PythonBackend(self.root if job.repeats.steady or job.profile else None)
+        if job.backend == "valgrind" and job.profile and self.valgrind:
+            from pytest_pmu.backends.valgrind.trampolines import TrampolineBackend
+
+            return TrampolineBackend(self.valgrind, self.root)
+        if job.backend == "valgrind":
+            return self.valgrind
+        return backend_named(job.backend) if job.backend and job.groups else None
+
+
+class Instruments:
+    def __init__(self, job: Job, workshop: Workshop) -> None:
+        self._job = job
+        self._workshop = workshop
+        self._backend = workshop.backend(job)
+        self._counting = Probe(self._backend, job.groups, job.scope, hush=bool(job.backend))
+        self._idle = Probe(hush=bool(job.backend))
+        self._sampling: dict[Region, Probe] = {}
+        self.samplers: dict[Region, RegionSampler] = {}
+        self._cleanup = ExitStack()
+        self._pinned = False
+
+    @property
+    def inside_region(self) -> bool:
+        return any(probe.open_stretches for probe in self._probes())
+
+    def catalog(self) -> MetricCatalog:
+        catalog = self._workshop.catalog()
+        return catalog.extended(self._job.formulas) if self._job.formulas else catalog
+
+    def counts(self, load: Callable[[], Sequence[Reading]]) -> Counts:
+        return Counts(load, self.catalog())
+
+    def stretch(self, region: Region, shape: Shape, *, count: bool, value: object = None) -> Stretch:
+        self.pin()
+        if not count:
+            return Stretch(self._idle, None, value)
+        return Stretch(self._sampling_probe(region) if self._job.sample else self._counting, shape, value)
+
+    def run_command(
+        self, region: Region, argv: Any, options: Mapping[str, Any], *, count: bool
+    ) -> "tuple[CompletedProcess[Any], Tally | None]":
+        import subprocess
+
+        self.pin()
+        job = self._job
+        if count and job.sample:
+            stretch = self.stretch(region, "call", count=True)
+            with stretch:
+                completed = subprocess.run(argv, **options)
+            return completed, stretch.tally
+        if not count or self._backend is None or job.profile:
+            return subprocess.run(argv, **options), Tally(()) if count else None
+        if job.backend == "valgrind":
+            return cast("ValgrindBackend", self._backend).run_command(job.groups, job.scope, argv, options)
+        if job.backend == "python":
+            reason = "the python back end cannot see into another program. Name instructions instead."
+            events = (event for group in job.groups for event in group.events)
+            blind = tuple(Reading(e.name, reason=reason, kind=e.kind, backend="python") for e in events)
+            return subprocess.run(argv, **options), Tally(blind)
+        meter = cast("PerfBackend", self._backend).open_command(job.groups, job.scope)
+        try:
+            meter.prepare()
+            meter.begin()
+            completed = subprocess.run(argv, **options)
+            meter.end()
+            return completed, meter.collect()
+        finally:
+            meter.close()
+
+    def pin(self) -> None:
+        """Move to the job's CPUs, until `close`."""
+        if self._job.affinity and not self._pinned:
+            from pytest_pmu.backends.perf.affinity import pinned_to
+
+            self._cleanup.enter_context(pinned_to(self._job.affinity))
+            self._pinned = True
+
+    def close(self) -> None:
+        with self._cleanup:
+            for probe in self._probes():
+                probe.close()
+
+    def _probes(self) -> list[Probe]:
+        return [self._counting, self._idle, *self._sampling.values()]
+
+    def _sampling_probe(self, region: Region) -> Probe:
+        if region not in self._sampling:
+            from pytest_pmu.plugin.runner.sampling import RegionSampler
+
+            sampler = RegionSampler(self._job.sample, self.catalog().events, self._workshop.root)
+            self.samplers[region] = sampler
+            self._sampling[region] = Probe(sampler, (), self._job.scope)
+        return self._sampling[region]

@@ -1,0 +1,100 @@
+"""What the runner is asked to do, and what comes of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_pmu.backends.protocol import Pass, Scope, Tally
+from pytest_pmu.model import Capture, Profile, Reading
+
+Region = str | None
+"""A region's name; None is the test's whole body."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repeats:
+    warmup: int | None = None
+    rounds: int | None = None
+    """None leaves the number to the runner."""
+    steady: bool = False
+    """The figures will be compared: warm up, shift the heap and gauge the noise."""
+    budget: float = 10.0
+    earlier: Mapping[Region, tuple[int, int]] = field(default_factory=dict)
+    """The baseline's warm-ups and rounds. Following them keeps the machine's speed out of the counts."""
+
+    @property
+    def exactly_once(self) -> bool:
+        return self.rounds == 1 and self.warmup == 0
+
+    @property
+    def body_runs_once(self) -> bool:
+        return self.exactly_once or not (self.steady or self.warmup or (self.rounds or 1) > 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One pass of one test."""
+
+    test: str
+    backend: str | None = None
+    """None counts nothing."""
+    groups: Pass = ()
+    scope: Scope = field(default_factory=Scope)
+    repeats: Repeats = field(default_factory=Repeats)
+    body: bool = True
+    """Measure the body, unless it turns out to measure regions."""
+    affinity: tuple[int, ...] | None = None
+    sample: str | bool = False
+    """Take a capture instead of counting."""
+    profile: bool = False
+    """Only the cost by function is wanted."""
+    absent: tuple[Reading, ...] = ()
+    """What the test names and this pass does not count, with the reason."""
+    known: Mapping[Region, tuple[Reading, ...]] = field(default_factory=dict)
+    """What earlier passes counted, for the test to read."""
+    formulas: Mapping[str, str] = field(default_factory=dict)
+    counter_specs: tuple[str, ...] | None = ()
+    """What `pmu_counters` opens beside what it is given. None forbids it to count."""
+    growth_event: str | None = None
+    """The exact event that `pmu.scaling` judges."""
+    idle_because: str | None = None
+    """Why no figure at all is to be had, whatever its name."""
+
+
+@dataclass(slots=True)
+class Series:
+    """Every tally of one region in one pass."""
+
+    region: Region
+    backend: str | None
+    first: Tally
+    rounds: list[Tally] = field(default_factory=list)
+    warmup: int = 0
+    warmup_given: bool = False
+    per_run: bool = True
+    """It has one tally for each run of the test, as against `pmu(fn)`, which repeats by itself."""
+    own_events: bool = False
+    """It names its events by itself, as `pmu_counters` does."""
+    capture: Capture | None = None
+    profile: Profile | None = None
+
+    @property
+    def cheapest(self) -> Tally:
+        """The round that an exact figure comes from."""
+        return min(self.rounds or [self.first], key=lambda t: next((r.value or 0 for r in t.readings), 0))
+
+
+@dataclass(slots=True)
+class Outcome:
+    series: list[Series] = field(default_factory=list)
+    finished: bool = False
+    """The body ran to its end. Otherwise the series are partial."""
+    not_counted: str | None = None
+    """The test stopped because it asked for a figure that was not counted."""
+    reports: list[Any] = field(default_factory=list)
+    """Setup, call and teardown of the first run."""
+    subtest_reports: list[Any] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    conditions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By back end."""
+    unpinned: tuple[str, ...] = ()

@@ -1,0 +1,192 @@
+"""Runs a job: the test's first run, then its warm-ups and rounds, each with fresh function fixtures."""
+
+import inspect
+import platform
+import random
+import sys
+from collections.abc import Callable, Generator, Mapping
+from contextlib import nullcontext
+from functools import cache, partial
+from typing import Any
+
+import pytest
+
+from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.plugin import private
+from pytest_pmu.plugin.runner import heap, schedule
+from pytest_pmu.plugin.runner.body import body_measured, measured
+from pytest_pmu.plugin.runner.instruments import Instruments, Workshop
+from pytest_pmu.plugin.runner.job import Job, Outcome
+from pytest_pmu.plugin.runner.regions import REPEAT_FAILED, Regions
+from pytest_pmu.plugin.runner.timeouts import Timeouts
+
+REGIONS = pytest.StashKey[Regions]()
+"""On an item while it is measured, for the fixtures."""
+
+
+class Runner:
+    """A plugin of whichever process measures."""
+
+    def __init__(self, workshop: Workshop, on_progress: Callable[[], None] = lambda: None) -> None:
+        self.workshop = workshop
+        self.timeouts = Timeouts()
+        self.running = False
+        """A run of the runner's own is under way, as against pytest's reported one."""
+        self._on_progress = on_progress
+        self._held: list[object] = []
+        self._direct: tuple[Callable[..., Any], dict[str, Any], set[str]] | None = None
+
+    def begin(self, item: pytest.Item, job: Job) -> Regions:
+        """Measure the item's next run. For a job of one run, that can be pytest's own."""
+        instruments = Instruments(job, self.workshop)
+        item.stash[REGIONS] = regions = Regions(job, instruments, partial(self._before_repeat, item, job))
+        return regions
+
+    def finish(self, regions: Regions) -> Outcome:
+        try:
+            for region, sampler in regions.instruments.samplers.items():
+                if region in regions.series and regions.body_finished:
+                    sampler.add_capture_to(regions.series[region])
+        finally:
+            regions.instruments.close()
+            self._held.clear()
+        series = list(regions.series.values())
+        return Outcome(
+            series,
+            regions.body_finished,
+            regions.not_counted,
+            notes=regions.notes,
+            conditions={each.backend: _conditions(each.backend) for each in series if each.backend},
+            unpinned=self.workshop.unpinned,
+        )
+
+    def run(self, item: pytest.Item, job: Job) -> Outcome:
+        """Run the item as often as the job needs, reporting nothing."""
+        regions = self.begin(item, job)
+        subtests: list[pytest.TestReport] = []
+        self.running = True
+        try:
+            refresh = dict if job.repeats.body_runs_once else private.copy_parameters(item)
+            self._before_repeat(item, job, 0)
+            reports = self._run_once(item, subtests)
+            passed = regions.body_finished and failure_of(reports + subtests) is None
+            if passed:
+                self._repeat(item, regions, refresh, reports[1].duration)
+            refresh()
+            regions.body_finished = passed
+        finally:
+            self.running, self._direct = False, None
+            self.timeouts.cancel(item)
+            del item.stash[REGIONS]
+            outcome = self.finish(regions)
+        outcome.reports, outcome.subtest_reports = reports, subtests
+        return outcome
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        regions = item.stash.get(REGIONS, None)
+        if regions is None or not self.running:
+            return (yield)
+        with body_measured(item, regions):
+            result = yield
+        if isinstance(item, pytest.Function) and _needs_no_setup(item):
+            arguments = {name: item.funcargs[name] for name in private.argument_names(item)}
+            self._direct = item.obj, arguments, private.direct_parameters(item)
+        return result
+
+    def _run_once(self, item: pytest.Item, subtests: list[pytest.TestReport]) -> list[pytest.TestReport]:
+        properties = list(item.user_properties)
+        try:
+            with private.diverted_reports(item.config, subtests):
+                return private.run_unreported(item)
+        finally:
+            private.forget_run(item)
+            item.user_properties[:] = properties
+
+    def _repeat(
+        self, item: pytest.Item, regions: Regions, refresh: Callable[[], dict[str, Any]], first_took: float
+    ) -> None:
+        job = regions.job
+        series = [each for each in regions.series.values() if each.per_run and each.backend]
+        if not series:
+            return
+        cheap = job.backend == "python" or regions.only_commands
+        run = self._direct_run(regions) if self._direct else partial(self._full_run, item)
+        rounds = 0
+        with private.captured_output(item.config, [], "call") if self._direct else nullcontext():
+            for counted in schedule.repeat(series, job.repeats, first_took, cheap_warmup=cheap):
+                rounds += counted
+                fresh = refresh()
+                self._before_repeat(item, job, rounds if counted else 0)
+                regions.start_run("round" if counted else "warmup")
+                if failure := run(fresh):
+                    regions.notes.append(REPEAT_FAILED.format(failure[:200]))
+                    regions.not_counted = None
+                    for each in series:
+                        each.rounds[:] = [each.first]
+                    return
+
+    def _full_run(self, item: pytest.Item, _fresh: Mapping[str, Any]) -> str | None:
+        subtests: list[pytest.TestReport] = []
+        return failure_of(self._run_once(item, subtests) + subtests)
+
+    def _direct_run(self, regions: Regions) -> Callable[[Mapping[str, Any]], str | None]:
+        """A test with nothing to set up is called directly: under valgrind, pytest's part is the slowest."""
+        assert self._direct
+        function, arguments, parameters = self._direct
+        body = measured(function, regions)
+
+        def run(fresh: Mapping[str, Any]) -> str | None:
+            try:
+                body(
+                    **arguments | {name: fresh[name] for name in fresh.keys() & parameters & arguments.keys()}
+                )
+            except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+                return f"{type(error).__name__}: {error}".splitlines()[0]
+            return None
+
+        return run
+
+    def _before_repeat(self, item: pytest.Item, job: Job, round_number: int) -> None:
+        self.timeouts.restart(item, job.backend)
+        self._on_progress()
+        if job.repeats.steady:
+            if self.workshop.isolated:
+                random.seed(0)
+            if round_number > 1:
+                self._held.append(heap.shifted(round_number))
+
+
+def _needs_no_setup(item: pytest.Function) -> bool:
+    plain = type(item) is pytest.Function and item.cls is None and not inspect.iscoroutinefunction(item.obj)
+    return plain and private.function_fixtures(item) <= {"pmu"}
+
+
+def failure_of(reports: list[pytest.TestReport]) -> str | None:
+    """Why a run cannot be measured. A body that passes against its xfail mark can."""
+    for report in reports:
+        unexpected_pass = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
+        if not report.passed and not unexpected_pass and not (report.skipped and hasattr(report, "context")):
+            return one_line(report)
+    return None
+
+
+def one_line(report: pytest.TestReport) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    text = (
+        report.longrepr[2]
+        if isinstance(report.longrepr, tuple)
+        else crash.message
+        if crash
+        else report.longreprtext
+    )
+    return str(text).strip().partition("\n")[0] or report.outcome
+
+
+@cache
+def _conditions(backend: str) -> Mapping[str, str]:
+    python = f"{platform.python_implementation()} {platform.python_version()}{sys.flags.optimize * ' -O'}"
+    if backend != "python":  # bytecodes are the same whichever compiler built the interpreter
+        python += f" ({' '.join(platform.python_build())}, {platform.python_compiler()})"
+    return {"Python build": python, **backend_named(backend).conditions()}

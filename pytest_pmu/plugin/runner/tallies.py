@@ -1,0 +1,53 @@
+"""Arithmetic on tallies: the pieces of a region, less the measurement's own cost."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pytest_pmu.backends.protocol import Tally
+from pytest_pmu.model import Number, Profile, Reading, Stack
+
+_DOMINATED = (
+    "the measurement's own cost exceeds the region's, and is known only to within a few dozen "
+    "instructions. Measure more work at a time."
+)
+
+
+def joined(pieces: Sequence[Tally]) -> Tally:
+    if len(pieces) == 1:
+        return pieces[0]
+    readings = tuple(_sum(column) for column in zip(*(piece.readings for piece in pieces), strict=True))
+    profiles = [piece.profile for piece in pieces if piece.profile]
+    costs: Counter[Stack] = sum((Counter(profile.costs) for profile in profiles), Counter())
+    return Tally(
+        readings,
+        notes=tuple(dict.fromkeys(note for piece in pieces for note in piece.notes)),
+        profile=Profile(profiles[0].event, costs) if profiles else None,
+        dumps=tuple(dump for piece in pieces for dump in piece.dumps),
+    )
+
+
+def _sum(readings: Sequence[Reading]) -> Reading:
+    if uncounted := next((reading for reading in readings if reading.value is None), None):
+        return uncounted
+    return replace(
+        readings[0],
+        value=sum(reading.value or 0 for reading in readings),
+        raw=sum(reading.raw or 0 for reading in readings),
+        enabled=sum(reading.enabled for reading in readings),
+        running=sum(reading.running for reading in readings),
+    )
+
+
+def less(tally: Tally, overhead: Mapping[str, Number]) -> Tally:
+    if not overhead:
+        return tally
+    readings, notes = [], tally.notes
+    for reading in tally.readings:
+        own = overhead.get(reading.name)
+        if own and reading.value is not None:
+            if reading.name == "instructions" and reading.value < 2 * own:
+                notes = (*notes, _DOMINATED)
+            reading = replace(reading, value=max(reading.value - own, 0))
+        readings.append(reading)
+    return Tally(tuple(readings), notes, tally.threads, tally.profile, tally.dumps)
