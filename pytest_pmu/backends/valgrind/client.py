@@ -3,31 +3,30 @@
 import ctypes
 import mmap
 import os
+import struct
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 from pytest_pmu.errors import PmuError
 
-RUNNING_ON_VALGRIND = 0x1001
 DUMP, ZERO, START, STOP = 0x43540000, 0x43540001, 0x43540004, 0x43540005
 
-# size_t request(size_t words[6]): rotations that add up to nothing, which valgrind recognises.
+# Rotations that add up to nothing, which valgrind recognises. The request's six words follow the code.
+_WORDS_OFFSET = 64
 _REQUEST = {
     "x86_64": bytes.fromhex(
-        "4889f8"  # mov rax, rdi
-        "31d2"  # xor edx, edx: the answer when not under valgrind
+        "488d05 39000000"  # lea rax, the words
         "48c1c703 48c1c70d 48c1c73d 48c1c733"  # rol rdi by 3, 13, 61, 51
         "4887db"  # xchg rbx, rbx
-        "4889d0 c3"  # return rdx
+        "c3"  # ret
     ),
     "aarch64": b"".join(
         word.to_bytes(4, "little")
         for word in (
-            0xAA0003E4,  # mov x4, x0
-            0xD2800003,  # mov x3, 0: the answer when not under valgrind
+            0x10000204,  # adr x4, the words
             *(0x93CC0D8C, 0x93CC358C, 0x93CCCD8C, 0x93CCF58C),  # ror x12 by 3, 13, 51, 61
             0xAA0A014A,  # orr x10, x10, x10
-            *(0xAA0303E0, 0xD65F03C0),  # return x3
+            0xD65F03C0,  # ret
         )
     ),
 }
@@ -68,15 +67,12 @@ def executable(code: bytes) -> int:
 
 
 @cache
-def _request_function() -> Callable[..., int]:
+def request(number: int) -> Callable[[], None]:
+    """A C function that makes the request. Converting arguments would cost more, and not always the same."""
+    code = _REQUEST[os.uname().machine].ljust(_WORDS_OFFSET, b"\0") + struct.pack("=6Q", number, 0, 0, 0, 0, 0)
     # PYFUNCTYPE keeps the GIL, so that no other thread runs on a region's edge.
-    return ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)(executable(_REQUEST[os.uname().machine]))
-
-
-@cache
-def request(number: int) -> Callable[[], int]:
-    """A callable that makes the request through C alone, and so at a constant cost."""
-    return partial(_request_function(), (ctypes.c_size_t * 6)(number))
+    function: Callable[[], None] = ctypes.PYFUNCTYPE(None)(executable(code))
+    return function
 
 
 @cache

@@ -45,6 +45,7 @@ class Simulation:
             "--max-threads=2000",
             "--fair-sched=try",  # or a busy thread starves the others
             "--separate-recs=1",
+            "--skip-plt=no",  # a request to zero misses the cost of skipped code, and a region would get it
             "--compress-strings=no",
             "--compress-pos=no",
             f"--callgrind-out-file={place}/dump.%p",
