@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_pmu.cli import NO_ANSWER
@@ -15,9 +14,9 @@ from pytest_pmu.cli.rendering import (
     terminal_for,
 )
 from pytest_pmu.gate.compare import compare
+from pytest_pmu.gate.strict import strict_objections
 from pytest_pmu.model import Comparison
 from pytest_pmu.report.files import render
-from pytest_pmu.report.remarks import label
 from pytest_pmu.report.summary import origin, outcome
 from pytest_pmu.report.terminal import comparison_lines
 from pytest_pmu.sessions.reader import read_session
@@ -38,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     form = chosen_form(arguments, [arguments.base, arguments.new])
     comparison = compare(read_session(arguments.base), read_session(arguments.new), arguments.tolerance)
-    objections = list(_strict_objections(comparison)) if arguments.strict else []
+    objections = (
+        list(strict_objections(comparison.new.measurements, comparison.rows)) if arguments.strict else []
+    )
     if form == "text":
         emit(arguments, _text(arguments, comparison, objections))
     else:
@@ -66,15 +67,3 @@ def _text(arguments: argparse.Namespace, comparison: Comparison, objections: lis
         ),
     ]
     return "\n".join(lines)
-
-
-def _strict_objections(comparison: Comparison) -> Iterator[str]:
-    for row in comparison.rows:
-        if row.verdict == "inconclusive":
-            yield f"{row.name} is inconclusive in {label(row)}"
-    for measurement in comparison.new.measurements:
-        if measurement.cached:
-            yield f"{label(measurement)} is cached"
-        for reading in measurement.readings:
-            if reading.value is None and not reading.incidental:
-                yield f"{reading.name} was not counted in {label(measurement)}"

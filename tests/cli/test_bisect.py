@@ -3,9 +3,12 @@
 import os
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 
+from pytest_pmu.sessions.reader import read_session
+from tests.sessions.builders import saved
 from tests.sessions.repository import Repository
 from tests.support.needs import ROOT
 
@@ -68,12 +71,15 @@ def test_it_finds_the_planted_commit_among_thirty(project, recipe):
     assert repository.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize("trouble", sorted({*TROUBLES.values()}))
-def test_a_revision_that_gives_no_answer_is_skipped(project, recipe, tmp_path, trouble):
+def test_a_revision_that_gives_no_answer_is_skipped(project, recipe, tmp_path):
     project.write("library.py", LIBRARY.format(number=0, trouble="pass", extra=0))
     project.pytest("--pmu-record=good.pmu").expect(0)
-    project.write("library.py", LIBRARY.format(number=1, trouble=trouble, extra=0))
-    project.run(sys.executable, tmp_path / "bisect_gate.py", "good.pmu").expect(125)
+    good = read_session(project.path / "good.pmu")
+    saved(project.path / "other.pmu", *(replace(each, conditions={"x": "y"}) for each in good.measurements))
+    project.run(sys.executable, tmp_path / "bisect_gate.py", "other.pmu").expect(125).says("not comparable")
+    for trouble in {*TROUBLES.values()}:
+        project.write("library.py", LIBRARY.format(number=1, trouble=trouble, extra=0))
+        project.run(sys.executable, tmp_path / "bisect_gate.py", "good.pmu").expect(125)
 
 
 def test_a_missing_baseline_stops_the_bisection(project, recipe, tmp_path):
