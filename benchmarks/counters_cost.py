@@ -21,8 +21,8 @@ from pytest_pmu.events.catalog import EventCatalog
 
 EVENTS = "task-clock,page-faults,minor-faults,major-faults"
 TARGET = 0.7
-CALLS = 500
-ROUNDS = 101
+CALLS = 150
+ROUNDS = 301
 
 
 def bare():

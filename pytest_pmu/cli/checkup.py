@@ -18,6 +18,7 @@ from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.model import Number
 
 _TURNS = 500_000
+_WARM_UPS = 10  # until the interpreter has specialised the code around the work
 _ROUNDS = 5
 
 
@@ -48,7 +49,7 @@ def _count(backend: str, event: str, work: Callable[[], object]) -> Number:
     meter = backend_named(backend).open(EventCatalog().parse(event), Scope(threads=False, children=False))
     counts = []
     try:
-        for _ in range(_ROUNDS):
+        for _ in range(_WARM_UPS + _ROUNDS):
             meter.prepare()
             meter.begin()
             work()
@@ -59,17 +60,15 @@ def _count(backend: str, event: str, work: Callable[[], object]) -> Number:
             counts.append(reading.value)
     finally:
         meter.close()
-    return min(counts)
+    return min(counts[_WARM_UPS:])
 
 
-def _growth(
-    work: Callable[[int], object], units: int, each: int = 1
-) -> Callable[[str, str], tuple[int, Number]]:
+def _growth(work: Callable[[int], object], units: int) -> Callable[[str, str], tuple[int, Number]]:
     """What more of the work adds, in which the fixed cost of doing and measuring it plays no part."""
 
     def measure(backend: str, event: str) -> tuple[int, Number]:
         less, more = (_count(backend, event, partial(work, amount)) for amount in (1, 1 + units))
-        return units * each, more - less
+        return units, more - less
 
     return measure
 
@@ -82,8 +81,9 @@ def _repeated(action: Callable[[], object]) -> Callable[[int], None]:
     return repeat
 
 
-def _machine_loop(turns: int) -> None:
-    known_work.machine_loop()(turns)
+def _machine_loop(each: int, backend: str, event: str) -> tuple[int, Number]:
+    less, more = (_count(backend, event, known_work.loop_of(turns)) for turns in (1, 1 + _TURNS))
+    return _TURNS * each, more - less
 
 
 def _as_users_code(function: Callable[..., object]) -> Callable[..., object]:
@@ -127,8 +127,8 @@ def _under_valgrind(backend: str, event: str) -> tuple[int, int]:
 def _checks() -> list[_Check]:
     known_code = platform.machine() in known_work.LOOP_CODE
     loop = "a loop in machine code"
-    instructions = _growth(_machine_loop, _TURNS, known_work.INSTRUCTIONS_PER_TURN) if known_code else None
-    branches = _growth(_machine_loop, _TURNS) if known_code else None
+    instructions = partial(_machine_loop, known_work.INSTRUCTIONS_PER_TURN) if known_code else None
+    branches = partial(_machine_loop, 1) if known_code else None
     sleeps = _growth(_repeated(partial(time.sleep, 0.0005)), 20)
     return [
         _Check("perf", "instructions", loop, instructions, 0.001, 0.001),

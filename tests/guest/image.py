@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import tomllib
@@ -67,7 +68,8 @@ def compile_for_guest(version, root, *folders):
         return
     options = ("-qq", "--invalidation-mode=unchecked-hash", "-s", root, "-p", "/")
     # Isolated, so that PYTHONPYCACHEPREFIX and PYTHONOPTIMIZE cannot misplace the result.
-    run(python, "-I", "-m", "compileall", *options, *(root / folder for folder in folders))
+    # A file that does not compile is left to fail with a proper message when it is imported.
+    subprocess.call([python, "-I", "-m", "compileall", *options, *(root / folder for folder in folders)])
 
 
 def cached_image():

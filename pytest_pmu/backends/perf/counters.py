@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import call
@@ -25,6 +26,9 @@ from pytest_pmu.model import Capture, Reading
 
 _NOT_RUNNING = "these counters are not running. Call start() first, or use them in a `with` block."
 _SPENT: Mark = ("read", b"")
+
+_recent: deque[Counts] = deque(maxlen=32)
+"""Kept alive, or `with … as counts` would free what that name last held inside the new region."""
 
 _unguarded: "WeakSet[Counters]" = WeakSet()
 """Those that start a region without asking which process they are in."""
@@ -95,7 +99,7 @@ class Counters:
         """Those that `read` has made in the running region."""
         self._region: Region = []
         self._counts: Counts | None = None
-        self._previous: Counts | None = None
+        self._interval: Counts | None = None
 
     # What follows the read in the next two methods, and precedes it in the three after them, is counted.
     # Going through `call` keeps that cost steady: the interpreter would try now and then, in vain, to
@@ -153,7 +157,8 @@ class Counters:
         # Only the edges of older marks matter, for their cost.
         if len(self._marks) > 3:
             self._marks[-3] = _SPENT
-        return self._view(interval)
+        self._interval = self._view(interval)
+        return self._interval
 
     def close(self) -> None:
         """Ends any running region and gives back the descriptors. A later region opens new ones."""
@@ -189,14 +194,13 @@ class Counters:
         return f"Counters({', '.join(map(repr, self._specs))})"
 
     def _next_region(self, edge: Edge) -> Counts:
-        # Kept, or the `as` of a `with` in a loop would free the last region's counts inside this one.
-        self._previous = self._counts
         region: Region = []
         if self._ready_for == get_ident():
             counts = Counts(MethodType(self._load, region), self._catalog)  # quicker to make than a partial
         else:
             self._prepare()
             counts = self._view(region)
+        _recent.append(counts)
         self._region = region
         self._counts = counts
         self._ready_for = 0
@@ -225,7 +229,7 @@ class Counters:
         request = request_for(self._specs, self._catalog)
         # Before the counters, which would otherwise count its helper process.
         recorder = Recorder(self._sample, self._scope, self._catalog.events) if self._sample else None
-        usual = self._observer, self._sample
+        usual, recent = (self._observer, self._sample), list(_recent)
         self._observer, self._sample = None, False
         try:
             self._meter = meter = PerfMeter(request.groups, self._scope)
@@ -248,6 +252,7 @@ class Counters:
         finally:
             self._observer, self._sample = usual
             self._counts, self._region = None, []
+            _recent.extend(recent)
         self._recorder = recorder
         return meter
 
@@ -284,6 +289,9 @@ class Counters:
             self._region += self._marks
         finally:
             self._marks.clear()
+            if self._interval is not None:
+                _recent.append(self._interval)
+                self._interval = None
             self._meter.rest()
             if self._recorder:
                 self._recorder.finish()

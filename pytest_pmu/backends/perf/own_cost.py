@@ -4,6 +4,7 @@ import sys
 from collections.abc import Hashable
 from itertools import pairwise
 from time import monotonic
+from types import FunctionType
 from typing import TYPE_CHECKING
 
 from pytest_pmu.backends.perf.ledger import CALLER, Ledger
@@ -64,7 +65,8 @@ def own_costs(counters: "Counters", ledger: Ledger, shape: Hashable) -> Costs:
     seen: dict[tuple[Edge, Edge], dict[int, list[Number]]] = {}
     deadline = monotonic() + _PATIENCE_S
     for _ in range(_MOST_ROUNDS):  # tests may have stopped the clock
-        for region in _measure_nothing(counters):
+        # A fresh copy of the code is one that the interpreter has not specialised, as a test's is not.
+        for region in FunctionType(_measure_nothing.__code__.replace(), {})(counters):
             for first, second in pairwise(region):
                 samples = seen.setdefault((first[0], second[0]), {index: [] for index in wanted})
                 # Other threads' work in that moment is not the measurement's.

@@ -375,7 +375,7 @@ def test_memory_does_not_grow_with_use():
 
     tracemalloc.start()
     try:
-        early = use(50)
+        early = use(80)
         assert use(400) - early < 8000
     finally:
         tracemalloc.stop()

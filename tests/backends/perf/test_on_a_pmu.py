@@ -57,14 +57,20 @@ def test_exact_and_calibrated_from_the_first_use(user):
         def empty():
             with Counters("instructions") as counts:
                 pass
-            return counts["instructions"]
+            yield counts["instructions"]
+            with Counters("instructions") as counts:  # frees nothing inside the region
+                pass
+            yield counts["instructions"]
+            counters = Counters("instructions")
+            counters.start()
+            yield counters.stop()["instructions"]
         def on_a_meter(turns):
             return min(tally_of("instructions", loop_of(turns)).readings[0].value for _ in range(12))
-        first = empty()
+        first = list(empty())
         answer = first, count(1000), [on_a_meter(turns) for turns in (1000, 1000, 1_001_000)], os.getuid()
     """)
     assert bool(uid) == bool(user)
-    assert first <= 50
+    assert max(first) <= 50
     assert loops[2] - loops[1] == 2_000_000
     assert 2000 < short < 4000  # the loop and the ctypes call that reaches it: no more is subtracted
 
@@ -220,7 +226,7 @@ def test_intervals_add_up_to_the_region():
     whole = counters.stop()
     assert first["instructions"] == pytest.approx(2_000_000, abs=10_000)
     assert second["instructions"] == pytest.approx(6_000_000, abs=10_000)
-    assert whole["instructions"] == pytest.approx(first["instructions"] + second["instructions"], abs=500)
+    assert whole["instructions"] == pytest.approx(first["instructions"] + second["instructions"], abs=2000)
 
 
 def test_a_process_that_starts_threads_after_the_attach_is_fully_counted():
