@@ -7,6 +7,7 @@ from pytest_pmu.model import Number, Reading
 
 # A few rounds see only a part of the range that a count can take.
 _RANGE_FACTOR = 2
+_NOISY_SPREAD = 0.0005
 # What calibration and the caches of the interpreter leave, however steady the rounds are.
 _RESOLUTION = {"instructions": 100, "branches": 25}
 # A steady count is `cached` when the first run took this many times as much, and more than the floor.
@@ -41,9 +42,21 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
     nearest, figure, values = _typical(rounds)
     noise = None
     if gauge:
-        floor = _RESOLUTION.get(nearest.name.partition(":")[0], 0)
+        floor = _resolution(nearest)
         noise = noise_of(values) + floor if len(values) > 1 else floor or None
     return replace(nearest, value=figure, rounds=tuple(values), first=first.value, noise=noise)
+
+
+def is_noisy(rounds: Sequence[Reading]) -> bool:
+    """Whether an exact count varies enough for further rounds to be worth their time."""
+    values = [reading.value for reading in rounds if reading.value is not None]
+    if not values or rounds[0].kind != "exact":
+        return False
+    return max(values) - min(values) > max(_NOISY_SPREAD * min(values), _resolution(rounds[0]), 1)
+
+
+def _resolution(reading: Reading) -> int:
+    return _RESOLUTION.get(reading.name.partition(":")[0], 0)
 
 
 def noise_of(values: Sequence[Number]) -> Number:

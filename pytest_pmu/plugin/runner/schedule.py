@@ -4,13 +4,13 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 
+from pytest_pmu.gate.noise import is_noisy
 from pytest_pmu.plugin.runner.job import Repeats, Series
 
 # Python 3.11 specialises a function on its eighth call, later versions on about the second.
 _WARMUP = 10 if sys.version_info < (3, 12) else 4
 _ROUNDS = 4
 _ROUNDS_WHEN_NOISY = 12
-_NOISY_SPREAD = 0.0005
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
 
@@ -76,8 +76,6 @@ def _first_is_a_round(series: Sequence[Series]) -> None:
 def _noisy(series: Sequence[Series]) -> bool:
     for each in series:
         for readings in zip(*(tally.readings for tally in each.rounds), strict=False):
-            values = [reading.value for reading in readings if reading.value is not None]
-            gated = readings[0].kind == "exact" and not readings[0].incidental
-            if gated and values and max(values) - min(values) > _NOISY_SPREAD * min(values):
+            if is_noisy(readings):
                 return True
     return False
