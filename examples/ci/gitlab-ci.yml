@@ -1,0 +1,21 @@
+# Add to .gitlab-ci.yml, and put pytest-pmu's git URL in the place of OWNER/pytest-pmu.
+performance:
+  image: python:3.13
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  variables:
+    GIT_DEPTH: "0" # the merge base must be in the clone
+  before_script:
+    - apt-get update && apt-get install -y valgrind
+    - pip install -e . "pytest-pmu @ git+https://github.com/OWNER/pytest-pmu"
+  script:
+    - git fetch origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - >-
+      pytest -m pmu --pmu-against="merge-base:origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+      --pmu-report=pmu.html --junitxml=junit.xml
+  artifacts:
+    when: always
+    expose_as: performance report
+    paths: [pmu.html]
+    reports:
+      junit: junit.xml
