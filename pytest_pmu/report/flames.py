@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
 
-from pytest_pmu.model import Frame, Profile
+from pytest_pmu.model import Frame, Profile, Stack
 from pytest_pmu.profiles.functions import identity
 from pytest_pmu.sessions.slimming import abridged
 
@@ -29,10 +29,12 @@ def flame_nodes(base: Profile | None, new: Profile, limit: int) -> Iterator[tupl
         new = abridged(new, like=base)
     elif base and new.abridged:
         base = abridged(base, like=new)
-    root = Node(Frame("all"))
-    _add(root, new, _NEW)  # first, so that lines are today's
-    if base:
-        _add(root, base, _BASE)
+    sides = [new, base] if base else [new]
+    root = Node(Frame("the costliest functions" if any(side.abridged for side in sides) else "all"))
+    has_callers = any(len(stack) > 1 for side in sides for stack in side.costs)
+    for side, profile in zip((_NEW, _BASE), sides, strict=False):  # today's first, so that lines are today's
+        for stack, cost in profile.costs.items():
+            _add(root, stack if has_callers else _under_its_home(stack), side, cost)
     _choose(root, limit, differential=base is not None)
     pending = [(0, root)]
     while pending:
@@ -42,16 +44,19 @@ def flame_nodes(base: Profile | None, new: Profile, limit: int) -> Iterator[tupl
         pending += [(depth + 1, child) for child in sorted(shown, key=lambda child: child.costs[_NEW])]
 
 
-def _add(root: Node, profile: Profile, side: int) -> None:
-    for stack, cost in profile.costs.items():
-        node = root
+def _under_its_home(stack: Stack) -> Stack:
+    """Without callers, a graph would be one row of slivers. Libraries and files give it a shape."""
+    return (*(Frame(frame.object or frame.file or "unknown", own=frame.own) for frame in stack), *stack)
+
+
+def _add(node: Node, stack: Stack, side: int, cost: int) -> None:
+    node.costs[side] += cost
+    for frame in stack:
+        function = identity(frame)
+        if function not in node.children:
+            node.children[function] = Node(frame)
+        node = node.children[function]
         node.costs[side] += cost
-        for frame in stack:
-            function = identity(frame)
-            if function not in node.children:
-                node.children[function] = Node(frame)
-            node = node.children[function]
-            node.costs[side] += cost
 
 
 def _choose(root: Node, limit: int, *, differential: bool) -> None:

@@ -188,6 +188,7 @@ def _culprits(row: Row) -> list[Document]:
             "function": culprit.frame.function,
             "place": place_of(culprit.frame),
             "delta": [culprit.delta, delta_of(culprit)],
+            "event": culprit.event,
             "basis": basis_of(culprit, row),
         }
         for culprit in row.culprits

@@ -51,7 +51,10 @@ def comparison_lines(
             detects = sensitivity(rest) if verdict in ("unchanged", "inconclusive") else ""
             left_out.append(f"{len(rest):,} {verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
     sides = Sides(comparison)
-    table = [_row_line(row, sides, verbose or index < _ROWS_WITH_CULPRITS) for index, row in enumerate(shown)]
+    table = [
+        _row_line(row, sides, verbose or (row.fails and index < _ROWS_WITH_CULPRITS))
+        for index, row in enumerate(shown)
+    ]
     lines = terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
     if left_out:
         lines += terminal.paragraph(f"… and {', '.join(left_out)}; -v shows all", "dim")

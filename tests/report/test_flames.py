@@ -31,5 +31,10 @@ def test_an_abridged_baseline_shows_no_change_where_there_is_none():
         assert all(base == new for _, _, base, new in nodes)
 
 
+def test_functions_without_callers_are_grouped_by_library_or_file():
+    nodes = tree(None, profile_of({"libc.memcpy": 5, "libc.strlen": 4, "parse": 1}))
+    assert [node[1] for node in nodes] == ["all", "libc.so", "memcpy", "strlen", "src/lib.py", "parse"]
+
+
 def test_deep_recursion_is_no_obstacle():
     assert len(tree(None, profile_of({";".join(["f"] * 5000): 1}))) == 1000

@@ -116,6 +116,18 @@ def test_the_flame_graph_zooms_searches_and_shows_either_side(show, mixed):
     assert frame_widths(page)["split"] == 30
 
 
+def test_a_culprit_leads_to_the_graph_of_its_own_event(show):
+    def run(value):
+        profiles = (profile_of({"libc.memcpy": value}), profile_of({"test;parse": value // 10}, "bytecodes"))
+        return [measured("a", value, profiles=profiles)]
+
+    page = show(compared(run(1000), run(2000)))
+    assert page.texts(".function") == ["parse", "memcpy"]
+    assert "parse" in frame_widths(page)
+    page.click(".culprits li:last-child .function")
+    assert page.texts(".match span") == ["memcpy"]
+
+
 def test_the_keyboard_reaches_rows_and_frames(show, mixed):
     page = show(mixed)
 
@@ -187,7 +199,7 @@ def test_history_is_charted_by_itself_and_beside_a_comparison(show, tmp_path, mi
     assert command("history", tmp_path, "-o", tmp_path / "report.html").status == 0
     for result in (None, mixed):
         page = show(result)
-        assert page.texts(".chart .drift") == ["drift +3%"]
+        assert page.each(".chart .drift text", "e.lastChild.data") == ["drift +3%"]
         assert len(page.texts(".point")) == 11
         page.evaluate("document.querySelector('.chart').focus()")
         page.press("ArrowLeft")

@@ -40,14 +40,15 @@ function shiftMark(shift, { x, y }, values) {
     break: () => svg("line", { x1: (from + to) / 2, x2: (from + to) / 2, y1: 18, y2: 140 }),
   }[shift.kind]();
   const caption = shift.kind === "break" ? "≠" : `${shift.kind} ${shift.change}`;
-  return svg("g", { class: `shift ${shift.kind} ${tone}` }, shape, svg("text", { x: (from + to) / 2, y: 12 }, caption));
+  const label = svg("text", { x: (from + to) / 2, y: 12 }, svg("title", {}, shift.text), caption);
+  return svg("g", { class: `shift ${shift.kind} ${tone}` }, shape, label);
 }
 
 function historyChart({ trend, name }) {
   const scales = scalesFor(trend.values, [96, 510], [132, 28]);
   const { x, y, least, most } = scales;
   const figure = (value) => `${grouped(value)} ${trend.unit}`.trim();
-  const caption = (at) => [figure(trend.values[at]), ...report.sessions[at]].filter(Boolean).join(" · ");
+  const caption = (at) => [figure(trend.values[at]), ...report.sessions[at].slice(0, report.mode === "history" ? 3 : 2)].filter(Boolean).join(" · ");
   const positions = [...trend.values.keys()].filter((at) => trend.values[at] !== null);
   const points = positions.map((at, index) =>
     svg("circle", { class: "point", cx: x(at), cy: y(trend.values[at]), r: 3, onpointerenter: () => point(index) }),
@@ -84,5 +85,5 @@ function historyChart({ trend, name }) {
     points,
   );
   const shifts = trend.shifts.map((shift) => html("li", {}, shift.text));
-  return [chart, readout, shifts.length && html("ul", { class: "shifts" }, shifts)];
+  return [chart, readout, report.mode === "history" && html("ul", { class: "shifts" }, shifts)];
 }

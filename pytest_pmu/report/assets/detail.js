@@ -1,22 +1,23 @@
 // What opens under a row.
 
 function culpritTable(culprits, flame) {
-  const largest = Math.max(...culprits.map(({ delta }) => Math.abs(delta[0])));
-  const find = (name) => {
+  const largest = (event) =>
+    Math.max(...culprits.filter((each) => each.event === event).map(({ delta }) => Math.abs(delta[0])));
+  const find = (name, event) => {
     if (!flame) return;
     flame.search.value = flame.search.value === name ? "" : name;
-    flame.draw();
+    flame.showEvent(event);
   };
-  const lines = culprits.map(({ function: name, place, delta: [amount, text], basis }) =>
+  const lines = culprits.map(({ function: name, place, delta: [amount, text], event, basis }) =>
     html(
       "li",
       { class: amount > 0 ? "bad" : "good" },
       html("span", { class: "delta" }, text),
-      html("span", { class: "bar" }, html("i", { style: { width: `${(100 * Math.abs(amount)) / largest}%` } })),
+      html("span", { class: "bar" }, html("i", { style: { width: `${(100 * Math.abs(amount)) / largest(event)}%` } })),
       html(
         "span",
         {},
-        html("button", { class: "function", title: "Find it in the flame graph", onclick: () => find(name) }, name),
+        html("button", { class: "function", title: "Find it in the flame graph", onclick: () => find(name, event) }, name),
         html("span", { class: "place" }, basis ? `${place} (${basis})` : place),
       ),
     ),
@@ -27,6 +28,7 @@ function culpritTable(culprits, flame) {
 
 function detailOf(row) {
   const flame = row.flames !== undefined && new Flame(report.flames[row.flames]);
+  if (flame && row.culprits) flame.showEvent(row.culprits[0].event);
   const hasHistory = row.trend && (report.mode === "history" || report.sessions.length > 1);
   const notes = (row.notes ?? []).map((number) => html("li", {}, report.notes[number][0]));
   const parts = [

@@ -51,5 +51,5 @@ function switcher(title, names, onChoice) {
     buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
     onChoice(chosen);
   }
-  return html("span", { class: "switcher", role: "group", "aria-label": title }, buttons);
+  return Object.assign(html("span", { class: "switcher", role: "group", "aria-label": title }, buttons), { choose });
 }

@@ -29,12 +29,13 @@ class Flame {
       oninput: () => this.draw(),
     });
     this.reset = html("button", { class: "reset", onclick: () => this.zoom(this.nodes[0]) }, "Reset zoom");
-    const events = graphs.map((graph) => graph.event);
+    this.events = graphs.map((graph) => graph.event);
+    this.eventSwitcher = switcher("Event", this.events, (index) => this.load(graphs[index]));
     const tools = html(
       "div",
       { class: "tools" },
       html("h3", {}, graphs[0].differential ? "Where the cost moved" : "Where the cost is"),
-      graphs.length > 1 && switcher("Event", events, (index) => this.load(graphs[index])),
+      graphs.length > 1 && this.eventSwitcher,
       graphs[0].differential && switcher("Widths", ["now", "baseline"], (side) => this.showSide(side)),
       this.reset,
       this.found,
@@ -42,6 +43,10 @@ class Flame {
     );
     this.element = html("section", { class: "wide" }, tools, this.canvas, this.readout, this.caveat);
     this.load(graphs[0]);
+  }
+
+  showEvent(event) {
+    this.eventSwitcher.choose(Math.max(0, this.events.indexOf(event)));
   }
 
   load(graph) {
@@ -53,6 +58,7 @@ class Flame {
     if (!graph.differential) this.side = 0;
     this.caveat.textContent = [
       graph.differential && "Orange ▲ grew and blue ▼ shrank, with their callees. Bold is your own code.",
+      "A profile's total can differ from the gated count.",
       graph.sampled && "From samples, so small differences are chance.",
       graph.abridged && "A plain session keeps only the costliest functions, without their callers.",
     ]

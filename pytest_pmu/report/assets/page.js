@@ -10,9 +10,9 @@ function switchTheme() {
 
 function heading() {
   const [tone, sign] = OUTCOMES[report.outcome] ?? ["plain"];
-  const sources = report.sources.map(([role, origin, machine]) => [
+  const sources = report.sources.map(([role, origin, machine], index) => [
     html("dt", {}, role),
-    html("dd", {}, origin, html("small", {}, machine)),
+    html("dd", {}, origin, machine !== report.sources[index + 1]?.[2] && html("small", {}, machine)),
   ]);
   return html(
     "header",
