@@ -56,7 +56,8 @@ class Input:
             return profiles
         with self.reader() as reader:
             samples, namer = Samples(reader), Namer(Path.cwd(), lines)
-            profiles = profiles_of(reader, samples.each() if stacks else samples.tallied(), namer)
+            hits = samples.each() if stacks else samples.tallied(lambda at: namer.extent(at, reader.header))
+            profiles = profiles_of(reader, hits, namer)
         counts = reader.counts[kinds.SAMPLE], samples.lost, reader.counts[kinds.THROTTLE]
         self.notes += (*Capture((), *counts, bytes).warnings, *namer.notes)
         if samples.orphans:

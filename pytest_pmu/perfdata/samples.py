@@ -1,8 +1,8 @@
 """A capture's samples, each placed in the address space of its moment."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -78,16 +78,19 @@ class Samples:
         for run, changes, _ in self._runs():
             yield from self._decoded(run, changes)
 
-    def tallied(self) -> Iterator[Hit]:
-        """Samples by instruction alone, which is many times faster. A place may come more than once."""
+    def tallied(self, extent: Callable[[Place], int] = lambda place: 1) -> Iterator[Hit]:
+        """Samples by instruction alone, which is many times faster. A place may come more than once.
+
+        `extent` says how many bytes from a place on are all the same to the caller, and may be one hit.
+        """
         tally = Tally()
         for run, changes, round_ in self._runs():
             if not self._tally(run, changes, round_, tally):
                 yield from (hit._replace(places=hit.places[:1]) for hit in self._decoded(run, changes))
             if tally.size > _MAX_DISTINCT:
-                yield from self._placed(tally)
+                yield from self._placed(tally, extent)
                 tally = Tally()
-        yield from self._placed(tally)
+        yield from self._placed(tally, extent)
 
     @property
     def _timed(self) -> bool:
@@ -203,17 +206,30 @@ class Samples:
             return [first]
         return [changes[index - 1] for index in map(bisect_right, repeat(changes), times)]
 
-    def _placed(self, tally: Tally) -> Iterator[Hit]:
+    def _placed(self, tally: Tally, extent: Callable[[Place], int]) -> Iterator[Hit]:
         little = self._reader.header.order == "<"
-        for (number, misc, thread, epoch), rows in tally.groups():
+        for (number, misc, thread, epoch), counts, periods in tally.groups():
             event = self._reader.event_with_id(number)
             assert event is not None
             kernel = _in_kernel(misc)
             # The word holds a signed pid and then the tid.
             pid = ((thread if little else thread >> 32) + 2**31) % 2**32 - 2**31
             fixed = 0 if "period" in event.codec.sample.places else event.fixed_period
-            for address, count, period in sorted(rows):
-                yield Hit(event, (self._place(pid, epoch, address, kernel),), count, period + fixed * count)
+            addresses, start = sorted(counts), 0
+            while start < len(addresses):
+                place = self._place(pid, epoch, addresses[start], kernel)
+                end = bisect_left(addresses, place.address + extent(place), start + 1)
+                count = sum(map(counts.__getitem__, addresses[start:end]))
+                if isinstance(periods, int):
+                    yield Hit(event, (place,), count, count * (periods + fixed))
+                else:
+                    yield Hit(
+                        event,
+                        (place,),
+                        count,
+                        sum(map(periods.__getitem__, addresses[start:end])) + count * fixed,
+                    )
+                start = end
 
 
 def _in_kernel(misc: int) -> bool:

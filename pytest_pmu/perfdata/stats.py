@@ -15,7 +15,7 @@ def statistics(reader: Reader) -> dict[str, Any]:
     source = Samples(reader)
     samples: Counter[CapturedEvent] = Counter()
     periods: Counter[CapturedEvent] = Counter()
-    for hit in source.tallied():
+    for hit in source.tallied(lambda place: 2**64):
         samples[hit.event] += hit.samples
         periods[hit.event] += hit.period
     return {

@@ -45,13 +45,15 @@ class Tally:
         counts.update(addresses)
         self.size += len(counts)
 
-    def groups(self) -> Iterator[tuple[Context, list[tuple[int, int, int]]]]:
-        """Each context's addresses, with their samples and summed period. A context may come again."""
+    def groups(self) -> Iterator[tuple[Context, Counter[int], int | dict[int, int]]]:
+        """A context, its samples by address, and either their one period or its sum by address.
+
+        A context may come again.
+        """
         for (context, period), counts in self._steady.items():
-            yield context, [(address, count, count * period) for address, count in counts.items()]
+            yield context, counts, period
         for context, counts in self._varying.items():
-            sums = self._periods[context]
-            yield context, [(address, count, sums[address]) for address, count in counts.items()]
+            yield context, counts, self._periods[context]
 
 
 def is_constant(column: Column) -> bool:

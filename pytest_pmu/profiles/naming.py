@@ -10,7 +10,6 @@ from pytest_pmu.abi.records.types import Mmap
 from pytest_pmu.model import Frame
 from pytest_pmu.perfdata.header import Header
 from pytest_pmu.perfdata.samples import Place
-from pytest_pmu.perfdata.spaces import Mapping
 from pytest_pmu.profiles.frames import is_interpreter, native_frame, python_frame
 from pytest_pmu.symbols import elf
 from pytest_pmu.symbols.binary import Binary, Symbol, cached_copy, same_build
@@ -37,8 +36,7 @@ class Namer:
         self._root = root
         self._lines = lines
         self._binaries: dict[tuple[str, bytes, int], tuple[Binary | None, bool]] = {}
-        self._frames: dict[tuple[int, int, int], Frame] = {}
-        self._last: tuple[Mapping | None, int, int, Frame] = None, 0, 0, _UNMAPPED[False]
+        self._frames: dict[tuple[int, int, int], tuple[Frame, int]] = {}
         self._named: dict[tuple[Symbol | None, str], Frame] = {}
         self._jit_maps: dict[int, JitMap] = {}
         self._kernel_shift: dict[int, int | None] = {}
@@ -47,23 +45,26 @@ class Namer:
         self.notes: list[str] = []
 
     def frame(self, place: Place, header: Header) -> Frame:
-        """The same object for the same frame. It is quickest on addresses in rising order."""
-        pid, address, mapping, kernel = place
-        if mapping is None:
-            return _UNMAPPED[kernel]
-        last_mapping, start, end, frame = self._last
-        if mapping is last_mapping and start <= address < end:
-            return frame
-        key = (mapping.number, pid, address)
+        """The same object for the same frame."""
+        return self._located(place, header)[0]
+
+    def extent(self, place: Place, header: Header) -> int:
+        """For how many bytes from a place on the frame stays the same, at least."""
+        return self._located(place, header)[1]
+
+    def _located(self, place: Place, header: Header) -> tuple[Frame, int]:
+        if place.mapping is None:
+            return _UNMAPPED[place.kernel], 1
+        key = (place.mapping.number, place.pid, place.address)
         if key not in self._frames:
             if len(self._frames) > _MAX_CACHED:
                 self._frames.clear()
             self._frames[key] = self._look_up(place, header)
         return self._frames[key]
 
-    def _look_up(self, place: Place, header: Header) -> Frame:
+    def _look_up(self, place: Place, header: Header) -> tuple[Frame, int]:
         assert place.mapping is not None
-        extent = 0
+        extent = 1
         record = place.mapping.record
         path = record.filename
         if place.kernel:
@@ -74,11 +75,10 @@ class Namer:
         else:
             binary, with_line = self._binary(record, header)
             offset = place.address - record.start + record.offset
-            symbol, extent = binary.symbol_at(offset, with_line=with_line) if binary else (None, 0)
+            symbol, extent = binary.symbol_at(offset, with_line=with_line) if binary else (None, 1)
         if (frame := self._named.get((symbol, path))) is None:
             frame = self._named[symbol, path] = self._new_frame(symbol or Symbol(UNKNOWN), path or UNKNOWN)
-        self._last = place.mapping, place.address, place.address + extent, frame
-        return frame
+        return frame, min(extent, place.mapping.end - place.address)
 
     def _new_frame(self, symbol: Symbol, path: str) -> Frame:
         if path == _GENERATED and symbol.file:

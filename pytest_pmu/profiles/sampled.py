@@ -9,6 +9,7 @@ from pytest_pmu.model import Profile, Stack
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.reader import Reader
 from pytest_pmu.perfdata.samples import Hit
+from pytest_pmu.profiles.frames import is_interpreter
 from pytest_pmu.profiles.naming import Namer
 
 _EVALUATOR = "_PyEval_EvalFrameDefault"
@@ -46,10 +47,11 @@ def profiles_of(
 
 
 def _called_from_python(native: Stack) -> Stack:
-    for index in range(len(native) - 1, -1, -1):
-        if native[index].function == _EVALUATOR:
-            return native[index + 1 :] or native[-1:]
-    return native
+    """The frames within the innermost Python function. A chain skips the caller of a frameless leaf, so
+    the evaluator may be missing from it."""
+    evaluators = [index for index, frame in enumerate(native) if frame.function == _EVALUATOR]
+    bounds = evaluators or [index for index, frame in enumerate(native) if is_interpreter(frame.object)]
+    return (native[bounds[-1] + 1 :] or native[-1:]) if bounds else native
 
 
 def merged(profiles: Iterable[Profile]) -> list[Profile]:

@@ -7,8 +7,9 @@ everything else in `capture top` together.
 import os
 import stat
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 _GLOBAL, _WEAK = 1, 2
 _GNU_BUILD_ID = 3
 _PT_LOAD, _SHT_NOTE, _SHT_NOBITS, _EM_ARM = 1, 7, 8, 40
+_value = itemgetter(3)
 
 
 class _Section(NamedTuple):
@@ -128,31 +130,32 @@ class Elf:
 
     def function_at(self, address: int) -> Function | None:
         """Never the nearest symbol: a stripped function must not pass for the one before it."""
-        starts, symbols, strings = self._functions
-        index = bisect_right(starts, address) - 1
-        if index < 0:
+        rows, strings = self._functions
+        index = bisect_right(rows, address, key=_value)
+        if index == 0:
             return None
-        start = starts[index]
+        start = _value(rows[index - 1])
         if start not in self._found:
-            aliases = [(_string(strings, name), binding, size) for name, binding, size in symbols[start]]
-            name, _, size = max(aliases, key=_preference)
-            self._found[start] = Function(name, start, min([start + size, *starts[index + 1 : index + 2]]))
+            aliases = rows[bisect_left(rows, start, key=_value) : index]
+            named = [(_string(strings, name), info >> 4, size) for name, info, _, _, size in aliases]
+            name, _, size = max(named, key=_preference)
+            self._found[start] = Function(
+                name, start, min([start + size, *map(_value, rows[index : index + 1])])
+            )
         return self._found[start] if address < self._found[start].end else None
 
     @cached_property
-    def _functions(self) -> tuple[list[int], dict[int, list[tuple[int, int, int]]], bytes]:
+    def _functions(self) -> tuple[list[tuple[int, ...]], bytes]:
+        """Rows of name, info, section, value and size, in the order of their values; and the names."""
         table = self._sections.get(".symtab") or self._sections.get(".dynsym")
         if table is None or table.link >= len(self._headers):
-            return [], {}, b""
+            return [], b""
         rows = self._table("IBxHQQ", "IIIBxH", table.offset, table.size // (24 if self._wide else 16))
         if not self._wide:
-            rows = [(name, info, section, value, size) for name, value, size, info, section in rows]
-        symbols: dict[int, list[tuple[int, int, int]]] = {}
-        mask = ~1 if self._thumb else ~0
-        for name, info, section, value, size in rows:
-            if info & 15 in _FUNCTION_TYPES and section and size:
-                symbols.setdefault(value & mask, []).append((name, info >> 4, size))
-        return sorted(symbols), symbols, self._data(self._headers[table.link])
+            mask = ~1 if self._thumb else ~0
+            rows = [(name, info, section, value & mask, size) for name, value, size, info, section in rows]
+        rows = [row for row in rows if row[1] & 15 in _FUNCTION_TYPES and row[2] and row[4]]
+        return sorted(rows, key=_value), self._data(self._headers[table.link])
 
     @cached_property
     def lines(self) -> "LineTable":

@@ -115,6 +115,11 @@ def test_diff_is_of_absolute_costs_over_the_shared_tests(command, session):
     assert "+10,000 ~ 100,000 110,000" in command("diff", "s.pmu", "new.pmu")
 
 
+def test_diff_of_a_session_and_a_file_warns_that_names_differ(command, session, tmp_path):
+    (tmp_path / "x").write_bytes(capture(RECORDS))
+    assert "only a session has Python names" in command("diff", "s.pmu", "x")
+
+
 def test_exports_of_a_session(command, session, tmp_path):
     command("export", "s.pmu", "--test", "test_it.py::test_a", "-o", "a.folded")
     assert (tmp_path / "a.folded").read_text().splitlines() == [

@@ -59,9 +59,7 @@ def assemble(
             rewrite(reader, compressed, "zstd")
     notes += namer.notes
     if not reader.counts[kinds.SAMPLE]:
-        notes.append(
-            "no sample was taken: the region is shorter than a period. Lengthen it, or sample faster"
-        )
+        notes.append("no sample was taken; if the region is short, lengthen it or sample faster")
     data = payload.pack(profiles, notes, compressed.getvalue())
     events = tuple(profile.event for profile in profiles)
     counts = reader.counts[kinds.SAMPLE], samples.lost, reader.counts[kinds.THROTTLE]
