@@ -15,6 +15,7 @@ _OPTIONS = [
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--no-first-run",
+    "--hide-scrollbars",
     # The browser itself is kept off the network too. A page's attempts are still reported.
     "--disable-background-networking",
     "--disable-component-update",

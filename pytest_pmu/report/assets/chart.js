@@ -35,9 +35,9 @@ function shiftMark(shift, { x, y }, values) {
   const tone = shift.kind === "break" ? "plain" : shift.worse ? "bad" : "good";
   const [from, to] = [x(shift.from), x(shift.to)];
   const shape = {
-    drift: () => svg("rect", { x: from, width: to - from, y: 18, height: 122 }),
+    drift: () => svg("rect", { x: from, width: to - from, y: 18, height: 82 }),
     step: () => svg("line", { x1: from, x2: to, y1: y(values[shift.from]), y2: y(values[shift.to]) }),
-    break: () => svg("line", { x1: (from + to) / 2, x2: (from + to) / 2, y1: 18, y2: 140 }),
+    break: () => svg("line", { x1: (from + to) / 2, x2: (from + to) / 2, y1: 18, y2: 100 }),
   }[shift.kind]();
   const caption = shift.kind === "break" ? "≠" : `${shift.kind} ${shift.change}`;
   const label = svg("text", { x: (from + to) / 2, y: 12 }, svg("title", {}, shift.text), caption);
@@ -45,7 +45,7 @@ function shiftMark(shift, { x, y }, values) {
 }
 
 function historyChart({ trend, name }) {
-  const scales = scalesFor(trend.values, [96, 510], [132, 28]);
+  const scales = scalesFor(trend.values, [96, 510], [92, 28]);
   const { x, y, least, most } = scales;
   const figure = (value) => `${grouped(value)} ${trend.unit}`.trim();
   const caption = (at) => [figure(trend.values[at]), ...report.sessions[at].slice(0, report.mode === "history" ? 3 : 2)].filter(Boolean).join(" · ");
@@ -69,7 +69,7 @@ function historyChart({ trend, name }) {
     "svg",
     {
       class: "chart",
-      viewBox: "0 0 550 160",
+      viewBox: "0 0 550 120",
       role: "img",
       tabindex: 0,
       "aria-label": `${name} over ${positions.length} sessions. The left and right arrows step through them.`,
@@ -79,7 +79,7 @@ function historyChart({ trend, name }) {
       svg("line", { class: "rail", x1: 90, x2: 516, y1: y(level), y2: y(level) }),
       svg("text", { class: "level", x: 84, y: y(level) + 4 }, figure(level)),
     ]),
-    [0, trend.values.length - 1].map((at) => svg("text", { x: x(at), y: 155 }, sessionName(at))),
+    [0, trend.values.length - 1].map((at) => svg("text", { x: x(at), y: 115 }, sessionName(at))),
     trendLine(trend, scales),
     trend.shifts.map((shift) => shiftMark(shift, scales, trend.values)),
     points,

@@ -1,7 +1,7 @@
 // A change drawn against its tolerance and noise. All rows share one scale, which is linear near 0 and
 // logarithmic beyond, so that 0.1% and 50% can both be read.
 
-const GAUGE_WIDTH = 190;
+const GAUGE_WIDTH = 220;
 const GAUGE_MARGIN = 8;
 const LINEAR_UP_TO = 0.003;
 const gaugeReach = report.rows.reduce(
