@@ -39,10 +39,9 @@ def measure_gate(folder, names, seeds, baselines, comparisons):
         missed = [row for row in rows if row["verdict"] != "regressed"]
         print(f"{percent}% more work: caught in {len(rows) - len(missed)} of {len(rows)}", flush=True)
         for row in missed:
-            said = "says that it cannot see it" if row["detectable"] > percent / 100 else "DOES NOT SAY SO"
-            print(
-                f"  {short(row)}: {row['verdict']}, {row['change']:+.2%}, detects {row['detectable']:.2%}: {said}"
-            )
+            said = "says so" if row["detectable"] > percent / 100 else "DOES NOT SAY SO"
+            figures = f"{row['change']:+.2%}, detects {row['detectable']:.2%}"
+            print(f"  {short(row)}: {row['verdict']}, {figures}: {said}")
 
 
 def measure_peer(folder, names, seeds, comparisons):

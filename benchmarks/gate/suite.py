@@ -1,4 +1,4 @@
-"""A throw-away project whose tests run the workloads, in a checkout that differs in all that should not matter."""
+"""A throw-away project that runs the workloads, in checkouts that differ in all that should not matter."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Small workloads of every kind. Each is given a size, 100 for unchanged code, and returns what to measure."""
+"""Small workloads of every kind. Each takes a size, 100 for unchanged code, and returns what to measure."""
 
 import ast
 import collections

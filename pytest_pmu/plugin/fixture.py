@@ -154,8 +154,13 @@ class CountersFactory:
 
         def record(counts: Counts) -> None:
             regions.only_commands = False
-            tally = Tally(tuple(counts._readings.values()), counters.notes)
-            regions.add(regions.claim("counters"), tally, own_events=True)
+            readings = tuple(counts._readings.values())
+            if counters.capture:  # the sampler's own work is in these counts
+                readings = tuple(replace(reading, incidental=True) for reading in readings)
+            tally = Tally(readings, counters.notes)
+            regions.add(region := regions.claim("counters"), tally, own_events=True)
+            if counters.capture and counters._recorder and region in regions.series:
+                regions.series[region].keep(counters.capture, counters._recorder.profile)
 
         counters._observer = record
         self._made.append(counters)

@@ -68,8 +68,8 @@ class _Source:
     def ini(self, name: str) -> Any:
         try:
             return self._config.getini(f"pmu_{name}")
-        except (TypeError, ValueError) as error:
-            raise SpecError(f"pmu_{name} in {self._config.inipath} has the wrong form: {error}") from None
+        except (TypeError, ValueError, pytest.UsageError) as error:
+            raise SpecError(f"the setting pmu_{name} has the wrong form: {error}") from None
 
     def get(self, name: str, check: Callable[[str, Any], _T], default: _T) -> _T:
         if (value := self.option(name)) is not None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from xml.etree import ElementTree
 
 _OUTCOME = re.compile(r"(\d+) (passed|failed|skipped|xfailed|xpassed|error|rerun)")
 _NOT_INHERITED = ("PYTEST_", "COV_", "COVERAGE_", "GITHUB_", "FORCE_COLOR", "PY_COLORS")
@@ -36,6 +37,15 @@ class Result:
         for phrase in phrases:
             assert phrase in flowed, f"{phrase!r} is not in:\n{self.out}"
         return self
+
+
+@dataclass
+class Case:
+    """One test of a JUnit file."""
+
+    outcome: str
+    message: str
+    properties: dict
 
 
 class Project:
@@ -84,6 +94,17 @@ class Project:
 
     def command(self, *arguments, **options):
         return self.run(sys.executable, "-m", "pytest_pmu", *arguments, **options)
+
+    def cases(self, name="junit.xml"):
+        found = {}
+        for case in ElementTree.parse(self.path / name).iter("testcase"):
+            end = next((child for child in case if child.tag in ("failure", "error", "skipped")), None)
+            outcome, message = (
+                ("passed", "") if end is None else (end.tag, f"{end.get('message')} {end.text}")
+            )
+            properties = {each.get("name"): each.get("value") for each in case.iter("property")}
+            found[case.get("name")] = Case(outcome, " ".join(message.split()), properties)
+        return found
 
     def measurements(self, session):
         """A session's measurements, as `show --format json` gives them."""

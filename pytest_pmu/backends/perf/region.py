@@ -1,10 +1,11 @@
 """What `Counters` saw of one region, turned into figures only when somebody asks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
+from pytest_pmu.backends.own_cost import own_cost_notes
 from pytest_pmu.backends.perf.ledger import Ledger, Snapshot
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import NotCounted
@@ -23,7 +24,6 @@ Region = list[Mark]
 Costs = Mapping[tuple[Edge, Edge], Sequence[Number]]
 """What each event counts between two marks with nothing between them."""
 
-_NEGLIGIBLE_COST = 100  # a few system calls or breakpoint hits, which are the same every time
 _UNFINISHED = "the region is still running. Look at its counts after it ends, or call read() for those so far"
 
 
@@ -64,21 +64,6 @@ class Accounts:
 
     def threads(self, region: Region) -> tuple[ThreadRow, ...]:
         return self.tally(region).threads
-
-
-def own_cost_notes(readings: Iterable[Reading], costs: Mapping[str, Number]) -> tuple[str, ...]:
-    """A warning if what has been subtracted from these readings was more than what is left."""
-    names = [
-        reading.name
-        for reading in readings
-        if reading.value is not None and max(reading.value, _NEGLIGIBLE_COST) < costs.get(reading.name, 0)
-    ]
-    if not names:
-        return ()
-    return (
-        f"measuring cost more {', '.join(names)} than the region itself. That cost is subtracted, "
-        "but it varies a little, so measure more work at a time",
-    )
 
 
 def _without(reading: Reading, cost: Number) -> Reading:

@@ -69,7 +69,9 @@ def executable(code: bytes) -> int:
 @cache
 def request(number: int) -> Callable[[], None]:
     """A C function that makes the request. Converting arguments would cost more, and not always the same."""
-    code = _REQUEST[os.uname().machine].ljust(_WORDS_OFFSET, b"\0") + struct.pack("=6Q", number, 0, 0, 0, 0, 0)
+    code = _REQUEST[os.uname().machine].ljust(_WORDS_OFFSET, b"\0") + struct.pack(
+        "=6Q", number, 0, 0, 0, 0, 0
+    )
     # PYFUNCTYPE keeps the GIL, so that no other thread runs on a region's edge.
     function: Callable[[], None] = ctypes.PYFUNCTYPE(None)(executable(code))
     return function

@@ -7,17 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pytest_pmu.backends.perf.known_work import INSTRUCTIONS_PER_TURN, LOOP_CODE
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
 from pytest_pmu.backends.valgrind.store import DumpStore
 from pytest_pmu.errors import PmuError
 
 _TURNS = 500_000
-# void loop(size_t turns): two instructions a turn.
-_LOOP = {
-    "x86_64": bytes.fromhex("48ffcf 75fb c3"),  # dec rdi; jnz; ret
-    "aarch64": bytes.fromhex("000400f1 e1ffff54 c0035fd6"),  # subs x0, x0, 1; b.ne; ret
-}
 _WARM_UPS = 12
 
 
@@ -32,11 +28,11 @@ def count_known_loop() -> tuple[int, int]:
             raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
         store = DumpStore(folder)
         short, long = (store.take(folder, f"dump.*.{_WARM_UPS + n}").adjusted["Ir"] for n in (1, 2))
-    return 2 * _TURNS, long - short
+    return INSTRUCTIONS_PER_TURN * _TURNS, long - short
 
 
 def _run_loops() -> None:
-    loop = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(client.executable(_LOOP[os.uname().machine]))
+    loop = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(client.executable(LOOP_CODE[os.uname().machine]))
     zero, dump = client.request(client.ZERO), client.request(client.DUMP)
     client.request(client.START)()
     for turns in [1000] * (_WARM_UPS + 1) + [1000 + _TURNS]:

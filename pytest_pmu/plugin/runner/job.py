@@ -1,7 +1,8 @@
 """What the runner is asked to do, and what comes of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from pytest_pmu.backends.protocol import Pass, Scope, Tally
@@ -77,6 +78,10 @@ class Series:
     """It names its events by itself, as `pmu_counters` does."""
     capture: Capture | None = None
     profile: Profile | None = None
+
+    def keep(self, capture: Capture, profile: Profile | None) -> None:
+        # The payload itself, since the capture may have to travel to another process.
+        self.capture, self.profile = replace(capture, load=partial(bytes, capture.load())), profile
 
     @property
     def cheapest(self) -> Tally:

@@ -1,7 +1,6 @@
 """A sampler in the shape of a back end, so that captures have the same regions as counts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -51,10 +50,8 @@ class RegionSampler:
 
     def add_capture_to(self, series: Series) -> None:
         if self._sampler:
-            capture, series.profile = self._sampler.finish()
+            series.keep(*self._sampler.finish())
             series.rounds[:] = [Tally((), tuple(self._sampler.notes))]
-            # The payload itself, since the capture may have to travel to another process.
-            series.capture = replace(capture, load=partial(bytes, capture.load()))
 
     def close(self) -> None:
         if self._sampler:

@@ -4,13 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from pytest_pmu.backends.own_cost import own_cost_notes
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.model import Number, Profile, Reading, Stack
-
-_DOMINATED = (
-    "the measurement's own cost exceeds the region's, and is known only to within a few dozen "
-    "instructions. Measure more work at a time."
-)
 
 
 def joined(pieces: Sequence[Tally]) -> Tally:
@@ -42,12 +38,10 @@ def _sum(readings: Sequence[Reading]) -> Reading:
 def less(tally: Tally, overhead: Mapping[str, Number]) -> Tally:
     if not overhead:
         return tally
-    readings, notes = [], tally.notes
+    readings = []
     for reading in tally.readings:
         own = overhead.get(reading.name)
         if own and reading.value is not None:
-            if reading.name == "instructions" and reading.value < 2 * own:
-                notes = (*notes, _DOMINATED)
             reading = replace(reading, value=max(reading.value - own, 0))
         readings.append(reading)
-    return Tally(tuple(readings), notes, tally.threads, tally.profile, tally.dumps)
+    return replace(tally, readings=tuple(readings), notes=tally.notes + own_cost_notes(readings, overhead))

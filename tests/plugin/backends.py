@@ -1,0 +1,45 @@
+"""The back ends that count work exactly, for tests that must hold on each."""
+
+from dataclasses import dataclass
+
+import pytest
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    event: str
+    turn: int
+    """A lower bound on what one turn of `work` counts."""
+
+    @property
+    def options(self):
+        return (f"--pmu-backend={self.name}", f"--pmu-events={self.event}")
+
+    def source(self, text):
+        return text.replace("EVENT", self.event).replace("TURN", str(self.turn))
+
+
+PYTHON = Backend("python", "bytecodes", 5)
+EXACT = [
+    pytest.param(PYTHON, id="python"),
+    pytest.param(
+        Backend("valgrind", "instructions", 100), id="valgrind", marks=pytest.mark.needs("valgrind")
+    ),
+]
+
+LIBRARY = """
+    import os
+
+    EXTRA = float(os.environ.get("EXTRA", 0))
+
+    def work(turns):
+        total = 0
+        for number in range(round(turns * (1 + EXTRA))):
+            total += number
+        return total
+
+    def note(event):
+        with open("events.txt", "a") as file:
+            print(event, file=file)
+"""

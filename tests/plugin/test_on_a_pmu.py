@@ -1,0 +1,69 @@
+"""The main job on hardware counters: directly where there is a PMU, and in the guest where there is none."""
+
+import re
+
+import pytest
+
+from tests.guest.privileges import unprivileged
+from tests.support.needs import ROOT
+
+pytestmark = pytest.mark.needs("pmu")
+
+KNOWN_WORK = """
+    import asyncio, subprocess, pytest
+    from pytest_pmu.backends.perf.known_work import loop_of
+
+    short, long = loop_of(100_000), loop_of(600_000)
+
+    @pytest.mark.pmu("instructions < 50")
+    def test_empty_body(): pass
+
+    @pytest.mark.pmu("instructions < 50", rounds=3, warmup=10)
+    def test_empty_region(pmu):
+        with pmu.measure() as counts: pass
+
+    def test_loop(pmu):
+        pmu.run(short, name="short")
+        pmu.run(long, name="long")
+
+    def test_command(pmu):
+        pmu.command(["sh", "-c", "i=0; while [ $i -lt 100 ]; do i=$((i+1)); done"])
+
+    SIXTEEN = ",".join(f"instructions/name=i{number}/" for number in range(16))
+
+    @pytest.mark.pmu("1.2M < i15 < 1.21M", events=SIXTEEN, rounds=2, warmup=2)
+    def test_sixteen_events(): long()
+"""
+
+
+@pytest.mark.needs("guest")
+def test_known_work_counts_exactly(project):
+    project.write("test_it.py", KNOWN_WORK.replace('"instructions < 50")', '"instructions < 500")', 1))
+    project.pytest("--pmu-record=a.pmu", "--pmu-max-time=1000").expect(0, passed=5)
+    counts = project.values("a.pmu", "instructions")
+    assert counts["test_loop/long"] - counts["test_loop/short"] == 1_000_000
+    assert counts["test_empty_body"] <= 50 and counts["test_empty_region/region"] <= 50
+    assert counts["test_command/sh"] > 100_000
+    (sixteen,) = (each for each in project.measurements("a.pmu") if "sixteen" in each["test"])
+    assert list(sixteen["values"]) == [f"i{number}" for number in range(16)]
+    assert not any(reading["estimated"] for reading in sixteen["readings"])
+    assert list(sixteen["values"].values()) == pytest.approx([1_200_000] * 16, rel=0.005)
+
+
+@pytest.mark.parametrize("user", ["this", pytest.param("ordinary", marks=pytest.mark.needs("guest"))])
+def test_the_readme_example_passes_and_ten_percent_more_work_fails(project, user):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    library = "def parse(text):\n    return [int(word) for word in text.split()]\n"
+    project.write("test_it.py", example)
+    project.write("mylib.py", library)
+    options = unprivileged(project) if user == "ordinary" else {}
+    project.pytest("--pmu-record=base.pmu", **options).expect(0, passed=1).says("IPC", "perf")
+    project.pytest("--pmu-compare=base.pmu", **options).expect(0, passed=1)
+    wasteful = "    return [int(word) for word in text.split()] + []\n"
+    project.write(
+        "mylib.py",
+        f"def parse(text):\n    [int(word) for word in text[:len(text) // 10].split()]\n{wasteful}",
+    )
+    result = project.pytest("--pmu-compare=base.pmu", **options).expect(1, failed=1)
+    assert 8 < float(re.search(r"instructions rose ([\d.]+)%", result.out)[1]) < 13
+    result.says("parse", "mylib.py")
