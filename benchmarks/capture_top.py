@@ -2,7 +2,7 @@
 
     python benchmarks/capture_top.py
 
-It needs perf and a C compiler, and takes about two minutes. The exit status is 1 if a target is missed.
+It needs perf and a C compiler, and takes about three minutes. The exit status is 1 if a target is missed.
 """
 
 import itertools
@@ -19,7 +19,7 @@ from pytest_pmu.perfdata.reader import reading
 from pytest_pmu.perfdata.writer import Writer
 
 SAMPLES = 500_000
-REPEATS = 7
+REPEATS = 15
 MOST_MEGABYTES = 200
 
 PYTHON_WORK = """
@@ -85,7 +85,7 @@ def measure(name, recorded, level):
     pairs = [(top(small)[0], report(small)[0]) for _ in range(REPEATS)]
     ours, theirs = map(min, zip(*pairs, strict=True))
     large = resized(recorded, 10 * SAMPLES, level)
-    seconds, megabytes = min(top(large) for _ in range(2))
+    seconds, megabytes = min(top(large) for _ in range(4))
     large.unlink()
     print(
         f"{name}: {ours:.2f} s against perf's {theirs:.2f} s = {ours / theirs:.2f}× (target 1); "
