@@ -79,6 +79,8 @@ class Frame:
     line: int = 0
     own: bool = False
     """It is the project's own code, not a library's or the interpreter's."""
+    digest: int = 0
+    """A checksum of an own Python function's source, which shows that it was edited. 0 if unknown."""
 
 
 Stack = tuple[Frame, ...]

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from pytest_pmu.events.event import Event, EventGroup
 from pytest_pmu.model import Profile, Reading, ThreadRow
+
+if TYPE_CHECKING:
+    from pytest_pmu.backends.valgrind.trampolines import CallTable
 
 Pass = tuple[EventGroup, ...]
 """Events that can be counted in one run, without multiplexing."""
@@ -33,6 +36,8 @@ class Tally:
     profile: Profile | None = None
     dumps: tuple[int, ...] = ()
     """Callgrind dumps from which a profile can be made, by the process that read them."""
+    call_table: "CallTable | None" = None
+    """Which Python calls the dumps' stubs stand for. A later piece's covers the earlier ones."""
 
 
 class Meter(Protocol):
