@@ -8,23 +8,36 @@ PYTEST_DONT_REWRITE
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Counters", "Counts", "NotCounted", "PmuError", "PmuFixture", "Reading"]
+__all__ = [
+    "BenchmarkFixture",
+    "Counters",
+    "Counts",
+    "NotCounted",
+    "PmuError",
+    "PmuFixture",
+    "Reading",
+    "mark",
+]
 
 if TYPE_CHECKING:
     from pytest_pmu.backends.perf.counters import Counters
     from pytest_pmu.errors import NotCounted, PmuError
     from pytest_pmu.metrics.counts import Counts
     from pytest_pmu.model import Reading
+    from pytest_pmu.plugin.benchmark.fixture import BenchmarkFixture
     from pytest_pmu.plugin.fixture import PmuFixture
+    from pytest_pmu.plugin.marker import mark
 
 # Loaded on use: pytest imports this package in every run, measured or not.
 _HOMES = {
+    "BenchmarkFixture": "plugin.benchmark.fixture",
     "Counters": "backends.perf.counters",
     "Counts": "metrics.counts",
     "NotCounted": "errors",
     "PmuError": "errors",
     "PmuFixture": "plugin.fixture",
     "Reading": "model",
+    "mark": "plugin.marker",
 }
 
 

@@ -1,0 +1,72 @@
+"""A benchmark's calls: their arguments, what surrounds each, and how many the suite allows."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pytest_pmu.plugin.runner.job import Repeats
+
+Arguments = tuple[Sequence[Any], Mapping[str, Any]]
+
+# More calls than the runner makes of its own accord.
+_AMPLE = 32
+_ROUNDS = 4
+
+
+@dataclass(slots=True)
+class Calls:
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    setup: Callable[..., Any] | None = None
+    teardown: Callable[..., Any] | None = None
+    allowed: int | None = None
+    """How many `pedantic` would make. What is sized for that many may not survive one more."""
+    made: int = 0
+    _unfinished: Arguments | None = field(default=None, repr=False)
+
+    @property
+    def rationed(self) -> bool:
+        return self.allowed is not None and self.allowed <= _AMPLE
+
+    def repeats(self, asked: Repeats) -> Repeats:
+        """`asked` holds what the pmu marker and options say, which beats what `pedantic` says."""
+        if self.allowed is None or not self.rationed or (asked.rounds, asked.warmup) != (None, None):
+            return asked
+        rounds = min(_ROUNDS, (self.allowed + 1) // 2)
+        return replace(asked, rounds=rounds, warmup=self.allowed - rounds)
+
+    def prepare(self) -> Arguments:
+        """Clear up after the last call, and return the next one's arguments."""
+        self.finish()
+        prepared = self._set_up()
+        if prepared and (self.args or self.kwargs):
+            raise TypeError("pedantic takes its arguments from args and kwargs or from setup, not from both.")
+        args, kwargs = prepared or (self.args, self.kwargs)
+        self._unfinished = args, kwargs
+        self.made += 1
+        return args, kwargs
+
+    def finish(self) -> None:
+        unfinished, self._unfinished = self._unfinished, None
+        if unfinished and self.teardown:
+            self.teardown(*unfinished[0], **unfinished[1])
+
+    def _set_up(self) -> Any:
+        if self.setup is None:
+            return None
+        # CodSpeed passes it the arguments, and pytest-benchmark does not.
+        if (self.args or self.kwargs) and _needs_arguments(self.setup):
+            return self.setup(*self.args, **self.kwargs)
+        return self.setup()
+
+
+def _needs_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    except ValueError:  # a built-in that has no signature
+        pass
+    return False

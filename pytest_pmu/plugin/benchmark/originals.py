@@ -1,0 +1,92 @@
+"""The two plugins whose place we take: silenced where they are loaded, stood in for where they are not."""
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
+import pytest
+
+_PLUGINS = ("pytest_benchmark.plugin", "pytest_codspeed.plugin")
+# What suites import: the fixture's type for annotations, and a warning's for filters.
+_MODULES = {
+    "pytest_benchmark": ("fixture", "logger", "plugin"),
+    "pytest_codspeed": ("plugin",),
+}
+_HOOKS = (
+    "compare_machine_info",
+    "generate_commit_info",
+    "generate_json",
+    "generate_machine_info",
+    "group_stats",
+    "scale_unit",
+    "update_commit_info",
+    "update_json",
+    "update_machine_info",
+)
+
+
+class PytestBenchmarkWarning(pytest.PytestWarning):
+    """Never raised. A suite's `filterwarnings` may name it."""
+
+
+def retire(plugins: pytest.PytestPluginManager) -> None:
+    """Their options stay declared, but their hooks would time, skip or reject what we measure."""
+    for name in _PLUGINS:
+        if (module := sys.modules.get(name)) and plugins.is_registered(module):
+            plugins.unregister(module)
+
+
+def provide_modules(config: pytest.Config) -> None:
+    added: list[str] = []
+    for package, members in _MODULES.items():
+        if package in sys.modules or find_spec(package):
+            continue
+        for name in (package, *(f"{package}.{member}" for member in members)):
+            module = module_from_spec(ModuleSpec(name, None, is_package=name == package))
+            vars(module).update(__doc__="A stand-in. PYTEST_DONT_REWRITE", __getattr__=_member)
+            sys.modules[name] = module
+            added.append(name)
+        vars(sys.modules[package]).update({member: sys.modules[f"{package}.{member}"] for member in members})
+
+    def withdraw() -> None:
+        for name in added:
+            sys.modules.pop(name, None)
+
+    config.add_cleanup(withdraw)
+
+
+def _member(name: str) -> object:
+    if name == "BenchmarkFixture":
+        return import_module("pytest_pmu").BenchmarkFixture
+    if name == "PytestBenchmarkWarning":
+        return PytestBenchmarkWarning
+    raise AttributeError(f"--pmu-benchmark does not stand in for {name!r}. Install the plugin that has it.")
+
+
+def _any_hook(
+    config: Any,
+    benchmarks: Any,
+    benchmarksession: Any,
+    best: Any,
+    commit_info: Any,
+    compared_benchmark: Any,
+    group_by: Any,
+    include_data: Any,
+    machine_info: Any,
+    output_json: Any,
+    sort: Any,
+    unit: Any,
+    worst: Any,
+) -> None:
+    """Every argument that one of pytest-benchmark's hooks takes. It is never called."""
+
+
+def declare_hooks(config: pytest.Config) -> None:
+    """pytest refuses a conftest file that implements a hook which nobody has declared."""
+    names = (f"pytest_benchmark_{hook}" for hook in _HOOKS)
+    missing = [name for name in names if not getattr(getattr(config.hook, name, None), "spec", None)]
+    if missing:
+        specifications = type("BenchmarkHooks", (), dict.fromkeys(missing, staticmethod(_any_hook)))
+        config.pluginmanager.add_hookspecs(specifications)
