@@ -45,6 +45,7 @@ def _guest():
 
 
 CHECKS = {
+    "actionlint": lambda: None if shutil.which("actionlint") else "needs actionlint (from conda-forge)",
     "c++": _program("c++", "g++"),
     "breakpoints": _event("calls(getppid)"),
     "cc": _program("cc", "gcc"),
