@@ -16,10 +16,17 @@ class Baseline:
     def __init__(self, path: Path, session: Session) -> None:
         self.path = path
         self.session = session
+        self.label = ""
+        """What the summary calls it, where its path would say nothing."""
+        self.notes: Sequence[str] = ()
         self._tests = by_test(session.measurements)
 
     def of(self, test: str) -> Sequence[Measurement]:
         return self._tests.get(test, ())
+
+    def objections(self, run: Session) -> Sequence[str]:
+        """Once the tests have run: why the comparison must not be trusted."""
+        return ()
 
     def id_for(self, test: str) -> str:
         """Without any project file, ids start at the working folder; then a unique tail finds the test."""

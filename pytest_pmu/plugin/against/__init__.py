@@ -1,0 +1,1 @@
+"""`--pmu-against`: today's tests on another revision's code, as this run's baseline."""

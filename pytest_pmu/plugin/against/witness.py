@@ -1,0 +1,32 @@
+"""Each pytest process of either side writes down the files that it really imported."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+
+FOLDER_VARIABLE = "PYTEST_PMU_WITNESS"
+
+Imports = set[tuple[str, Path]]
+"""Module names, each with its file's real path."""
+
+
+def testify(folder: str) -> None:
+    files = {}
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), ModuleType):
+            # Any ordinary access would make a lazy module load itself.
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(file, str):
+                files[name] = file if os.path.isabs(file) else os.path.abspath(file)
+    with suppress(FileNotFoundError):  # a process that has outlived the run
+        draft = Path(folder, f"{os.getpid()}.draft")
+        draft.write_text(json.dumps(files), encoding="utf-8")
+        draft.replace(draft.with_suffix(".json"))
+
+
+def testimony(folder: Path) -> Imports:
+    files = {pair for each in folder.glob("*.json") for pair in json.loads(each.read_bytes()).items()}
+    return {(name, Path(os.path.realpath(file))) for name, file in files}
