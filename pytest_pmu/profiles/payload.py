@@ -4,7 +4,6 @@ the perf.data file. docs/captures.md gives the layout."""
 import json
 import struct
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from pytest_pmu.model import Frame, Profile
@@ -32,7 +31,8 @@ def pack(profiles: Sequence[Profile], notes: Sequence[str], perf_data: bytes) ->
         ]
         for profile in profiles
     }
-    document = {"frames": [astuple(frame) for frame in frames], "events": stacks, "notes": list(notes)}
+    rows = [(frame.function, frame.object, frame.file, frame.line, frame.own) for frame in frames]
+    document = {"frames": rows, "events": stacks, "notes": list(notes)}
     names = zstandard.ZstdCompressor(write_checksum=True).compress(json.dumps(document).encode())
     return _PREFIX.pack(_MAGIC, _VERSION, len(names)) + names + perf_data
 
