@@ -9,11 +9,8 @@ from typing import Any
 import pytest
 
 _PLUGINS = ("pytest_benchmark.plugin", "pytest_codspeed.plugin")
-# What suites import: the fixture's type for annotations, and a warning's for filters.
-_MODULES = {
-    "pytest_benchmark": ("fixture", "logger", "plugin"),
-    "pytest_codspeed": ("plugin",),
-}
+# Where suites import the fixture's type from, for their annotations.
+_MODULES = {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}
 _HOOKS = (
     "compare_machine_info",
     "generate_commit_info",
@@ -25,10 +22,6 @@ _HOOKS = (
     "update_json",
     "update_machine_info",
 )
-
-
-class PytestBenchmarkWarning(pytest.PytestWarning):
-    """Never raised. A suite's `filterwarnings` may name it."""
 
 
 def retire(plugins: pytest.PytestPluginManager) -> None:
@@ -60,8 +53,6 @@ def provide_modules(config: pytest.Config) -> None:
 def _member(name: str) -> object:
     if name == "BenchmarkFixture":
         return import_module("pytest_pmu").BenchmarkFixture
-    if name == "PytestBenchmarkWarning":
-        return PytestBenchmarkWarning
     raise AttributeError(f"--pmu-benchmark does not stand in for {name!r}. Install the plugin that has it.")
 
 
