@@ -41,9 +41,7 @@ def profile_to_json(profile: Profile) -> Json:
     stacks = [[numbers.setdefault(frame, len(numbers)) for frame in stack] for stack in profile.costs]
     record: Json = {
         "event": profile.event,
-        "frames": [
-            [frame.function, frame.object, frame.file, frame.line, int(frame.own)] for frame in numbers
-        ],
+        "frames": list(map(_frame_to_json, numbers)),
         "costs": list(profile.costs.values()),
     }
     if any(len(stack) != 1 for stack in stacks):
@@ -55,11 +53,16 @@ def profile_to_json(profile: Profile) -> Json:
     return record
 
 
+def _frame_to_json(frame: Frame) -> list[object]:
+    parts: list[object] = [frame.function, frame.object, frame.file, frame.line, int(frame.own)]
+    return [*parts, frame.digest] if frame.digest else parts
+
+
 def _profile_from_json(record: Any) -> Profile:
     if type(record) is not dict or type(record.get("event")) is not str:
         raise Malformed('a profile must be an object with an "event"')
     try:
-        frames = [_frame(*parts[:5]) for parts in list_at(record, "frames")]
+        frames = [_frame(*parts[:6]) for parts in list_at(record, "frames")]
     except (TypeError, KeyError):
         raise Malformed("a frame must be [function, object, file, line, own]") from None
     stacks: list[Stack] = _stacks(list_at(record, "stacks"), frames) if "stacks" in record else [*zip(frames)]
@@ -70,10 +73,10 @@ def _profile_from_json(record: Any) -> Profile:
 
 
 @lru_cache(maxsize=1 << 14)  # most tests of a suite pass through the same functions
-def _frame(function: Any, binary: Any, file: Any, line: Any, own: Any) -> Frame:
+def _frame(function: Any, binary: Any, file: Any, line: Any, own: Any, digest: Any = 0) -> Frame:
     if not (type(function) is type(binary) is type(file) is str and is_integer(line) and own in (0, 1)):
         raise TypeError
-    return Frame(function, binary, file, line, bool(own))
+    return Frame(function, binary, file, line, bool(own), digest if is_integer(digest) else 0)
 
 
 def _stacks(stacks: list[Any], frames: list[Frame]) -> list[Stack]:

@@ -12,6 +12,8 @@ Function = tuple[str, str, str]
 
 # Of the project's own functions, and as many of the others.
 _FUNCTIONS_KEPT = 24
+# A cheap function may be the one that loops over the costly ones.
+_CALLERS_KEPT = 16
 _NATIVE_CALLERS = Frame("...", "...")
 
 
@@ -33,7 +35,9 @@ def abridged(profile: Profile, like: Profile | None = None) -> Profile:
     """
     blamed = [(stack, answering_frame(stack), working_frame(stack)) for stack in profile.costs]
     own, own_floor = _costliest(
-        ((frame, profile.costs[stack]) for stack, frame, _ in blamed if frame and frame.own), like
+        ((frame, profile.costs[stack]) for stack, frame, _ in blamed if frame and frame.own),
+        like,
+        _main_callers(profile),
     )
     others, other_floor = _costliest(
         ((frame, profile.costs[stack]) for stack, _, frame in blamed if frame and not frame.own), like
@@ -56,8 +60,16 @@ def abridged(profile: Profile, like: Profile | None = None) -> Profile:
     )
 
 
+def _main_callers(profile: Profile) -> list[Function]:
+    """The own functions that cost most with all that they call. Once abridged, all that were kept."""
+    totals: Counter[Function] = Counter()
+    for stack, cost in profile.costs.items():
+        totals.update(dict.fromkeys((identity(frame) for frame in stack if frame.own), cost))
+    return [function for function, _ in totals.most_common(None if profile.abridged else _CALLERS_KEPT)]
+
+
 def _costliest(
-    costs: Iterable[tuple[Frame, int]], like: Profile | None
+    costs: Iterable[tuple[Frame, int]], like: Profile | None, callers: Iterable[Function] = ()
 ) -> tuple[dict[Frame | None, Frame], int]:
     """Each kept frame's function, at its costliest line, and the highest cost among those left out."""
     lines: defaultdict[tuple[str, ...], Counter[Frame]] = defaultdict(Counter)
@@ -66,6 +78,7 @@ def _costliest(
     totals = Counter({function: counter.total() for function, counter in lines.items()})
     if like is None:
         chosen = {function for function, _ in totals.most_common(_FUNCTIONS_KEPT)}
+        chosen |= totals.keys() & callers
     else:
         named = {identity(frame) for stack in like.costs for frame in stack}
         chosen = {function for function, total in totals.items() if function in named or total > like.floor}
