@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -20,6 +21,7 @@ _SETTINGS = (
     ("compare", "=FILE", None, "gate against a session; by default the newest in .pmu/ that passed"),
     ("against", "REF", None, "gate against a git revision's code, run here; or merge-base:REF"),
     ("build", "CMD", "string", "how to build a revision for --pmu-against, in a compiled project"),
+    ("against_tests", None, "linelist", "more paths that --pmu-against takes from the working tree"),
     ("tolerance", "[NAME=]2%", "linelist", "the rise that passes: 2%, 500 or 2%+500 (default 0.5%)"),
     ("events", "SPECS", "linelist", "the events of tests that name none (default instructions)"),
     ("backend", "NAME", "string", "auto (default), perf, valgrind or python"),
@@ -64,15 +66,23 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hookspecs)
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
-) -> None:
-    """Keep a bare option from taking the test path after it for its value."""
+) -> Generator[None, object, object]:
+    # Keep a bare option from taking the test path after it for its value.
     for index, word in enumerate(args[:-1]):
         if word in _OPTIONAL_VALUES and not args[index + 1].endswith((".pmu", ".jsonl")):
             args[index] = f"{word}="
             early_config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
+    if not (early_config.known_args_namespace.pmu_benchmark or early_config.getini("pmu_benchmark")):
+        return (yield)
+    from pytest_pmu.plugin.benchmark import options, serve_benchmarks
+
+    serve_benchmarks(early_config)  # conftest files may import the plugins that we stand in for
+    result = yield
+    options.declare_options(parser)
+    return result
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -120,6 +130,14 @@ def pytest_collection_finish(session: pytest.Session) -> Iterator[None]:
     if dispatcher := plugins.get_plugin("pmu-dispatch"):
         dispatcher.arrange(session)
     yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish() -> None:
+    if folder := os.environ.get("PYTEST_PMU_WITNESS"):  # --pmu-against checks what each side imported
+        from pytest_pmu.plugin.against.witness import testify
+
+        testify(folder)
 
 
 def _activate(config: pytest.Config) -> None:

@@ -190,4 +190,5 @@ def _uses_fixture(item: pytest.Item) -> bool:
 @lru_cache(maxsize=256)
 def _reads_pmu(code: CodeType) -> bool:
     loads = (each.argval for each in dis.get_instructions(code) if "LOAD_FAST" in each.opname)
-    return "pmu" in code.co_cellvars or any("pmu" in (n if isinstance(n, tuple) else (n,)) for n in loads)
+    names = {name for load in loads for name in (load if isinstance(load, tuple) else (load,))}
+    return not {"pmu", "benchmark", "codspeed_benchmark"}.isdisjoint((*names, *code.co_cellvars))

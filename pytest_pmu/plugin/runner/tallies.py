@@ -20,6 +20,7 @@ def joined(pieces: Sequence[Tally]) -> Tally:
         notes=tuple(dict.fromkeys(note for piece in pieces for note in piece.notes)),
         profile=Profile(profiles[0].event, costs) if profiles else None,
         dumps=tuple(dump for piece in pieces for dump in piece.dumps),
+        call_table=pieces[-1].call_table,
     )
 
 
