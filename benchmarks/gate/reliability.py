@@ -39,7 +39,11 @@ def measure_gate(folder, names, seeds, baselines, comparisons):
         missed = [row for row in rows if row["verdict"] != "regressed"]
         print(f"{percent}% more work: caught in {len(rows) - len(missed)} of {len(rows)}", flush=True)
         for row in missed:
-            said = "says so" if row["detectable"] > percent / 100 else "DOES NOT SAY SO"
+            said = (
+                "says so"
+                if row["verdict"] == "inconclusive" or row["detectable"] > percent / 100
+                else "DOES NOT SAY SO"
+            )
             figures = f"{row['change']:+.2%}, detects {row['detectable']:.2%}"
             print(f"  {short(row)}: {row['verdict']}, {figures}: {said}")
 

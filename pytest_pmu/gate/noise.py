@@ -43,7 +43,10 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
     noise = None
     if gauge:
         floor = _resolution(nearest)
-        noise = noise_of(values) + floor if len(values) > 1 else floor or None
+        # A back end may know of noise that the rounds cannot show.
+        noise = max(noise_of(values), nearest.noise or 0) + floor
+        if len(values) == 1:
+            noise = noise or None
     return replace(nearest, value=figure, rounds=tuple(values), first=first.value, noise=noise)
 
 

@@ -128,9 +128,8 @@ class Recorder:
                 summary.lines.append(f"saved {self._shown(path)}{remark}")
             else:
                 self._saver.discard()
-                summary.errors.append(
-                    f"Nothing was recorded, and no file was replaced. {self._why_nothing()}"
-                )
+                what = "recorded, and no file was replaced" if settings.record else "compared"
+                summary.errors.append(f"Nothing was {what}. {self._why_nothing()}")
         for path in settings.reports:
             from pytest_pmu.report.files import write_report
 
@@ -143,16 +142,21 @@ class Recorder:
         from pytest_pmu.report.summary import origin
 
         summary = self._summary
-        summary.heading = f"baseline {self._shown(baseline.path)}: {origin(baseline.session)}"
+        summary.heading = (
+            f"baseline {baseline.label or self._shown(baseline.path)}: {origin(baseline.session)}"
+        )
+        summary.lines += baseline.notes
+        summary.errors += baseline.objections(session)
         comparison = compare(baseline.session, session)
         if self._settings.strict:
             summary.objections = list(strict_objections(session.measurements, comparison.rows))
-        if not comparison.compared and session.measurements:
+        self._check_tolerance_names((*baseline.session.measurements, *session.measurements))
+        summary.objections += summary.errors
+        if not comparison.compared and session.measurements and not summary.errors:
             summary.errors.append(
                 "Nothing was compared: no gated figure is both in this run and in the baseline. Record a new "
                 "baseline. Cycles, clocks and metrics are gated by name, as in --pmu-tolerance=cycles=5%."
             )
-        self._check_tolerance_names((*baseline.session.measurements, *session.measurements))
         # As the next baseline, a run that left tests out would stop gating them.
         left_out = not self._settings.record and any(row.verdict == "missing" for row in comparison.rows)
         passed = session.passed and not comparison.failed and not summary.errors

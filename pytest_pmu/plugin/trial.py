@@ -107,6 +107,8 @@ class Case:
         return rows
 
     def _how_to_accept(self) -> str:
+        if self.settings.against:
+            return "If the cost is intended, allow it with the marker's tolerance= or with --pmu-tolerance."
         option = "-k=" if self.test.startswith("-") else "-k "
         return f"To accept it: {self.accept_command()} {option}{shlex.quote(self.test)}"
 

@@ -103,9 +103,10 @@ def test_exitfirst_keyword_and_last_failed_behave_as_usual(project):
 
 def test_output_is_live_without_capture(project):
     project.write(
-        "test_it.py", "import pytest\n@pytest.mark.pmu(rounds=1, warmup=0)\ndef test_it(): print('live')"
+        "test_it.py",
+        "import pytest\n@pytest.mark.pmu(rounds=1, warmup=0)\ndef test_it(): print('said aloud')",
     )
-    assert project.pytest(*RECORD, "-s").expect(0, passed=1).out.count("live") == 1
+    assert project.pytest(*RECORD, "-s").expect(0, passed=1).out.count("said aloud") == 1
 
 
 def test_a_wider_fixture_lives_once_and_its_teardown_error_is_reported(project):

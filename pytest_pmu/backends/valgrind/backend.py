@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_pmu.backends.protocol import Meter, Pass, Scope, Tally
-from pytest_pmu.backends.valgrind.columns import COLUMNS, is_simulated
+from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event, EventGroup
@@ -18,6 +18,9 @@ from pytest_pmu.model import Reading
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
+# How often such hashes collide depends on where the objects lie, and shifting the heap moves none that
+# already exist. Across checkouts, a dict of such objects was seen to vary by 7 instructions a key.
+_NOISE_OF_A_HASHED_ADDRESS = 10
 _UNSEEN_CHILD = (
     "the region started a process, whose work valgrind cannot see from here. "
     "Count it with pmu.command, or say children=False to count this process alone."
@@ -88,6 +91,7 @@ class _Meter:
 
 
 def _tally(groups: Pass, totals: Totals) -> Tally:
+    collisions = _NOISE_OF_A_HASHED_ADDRESS * totals.raw[ADDRESSES_HASHED]
     readings = tuple(
         Reading(
             event.name,
@@ -95,6 +99,7 @@ def _tally(groups: Pass, totals: Totals) -> Tally:
             kind=event.kind,
             backend="valgrind",
             raw=sum(totals.raw[column] for column in COLUMNS[event.generic]),
+            noise=collisions if collisions and event.generic == "instructions" else None,
         )
         for group in groups
         for event in group.events

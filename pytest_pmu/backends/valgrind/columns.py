@@ -3,6 +3,7 @@
 from pytest_pmu.events.event import Event
 
 ALLOCATIONS = "allocations"
+ADDRESSES_HASHED = "addresses hashed"
 BRANCH_COLUMNS = frozenset({"Bc", "Bcm", "Bi", "Bim"})
 
 COLUMNS: dict[str, tuple[str, ...]] = {

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_pmu.backends.valgrind.columns import ALLOCATIONS
+from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
 from pytest_pmu.errors import PmuError
 
 # What malloc costs depends on the heap's history, so each call is charged this many instructions instead.
@@ -26,6 +26,7 @@ _CALLS = re.compile(
     rf"\ncfn=(?:__libc_)?({'|'.join(sorted(_ENTRIES))})(?:@.*)?\ncalls=(\d{{1,20}}) .*\n\d+((?: \d{{1,20}})*)"
 )
 _SPAWNING = re.compile(r"\nfn=(?:__libc_|__)?(?:v?fork|_Fork|posix_spawnp?|spawni)(?:@.*)?\n")
+_HASHING = re.compile(r"\ncfn=(?:_?Py_HashPointer|PyObject_GenericHash)\ncalls=(\d{1,20})")
 _EVENTS = re.compile(r"\nevents:((?: \w+)+)")
 _TOTALS = re.compile(r"\ntotals:((?: \d{1,20})+) *\n")
 _COST_LINE = re.compile(r"^(calls=.*\n)?\d+((?: \d{1,20})+)$", re.M)
@@ -75,6 +76,7 @@ def read_totals(text: str, *, inclusive_costs: bool = _INCLUSIVE_COSTS_HOLD) -> 
     if not inclusive_costs or hidden["Ir"] > raw["Ir"]:
         hidden = sum((_costs(columns, costs) for costs in _allocator_self_costs(text)), Counter())
     raw[ALLOCATIONS] = sum(calls[name] for name in _ALLOCATING)
+    raw[ADDRESSES_HASHED] = sum(map(int, _HASHING.findall(text)))
     adjusted = raw - hidden
     adjusted["Ir"] += COST_OF_ALLOCATOR_CALL * calls.total()
     return Totals(raw, adjusted, _SPAWNING.search(text) is not None)

@@ -113,7 +113,8 @@ class Child:
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         # Here, before any plugin can deselect it.
-        self._items.setdefault(test_id(item, self._briefing.root), item)
+        test = test_id(item, self._briefing.root)
+        self._items.setdefault(self._briefing.renamed.get(test, test), item)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:

@@ -20,6 +20,8 @@ class Briefing:
     arguments: tuple[str, ...]
     tests: Mapping[str, str]
     """The file of each test that it may be asked to run."""
+    renamed: Mapping[str, str]
+    """The baseline's id for a test, where the two differ."""
     root: Path
     rootdir: Path
     basetemp: str | None

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_pmu.backends.valgrind.launch import Simulation
 from pytest_pmu.plugin import private
-from pytest_pmu.plugin.identity import parameter_fingerprint
+from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
 from pytest_pmu.plugin.isolation import reports
 from pytest_pmu.plugin.isolation.messages import Briefing, Finished, Release, Released
 from pytest_pmu.plugin.isolation.process import ChildLost, ChildProcess
@@ -35,6 +35,9 @@ class Children:
         self._config = config
         self._settings = settings
         self._files = {test: os.fspath(item.path) for test, item in items.items()}
+        self._renamed = {
+            own: test for test, item in items.items() if (own := test_id(item, settings.root)) != test
+        }
         # Taken now, before any test can change them.
         self._fingerprints = {test: parameter_fingerprint(item) for test, item in items.items()}
         self._environment = dict(os.environ)
@@ -125,6 +128,7 @@ class Children:
         return Briefing(
             arguments=tuple(map(os.fspath, config.invocation_params.args)),
             tests=self._files,
+            renamed=self._renamed,
             root=settings.root,
             rootdir=config.rootpath,
             basetemp=private.temporary_folder(config),

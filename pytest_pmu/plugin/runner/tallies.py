@@ -31,6 +31,7 @@ def _sum(readings: Sequence[Reading]) -> Reading:
         readings[0],
         value=sum(reading.value or 0 for reading in readings),
         raw=sum(reading.raw or 0 for reading in readings),
+        noise=sum(reading.noise or 0 for reading in readings) or None,
         enabled=sum(reading.enabled for reading in readings),
         running=sum(reading.running for reading in readings),
     )
