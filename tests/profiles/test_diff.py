@@ -1,11 +1,15 @@
 from dataclasses import replace
 
+import pytest
+
 from pytest_pmu.model import Frame, Profile
 from pytest_pmu.profiles.diff import culprits
+from pytest_pmu.sessions.slimming import abridged
 
 TEST = Frame("test_it", "", "test_it.py", 1, own=True)
 PARSE = Frame("parse", "", "src/parse.py", 88, own=True)
 HASH = Frame("hash", "_fast.so", "src/fast.c", 10, own=True)
+LEAF = Frame("leaf", "", "src/leaf.py", 3, own=True, digest=7)
 DEEPCOPY = Frame("deepcopy", "", "copy.py", 128)
 EVAL = Frame("_PyEval_EvalFrameDefault", "libpython3.12.so.1.0")
 MEMCPY = Frame("memcpy", "libc.so.6")
@@ -74,3 +78,49 @@ def test_a_function_below_a_slimmed_baselines_floor_is_not_blamed_for_its_whole_
     base = [Profile("instructions", {(PARSE,): 9000}, floor=500)]
     (culprit,) = culprits(base, [Profile("instructions", {(PARSE,): 9000, (MEMCPY,): 400, (HASH,): 2000})])
     assert (culprit.frame, culprit.delta, culprit.at_least) == (HASH, 1500, True)
+
+
+def version(frame, digest):
+    return replace(frame, digest=digest)
+
+
+def looping(test, parse, turns):
+    """PARSE calls LEAF in a loop, and the test calls it too."""
+    test, parse = version(TEST, test), version(PARSE, parse)
+    return Profile(
+        "instructions", {(test, parse): 10 * turns, (test, parse, LEAF): 1000 * turns, (test, LEAF): 90_000}
+    )
+
+
+def listed(base, new, **options):
+    return [(c.frame.function, c.delta) for c in culprits(base, new, **options)]
+
+
+@pytest.mark.parametrize("cut", [lambda profile: profile, abridged], ids=["whole", "abridged"])
+def test_an_edited_caller_answers_for_its_unedited_callees(cut):
+    base = [cut(looping(1, 1, 10))]
+    assert listed(base, [looping(1, 2, 15)]) == [("parse", 5050), ("leaf", 5000)]
+    assert listed(base, [looping(2, 2, 15)]) == [("parse", 5050), ("leaf", 5000)]
+    assert listed(base, [looping(1, 2, 5)], rising=False) == [("parse", -5050), ("leaf", -5000)]
+    assert listed(base, [looping(1, 1, 15)]) == [("leaf", 5000)]
+
+
+def test_an_edit_that_costs_nothing_is_not_blamed():
+    base, new = ({(TEST, version(PARSE, n)): 500, (TEST, LEAF): 1000 * n} for n in (1, 2))
+    assert named({"instructions": base}, {"instructions": new}) == [("leaf", 1000)]
+
+
+def test_own_native_code_comes_before_the_python_that_only_calls_it():
+    base, new = (
+        {"instructions": {(PARSE,): 500 + cost}, "native instructions": {(EVAL,): 500, (HASH,): cost}}
+        for cost in (1000, 3000)
+    )
+    assert named(base, new) == [("hash", 2000)]
+
+
+def test_the_evaluator_is_not_named_beside_the_python_function():
+    base = {"instructions": {(PARSE,): 600}, "native instructions": {(EVAL,): 500, (MEMCPY,): 100}}
+    new = {"instructions": {(PARSE,): 900}, "native instructions": {(EVAL,): 700, (MEMCPY,): 200}}
+    assert named(base, new) == [("parse", 300), ("memcpy", 100)]
+    del base["instructions"]
+    assert named(base, new) == [(EVAL.function, 200), ("memcpy", 100)]

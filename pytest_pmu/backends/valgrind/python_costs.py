@@ -14,6 +14,7 @@ from pytest_pmu.profiles.frames import python_frame
 
 # Code that switches stacks, as greenlets do, derails callgrind. Parts then exceed the whole by this share.
 _MISFIT = 0.02
+_ADDRESS = re.compile(r"0x[0-9a-f]+")
 _PYTEST = re.compile(r"/(_pytest|pluggy)/")
 # Each call also passes through a few instructions of Python's own, which the count keeps.
 _ALLOCATOR_CALL = COST_OF_ALLOCATOR_CALL + 4
@@ -26,7 +27,7 @@ def python_profile(table: CallTable, dumps: Iterable[str], root: Path) -> Profil
     for text in dumps:
         costs[0] += read_totals(text).raw["Ir"]
         for function in functions_in(text):
-            if not function.object and function.name.startswith("0x"):
+            if not function.object and _ADDRESS.fullmatch(function.name):
                 _move_costs(function, table.stubs, records, costs)
     if -sum(cost for cost in costs if cost < 0) > _MISFIT * sum(costs):
         return None
@@ -47,7 +48,7 @@ def _move_costs(function: Function, stubs: int, records: list[tuple[int, ...]], 
     through = []
     overhead = function.own_cost()[0]
     for call in function.calls():
-        offset = int(call.callee, 16) - stubs if call.callee.startswith("0x") else -1
+        offset = int(call.callee, 16) - stubs if _ADDRESS.fullmatch(call.callee) else -1
         if 0 <= offset < len(records) * code.PITCH:
             through.append((*divmod(offset, code.PITCH), call))
         else:
