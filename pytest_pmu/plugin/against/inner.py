@@ -1,0 +1,105 @@
+"""The plugin that turns the user's command line, run in the checkout, into a recording.
+
+PYTEST_DONT_REWRITE
+"""
+
+import json
+import os
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from pytest_pmu.plugin import CHILD_PLUGIN
+
+FOLDER_VARIABLE = "PYTEST_PMU_AGAINST"
+SESSION = "baseline.pmu"
+EVENTS = "events.jsonl"
+
+# It must get to its end whatever fails, ask nothing, and write none of the user's reports.
+_OVERRIDDEN_OPTIONS: dict[str, object] = {
+    **dict.fromkeys(("pmu_against", "xmlpath", "htmlpath", "pastebin", "report_log", "reruns"), None),
+    **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset", "usepdb", "trace"), False),
+    **dict.fromkeys(("looponfail", "json_report"), False),
+    **dict.fromkeys(("continue_on_collection_errors", "no_cov"), True),
+    "maxfail": 0,
+    "cov_source": [],
+    "color": "no",
+}
+_ONLY_IN_THE_CONTROLLER = "pmu-against-progress"
+_NAMED_TESTS = pytest.StashKey[list[tuple[Path, str]]]()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
+    early_config.known_args_namespace.cov_source = []
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    if not config.pluginmanager.has_plugin(CHILD_PLUGIN):
+        folder, options = Path(os.environ[FOLDER_VARIABLE]), vars(config.option)
+        options.update({name: value for name, value in _OVERRIDDEN_OPTIONS.items() if name in options})
+        options.update(pmu_record=os.fspath(folder / SESSION), pmu_report=None)
+        _widen_arguments(config)
+        if not hasattr(config, "workerinput"):
+            options["basetemp"] = os.fspath(folder / "tmp")
+            config.pluginmanager.register(_Progress(folder / EVENTS), _ONLY_IN_THE_CONTROLLER)
+    return (yield)
+
+
+def _widen_arguments(config: pytest.Config) -> None:
+    """pytest would run nothing at all if one named test were in a module that cannot be imported here."""
+    parts = [argument.partition("::") for argument in config.args]
+    named = [(config.invocation_params.dir / path, name) for path, _, name in parts]
+    if any(name for _, name in named) and all(path.exists() for path, _ in named):
+        config.stash[_NAMED_TESTS] = [(path.resolve(), name) for path, name in named]
+        config.args = list(dict.fromkeys(path for path, _, _ in parts))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(
+    config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    yield
+    everything = config.getoption("pmu_all") or config.getini("pmu_all")
+    items[:] = [item for item in items if (everything or item.get_closest_marker("pmu")) and _is_named(item)]
+
+
+def _is_named(item: pytest.Item) -> bool:
+    named = item.config.stash.get(_NAMED_TESTS, None)
+    own = item.nodeid.partition("::")[2]
+    return named is None or any(
+        item.path.resolve().is_relative_to(path)
+        and (name in ("", own) or own.startswith((f"{name}[", f"{name}::")))
+        for path, name in named
+    )
+
+
+class _Progress:
+    """A line for each test that has ended: its id, and what went wrong."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._write(report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or (report.when == "setup" and not report.passed):
+            self._write(report)
+
+    def _write(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        measured = any(name.startswith("pmu.") for name, _ in getattr(report, "user_properties", ()))
+        trouble = "" if report.passed or measured else _cause(report)
+        with self._path.open("a", encoding="utf-8") as events:
+            events.write(json.dumps([report.nodeid, trouble]) + "\n")
+
+
+def _cause(report: pytest.CollectReport | pytest.TestReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2]
+    lines = report.longreprtext.strip().splitlines() or [report.outcome]
+    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])

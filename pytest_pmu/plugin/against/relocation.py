@@ -1,0 +1,42 @@
+"""Paths of the working tree and of its Python environment, turned into those of the other side."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+_QUOTED_PATH = re.compile(r"""(?<=')/[^'\n]*(?=')|(?<=")/[^"\n]*(?=")""")
+
+
+class Relocation:
+    def __init__(self, moves: Mapping[Path, Path]) -> None:
+        # The innermost wins: an environment may lie in the repository, and a repository under /usr.
+        self._moves = sorted(((old.resolve(), new) for old, new in moves.items()), reverse=True)
+
+    def path(self, path: str | Path) -> str:
+        """What is relative, or lies elsewhere, stays as it is."""
+        if os.path.isabs(path):
+            folder, name = os.path.split(os.path.normpath(path))
+            # The last link is followed only if need be: a virtual environment's python is one.
+            for real in (Path(os.path.realpath(folder), name), Path(os.path.realpath(path))):
+                for old, new in self._moves:
+                    if real.is_relative_to(old):
+                        return os.fspath(new / real.relative_to(old))
+        return os.fspath(path)
+
+    def search_path(self, value: str) -> str:
+        return os.pathsep.join(map(self.path, value.split(os.pathsep)))
+
+    def source(self, text: str) -> str:
+        """Python code, with the paths in its string literals moved."""
+        return _QUOTED_PATH.sub(lambda match: self.path(match[0]), text)
+
+    def script(self, text: str) -> str:
+        """A console script, with its interpreter moved. Installers give a long path on a second line."""
+        first, *rest = text.split("\n", 2)
+        words = re.compile(r"""(?<=")/[^"]*|(?<=')/[^']*|(?<![^\s!])/\S*""")
+        if first == "#!/bin/sh" and rest and rest[0].startswith("'''exec'"):
+            rest[0] = words.sub(lambda match: self.path(match[0]), rest[0], count=1)
+        elif "python" in os.path.basename(first.split(" -")[0]):
+            first = words.sub(lambda match: self.path(match[0]), first, count=1)
+        return "\n".join([first, *rest])
