@@ -7,6 +7,7 @@ from pytest_pmu.model import Number, Reading
 
 # A few rounds see only a part of the range that a count can take.
 _RANGE_FACTOR = 2
+_ENOUGH_ROUNDS = 8
 _NOISY_SPREAD = 0.0005
 # What calibration and the caches of the interpreter leave, however steady the rounds are.
 _RESOLUTION = {"instructions": 100, "branches": 25}
@@ -43,8 +44,9 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
     noise = None
     if gauge:
         floor = _resolution(nearest)
+        spread = _noise_of_minimum(values) if nearest.kind == "exact" else noise_of(values)
         # A back end may know of noise that the rounds cannot show.
-        noise = max(noise_of(values), nearest.noise or 0) + floor
+        noise = max(spread, nearest.noise or 0) + floor
         if len(values) == 1:
             noise = noise or None
     return replace(nearest, value=figure, rounds=tuple(values), first=first.value, noise=noise)
@@ -60,6 +62,13 @@ def is_noisy(rounds: Sequence[Reading]) -> bool:
 
 def _resolution(reading: Reading) -> int:
     return _RESOLUTION.get(reading.name.partition(":")[0], 0)
+
+
+def _noise_of_minimum(values: Sequence[Number]) -> Number:
+    """With enough rounds, the high ones say nothing of how far the lowest can move."""
+    if len(values) < _ENOUGH_ROUNDS:
+        return noise_of(values)
+    return 2 * _RANGE_FACTOR * (median(values) - min(values))
 
 
 def noise_of(values: Sequence[Number]) -> Number:

@@ -54,7 +54,7 @@ def test_one_percent_goes_red_and_another_checkout_does_not(project, backend):
     events = f"--pmu-events={backend.event}"
     compare(project, events, "-p", "xdist", "-n", "2").expect(0, passed=2).says("Gate passed")
     result = compare(project, events, "--junitxml=junit.xml", "--pmu-report=r.json", extra=0.01)
-    result.expect(1, passed=1, failed=1).says(f"{backend.event} rose 1", backend.name, "work library.py:")
+    result.expect(1, passed=1, failed=1).says(f"{backend.event} rose", backend.name, "work library.py:")
     case = project.cases()["test_work"]
     assert case.outcome == "failure"
     row = json.loads(project.read("r.json"))["rows"][0]

@@ -10,12 +10,12 @@ from tests.support.needs import ROOT
 pytestmark = pytest.mark.needs("pmu")
 
 KNOWN_WORK = """
-    import asyncio, subprocess, pytest
+    import pytest
     from pytest_pmu.backends.perf.known_work import loop_of
 
     short, long = loop_of(100_000), loop_of(600_000)
 
-    @pytest.mark.pmu("instructions < 50")
+    @pytest.mark.pmu
     def test_empty_body(): pass
 
     @pytest.mark.pmu("instructions < 50", rounds=3, warmup=10)
@@ -37,11 +37,12 @@ KNOWN_WORK = """
 
 
 @pytest.mark.needs("guest")
-def test_known_work_counts_exactly(project):
-    project.write("test_it.py", KNOWN_WORK.replace('"instructions < 50")', '"instructions < 500")', 1))
+def test_known_work_is_counted(project):
+    project.write("test_it.py", KNOWN_WORK)
     project.pytest("--pmu-record=a.pmu", "--pmu-max-time=1000").expect(0, passed=5)
     counts = project.values("a.pmu", "instructions")
-    assert counts["test_loop/long"] - counts["test_loop/short"] == 1_000_000
+    # The interpreter's call of the loop is in both, and differs by a few instructions with the heap.
+    assert counts["test_loop/long"] - counts["test_loop/short"] == pytest.approx(1_000_000, abs=50)
     assert counts["test_empty_body"] <= 50 and counts["test_empty_region/region"] <= 50
     assert counts["test_command/sh"] > 100_000
     (sixteen,) = (each for each in project.measurements("a.pmu") if "sixteen" in each["test"])

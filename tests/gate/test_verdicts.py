@@ -1,0 +1,149 @@
+from dataclasses import replace
+
+import pytest
+
+from pytest_pmu.errors import PmuError, SpecError
+from pytest_pmu.gate import noise, scaling
+from pytest_pmu.gate.compare import compare
+from pytest_pmu.gate.tolerance import parse_tolerance
+from pytest_pmu.model import Measurement, Reading, Session
+
+
+def exact(value, **more):
+    return Reading("instructions", value, **{"kind": "exact", "backend": "valgrind", **more})
+
+
+def row(before, after, *tolerances, **more):
+    base = Session({}, (Measurement("t", None, "valgrind", (before,), warmup=10),))
+    new = Session({}, (Measurement("t", None, "valgrind", (after,), **{"warmup": 10, **more}),))
+    (only,) = compare(base, new, tolerances).rows
+    return only
+
+
+@pytest.mark.parametrize(
+    ("text", "allowance"),
+    [
+        ("2%", 20),
+        ("500", 500),
+        ("2%+500", 520),
+        ("500 + 2 %", 520),
+        ("1\xa0%", 10),
+        ("1.5k", 1500),
+        ("5ms", 5e6),
+        (".5%", 5),
+    ],
+)
+def test_tolerances(text, allowance):
+    assert parse_tolerance(text)[1].allowance(1000) == allowance
+
+
+@pytest.mark.parametrize(
+    "text", ["", "%", "0,5%", "1%+2%", "1%+", "-5%", "=1%", "nan", "1e999", "2 percent", "٢%"]
+)
+def test_what_is_no_tolerance(text):
+    with pytest.raises(SpecError):
+        parse_tolerance(text)
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        (1005, "unchanged"),
+        (1006, "inconclusive"),
+        (1020, "inconclusive"),
+        (1021, "regressed"),
+        (985, "unchanged"),
+        (900, "improved"),
+    ],
+)
+def test_a_change_must_pass_both_the_tolerance_and_the_noise(new, verdict):
+    judged = row(exact(1000, noise=20), exact(new))
+    assert (judged.verdict, judged.detectable) == (verdict, 0.02)
+
+
+def test_new_noise_excuses_nothing_but_disagreeing_processes_do():
+    assert row(exact(1000), exact(1100, noise=500)).verdict == "regressed"
+    assert row(exact(1000), exact(1100, drift=500)).verdict == "inconclusive"
+
+
+def test_less_warm_up_than_the_baseline_had_is_no_regression():
+    assert row(exact(1000, first=1300), exact(1200), warmup=2).verdict == "inconclusive"
+    assert row(exact(1000, first=1300), exact(1400), warmup=2).verdict == "regressed"
+
+
+def test_a_rise_from_zero():
+    judged = row(exact(0), exact(1))
+    assert (judged.verdict, judged.change) == ("regressed", None)
+
+
+def test_only_exact_counts_and_faults_are_gated_unless_named():
+    cycles = Reading("cycles", 1000)
+    assert row(cycles, replace(cycles, value=2000), "1%").verdict is None
+    assert row(cycles, replace(cycles, value=2000), "CYCLES=1%").verdict == "regressed"
+    assert row(exact(1000), exact(2000, incidental=True)).verdict is None
+    faults = Reading("faults", 10, kind="faults")
+    assert row(faults, replace(faults, value=20), "1%").verdict == "unchanged"
+    assert row(faults, replace(faults, value=20), "page-faults=1%").verdict == "regressed"
+    assert row(faults, replace(faults, value=40)).verdict == "regressed"
+
+
+def test_a_minus_sign_guards_against_a_fall():
+    ipc = Reading("IPC", 2.0, kind="metric")
+    assert row(ipc, replace(ipc, value=1.8), "ipc=-5%").verdict == "regressed"
+    assert row(ipc, replace(ipc, value=3.0), "ipc=-5%").verdict == "improved"
+
+
+def test_another_encoding_is_not_comparable():
+    judged = row(exact(1000, encoding="a"), exact(1000, encoding="b"))
+    assert judged.verdict == "not-comparable" and "event encoding" in judged.reason
+
+
+def test_growth_inside_the_allocator_is_remarked():
+    assert not row(exact(10**6, raw=11 * 10**5), exact(10**6, raw=12 * 10**5)).notes
+    assert "allocator" in row(exact(10**6, raw=11 * 10**5), exact(10**6, raw=20 * 10**5)).notes[0]
+
+
+def test_a_tolerance_for_nothing_is_an_error():
+    with pytest.raises(PmuError, match="Did you mean 'instructions'"):
+        row(exact(1), exact(1), "instrutions=1%")
+
+
+def test_rounds_give_the_minimum_of_exact_counts_and_the_median_of_others():
+    rounds = [exact(value) for value in (1010, 1000, 1050)]
+    figure = noise.over_rounds(rounds, exact(5000), gauge=True)
+    assert (figure.value, figure.first, figure.noise, figure.rounds) == (1000, 5000, 200, (1010, 1000, 1050))
+    assert (
+        noise.over_rounds([replace(r, kind="varying") for r in rounds], rounds[0], gauge=False).value == 1010
+    )
+
+
+def test_with_many_rounds_an_outlier_does_not_blind_the_gate():
+    rounds = [exact(value) for value in [100_000, *[100_010] * 10, 150_000]]
+    assert noise.over_rounds(rounds, rounds[0], gauge=True).noise == 140
+
+
+def test_one_round_that_was_not_counted_leaves_no_figure():
+    assert noise.over_rounds([exact(5), exact(None, reason="why")], exact(5), gauge=True).reason == "why"
+
+
+@pytest.mark.parametrize(
+    ("cost", "at_most", "passes"),
+    [
+        (lambda n: 5000 + 40 * n, "n", True),
+        (lambda n: 5000 + 40 * n, "log n", False),
+        (lambda n: 40 * n * n.bit_length(), "O(n log n)", True),
+        (lambda n: 40 * n * n.bit_length(), "n", False),
+        (lambda n: 10**7 + n * n, "n log n", False),
+        (lambda n: 10**7 + n * n, "n²", True),
+        (lambda n: 0, "1", True),
+    ],
+)
+def test_growth(cost, at_most, passes):
+    counts = {size: cost(size) for size in (100, 1000, 10_000, 40_000)}
+    assert (scaling.objection("f", "instructions", counts, scaling.growth_named(at_most)) is None) == passes
+
+
+@pytest.mark.parametrize("sizes", [[], [100], [100, 101], [0, 100], [1.5, 100]])
+def test_sizes_that_could_show_no_growth_are_refused(sizes):
+    with pytest.raises(SpecError, match="at least twice"):
+        scaling.checked_sizes(sizes)
