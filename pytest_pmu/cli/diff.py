@@ -19,7 +19,7 @@ from pytest_pmu.model import Comparison
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import origin, outcome
 from pytest_pmu.report.terminal import comparison_lines
-from pytest_pmu.sessions.reader import read_session
+from pytest_pmu.sessions.reader import collector_paused, read_session
 
 _STATUS = {"passed": 0, "failed": 1, "nothing compared": NO_ANSWER}
 
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_arguments(parser)
 
 
+@collector_paused()
 def run(arguments: argparse.Namespace) -> int:
     form = chosen_form(arguments, [arguments.base, arguments.new])
     comparison = compare(read_session(arguments.base), read_session(arguments.new), arguments.tolerance)

@@ -57,12 +57,22 @@ def recover(path: Path) -> Recovered:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    # Parsing makes no cycles, and collections over a growing heap would take a third of its time.
+def collector_paused() -> Iterator[None]:
+    """Sessions hold no cycles, and collections that walk a large one only cost time."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        with collector_paused():
+            yield
     except Damaged as error:
         raise SessionError(f"{path} is damaged: {error}. {_RESTORE}") from None
     except FileNotFoundError:
@@ -73,9 +83,6 @@ def _explained(path: Path) -> Iterator[None]:
         raise SessionError(
             f"cannot read {path}: {error.strerror or error}. Check the path and its permissions."
         ) from None
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 class _Parser:
