@@ -68,7 +68,7 @@ _case("leaf_comprehension", "leaf", "evens", """
         return evens(NUMBERS), evens(NUMBERS)
 """)
 _case("leaf_recursive", "leaf", "depth", """
-    TREE = [[[[1, 2], 3], [4, [5, 6]]]] * 20
+    TREE = [[[[1, 2], 3], [4, [5, 6]]]] * 12
     def depth(node):
         «¦isinstance(node, (dict, set))»
         return 1 + max(map(depth, node)) if isinstance(node, list) else 0
@@ -223,7 +223,7 @@ _case("coroutine", "generator", "fetch", """
 """)
 _case("c_function", "C", "fold", """
     from shop import fast
-    DATA = TEXT.encode() * 5
+    DATA = TEXT.encode() * 10
     def work():
         return fast.digest(DATA)
 """)
@@ -286,7 +286,7 @@ __attribute__((noinline)) static unsigned fold(const unsigned char *bytes, Py_ss
 }
 
 static PyObject *digest(PyObject *self, PyObject *data) {
-    return PyLong_FromUnsignedLong(fold((unsigned char *)PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data)) + 1);
+    return PyLong_FromLong(fold((unsigned char *)PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data)) + 1);
 }
 
 static PyObject *parity(PyObject *self, PyObject *data) {

@@ -19,6 +19,7 @@ _PYTHON_EVENTS = ("bytecodes", "python-calls")
 # Shares of the whole change: own code leads from the first, and nothing under the second is listed.
 _LEADING_SHARE = 0.1
 _LISTED_SHARE = 0.01
+_EXPLAINING_SHARE = 0.5
 
 _Function = tuple[str, str, str]
 
@@ -61,28 +62,31 @@ def _precedence(profile: Profile) -> tuple[bool, ...]:
 def _combined(native: list[_Suspect], python: list[_Suspect], same_cost: bool) -> list[_Suspect]:
     """Python functions share out what own native code leaves.
 
-    With `same_cost` their costs include the native code's, so an edited one answers for that as well, and
-    the interpreter is worth naming only for a particular job that grew.
+    With `same_cost` their costs include the native code's, so an edited one answers for that as well.
     """
     rest = 1 - sum(suspect.share for suspect in native if suspect.culprit.frame.own)
     if same_cost and python:
-        native = [suspect for suspect in native if _adds_to_python(suspect)]
+        greatest = max(abs(suspect.culprit.delta) for suspect in python)
+        native = [suspect for suspect in native if _adds_to_python(suspect.culprit, greatest)]
     return native + [s if s.edited and same_cost else replace(s, share=s.share * rest) for s in python]
 
 
-def _adds_to_python(suspect: _Suspect) -> bool:
-    frame = suspect.culprit.frame
+def _adds_to_python(native: Culprit, greatest: int) -> bool:
+    """The interpreter is worth naming only for a particular job that is much of the change."""
+    frame = native.frame
     if frame.own or not (is_interpreter(frame.object) or frame.object == STUBS):
-        return True
-    return suspect.share >= _LEADING_SHARE and not frame.function.startswith((EVALUATOR, NO_SYMBOL))
+        return abs(native.delta) >= _LISTED_SHARE * greatest
+    general = frame.function.startswith((EVALUATOR, NO_SYMBOL))
+    return abs(native.delta) >= _LEADING_SHARE * greatest and not general
 
 
 def _rank(suspect: _Suspect) -> tuple[object, ...]:
     frame = suspect.culprit.frame
     leads = frame.own and suspect.share >= _LEADING_SHARE
-    # An edit that explains most of the change comes before a callee, which may seem to explain more.
-    explains = suspect.edited and suspect.share >= 0.5
-    return not leads, not explains, -suspect.share, not frame.own, identity(frame)
+    # Native code has no digest, so it may have been edited too. It yields to an edit that explains most.
+    may_be_edited = leads and (suspect.edited or bool(frame.object))
+    explains = suspect.edited and suspect.share >= _EXPLAINING_SHARE
+    return not leads, not explains, not may_be_edited, -suspect.share, not frame.own, identity(frame)
 
 
 def _suspects(base: Profile, new: Profile, rising: bool) -> list[_Suspect]:

@@ -68,6 +68,10 @@ TESTS = """
     def test_tires(runs=[]):
         runs.append(1)
         assert len(runs) <= 3, "tired"
+"""
+
+DYING = """
+    import os, pytest
 
     @pytest.mark.pmu(rounds=2, warmup=1, tolerance="50%")
     def test_dies(runs=[]):
@@ -91,6 +95,7 @@ def simulated(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("attribution"))
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
+    project.write("test_last.py", DYING)
     project.pytest("--pmu-backend=valgrind", "--pmu-record=base.pmu").expect(0, passed=7)
     events = project.read("events.txt").split()
     project.write("library.py", "\n\n" + LIBRARY.replace("range(20)", "range(23)"))

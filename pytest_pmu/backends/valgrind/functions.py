@@ -6,18 +6,20 @@ from pathlib import Path
 
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.backends.valgrind.call_graph import Function, functions_in
-from pytest_pmu.backends.valgrind.dump import is_allocator
+from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, is_allocator
 from pytest_pmu.model import Frame, Profile, Stack
 from pytest_pmu.profiles.diff import EVALUATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
-from pytest_pmu.profiles.frames import native_frame
+from pytest_pmu.profiles.frames import is_interpreter, native_frame
 
-# Library code is followed down from an own function this deep, and until it costs this share of the call.
+# Library code is followed down from a function this deep, and until it costs this share of its calls.
 _DEEPEST = 12
-_SMALLEST_SHARE = 0.002
+_SMALLEST_SHARE = 0.0005
+_ALLOCATOR = "(the allocator)"
+_HEADERS = (".h", ".hh", ".hpp")
 
 
 def profile_of(tally: Tally, read_dump: Callable[[int], str], root: Path) -> Profile | None:
-    """By Python function if it has a call table, else by native one. The allocator is left out."""
+    """By Python function if it has a call table, else by native one."""
     texts = map(read_dump, tally.dumps)
     if tally.call_table:
         from pytest_pmu.backends.valgrind.python_costs import python_profile
@@ -30,59 +32,72 @@ def profile_of(tally: Tally, read_dump: Callable[[int], str], root: Path) -> Pro
 
 
 def _native_costs(functions: Iterable[Function], root: Path) -> Counter[Stack]:
-    costs: Counter[Stack] = Counter()
-    found = []
+    """As in the count, each call of the allocator has a fixed cost."""
+    found: list[tuple[str, Frame, int]] = []
+    callees: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    allocator: Counter[str] = Counter()
     for function in functions:
-        if not is_allocator(function.name):
-            cost, line = function.own_cost()
-            # An address differs from build to build.
-            name = NO_SYMBOL if function.name.startswith("0x") else function.name.partition("@")[0]
-            binary = function.object if function.object and "[PLT]" not in function.name else STUBS
-            frame = native_frame(name, binary, function.file, line, root)
-            costs[(frame,)] += cost
-            found.append((function, frame, cost))
-    if any(frame.own for _, frame, _ in found):
-        _charge_own_callers(found, costs)
+        hidden = is_allocator(function.name)
+        if not hidden:
+            found.append((function.name, _frame(function, root), function.own_cost()))
+        for callee, times, inclusive in function.calls():
+            if not is_allocator(callee):
+                callees[_ALLOCATOR if hidden else function.name][callee] += inclusive
+            elif not hidden:
+                callees[function.name][callee] += COST_OF_ALLOCATOR_CALL * times
+                allocator[callee] += COST_OF_ALLOCATOR_CALL * times
+    found += [(name, Frame(_plain(name), _ALLOCATOR), cost) for name, cost in allocator.items()]
+    costs: Counter[Stack] = Counter()
+    for _, frame, cost in found:
+        costs[(frame,)] += cost
+    libraries = _Libraries(found, callees)
+    # The allocator's zeroing and copying are left out, and own functions get the library code below them.
+    for name, caller in ((_ALLOCATOR, None), *((name, frame) for name, frame, _ in found if frame.own)):
+        for frame, share in libraries.below(callees[name]).items():
+            moved = min(share, costs[(frame,)])
+            costs[(frame,)] -= moved
+            if caller:
+                costs[caller, frame] += moved
     return costs
 
 
-def _charge_own_callers(found: list[tuple[Function, Frame, int]], costs: Counter[Stack]) -> None:
-    """Move library code under the own native functions that call it. Each function keeps its total.
-
-    Callgrind knows only direct callers, so what lies deeper is shared out in proportion.
-    """
-    callees: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    libraries: dict[str, tuple[Frame, int]] = {}
-    for function, frame, cost in found:
-        for call in function.calls():
-            callees[function.name][call.callee] += call.inclusive
-        if not frame.own and function.name != EVALUATOR:
-            libraries[function.name] = frame, cost
-    for function, caller, _ in found:
-        if caller.own:
-            below: defaultdict[str, float] = defaultdict(float)
-            for callee, inclusive in callees[function.name].items():
-                _share_out((callee,), inclusive, inclusive * _SMALLEST_SHARE, callees, libraries, below)
-            for name, share in below.items():
-                frame = libraries[name][0]
-                moved = min(round(share), costs[(frame,)])
-                costs[(frame,)] -= moved
-                costs[caller, frame] += moved
+def _frame(function: Function, root: Path) -> Frame:
+    binary = function.object if function.object and "[PLT]" not in function.name else STUBS
+    name = _plain(function.name)
+    frame = native_frame(name, binary, "", 0, root)
+    if is_interpreter(frame.object):
+        return frame
+    # A library's source files are left out: which one callgrind names first differs from run to run.
+    frames = [native_frame(name, binary, file, line, root) for file, line in function.sources()]
+    own = (each for each in frames if each.own and each.file)
+    return min(own, key=lambda each: (each.file.endswith(_HEADERS), each.file), default=frame)
 
 
-def _share_out(
-    path: tuple[str, ...],
-    amount: float,
-    least: float,
-    callees: Mapping[str, Counter[str]],
-    libraries: Mapping[str, tuple[Frame, int]],
-    below: defaultdict[str, float],
-) -> None:
-    if (name := path[-1]) not in libraries or amount <= least or len(path) > _DEEPEST:
-        return
-    onward = {callee: cost for callee, cost in callees[name].items() if callee not in path}
-    own = libraries[name][1]
-    if whole := own + sum(onward.values()):
-        below[name] += amount * own / whole
-        for callee, cost in onward.items():
-            _share_out((*path, callee), amount * cost / whole, least, callees, libraries, below)
+def _plain(name: str) -> str:
+    """An address differs from build to build."""
+    return NO_SYMBOL if name.startswith("0x") else name.partition("@")[0]
+
+
+class _Libraries:
+    """Code that is not the project's. Callgrind knows only direct callers, so shares are in proportion."""
+
+    def __init__(self, found: list[tuple[str, Frame, int]], callees: Mapping[str, Counter[str]]) -> None:
+        self._callees = callees
+        self._found = {
+            name: (frame, cost) for name, frame, cost in found if not frame.own and name != EVALUATOR
+        }
+
+    def below(self, calls: Mapping[str, int]) -> Counter[Frame]:
+        """How the inclusive costs of some calls divide among them."""
+        shares: defaultdict[Frame, float] = defaultdict(float)
+        pending: list[tuple[tuple[str, ...], float]] = [((name,), cost) for name, cost in calls.items()]
+        least = sum(calls.values()) * _SMALLEST_SHARE
+        while pending:
+            path, amount = pending.pop()
+            if path[-1] in self._found and amount > least and len(path) <= _DEEPEST:
+                frame, own = self._found[path[-1]]
+                onward = {name: cost for name, cost in self._callees[path[-1]].items() if name not in path}
+                whole = own + sum(onward.values()) or 1
+                shares[frame] += amount * own / whole
+                pending += (((*path, name), amount * cost / whole) for name, cost in onward.items())
+        return Counter({frame: round(share) for frame, share in shares.items()})

@@ -46,7 +46,7 @@ def python_profile(table: CallTable, dumps: Iterable[str], root: Path) -> Profil
 def _move_costs(function: Function, stubs: int, records: list[tuple[int, ...]], costs: list[float]) -> None:
     """If it is the hook or an allocator's wrapper: what goes through each stub, and its own cost."""
     through = []
-    overhead = function.own_cost()[0]
+    overhead = function.own_cost()
     for call in function.calls():
         offset = int(call.callee, 16) - stubs if _ADDRESS.fullmatch(call.callee) else -1
         if 0 <= offset < len(records) * code.PITCH:

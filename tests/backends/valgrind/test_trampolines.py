@@ -92,6 +92,9 @@ DRIVER = """
 READER = """
     import json, pickle
     from pathlib import Path
+    from pytest_pmu.backends.protocol import Tally
+    from pytest_pmu.backends.valgrind.dump import read_totals
+    from pytest_pmu.backends.valgrind.functions import profile_of
     from pytest_pmu.backends.valgrind.python_costs import python_profile
 
     pid, tables = pickle.loads(Path("tables").read_bytes())
@@ -101,6 +104,9 @@ READER = """
         found[label] = {" ".join(f.function for f in stack if f.own): 0 for stack in profile.costs}
         for stack, cost in profile.costs.items():
             found[label][" ".join(f.function for f in stack if f.own)] += cost
+        text = Path(f"dump.{pid}.{number}").read_text()
+        native = profile_of(Tally((), dumps=(0,)), lambda _: text, Path.cwd())
+        found.setdefault("sums", []).append((sum(native.costs.values()), read_totals(text).adjusted["Ir"]))
     print(json.dumps(found))
 """
 
@@ -137,6 +143,11 @@ def growth(costs, name):
 )
 def test_known_work_goes_to_its_function_and_to_no_other(costs, name, stack, calls):
     assert growth(costs, name) == {stack: pytest.approx(100_000 * calls, abs=300)}
+
+
+def test_native_functions_add_up_to_the_count(costs):
+    parts, wholes = zip(*costs["sums"], strict=True)
+    assert parts == pytest.approx(wholes, rel=0.002)
 
 
 def test_recursion_is_folded(costs):
