@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_pmu.errors import PmuError
 from pytest_pmu.plugin.against import mirror
 from pytest_pmu.plugin.against.build import Build
 from pytest_pmu.plugin.against.bytecode import match_bytecode
@@ -28,6 +29,8 @@ class Checkout:
         self.scratch = scratch
         self.today = repository.top
         self.top = scratch.folder("tree") / (self.today.name or "root")
+        if self.today in mirror.prefixes():
+            raise PmuError(f"{self.today} is both the repository and the environment. Use a .venv in it.")
         self._mirrors = {prefix: scratch.path / f"python{n}" for n, prefix in enumerate(mirror.prefixes())}
         self.relocation = Relocation({**self._mirrors, self.today: self.top, scratch.path: scratch.path})
         self.code = ProjectCode(root, self.today)

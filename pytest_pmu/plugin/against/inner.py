@@ -84,7 +84,7 @@ class _Progress:
         self._path = path
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
+        if report.failed:
             self._write(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -4,7 +4,6 @@ import filecmp
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from pytest_pmu.plugin.against import mirror
 from pytest_pmu.plugin.against.checkout import Checkout
 from pytest_pmu.plugin.against.installed import module_name
 from pytest_pmu.plugin.against.recording import Recording
-from pytest_pmu.plugin.against.witness import Imports
+from pytest_pmu.plugin.against.witness import Imports, is_native
 
 _BUILD = "--pmu-build='pip install --no-deps .'"
 _INSTALLED = (
@@ -146,18 +145,18 @@ def check_today(checkout: Checkout, recording: Recording, imports: Imports) -> I
         if any(file.is_relative_to(copy) for _, file in imports):
             yield _INSTALLED.format(module_name(copy), copy.parent)
             return
-    then = {name for name, file in recording.imports if _is_extension(file) and checkout.is_revisions(file)}
+    then = {name for name, file in recording.imports if is_native(file) and checkout.is_revisions(file)}
     now = {
         name: file
         for name, file in imports
-        if _is_extension(file)
+        if is_native(file)
         and (_in_working_tree(checkout, file) or any(map(file.is_relative_to, checkout.installed)))
     }
     # One that is there may have been left unimported because its tests could not run.
     present = {file.name for file, _ in checkout.files()} if recording.troubles else set()
-    elsewhere = {name for name, file in recording.imports if _is_extension(file)}
+    elsewhere = {name for name, file in recording.imports if is_native(file)}
     lacking = {name for name, file in now.items() if name not in elsewhere and file.name not in present}
-    surplus = then - {name for name, file in imports if _is_extension(file)}
+    surplus = then - {name for name, file in imports if is_native(file)}
     if lacking:
         yield (
             f"the two sides imported different extension modules: only today's has {listed(lacking)}. "
@@ -168,7 +167,3 @@ def check_today(checkout: Checkout, recording: Recording, imports: Imports) -> I
             f"the two sides imported different extension modules: only the revision has {listed(surplus)}. "
             "Build today's code too: --pmu-build builds only the revision."
         )
-
-
-def _is_extension(file: Path) -> bool:
-    return file.name.endswith(tuple(EXTENSION_SUFFIXES))

@@ -15,13 +15,13 @@ class Relocation:
 
     def path(self, path: str | Path) -> str:
         """What is relative, or lies elsewhere, stays as it is."""
-        if os.path.isabs(path):
+        if os.path.isabs(path) and not os.fspath(path).startswith("//"):  # the rest of a URL
             folder, name = os.path.split(os.path.normpath(path))
             # The last link is followed only if need be: a virtual environment's python is one.
             for real in (Path(os.path.realpath(folder), name), Path(os.path.realpath(path))):
                 for old, new in self._moves:
                     if real.is_relative_to(old):
-                        return os.fspath(new / real.relative_to(old))
+                        return os.fspath(new / real.relative_to(old)) + "/" * os.fspath(path).endswith("/")
         return os.fspath(path)
 
     def search_path(self, value: str) -> str:

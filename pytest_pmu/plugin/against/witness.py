@@ -10,7 +10,7 @@ from types import ModuleType
 FOLDER_VARIABLE = "PYTEST_PMU_WITNESS"
 
 Imports = set[tuple[str, Path]]
-"""Module names, each with its file's real path."""
+"""Names of modules and shared libraries, each with its file's real path."""
 
 
 def testify(folder: str) -> None:
@@ -21,10 +21,25 @@ def testify(folder: str) -> None:
             file = object.__getattribute__(module, "__dict__").get("__file__")
             if isinstance(file, str):
                 files[name] = file if os.path.isabs(file) else os.path.abspath(file)
+    modules = set(map(os.path.basename, files.values()))
+    files |= {name: file for file in _mapped_libraries() if (name := os.path.basename(file)) not in modules}
     with suppress(FileNotFoundError):  # a process that has outlived the run
         draft = Path(folder, f"{os.getpid()}.draft")
         draft.write_text(json.dumps(files), encoding="utf-8")
         draft.replace(draft.with_suffix(".json"))
+
+
+def is_native(file: str | Path) -> bool:
+    return os.fspath(file).endswith((".so", ".dylib")) or ".so." in os.path.basename(file)
+
+
+def _mapped_libraries() -> set[str]:
+    """Those that ctypes, cffi or an extension module loaded."""
+    try:
+        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    except OSError:
+        return set()
+    return {line[line.index("/") :] for line in lines if "/" in line and is_native(line)}
 
 
 def testimony(folder: Path) -> Imports:

@@ -113,3 +113,23 @@ def test_a_program_in_another_language(library):
     library.project.run("sh", "-c", build).expect(0)
     options = ("--pmu-events=instructions", "--pmu-backend=valgrind", "--pmu-rounds=1", "--pmu-warmup=0")
     library.gate(f"--pmu-build={build}", *options).expect(1, failed=1).says("rose 1.9", "main spin.c")
+
+
+@pytest.mark.needs("cc")
+def test_a_shared_library_that_only_one_side_loads(library):
+    loader = """
+        import ctypes, pathlib
+        try:
+            steps = ctypes.CDLL(str(pathlib.Path(__file__).with_name("libsteps.so"))).steps
+        except OSError:
+            steps = lambda: 1000
+
+        def work():
+            for _ in range(steps()):
+                pass
+    """
+    library.flat().write("shelf/__init__.py", loader)
+    library.write("steps.c", "int steps(void) { return 100; }")
+    library.commit("Load a library")
+    library.project.run("cc", "-shared", "-o", "shelf/libsteps.so", "steps.c").expect(0)
+    library.gate().expect(1, passed=1).says("only today's has libsteps.so")
