@@ -50,19 +50,13 @@ def copy_parameters(item: pytest.Item) -> Callable[[], dict[str, Any]]:
     return refresh
 
 
-def function_fixtures(item: pytest.Function) -> set[str]:
-    """The fixtures that are set up for this test alone, those fetched while it ran included."""
+def parameters_and_fixture_scopes(item: pytest.Function) -> tuple[frozenset[str], dict[str, str]]:
+    """The test's plain parameters, and the scope of each fixture that it has used, even dynamically."""
     definitions = item._request._fixture_defs
-    return {
-        name
-        for name, definition in definitions.items()
-        if definition.scope == "function" and definition.func.__name__ != "get_direct_param_fixture_func"
-    } | ({"request"} & set(item._fixtureinfo.argnames))
-
-
-def direct_parameters(item: pytest.Function) -> set[str]:
-    definitions = item._request._fixture_defs.items()
-    return {name for name, each in definitions if each.func.__name__ == "get_direct_param_fixture_func"}
+    parameters = frozenset(
+        n for n, d in definitions.items() if d.func.__name__ == "get_direct_param_fixture_func"
+    )
+    return parameters, {name: each.scope for name, each in definitions.items() if name not in parameters}
 
 
 def argument_names(item: pytest.Function) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import inspect
 import os
 import random
 import sys
+import time
 import warnings
 from collections.abc import Generator
 from functools import cache, partial
@@ -36,6 +37,8 @@ from pytest_pmu.plugin.settings import catalog_for
 if TYPE_CHECKING:
     from pytest_pmu.backends.valgrind.dump import Totals
 
+# A message costs milliseconds under valgrind.
+_SECONDS_BETWEEN_REPORTS = 0.5
 # Selecting, distributing and reporting are the parent's business.
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
     **dict.fromkeys(("keyword", "markexpr"), ""),
@@ -67,6 +70,7 @@ class Child:
         self._warnings: dict[reports.PlainWarning, None] = {}
         self._job: Job | None = None
         self._outcome = Outcome()
+        self._reported: tuple[float | None, float] = None, 0.0
         self._latest: pytest.Item | None = None
         self._runner = Runner(self._workshop(), self._report_progress)
 
@@ -161,6 +165,7 @@ class Child:
     def _run(self, job: Job) -> Finished:
         self._job, self._latest = job, self._items[job.test]
         self._warnings.clear()
+        self._reported = None, time.monotonic()
         self._runner.timeouts.forget()
         # Through the hook, for the plugins that wrap it: warning filters and assertion details among them.
         self._latest.ihook.pytest_runtest_protocol(item=self._latest, nextitem=None)
@@ -182,7 +187,10 @@ class Child:
         return Released(reports.report_to_plain(session.config, report), tuple(sections))
 
     def _report_progress(self) -> None:
-        self._send(Progress(self._runner.timeouts.limit))
+        limit, now = self._runner.timeouts.limit, time.monotonic()
+        if limit != self._reported[0] or now > self._reported[1] + _SECONDS_BETWEEN_REPORTS:
+            self._reported = limit, now
+            self._send(Progress(limit))
 
     def _take_dumps(self, folder: Path, pattern: str) -> "Totals":
         self._send(TakeDumps(folder, pattern))

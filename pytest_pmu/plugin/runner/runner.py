@@ -1,6 +1,5 @@
 """Runs a job: the test's first run, then its warm-ups and rounds, each with fresh function fixtures."""
 
-import inspect
 import platform
 import random
 import sys
@@ -14,7 +13,8 @@ import pytest
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.runner import heap, schedule
-from pytest_pmu.plugin.runner.body import body_measured, measured
+from pytest_pmu.plugin.runner.body import body_measured
+from pytest_pmu.plugin.runner.direct import DirectCall, project_hooks_each_run
 from pytest_pmu.plugin.runner.instruments import Instruments, Workshop
 from pytest_pmu.plugin.runner.job import Job, Outcome
 from pytest_pmu.plugin.runner.regions import REPEAT_FAILED, Regions
@@ -34,7 +34,9 @@ class Runner:
         """A run of the runner's own is under way, as against pytest's reported one."""
         self._on_progress = on_progress
         self._held: list[object] = []
-        self._direct: tuple[Callable[..., Any], dict[str, Any], set[str]] | None = None
+        self._direct: DirectCall | None = None
+        self._standalone: dict[pytest.Item, DirectCall] = {}
+        self._hooked: bool | None = None
 
     def begin(self, item: pytest.Item, job: Job) -> Regions:
         """Measure the item's next run. For a job of one run, that can be pytest's own."""
@@ -68,10 +70,18 @@ class Runner:
         try:
             refresh = dict if job.repeats.body_runs_once else private.copy_parameters(item)
             self._before_repeat(item, job, 0)
-            reports = self._run_once(item, subtests)
+            if job.profile and item in self._standalone:
+                self._direct, reports, took = self._standalone.pop(item), [], 0.0
+                with private.captured_output(item.config, [], "call"):
+                    self._direct.runner(regions)(refresh())
+            else:
+                reports = self._run_once(item, subtests)
+                took = sum(report.duration for report in reports if report.when == "call")
             passed = regions.body_finished and failure_of(reports + subtests) is None
             if passed:
-                self._repeat(item, regions, refresh, reports[1].duration)
+                self._repeat(item, regions, refresh, took)
+            if passed and job.repeats.steady and not job.profile and self._direct and self._direct.standalone:
+                self._standalone[item] = self._direct
             refresh()
             regions.body_finished = passed
         finally:
@@ -90,9 +100,9 @@ class Runner:
             return (yield)
         with body_measured(item, regions):
             result = yield
-        if isinstance(item, pytest.Function) and _needs_no_setup(item):
-            arguments = {name: item.funcargs[name] for name in private.argument_names(item)}
-            self._direct = item.obj, arguments, private.direct_parameters(item)
+        if self._hooked is None:
+            self._hooked = project_hooks_each_run(item.config)
+        self._direct = None if self._hooked else DirectCall.of(item)
         return result
 
     def _run_once(self, item: pytest.Item, subtests: list[pytest.TestReport]) -> list[pytest.TestReport]:
@@ -112,7 +122,7 @@ class Runner:
         if not series:
             return
         cheap = job.backend == "python" or regions.only_commands
-        run = self._direct_run(regions) if self._direct else partial(self._full_run, item)
+        run = self._direct.runner(regions) if self._direct else partial(self._full_run, item)
         rounds = 0
         with private.captured_output(item.config, [], "call") if self._direct else nullcontext():
             for counted in schedule.repeat(series, job.repeats, first_took, cheap_warmup=cheap):
@@ -131,23 +141,6 @@ class Runner:
         subtests: list[pytest.TestReport] = []
         return failure_of(self._run_once(item, subtests) + subtests)
 
-    def _direct_run(self, regions: Regions) -> Callable[[Mapping[str, Any]], str | None]:
-        """A test with nothing to set up is called directly: under valgrind, pytest's part is the slowest."""
-        assert self._direct
-        function, arguments, parameters = self._direct
-        body = measured(function, regions)
-
-        def run(fresh: Mapping[str, Any]) -> str | None:
-            try:
-                body(
-                    **arguments | {name: fresh[name] for name in fresh.keys() & parameters & arguments.keys()}
-                )
-            except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
-                return f"{type(error).__name__}: {error}".splitlines()[0]
-            return None
-
-        return run
-
     def _before_repeat(self, item: pytest.Item, job: Job, round_number: int) -> None:
         self.timeouts.restart(item, job.backend)
         self._on_progress()
@@ -156,11 +149,6 @@ class Runner:
                 random.seed(0)
             if round_number > 1:
                 self._held.append(heap.shifted(round_number))
-
-
-def _needs_no_setup(item: pytest.Function) -> bool:
-    plain = type(item) is pytest.Function and item.cls is None and not inspect.iscoroutinefunction(item.obj)
-    return plain and private.function_fixtures(item) <= {"pmu"}
 
 
 def failure_of(reports: list[pytest.TestReport]) -> str | None:

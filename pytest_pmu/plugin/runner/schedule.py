@@ -8,9 +8,9 @@ from pytest_pmu.gate.noise import is_noisy
 from pytest_pmu.plugin.runner.job import Repeats, Series
 
 # Python 3.11 specialises a function on its eighth call, later versions on about the second.
-_WARMUP = 10 if sys.version_info < (3, 12) else 4
+_WARMUP = 9 if sys.version_info < (3, 12) else 4
 _ROUNDS = 4
-_ROUNDS_WHEN_NOISY = 12
+_ROUNDS_WHEN_NOISY = 10
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
 
