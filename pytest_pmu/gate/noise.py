@@ -8,7 +8,7 @@ from pytest_pmu.model import Number, Reading
 # A few rounds see only a part of the range that a count can take.
 _RANGE_FACTOR = 2
 _ENOUGH_ROUNDS = 8
-_NOISY_SPREAD = 0.0005
+_NOISY_SPREAD = 0.001
 # What calibration and the caches of the interpreter leave, however steady the rounds are.
 _RESOLUTION = {"instructions": 100, "branches": 25}
 # A steady count is `cached` when the first run took this many times as much, and more than the floor.

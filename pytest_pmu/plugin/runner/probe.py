@@ -17,7 +17,7 @@ Shape = Literal["block", "call", "body", "async body"]
 """How a region is entered, which decides what its edges cost."""
 
 _CALIBRATED_SOURCES = frozenset({"hardware", "valgrind", "python", "calls", "tracepoint", "breakpoint"})
-_CALIBRATION_RUNS = 14  # past the interpreter's specialisation
+_CALIBRATION_WARMUP, _CALIBRATION_ROUNDS = 12, 4
 _overheads: dict[object, Mapping[str, Number]] = {}
 _NOTHING: Callable[[], object] = partial(tuple)
 
@@ -187,7 +187,9 @@ class Probe:
 
     def _cost_of_empty(self, shape: Shape) -> dict[str, Number]:
         least: dict[str, Number] = {}
-        for _ in range(_CALIBRATION_RUNS):
+        for _ in range(_CALIBRATION_WARMUP):  # past the interpreter's specialisation
+            _run_empty(shape, Stretch(Probe(), None))
+        for _ in range(_CALIBRATION_ROUNDS):
             stretch = Stretch(self, None)
             _run_empty(shape, stretch)
             for reading in stretch.tally.readings if stretch.tally else ():

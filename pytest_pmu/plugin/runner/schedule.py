@@ -9,7 +9,8 @@ from pytest_pmu.plugin.runner.job import Repeats, Series
 
 # Python 3.11 specialises a function on its eighth call, later versions on about the second.
 _WARMUP = 9 if sys.version_info < (3, 12) else 4
-_ROUNDS = 4
+_CHEAP_WARMUP = 2
+_ROUNDS = 3
 _ROUNDS_WHEN_NOISY = 10
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
@@ -60,7 +61,7 @@ def repeat(
 
 
 def _targets(series: Sequence[Series], repeats: Repeats, cheap_warmup: bool) -> tuple[int, int, float]:
-    warmup, rounds, budget = (2, 3, repeats.budget) if cheap_warmup else (_WARMUP, _ROUNDS, repeats.budget)
+    warmup, rounds, budget = _CHEAP_WARMUP if cheap_warmup else _WARMUP, _ROUNDS, repeats.budget
     if not repeats.steady and series[0].per_run:
         warmup, rounds = 0, 1
     elif earlier := next((repeats.earlier[s.region] for s in series if s.region in repeats.earlier), None):
