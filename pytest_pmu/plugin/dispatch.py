@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from traceback import format_exc
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -42,6 +43,7 @@ class _Entry:
     case: Case | PmuError
     trial: Trial | None = None
     replay: Replay | None = None
+    subtest_failed: bool = False
 
     @property
     def isolated(self) -> bool:
@@ -117,7 +119,7 @@ class Dispatcher:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
         if entry := self._reported(item):
-            entry.trial = None
+            entry.trial, entry.subtest_failed = None, False
             if entry.replayed:
                 entry.trial = self._try(item, entry)
                 entry.replay = Replay(item, entry.trial)
@@ -142,6 +144,10 @@ class Dispatcher:
             return case.run(execute, partial(self._attribution.explain, self._children, item, case))
         except PmuError as error:
             return Trial(ruling=Ruling("fail", str(error)))
+        except pytest.exit.Exception:
+            raise
+        except Exception:  # raised from here, it would skip other plugins' setup and break their teardown
+            return Trial(ruling=Ruling("fail", f"pytest-pmu could not measure this test.\n{format_exc()}"))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -159,6 +165,7 @@ class Dispatcher:
             result = None
         if regions.not_counted:
             private.forget_unittest_errors(item)
+        regions.body_finished &= not entry.subtest_failed
         entry.trial = entry.case.conclude([self.runner.finish(regions)])
         enforce(item, entry.trial.ruling)
         return result
@@ -206,6 +213,11 @@ class Dispatcher:
         elif report.when == "teardown":
             self._finish(item, entry)
         return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed and hasattr(report, "context"):
+            for item, entry in self._entries.items():
+                entry.subtest_failed |= item.nodeid == report.nodeid
 
     def _finish(self, item: pytest.Item, entry: _Entry) -> None:
         if entry.replay:
