@@ -28,10 +28,12 @@ class Checkout:
         self._repository = repository
         self.scratch = scratch
         self.today = repository.top
-        self.top = scratch.folder("tree") / (self.today.name or "root")
+        self.top = scratch.as_long_as(self.today.parent, "t") / (self.today.name or "root")
         if self.today in mirror.prefixes():
             raise PmuError(f"{self.today} is both the repository and the environment. Use a .venv in it.")
-        self._mirrors = {prefix: scratch.path / f"python{n}" for n, prefix in enumerate(mirror.prefixes())}
+        self._mirrors = {
+            prefix: scratch.as_long_as(prefix, str(n)) for n, prefix in enumerate(mirror.prefixes())
+        }
         self.relocation = Relocation({**self._mirrors, self.today: self.top, scratch.path: scratch.path})
         self.code = ProjectCode(root, self.today)
         self.tests = TodaysTests(config, root, self.relocation)
@@ -90,7 +92,7 @@ class Checkout:
         """Each file of the checkout and of the build, with the place of today's."""
         yield from ((file, self.today / file.relative_to(self.top)) for file in files_below(self.top))
         for todays, built in self.replaced.items():
-            if built and not built.name.endswith("-info"):
+            if built and not built.name.endswith(("-info", ".pth")):
                 yield from ((file, todays / file.relative_to(built)) for file in files_below(built))
         yield from ((file, Path(shutil.which(name) or name)) for name, file in self._programs.items())
 

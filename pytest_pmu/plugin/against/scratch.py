@@ -10,7 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-_PREFIX = "pytest-pmu-against-"
+_PREFIX = "pmu-"  # short, so that `as_long_as` can match most paths
+_LOCK = "pytest-pmu-against.lock"
+_LONGEST_NAME = 200
 _LOG_LINES = 25
 _POLL_SECONDS = 0.1
 # The pipe on standard input closes when pytest ends, however it ends. The whole group then goes with it.
@@ -24,11 +26,16 @@ class Scratch:
         self._lock = (self.path / "unlocked").open("w")
         with suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX)
-            (self.path / "unlocked").rename(self.path / "lock")
+            (self.path / "unlocked").rename(self.path / _LOCK)
 
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
+
+    def as_long_as(self, original: Path, name: str) -> Path:
+        """A place whose path has the same length, if it can: each character adds to the cost of an import."""
+        room = len(os.fspath(original)) - len(os.fspath(self.path)) - 1
+        return self.path / name.ljust(min(room, _LONGEST_NAME), "_")
 
     def run(
         self, argv: Sequence[str], folder: Path, environment: Mapping[str, str], poll: Callable[[], None]
@@ -69,6 +76,6 @@ def _remove_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if folder.lstat().st_uid == os.getuid():
-                with (folder / "lock").open("r+") as lock:
+                with (folder / _LOCK).open("r+") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder, ignore_errors=True)

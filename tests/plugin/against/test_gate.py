@@ -26,7 +26,7 @@ def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
     result.says("work shelf/__init__.py:", "changed since: shelf/__init__.py", "If the cost is intended")
     assert "pytest-pmu accept" not in result.out
     assert library.state() == before
-    assert not list(library.temporary.glob("pytest-pmu*"))
+    assert not list(library.temporary.glob("*pmu-*"))
 
 
 def test_unchanged_code_passes_and_says_that_it_is_the_same(library):
@@ -165,9 +165,9 @@ def test_a_killed_run_leaves_nothing_in_git_and_the_next_clears_up(library):
         process.send_signal(signal.SIGKILL)
     wait_until(lambda: not is_running(int(mark.read_text())))
     assert library.state() == before
-    assert list(library.temporary.glob("pytest-pmu-against*"))
+    assert list(library.temporary.glob("pmu-*"))
     library.gate("--pmu-build=false").expect(4).says("--pmu-build failed with status 1")
-    assert not list(library.temporary.glob("pytest-pmu-against*"))
+    assert not list(library.temporary.glob("pmu-*"))
 
 
 def wait_until(condition):
