@@ -28,6 +28,9 @@ class Judgement(NamedTuple):
     message: str
 
 
+_HELD = Judgement("held", "")
+
+
 class Bound:
     def __init__(self, text: str, binder: Binder, unit_of: Callable[[str], str]) -> None:
         """`unit_of` gives the unit of an event that `binder` has chosen."""
@@ -63,12 +66,12 @@ class Bound:
             return self._not_counted("it depends on no event on this machine")
         links = range(len(self._comparisons))
         broken = [i for i in links if not _COMPARE[self._comparisons[i]](values[i], values[i + 1])]
-        facts = self._describe(broken[0] if broken else 0, values)
+        if not broken:
+            return _HELD
+        facts = self._describe(broken[0], values)
         if estimates := [each for each in events if each.estimated]:
             facts += f" (an estimate, from {min(each.ratio for each in estimates):.0%} of the time)"
-        if broken:
-            return Judgement("broken", f"{self.text} does not hold: {facts}")
-        return Judgement("held", f"{self.text} holds: {facts}")
+        return Judgement("broken", f"{self.text} does not hold: {facts}")
 
     def _not_counted(self, reason: str) -> Judgement:
         return Judgement("not-counted", f"{self.text} cannot be judged: {reason}")

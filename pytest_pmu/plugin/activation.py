@@ -5,6 +5,7 @@ import pytest
 from pytest_pmu.errors import PmuError
 from pytest_pmu.plugin.baseline import find_baseline
 from pytest_pmu.plugin.dispatch import Dispatcher
+from pytest_pmu.plugin.link import WorkerResults
 from pytest_pmu.plugin.recorder import Recorder
 from pytest_pmu.plugin.settings import catalog_for, read_settings
 
@@ -26,6 +27,6 @@ def activate(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from None
     if recorder:
         plugins.register(recorder, "pmu-recorder")
-    dispatcher = Dispatcher(config, settings, catalog, baseline, recorder)
-    plugins.register(dispatcher.runner, "pmu-runner")
-    plugins.register(dispatcher, "pmu-dispatch")
+        if plugins.has_plugin("dsession"):
+            plugins.register(WorkerResults(recorder), "pmu-workers")
+    plugins.register(Dispatcher(config, settings, catalog, baseline, recorder), "pmu-dispatch")

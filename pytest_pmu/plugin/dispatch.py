@@ -68,9 +68,9 @@ class Dispatcher:
         self._planner = Planner(settings, catalog)
         self._baseline = baseline
         self._link: Link = link_to(config, recorder)
-        self.runner = Runner(Workshop(settings.root, lambda: catalog, unpinned=pinning.ALL))
-        self._traced_runs = TracedRuns(self.runner)
-        self._attribution = Attribution(self.runner, self._link)
+        self._runner = Runner(Workshop(settings.root, lambda: catalog, unpinned=pinning.ALL))
+        self._traced_runs = TracedRuns(self._runner)
+        self._attribution = Attribution(self._runner, self._link)
         self._entries: dict[pytest.Item, _Entry] = {}
         self._children: Children | None = None
 
@@ -87,6 +87,8 @@ class Dispatcher:
         for item in session.items:
             if entry := self._plan(item, circumstances, anchored):
                 self._entries[item] = entry
+        if any(entry.replayed or circumstances.traced for entry in self._entries.values()):
+            self._config.pluginmanager.register(self._runner, "pmu-runner")
         if isolated := {entry.test: item for item, entry in self._entries.items() if entry.isolated}:
             from pytest_pmu.plugin.isolation.pool import Children
 
@@ -94,6 +96,12 @@ class Dispatcher:
             # The first test stays first, as --failed-first wants.
             leading = self._is_isolated(session.items[0])
             session.items.sort(key=lambda item: self._is_isolated(item) != leading)
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        cases = (entry.case for entry in self._entries.values() if isinstance(entry.case, Case))
+        simulated = sum(any(job.backend == "valgrind" for job in case.route.jobs) for case in cases)
+        tests = "1 test runs" if simulated == 1 else f"{simulated:,} tests run"
+        return [f"pmu: {tests} under valgrind, which takes some seconds to start"] if simulated else []
 
     def _plan(self, item: pytest.Item, circumstances: Circumstances, anchored: bool) -> _Entry | None:
         try:
@@ -113,7 +121,7 @@ class Dispatcher:
 
     def _reported(self, item: pytest.Item) -> _Entry | None:
         """The item's entry, unless the run at hand is one of the runner's own."""
-        return None if self.runner.running else self._entries.get(item)
+        return None if self._runner.running else self._entries.get(item)
 
     # Outermost, so that the real runs are not inside another plugin's capture of this one.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -124,7 +132,7 @@ class Dispatcher:
                 entry.trial = self._try(item, entry)
                 entry.replay = Replay(item, entry.trial)
             elif isinstance(entry.case, Case):
-                self.runner.begin(item, entry.case.route.jobs[0])
+                self._runner.begin(item, entry.case.route.jobs[0])
         return (yield)
 
     def _try(self, item: pytest.Item, entry: _Entry) -> Trial:
@@ -138,7 +146,7 @@ class Dispatcher:
             runs += 1
             if self._children and case.route.isolated:
                 return self._children.run(item, job, layout, warn=runs == 1)
-            return self.runner.run(item, job)
+            return self._runner.run(item, job)
 
         try:
             return case.run(execute, partial(self._attribution.explain, self._children, item, case))
@@ -166,7 +174,7 @@ class Dispatcher:
         if regions.not_counted:
             private.forget_unittest_errors(item)
         regions.body_finished &= not entry.subtest_failed
-        entry.trial = entry.case.conclude([self.runner.finish(regions)])
+        entry.trial = entry.case.conclude([self._runner.finish(regions)])
         enforce(item, entry.trial.ruling)
         return result
 
@@ -175,7 +183,7 @@ class Dispatcher:
     def pytest_runtest_teardown(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        if self.runner.running:
+        if self._runner.running:
             return (yield)
         try:
             return (yield)
@@ -201,8 +209,9 @@ class Dispatcher:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         entry = self._reported(item)
-        if entry is None or (entry.trial is None and report.when == "call" and hasattr(report, "context")):
-            return report  # not measured, or a subtest's
+        if entry is None:
+            return report
+        entry.subtest_failed |= report.failed  # only a subtest is reported before the body has ended
         if entry.replay:
             report = entry.replay.swap(report)
         measurements = entry.trial.measurements if entry.trial else ()
@@ -214,11 +223,6 @@ class Dispatcher:
             self._finish(item, entry)
         return report
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed and hasattr(report, "context"):
-            for item, entry in self._entries.items():
-                entry.subtest_failed |= item.nodeid == report.nodeid
-
     def _finish(self, item: pytest.Item, entry: _Entry) -> None:
         if entry.replay:
             entry.replay.end()
@@ -226,18 +230,14 @@ class Dispatcher:
             self._attribution.add(item, entry.case, entry.trial)
             self._traced_runs.add(item, entry.case, entry.trial)
         entry.replay = entry.trial = None
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        self.runner.timeouts.forget()
-        return (yield)
+        self._runner.timeouts.forget()
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
         entry = self._entries.get(item)
         if entry is None or not entry.replayed:
             return None
-        return self.runner.timeouts.intercept(item, settings, running=self.runner.running)
+        return self._runner.timeouts.intercept(item, settings, running=self._runner.running)
 
     # Innermost, so that coverage has not stopped yet.
     @pytest.hookimpl(wrapper=True, trylast=True)

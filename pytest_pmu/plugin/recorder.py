@@ -87,20 +87,10 @@ class Recorder:
         here = self._config.invocation_params.dir
         return os.fspath(path.relative_to(here) if path.is_relative_to(here) else path)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        if self._baseline and self._saver:
-            node.workerinput[WORKER_KEY] = os.fspath(self._baseline.path)
-            node.workerinput[link.ACCEPT_KEY] = self.accept_command()
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if packed := vars(report).pop(link.REPORT_ATTRIBUTE, None):
-            self.measured(report, *link.unpacked(packed))
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        for packed in getattr(node, "workeroutput", {}).get(link.AMENDED_KEY, ()):
-            self.amend(*link.unpacked(packed))
+    def for_workers(self) -> dict[str, str]:
+        if not (self._baseline and self._saver):
+            return {}
+        return {WORKER_KEY: os.fspath(self._baseline.path), link.ACCEPT_KEY: self.accept_command()}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._runs_tests or not (self._tests or self._saver or self._settings.reports):

@@ -211,12 +211,20 @@ OTHERS = """
         child.start()
         child.join()
 
+    @pytest.fixture(scope="module")
+    def processes():
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(int)
+            yield pool
+
     @pytest.mark.pmu("EVENT > 2000 * TURN", children=False)
     def test_fork_does_not_stop_the_count():
         if not (pid := os.fork()):
             os._exit(0)
         os.waitpid(pid, 0)
         work(2000)
+
+    def test_in_a_warm_process(processes): processes.apply(work, [200_000])
 """
 
 
@@ -362,6 +370,10 @@ def test_an_unseen_process_is_never_free(run, test):
     assert run.cases[test].outcome == "skipped"
     assert "started a process" in run.cases[test].message
     assert test not in run.values
+
+
+def test_the_work_of_an_older_process_is_said_to_be_missing(run):
+    assert "not counted" in " ".join(run.measurements["test_in_a_warm_process"]["notes"])
 
 
 def test_a_forked_child_does_not_stop_the_count(run):

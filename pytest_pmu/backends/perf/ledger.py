@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from pytest_pmu.backends.bystanders import bystander_notes
 from pytest_pmu.backends.perf import reasons, settings
 from pytest_pmu.backends.perf.group import difference
 from pytest_pmu.backends.perf.layout import Blueprint, Layout
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 # The groups for two kinds of core are read one after the other, so their times never add up exactly.
 _HYBRID_SKEW_NS = 100_000
-_NOTABLE_CHILD_WORK_NS = 1_000_000
 
 Place = tuple[int, int]
 """perf_event_open's `pid` and `cpu`."""
@@ -126,7 +126,7 @@ class Ledger:
             if event.source in ("hardware", "uncore"):
                 notes += self._remarks(index, event, reading)
         if before.bystanders and after.bystanders:
-            notes += _bystander_notes(before.bystanders, after.bystanders)
+            notes += bystander_notes(before.bystanders, after.bystanders)
         rows: tuple[ThreadRow, ...] = ()
         if before.threads and after.threads:
             rows = after.threads.rows_since(before.threads, readings)
@@ -193,12 +193,3 @@ class Ledger:
         if reading.value == 0 and reading.running and not settings.is_generic(event.encodings[0].attr):
             return [f"{event.name} read 0, as an event code that the hardware does not implement also does"]
         return []
-
-
-def _bystander_notes(before: Mapping[int, int], after: Mapping[int, int]) -> list[str]:
-    if sum(after[pid] - before[pid] for pid in before.keys() & after.keys()) < _NOTABLE_CHILD_WORK_NS:
-        return []
-    return [
-        "a child process that was started before the measurement worked during it, and is not counted. "
-        "Start it inside the measured code, or attach to it with pid="
-    ]

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pytest_pmu.backends.bystanders import cpu_times
 from pytest_pmu.backends.perf import tasks
 from pytest_pmu.backends.perf.attach import attach
 from pytest_pmu.backends.perf.group import PLACEHOLDER, KernelGroup, pack_group
@@ -177,4 +178,4 @@ class PerfMeter:
     def _bystander_times(self) -> dict[int, int] | None:
         if not self._bystanders:
             return None
-        return {pid: spent for pid in self._bystanders if (spent := tasks.cpu_time(pid)) is not None}
+        return cpu_times(self._bystanders)

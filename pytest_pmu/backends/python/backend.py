@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from pytest_pmu.backends.bystanders import Bystanders
 from pytest_pmu.backends.protocol import Pass, Scope, Tally
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
@@ -54,6 +55,7 @@ class _Meter:
 
     def prepare(self) -> None:
         self._tree = CallTree()
+        self._bystanders = Bystanders(self._scope.children)
         self._spawns_before = _spawn_counter()()
         tracer = monitoring.MonitoringTracer if monitoring.AVAILABLE else SettraceTracer
         self._tracer = tracer(self._tree, self._scope.threads)
@@ -73,9 +75,9 @@ class _Meter:
             for event in self._events
         )
         if self._root is None or reason:
-            return Tally(readings)
+            return Tally(readings, self._bystanders.notes())
         profiled = min(event.generic for event in self._events)  # bytecodes, where both are counted
-        return Tally(readings, profile=self._tree.profile(profiled, self._root))
+        return Tally(readings, self._bystanders.notes(), profile=self._tree.profile(profiled, self._root))
 
     def close(self) -> None:
         pass

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytest_pmu.backends.bystanders import Bystanders
 from pytest_pmu.backends.protocol import Meter, Pass, Scope, Tally
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
@@ -74,6 +75,7 @@ class _Meter:
         self.begin, self.end = client.request(client.ZERO), client.request(client.DUMP)
 
     def prepare(self) -> None:
+        self._bystanders = Bystanders(self._scope.children)
         self._instrumentation.need()
 
     def collect(self) -> Tally:
@@ -84,13 +86,13 @@ class _Meter:
             return _uncounted(self._groups, str(error))
         if totals.spawned and self._scope.children:
             return _uncounted(self._groups, _UNSEEN_CHILD)
-        return _tally(self._groups, totals)
+        return _tally(self._groups, totals, self._bystanders.notes())
 
     def close(self) -> None:
         pass
 
 
-def _tally(groups: Pass, totals: Totals) -> Tally:
+def _tally(groups: Pass, totals: Totals, notes: tuple[str, ...] = ()) -> Tally:
     collisions = _NOISE_OF_A_HASHED_ADDRESS * totals.raw[ADDRESSES_HASHED]
     readings = tuple(
         Reading(
@@ -104,7 +106,7 @@ def _tally(groups: Pass, totals: Totals) -> Tally:
         for group in groups
         for event in group.events
     )
-    return Tally(readings, dumps=totals.dumps)
+    return Tally(readings, notes, dumps=totals.dumps)
 
 
 def _uncounted(groups: Pass, reason: str) -> Tally:

@@ -127,6 +127,7 @@ class Child:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         fingerprints = {test: parameter_fingerprint(item) for test, item in self._items.items()}
+        self._stop_simulating()  # so that its signal handler is set now, from the main thread
         gc.collect()
         gc.freeze()
         self._send(Ready(fingerprints, tuple(self._errors)))

@@ -15,7 +15,7 @@ from pytest_pmu.plugin.isolation.process import ChildLost, ChildProcess
 from pytest_pmu.plugin.runner.job import Job, Outcome
 from pytest_pmu.plugin.settings import Settings
 
-_Key = tuple[Simulation | None, int]
+_Key = tuple[Simulation | None, int, bool]
 _ORDER_REMEDY = (
     "The parameters' order or values differ from process to process, as those from a set or from random do. "
     "Sort them, or give each an id of its own."
@@ -48,7 +48,9 @@ class Children:
 
     def run(self, item: pytest.Item, job: Job, layout: int = 0, *, warn: bool = False) -> Outcome:
         """Each `layout` is a process of its own, with other addresses. Raises ChildLost."""
-        key = (Simulation.of(job.groups, job.scope) if job.backend == "valgrind" else None, layout)
+        # Tracing and sampling leave hooks behind, which would be in the hardware counts of later tests.
+        traces = job.backend == "python" or bool(job.sample)
+        key = (Simulation.of(job.groups, job.scope) if job.backend == "valgrind" else None, layout, traces)
         if self._with_fixtures != key:
             self._release(item, None)
         child = self._child(key)
@@ -110,7 +112,7 @@ class Children:
             try:
                 self._children[key] = ChildProcess(
                     self._briefing(),
-                    *key,
+                    *key[:2],
                     environment=self._environment,
                     directory=config.invocation_params.dir,
                     timeout=max(self._settings.timeout, 60),

@@ -48,6 +48,14 @@ class _noting_the_end:
 def body_measured(item: pytest.Item, regions: Regions) -> Iterator[None]:
     """`pytest_pyfunc_call` never sees unittest's methods; replacing the item's function reaches them all."""
     __tracebackhide__ = True
+    if isinstance(item, pytest.Function) and item.instance is None:  # the usual case, kept quick
+        function = item.obj
+        item.obj = measured(function, regions)
+        try:
+            yield
+        finally:
+            item.obj = function
+        return
     with pytest.MonkeyPatch.context() as patch:
         if isinstance(item, pytest.Function):
             stand_in = measured(item.obj, regions)
