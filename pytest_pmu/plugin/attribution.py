@@ -212,5 +212,6 @@ def _run(execute: _Execute, job: Job) -> list[Series]:
     outcome = execute(job)
     if not outcome.finished:
         cause = outcome.not_counted or failure_of(outcome.reports + outcome.subtest_reports)
-        raise PmuError(f"the run that takes them failed ({cause or 'it did not finish'}).")
+        cause = cause or " ".join(outcome.notes) or "it did not finish"
+        raise PmuError(f"the run that takes them failed ({cause}).")
     return outcome.series

@@ -65,7 +65,7 @@ TESTS = """
     def test_once(): note("once")
 
     @pytest.mark.pmu(rounds=2, warmup=1, tolerance="50%")
-    def test_tires(runs=[]):
+    def test_tires(monkeypatch, runs=[]):
         runs.append(1)
         assert len(runs) <= 3, "tired"
 """

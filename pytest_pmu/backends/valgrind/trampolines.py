@@ -20,6 +20,7 @@ import pytest_pmu
 from pytest_pmu.backends.protocol import Backend, Meter, Pass, Scope, Tally
 from pytest_pmu.backends.valgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.client import executable
+from pytest_pmu.backends.valgrind.constructors import expose_constructors
 from pytest_pmu.events.event import Event, EventGroup
 
 Place = tuple[str, str, int]
@@ -55,8 +56,9 @@ def can_work() -> bool:
 class TrampolineBackend:
     """Its tallies have no readings, and a call table unless this interpreter cannot be hooked."""
 
-    def __init__(self, inner: Backend, _root: Path | None = None) -> None:
+    def __init__(self, inner: Backend, root: Path) -> None:
         self._inner = inner
+        self._root = root
         self.name = inner.name
 
     def why_not(self, event: Event) -> str | None:
@@ -69,18 +71,21 @@ class TrampolineBackend:
         return self._inner.conditions()
 
     def open(self, groups: Pass, scope: Scope) -> Meter:
-        return _Meter(self._inner.open(groups, scope), trampolines())
+        return _Meter(self._inner.open(groups, scope), trampolines(), self._root)
 
 
 class _Meter:
-    def __init__(self, inner: Meter, hooks: "Trampolines | None") -> None:
+    def __init__(self, inner: Meter, hooks: "Trampolines | None", root: Path) -> None:
         self._inner = inner
+        self._root = root
         self._hooks = hooks
         self.begin, self.end = inner.begin, inner.end
         if hooks:
             hooks.empty()
 
     def prepare(self) -> None:
+        if self._hooks:
+            expose_constructors(self._root)
         self._inner.prepare()
         if self._hooks:
             self._hooks.install()

@@ -80,6 +80,8 @@ PEEK = (
     "48b8 {evaluator} ffe0"  # go on to the evaluator
 )
 
+JUMP = "48b8 {target} ffe0"
+
 
 def linked(code: str, **addresses: int) -> bytes:
     return bytes.fromhex(code.format(**{name: struct.pack("<Q", at).hex() for name, at in addresses.items()}))

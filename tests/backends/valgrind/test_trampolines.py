@@ -39,6 +39,10 @@ WORK = """
         try: fail()
         except KeyError: other()
 
+    class Thing:
+        def __init__(self): leaf()
+    def constructing(): Thing()
+
     def threaded():
         thread = threading.Thread(target=leaf)
         thread.start(); other(); thread.join()
@@ -70,7 +74,7 @@ DRIVER = """
         meter.begin(); function(); meter.end()
         tables[label] = meter.collect().call_table
 
-    names = ["nested", "recursive", "generator", "raising", "allocating"]
+    names = ["nested", "recursive", "generator", "raising", "constructing", "allocating"]
     for name in names * 10:
         getattr(work, name)()
     for label, work.turns in (("first", 0), (0, 0), (50_000, 50_000)):
@@ -139,6 +143,7 @@ def growth(costs, name):
         ("recursive", "measure recursive ping leaf", 1),
         ("generator", "measure generator items leaf", 3),
         ("raising", "measure raising fail leaf", 1),
+        ("constructing", "measure constructing Thing.__init__ leaf", 1),
     ],
 )
 def test_known_work_goes_to_its_function_and_to_no_other(costs, name, stack, calls):
@@ -173,5 +178,5 @@ def test_tracemalloc_can_hook_the_allocator_too(costs):
 def test_calls_that_find_the_table_full_are_charged_to_their_callers(costs):
     crowded = costs["crowded"]
     assert set(crowded) == {"measure", "measure crowded", "measure crowded nested"}
-    assert 104_000 < crowded["measure crowded nested"] < 115_000
-    assert 112_000 < crowded["measure crowded"] < 140_000
+    for stack, alone in (("measure crowded nested", "nested 50000"), ("measure crowded", "recursive 50000")):
+        assert crowded[stack] == pytest.approx(sum(costs[alone].values()), rel=0.03)
