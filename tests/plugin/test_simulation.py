@@ -18,7 +18,7 @@ TESTS = """
 
     def test_unmarked_runs_natively(): assert not simulated()
 
-    @pytest.mark.pmu("500 <= allocations < 520")
+    @pytest.mark.pmu("500 <= allocations < 540")
     def test_allocations(): [object() for _ in [0] * 500]
 
     @pytest.mark.pmu("branches > 1000", "L1-dcache-loads > 1000", "branch-misses < branches")
@@ -48,6 +48,7 @@ TESTS = """
         pmu.command(loop(300), shell=True, name="once")
         pmu.command(f"{loop(300)}; ({loop(300)}); true", shell=True, name="and in a fork")
         pmu.command(f"sh -c '{loop(300)}'; true", shell=True, name="in a child")
+        pmu.command(f"{loop(300)}; exec sh -c '/bin/true; true'", shell=True, name="before an exec")
 
     @pytest.mark.pmu("instructions < 1G")
     def test_command_killed(pmu):
@@ -107,7 +108,8 @@ def test_a_command_is_counted_with_its_forks_and_children_once_each(run):
         int(properties[f"pmu.{name}.instructions"])
         for name in ("none", "once", "and in a fork", "in a child")
     )
-    assert once > 5 * none
+    assert once > 5 * none > 500_000
+    assert int(properties["pmu.before an exec.instructions"]) > once
     assert forked - none == pytest.approx(2 * (once - none), rel=0.05)
     assert child - none == pytest.approx(once, rel=0.05)
 

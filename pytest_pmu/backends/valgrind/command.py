@@ -5,7 +5,10 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +17,9 @@ from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
 from pytest_pmu.backends.valgrind.launch import Simulation
 from pytest_pmu.errors import PmuError
 
-SLOWDOWN = 100
-# A forked process starts with a copy of its parent's counts, so the parent dumps them first.
-_FORKS = ("fork", "vfork", "_Fork", "__spawni")
+_SLOWDOWN = 100
+# A fork would copy the counts so far, and an exec lose them.
+_DUMP_BEFORE = ("fork", "vfork", "_Fork", "__spawni", "execve")
 
 
 def run_under_callgrind(
@@ -29,14 +32,40 @@ def run_under_callgrind(
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         callgrind = Simulation.of(groups, Scope()).command(
-            folder, "--trace-children=yes", *(f"--dump-before={function}" for function in _FORKS)
+            folder, "--trace-children=yes", *(f"--dump-before={function}" for function in _DUMP_BEFORE)
         )
-        pipe = subprocess.run([*callgrind, "--", *words], timeout=timeout and timeout * SLOWDOWN, **options)
+        with _keeping_dumps(folder):
+            pipe = subprocess.run(
+                [*callgrind, "--", *words], timeout=timeout and timeout * _SLOWDOWN, **options
+            )
         totals = _totals(folder, scope, take)
     completed = subprocess.CompletedProcess(argv, pipe.returncode, pipe.stdout, pipe.stderr)
     if check:
         completed.check_returncode()
     return completed, totals
+
+
+@contextmanager
+def _keeping_dumps(folder: Path) -> Iterator[None]:
+    """After an exec, callgrind numbers a process's dumps from 1 again, so each is moved out of its way.
+
+    Valgrind takes ten times as long to start the new program as this waits.
+    """
+    done, numbers = threading.Event(), count()
+
+    def keep() -> None:
+        while not done.wait(0.01):
+            for name in os.listdir(folder):
+                if name.startswith("dump.") and name.count(".") == 2:
+                    os.rename(folder / name, folder / f"{name}.{next(numbers)}")
+
+    keeper = threading.Thread(target=keep)
+    keeper.start()
+    try:
+        yield
+    finally:
+        done.set()
+        keeper.join()
 
 
 def _words(argv: Any, options: dict[str, Any]) -> list[str]:

@@ -73,7 +73,8 @@ class Runner:
             if job.profile and item in self._standalone:
                 self._direct, reports, took = self._standalone.pop(item), [], 0.0
                 with private.captured_output(item.config, [], "call"):
-                    self._direct.runner(regions)(refresh())
+                    if failure := self._direct.runner(regions)(refresh()):
+                        regions.notes.append(failure)
             else:
                 reports = self._run_once(item, subtests)
                 took = sum(report.duration for report in reports if report.when == "call")
