@@ -79,7 +79,8 @@ def measure(parent):
     before, after = parent / "before", parent / "after-the-change"
     write_project(before, changed=False)
     write_project(after, changed=True)
-    pytest = ("pytest", "-q", "-p", "pmu", "--pmu-backend=valgrind")
+    # On a busy machine, the default time would leave some test without repeats, and so without a profile.
+    pytest = ("pytest", "-q", "-p", "pmu", "--pmu-backend=valgrind", "--pmu-max-time=120")
     run(before, *pytest, "--pmu-record=../base.pmu")
     run(parent, "pytest_pmu", "merge", "-o", "base.jsonl", "base.pmu")
     compare = ("--pmu-compare=../base.jsonl", "--pmu-record=../new.pmu", "--pmu-report=../gate.json")

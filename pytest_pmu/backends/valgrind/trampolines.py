@@ -151,10 +151,10 @@ class Trampolines:
             api.PyMem_GetAllocator(domain, current)
             if current[:] == ours[:]:
                 api.PyMem_SetAllocator(domain, real)
+        records = ctypes.string_at(self._table, state.used)
         step = code.PITCH // ctypes.sizeof(ctypes.py_object)
         words: Any = ctypes.cast(self._table, ctypes.POINTER(ctypes.py_object))
-        codes = words[step : state.used // code.PITCH * step : step]
-        records = ctypes.string_at(self._table, state.used)
+        codes = words[step : len(records) // code.PITCH * step : step]
         return CallTable(state.stubs, records, [self._root, *map(_place_of, codes)], state.calls)
 
     def _wrapper(self, real: int) -> int:
