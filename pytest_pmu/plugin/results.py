@@ -9,6 +9,11 @@ from pytest_pmu.plugin.routing import Route
 from pytest_pmu.plugin.runner.job import Outcome, Region, Series
 from pytest_pmu.plugin.runner.regions import summarise
 
+_HURRIED = (
+    "the time budget cut the warm-up short, so the count is less steady than its noise says. "
+    "Measure less work, or record with a larger --pmu-max-time."
+)
+
 
 @dataclass(slots=True)
 class Results:
@@ -70,7 +75,7 @@ def _measurement(
     notes = [*route.notes]
     profiles: dict[str, Profile] = {}
     for each, its_outcome in passes:
-        notes += its_outcome.notes
+        notes += its_outcome.notes + [_HURRIED] * each.hurried
         notes += (note for tally in each.rounds or [each.first] for note in tally.notes)
         if profile := each.profile or each.cheapest.profile:
             profiles.setdefault(profile.event, profile)

@@ -100,7 +100,9 @@ def comparison_markdown(comparison: Comparison, objections: Sequence[str] = ()) 
     rows = worst_first(comparison.rows)
     leading = [row for row in rows if row.fails or row.verdict == "inconclusive"][:_OPEN_ROWS]
     page.table(_ROW_HEADS, (_cells(row, sides) for row in leading), len(leading))
-    page.listing((f"- Strict: {code(text)}" for text in objections[:_OPEN_ROWS]), len(objections), share=0.2)
+    page.listing(
+        (f"- Objection: {code(text)}" for text in objections[:_OPEN_ROWS]), len(objections), share=0.2
+    )
     _explain(page, [row for row in rows if row.culprits and row.fails])
     page.remarks(comparison_remarks(comparison))
     for verdict, group in groupby(rows[len(leading) :], key=lambda row: row.verdict):

@@ -39,7 +39,7 @@ def tally(rows: Iterable[Row]) -> str:
 
 
 def outcome(comparison: Comparison, objections: Sequence[str] = ()) -> str:
-    """`objections` are what a strict gate holds against the run."""
+    """`objections` are what else fails the run, such as a strict gate's complaints."""
     if not comparison.compared:
         return "nothing compared"
     return "failed" if comparison.failed or objections else "passed"
@@ -49,7 +49,7 @@ def headline(comparison: Comparison, objections: Sequence[str] = ()) -> str:
     counts = tally(comparison.rows)
     if not comparison.compared:
         return f"Nothing was compared: no gated figure is in both sessions{f' ({counts})' if counts else ''}"
-    strict = f"; {counted(len(objections), 'objection')} in strict mode" if objections else ""
+    strict = f"; {counted(len(objections), 'objection')}" if objections else ""
     return f"Gate {outcome(comparison, objections)}: {counts}{strict}"
 
 

@@ -60,7 +60,7 @@ def comparison_lines(
         lines += terminal.paragraph(f"… and {', '.join(left_out)}; -v shows all", "dim")
     lines += remark_lines(terminal, comparison_remarks(comparison), verbose)
     for objection in objections[: None if verbose else _FAILING_ROWS]:
-        lines += terminal.paragraph(f"strict: {objection}", "red")
+        lines += terminal.paragraph(f"objection: {objection}", "red")
     if not comparison.failed and (doubt := caveat(comparison.new)):
         lines += terminal.paragraph(f"note: the verdict is of the measured tests alone: {doubt}", "yellow")
     passed = outcome(comparison, objections) == "passed"

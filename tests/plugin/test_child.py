@@ -237,7 +237,7 @@ def test_a_long_body_gets_few_repeats(project):
         def test_it(): note(time.sleep(0.3))
         """,
     )
-    project.pytest(*RECORD, "--pmu-max-time=0.2").expect(0, passed=1)
+    project.pytest(*RECORD, "--pmu-max-time=0.2").expect(0, passed=1).says("cut the warm-up short")
     assert project.read("events.txt") == "None\n"
 
 

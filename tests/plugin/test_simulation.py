@@ -110,8 +110,9 @@ def test_a_command_is_counted_with_its_forks_and_children_once_each(run):
     )
     assert once > 5 * none > 500_000
     assert int(properties["pmu.before an exec.instructions"]) > once
-    assert forked - none == pytest.approx(2 * (once - none), rel=0.05)
-    assert child - none == pytest.approx(once, rel=0.05)
+    # Where the shell's strings lie moves these by several percent; a loop lost or counted twice, by half.
+    assert forked - none == pytest.approx(2 * (once - none), rel=0.2)
+    assert child - none == pytest.approx(once, rel=0.2)
 
 
 def test_a_killed_command_is_not_counted(run):

@@ -72,6 +72,8 @@ class Series:
     rounds: list[Tally] = field(default_factory=list)
     warmup: int = 0
     warmup_given: bool = False
+    hurried: bool = False
+    """The time budget, now or in the baseline, left too little for a full warm-up."""
     per_run: bool = True
     """It has one tally for each run of the test, as against `pmu(fn)`, which repeats by itself."""
     own_events: bool = False

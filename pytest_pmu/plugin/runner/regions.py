@@ -1,6 +1,7 @@
 """The regions of one test in one pass: its body, or what it measures through the fixtures."""
 
 import inspect
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -83,6 +84,10 @@ class Regions:
 
     def command(self, name: str, argv: Any, options: Mapping[str, Any]) -> "CompletedProcess[Any]":
         region = self.claim(name)
+        if self._phase == "round" and self.job.repeats.steady and options.get("env") is None:
+            # The size of its environment moves a program's stack and heap, as shifting does for ours.
+            rounds = len(self.series[region].rounds) if region in self.series else 0
+            options = {**options, "env": {**os.environ, "PYTEST_PMU_ROUND": "x" * (rounds * 1336 % 4096)}}
         completed, tally = self.instruments.run_command(region, argv, options, count=self._phase != "warmup")
         if tally:
             self.add(region, tally)

@@ -25,7 +25,8 @@ def repeat(
     specialisation does not move, where warm-up has only caches to fill.
     """
     warmup, rounds, budget = _targets(series, repeats, cheap_warmup)
-    deadline = time.monotonic() - first_took + budget
+    # Under valgrind much of a first run goes into translating code, which no repeat does again.
+    deadline = time.monotonic() + budget - (0 if series[0].backend == "valgrind" else first_took)
     runs, counted, round_takes = 1, 0, first_took
     if warmup == 0:
         counted = 1
@@ -58,6 +59,8 @@ def repeat(
         _first_is_a_round(series)
     for each in series:
         each.warmup, each.warmup_given = (runs - counted if counted else 0), repeats.warmup is not None
+        usual_warmup = _CHEAP_WARMUP if cheap_warmup else _WARMUP
+        each.hurried = repeats.steady and repeats.warmup is None and each.warmup < usual_warmup
 
 
 def _targets(series: Sequence[Series], repeats: Repeats, cheap_warmup: bool) -> tuple[int, int, float]:
