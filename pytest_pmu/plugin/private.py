@@ -1,9 +1,8 @@
 """Every use of pytest's private API. It is tested on the oldest and the newest pytest."""
 
-import copy
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import pytest
@@ -29,25 +28,13 @@ def forget_run(item: pytest.Item) -> None:
         item._obj = None
 
 
-def copy_parameters(item: pytest.Item) -> Callable[[], dict[str, Any]]:
-    """A function that gives the item fresh copies of its parameters as they are now, and returns them."""
-    callspec = getattr(item, "callspec", None)
-    if callspec is None:
-        return dict
-    pristine = {}
-    for name, value in callspec.params.items():
-        # A new value would rebuild a wider fixture, and a bare object is there for its identity.
-        if callspec._arg2scope[name].value == "function" and type(value) is not object:
-            with suppress(Exception):
-                if (duplicate := copy.deepcopy(value)) is not value:
-                    pristine[name] = duplicate
-
-    def refresh() -> dict[str, Any]:
-        fresh = copy.deepcopy(pristine) if pristine else {}
-        callspec.params.update(fresh)
-        return fresh
-
-    return refresh
+def own_parameters(item: pytest.Item) -> tuple[dict[str, Any], list[str]]:
+    """The item's parameters, and the names of those whose replacement rebuilds no wider fixture."""
+    if (callspec := getattr(item, "callspec", None)) is None:
+        return {}, []
+    return callspec.params, [
+        name for name in callspec.params if callspec._arg2scope[name].value == "function"
+    ]
 
 
 def parameters_and_fixture_scopes(item: pytest.Function) -> tuple[frozenset[str], dict[str, str]]:

@@ -149,6 +149,16 @@ REPEATS = """
         assert items == [3, 1, 2]
         items.sort()
 
+    class Mode:
+        def __init__(self): self.options = []
+
+    THOROUGH, MISSING = Mode(), object()
+
+    @pytest.mark.pmu
+    @pytest.mark.parametrize(("mode", "items"), [(THOROUGH, [MISSING, 1])], ids=["kept"])
+    def test_identity(mode, items):
+        assert mode is THOROUGH and items.pop() == 1 and items.pop() is MISSING
+
     @pytest.mark.pmu
     @pytest.mark.parametrize("data", [bytes(100_000_000)], ids=["huge"])
     def test_large_parameter(data): len(data)
@@ -322,7 +332,8 @@ def test_a_body_runs_as_often_as_asked(run):
 
 
 @pytest.mark.parametrize(
-    "test", ["test_fresh_parameters[items0]", "test_method", "test_unittest", "test_five"]
+    "test",
+    ["test_fresh_parameters[items0]", "test_identity[kept]", "test_method", "test_unittest", "test_five"],
 )
 def test_repeats_start_fresh(run, test):
     assert "repeat failed" not in " ".join(run.measurements[test]["notes"])

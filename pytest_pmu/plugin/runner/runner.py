@@ -17,6 +17,7 @@ from pytest_pmu.plugin.runner.body import body_measured
 from pytest_pmu.plugin.runner.direct import DirectCall, project_hooks_each_run
 from pytest_pmu.plugin.runner.instruments import Instruments, Workshop
 from pytest_pmu.plugin.runner.job import Job, Outcome
+from pytest_pmu.plugin.runner.parameters import FreshParameters
 from pytest_pmu.plugin.runner.regions import REPEAT_FAILED, Regions
 from pytest_pmu.plugin.runner.timeouts import Timeouts
 
@@ -68,12 +69,14 @@ class Runner:
         subtests: list[pytest.TestReport] = []
         self.running = True
         try:
-            refresh = dict if job.repeats.body_runs_once else private.copy_parameters(item)
+            parameters, names = private.own_parameters(item)
+            # A confirmation or a further pass may follow even one run.
+            refresh = FreshParameters(parameters, [] if job.repeats.exactly_once else names).refresh
             self._before_repeat(item, job, 0)
             if job.profile and item in self._standalone:
                 self._direct, reports, took = self._standalone.pop(item), [], 0.0
                 with private.captured_output(item.config, [], "call"):
-                    if failure := self._direct.runner(regions)(refresh()):
+                    if failure := self._direct.runner(regions)(parameters):
                         regions.notes.append(failure)
             else:
                 reports = self._run_once(item, subtests)
