@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +11,15 @@ from pathlib import Path
 from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.cli import capture_tables as tables
 from pytest_pmu.cli.capture_inputs import Input, open_inputs
-from pytest_pmu.cli.output import add_output_arguments, emit, emit_json
+from pytest_pmu.cli.output import (
+    add_output_arguments,
+    check_output,
+    chosen_form,
+    emit,
+    emit_json,
+    file_to_write,
+    note,
+)
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
 from pytest_pmu.model import Profile
@@ -22,6 +29,7 @@ from pytest_pmu.report.text import printable
 
 _FILE = "a perf.data file, a session, or - for standard input"
 _TEXT_ROWS = 30
+_OTHER_FORMS = (".svg", ".html", ".json", ".txt", ".csv", ".pb")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +57,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for sub in (stats, top, diff):
         add_output_arguments(sub)
     export.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help="*.pb.gz, *.folded, or else perf.data"
+        "-o",
+        "--output",
+        type=file_to_write,
+        required=True,
+        metavar="OUT",
+        help="*.pb.gz, *.folded, or else perf.data",
     )
     export.add_argument(
         "--compress", choices=["zstd", "gzip", "none"], help="for perf.data (default: zstd; gzip for *.gz)"
@@ -66,6 +79,7 @@ def _count(text: str) -> int:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.files.count("-") > 1:
         raise PmuError("standard input can be read only once. Name a file for the other.")
+    check_output(arguments.output, (Path(file) for file in arguments.files if file != "-"))
     with ExitStack() as stack:
         if gc.isenabled():  # decoding makes many objects and no cycles
             gc.disable()
@@ -75,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
     sys.stdout.flush()
     inputs = _flat(files)
     for remark in (*_notes(inputs), *_truncations(inputs)):
-        print(f"pytest-pmu: {printable(remark)}", file=sys.stderr)
+        note(remark)
     return NO_ANSWER if _truncations(inputs) else 0
 
 
@@ -84,7 +98,7 @@ def _flat(files: Iterable[Sequence[Input]]) -> list[Input]:
 
 
 def _notes(inputs: Sequence[Input]) -> list[str]:
-    return [f"{capture.name}: {note}" for capture in inputs for note in dict.fromkeys(capture.notes)]
+    return [f"{capture.name}: {text}" for capture in inputs for text in dict.fromkeys(capture.notes)]
 
 
 def _truncations(inputs: Sequence[Input]) -> list[str]:
@@ -97,7 +111,7 @@ def _show(
     document: tables.Document,
     as_text: Callable[[tables.Document], Iterable[str]],
 ) -> None:
-    if arguments.format == "json":
+    if chosen_form(arguments) == "json":
         truncated = " ".join(_truncations(inputs)) or None
         emit_json(arguments, {**document, "notes": _notes(inputs), "truncated": truncated})
     else:
@@ -141,7 +155,7 @@ def _events(profiles: Sequence[Profile]) -> str:
 
 
 def _limit(arguments: argparse.Namespace) -> int | None:
-    default = _TEXT_ROWS if arguments.format == "text" else 0
+    default = _TEXT_ROWS if chosen_form(arguments) == "text" else 0
     return (default if arguments.limit is None else arguments.limit) or None
 
 
@@ -178,8 +192,11 @@ def _diff(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
 def _export(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
     (inputs,), output = files, arguments.output
     name = output.name.lower()
-    if arguments.files[0] != "-" and output.exists() and os.path.samefile(arguments.files[0], output):
-        raise PmuError(f"{output} is the file that is being read. Name another with -o.")
+    if name.endswith(_OTHER_FORMS):
+        raise PmuError(
+            f"a capture cannot be exported as {output.suffix}. Name a .pb.gz file for pprof, a .folded file "
+            "for flame graph tools, or a perf.data file."
+        )
     if not name.endswith((".pb.gz", ".pprof", ".folded")):
         _export_perf_data(arguments, inputs)
         return

@@ -1,15 +1,13 @@
 """`pytest-pmu diff`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from pytest_pmu.cli import NO_ANSWER
-from pytest_pmu.cli.output import emit
+from pytest_pmu.cli.output import check_output, chosen_form, emit, note
 from pytest_pmu.cli.rendering import (
     add_report_arguments,
     add_tolerance_argument,
-    chosen_form,
     storage_of,
     terminal_for,
 )
@@ -36,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @collector_paused()
 def run(arguments: argparse.Namespace) -> int:
-    form = chosen_form(arguments, [arguments.base, arguments.new])
+    check_output(arguments.output, [arguments.base, arguments.new])
+    form = chosen_form(arguments)
     comparison = compare(read_session(arguments.base), read_session(arguments.new), arguments.tolerance)
     objections = (
         list(strict_objections(comparison.new.measurements, comparison.rows)) if arguments.strict else []
@@ -46,10 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         emit(arguments, render(comparison, form, objections, storage_of(arguments.new)))
     if not comparison.compared:
-        print(
-            "pytest-pmu: nothing was compared. Check that both sessions are of the same tests and figures; "
-            "cycles, clocks and metrics are gated only by name, as in --tolerance cycles=5%.",
-            file=sys.stderr,
+        note(
+            "nothing was compared. Check that both sessions are of the same tests and figures; "
+            "cycles, clocks and metrics are gated only by name, as in --tolerance cycles=5%."
         )
     return _STATUS[outcome(comparison, objections)]
 

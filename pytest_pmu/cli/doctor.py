@@ -5,7 +5,12 @@ import textwrap
 from dataclasses import asdict
 
 from pytest_pmu.cli.checkup import Finding, examine
-from pytest_pmu.cli.output import add_output_arguments, emit, emit_json
+from pytest_pmu.cli.output import (
+    add_output_arguments,
+    chosen_form,
+    emit,
+    emit_json,
+)
 from pytest_pmu.machine import describe_machine
 
 _WIDTH = 100
@@ -20,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     machine, findings = describe_machine(), examine()
     counting = (f.backend for f in findings if f.event == "instructions" and f.status == "ok")
     default = next(counting, None)
-    if arguments.format == "json":
+    if chosen_form(arguments) == "json":
         emit_json(
             arguments, {"machine": machine, "default_backend": default, "checks": list(map(asdict, findings))}
         )

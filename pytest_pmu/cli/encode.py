@@ -7,11 +7,16 @@ from pytest_pmu.cli.other_machine import (
     accept_words_after_options,
     add_machine_arguments,
     catalog_for,
-    printable,
 )
-from pytest_pmu.cli.output import add_output_arguments, emit, emit_json
+from pytest_pmu.cli.output import (
+    add_output_arguments,
+    chosen_form,
+    emit,
+    emit_json,
+)
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event
+from pytest_pmu.report.text import printable
 
 _WORDS = ("config", "config1", "config2")
 _FLAGS = (
@@ -41,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         is_group = len(group.events) > 1
         rows += [row for event in group.events for row in _rows(event, groups if is_group else None)]
         groups += is_group
-    if arguments.format == "json":
+    if chosen_form(arguments) == "json":
         emit_json(arguments, {"events": rows})
     else:
         emit(arguments, "\n".join(map(_line, rows)))

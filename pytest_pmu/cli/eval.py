@@ -9,10 +9,14 @@ from pytest_pmu.cli.other_machine import (
     accept_words_after_options,
     add_machine_arguments,
     catalog_for,
-    note,
-    printable,
 )
-from pytest_pmu.cli.output import add_output_arguments, emit, emit_json
+from pytest_pmu.cli.output import (
+    add_output_arguments,
+    chosen_form,
+    emit,
+    emit_json,
+    note,
+)
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.events.names import identity, is_time, split_modifiers
 from pytest_pmu.events.vendor.source import Definition
@@ -22,6 +26,7 @@ from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.metric import Metric
 from pytest_pmu.metrics.parser import parse_formula, walk
 from pytest_pmu.metrics.tokens import unescape
+from pytest_pmu.report.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     results = [calculator.result(definition) for definition in calculator.definitions(arguments.expression)]
     for text in calculator.notes(results):
         note(text)
-    if arguments.format == "json":
+    if chosen_form(arguments) == "json":
         emit_json(arguments, results[0] if len(results) == 1 else {"value": None, "metrics": results})
     elif len(results) == 1:
         emit(arguments, _shown(results[0]))

@@ -1,19 +1,17 @@
 """`pytest-pmu history`."""
 
 import argparse
-import sys
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_pmu.cli.output import emit
-from pytest_pmu.cli.rendering import add_report_arguments, add_tolerance_argument, chosen_form, terminal_for
+from pytest_pmu.cli.output import check_output, chosen_form, emit, note
+from pytest_pmu.cli.rendering import add_report_arguments, add_tolerance_argument, terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.report.documents import to_json
 from pytest_pmu.report.history import history_document, history_lines, history_markdown
 from pytest_pmu.report.html import to_html
 from pytest_pmu.report.page_data import history_data
-from pytest_pmu.report.text import printable
 from pytest_pmu.report.trends import History, read_history
 from pytest_pmu.sessions.selection import select
 
@@ -29,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    form = chosen_form(arguments, [*arguments.folder.glob("*.pmu"), *arguments.folder.glob("*.jsonl")])
+    check_output(arguments.output, [*arguments.folder.glob("*.pmu"), *arguments.folder.glob("*.jsonl")])
+    form = chosen_form(arguments)
     history = _read(arguments)
     if form == "json":
         emit(arguments, to_json(history_document(history)))
@@ -48,7 +47,7 @@ def _read(arguments: argparse.Namespace) -> History:
     named = [name for name, _ in map(parse_tolerance, arguments.tolerance) if name]
     history = read_history(arguments.folder, arguments.tolerance, arguments.last)
     for problem in history.problems:
-        print(f"pytest-pmu: passed over: {printable(problem)}", file=sys.stderr)
+        note(f"passed over: {problem}")
     if not history.series:
         raise PmuError(
             f"{arguments.folder} holds no session with a counted figure. "

@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pytest_pmu.cli.other_machine import add_machine_arguments, catalog_for, note, printable
-from pytest_pmu.cli.output import add_output_arguments, emit, emit_json
+from pytest_pmu.cli.other_machine import add_machine_arguments, catalog_for
+from pytest_pmu.cli.output import (
+    add_output_arguments,
+    chosen_form,
+    emit,
+    emit_json,
+    note,
+)
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.catalog import EventCatalog
@@ -15,6 +21,7 @@ from pytest_pmu.events.names import split_modifiers
 from pytest_pmu.events.vendor.source import Definition
 from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.report.text import printable
 
 _NAME_WIDTH = 44
 _DESCRIPTION_WIDTH = 100
@@ -48,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not events and not metrics:
         nearest = did_you_mean(pattern, [*catalog.events.named.names(), *catalog.definitions.names()])
         note(f"no event or metric matches {arguments.pattern!r}.{nearest}")
-    if arguments.format == "json":
+    if chosen_form(arguments) == "json":
         emit_json(arguments, {"events": events, "metrics": metrics})
     else:
         emit(arguments, "\n".join(printable(line).rstrip() for line in _lines(events, metrics)))
@@ -106,13 +113,13 @@ def _lines(events: list[dict[str, str]], metrics: list[dict[str, Any]]) -> Itera
         yield "metrics"
     for metric in metrics:
         yield _titled(metric)
-        yield f"      = {metric['formula']}"
+        yield f"      = {' '.join(metric['formula'].split())}"
         if metric["groups"]:
             yield f"      groups: {', '.join(metric['groups'])}"
         yield from (f"      {key}: {metric[key]}" for key in ("threshold", "problem") if metric[key])
 
 
 def _titled(row: dict[str, str]) -> str:
-    text = row["description"]
+    text = " ".join(row["description"].split())
     shortened = text if len(text) <= _DESCRIPTION_WIDTH else text[: _DESCRIPTION_WIDTH - 1] + "…"
     return f"  {row['name']:<{_NAME_WIDTH}} {shortened}"

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from pytest_pmu.cli.output import file_to_write
 from pytest_pmu.report.figures import counted
 from pytest_pmu.report.summary import caveat
 from pytest_pmu.report.text import printable
@@ -15,7 +16,7 @@ from pytest_pmu.sessions.writer import write_session
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sessions", type=Path, nargs="+", metavar="SESSION", help="a shard or a journal")
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help="plain if it ends in .jsonl"
+        "-o", "--output", type=file_to_write, required=True, metavar="OUT", help="plain if it ends in .jsonl"
     )
 
 

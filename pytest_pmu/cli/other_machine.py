@@ -1,10 +1,10 @@
 """What `list`, `encode` and `eval` share: the options that look at another machine's events."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
+from pytest_pmu.cli.output import note
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.devices import is_compatible
@@ -41,12 +41,3 @@ def catalog_for(arguments: argparse.Namespace) -> EventCatalog:
             raise PmuError(gap)
         note(f"{gap} --cpuid chooses another CPU.")
     return catalog
-
-
-def note(text: str) -> None:
-    print(f"pytest-pmu: {printable(text)}", file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Tables are other people's files, and must not drive the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

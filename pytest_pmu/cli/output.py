@@ -3,16 +3,52 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
+from pytest_pmu.report.files import FORMS
+from pytest_pmu.report.text import printable
+
+_SESSION_SUFFIXES = (".pmu", ".jsonl")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, *more_formats: str) -> None:
-    parser.add_argument(
-        "--format", choices=["text", "json", *more_formats], default="text", help="default: %(default)s"
-    )
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to FILE instead")
+    forms = ["text", "json", *more_formats]
+    parser.add_argument("--format", choices=forms, help="default: what the name after -o implies, or text")
+    parser.add_argument("-o", "--output", type=_file_or_none, metavar="FILE", help="write to FILE instead")
+    parser.set_defaults(forms=forms)
+
+
+def _file_or_none(text: str) -> Path | None:
+    return None if text == "-" else Path(text)
+
+
+def file_to_write(text: str) -> Path:
+    """For the commands whose output is no text."""
+    if text == "-":
+        raise argparse.ArgumentTypeError("name a file, or /dev/stdout")
+    return Path(text)
+
+
+def chosen_form(arguments: argparse.Namespace) -> str:
+    """`--format`, or else what the name after `-o` implies."""
+    implied = FORMS.get(arguments.output.suffix.lower()) if arguments.output else None
+    return arguments.format or (implied if implied in arguments.forms else "text")
+
+
+def check_output(output: Path | None, inputs: Iterable[Path]) -> None:
+    """A slip after `-o` must not cost a baseline or a capture."""
+    if output is None:
+        return
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise PmuError(f"the output would replace {output}, which is being read. Give -o another name.")
+    if output.suffix.lower() in _SESSION_SUFFIXES:
+        raise PmuError(
+            f"{output} is a session's name, and this command writes no session. Give -o another name. "
+            "To copy or convert a session, use `pytest-pmu merge -o`."
+        )
 
 
 def emit(arguments: argparse.Namespace, text: str) -> None:
@@ -27,3 +63,7 @@ def emit(arguments: argparse.Namespace, text: str) -> None:
 
 def emit_json(arguments: argparse.Namespace, document: object) -> None:
     emit(arguments, json.dumps(document, indent=2, allow_nan=False))
+
+
+def note(text: str) -> None:
+    print(f"pytest-pmu: {printable(text)}", file=sys.stderr)

@@ -4,11 +4,9 @@ import argparse
 import os
 import shutil
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_pmu.errors import PmuError
-from pytest_pmu.report.files import FORMS
+from pytest_pmu.cli.output import add_output_arguments
 from pytest_pmu.report.table import Terminal
 from pytest_pmu.sessions.storage import is_stored
 
@@ -16,10 +14,7 @@ _UNLIMITED = 10_000
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--format", choices=["text", *FORMS.values()], help="default: what the name after -o implies, or text"
-    )
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to FILE instead")
+    add_output_arguments(parser, "markdown", "html")
     parser.add_argument("-v", "--verbose", action="store_true", help="leave no row or note out of the text")
 
 
@@ -36,14 +31,6 @@ def add_tolerance_argument(parser: argparse.ArgumentParser) -> None:
 def storage_of(session: Path) -> Path | None:
     """The folder whose history an HTML report charts: that of a numbered session, such as .pmu/0007.pmu."""
     return session.parent if is_stored(session) else None
-
-
-def chosen_form(arguments: argparse.Namespace, inputs: Iterable[Path]) -> str:
-    """`--format`, or else what the name after `-o` implies."""
-    output: Path | None = arguments.output
-    if output and output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise PmuError(f"the report would replace the session {output}. Give -o another name.")
-    return arguments.format or FORMS.get(output.suffix.lower() if output else "", "text")
 
 
 def terminal_for(arguments: argparse.Namespace) -> Terminal:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from pytest_pmu.cli.output import emit
-from pytest_pmu.cli.rendering import add_report_arguments, chosen_form, storage_of, terminal_for
+from pytest_pmu.cli.output import check_output, chosen_form, emit
+from pytest_pmu.cli.rendering import add_report_arguments, storage_of, terminal_for
 from pytest_pmu.report.figures import counted
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import machine_of, origin
@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    form = chosen_form(arguments, [arguments.session])
+    check_output(arguments.output, [arguments.session])
+    form = chosen_form(arguments)
     session = read_session(arguments.session)
     if form != "text":
         emit(arguments, render(session, form, storage=storage_of(arguments.session)))

@@ -163,7 +163,7 @@ def test_names_cannot_control_the_terminal_or_break_a_folded_line(command, sessi
         ("diff s.pmu other.pmu", "no sampled test in common"),
         ("diff - -", "only once"),
         ("export s.pmu -o out", "Choose with --test"),
-        ("export s.pmu --test test_a -o s.pmu", "is the file that is being read"),
+        ("export s.pmu --test test_a -o s.pmu", "s.pmu, which is being read"),
         ("export x -o a.folded --compress zstd", "are for perf.data"),
     ],
 )
