@@ -63,7 +63,7 @@ def is_allocator(function: str) -> bool:
 
 def read_totals(text: str, *, inclusive_costs: bool = _INCLUSIVE_COSTS_HOLD) -> Totals:
     events, totals = _EVENTS.search(text), _TOTALS.search(text, max(0, len(text) - 1000))
-    if events is None or totals is None:
+    if events is None or totals is None or "\0" in text:
         raise PmuError("callgrind's dump is incomplete. Check that the temporary folder has room.")
     columns = events[1].split()
     raw = _costs(columns, totals[1])

@@ -55,9 +55,10 @@ def test_self_costs_are_used_where_inclusive_ones_are_garbage(text, inclusive):
     assert read_totals(text, inclusive_costs=inclusive).adjusted["Ir"] == 1150 + 3 * COST_OF_ALLOCATOR_CALL
 
 
-def test_a_dump_that_was_cut_short_is_an_error():
+@pytest.mark.parametrize("text", [DUMP[:-12], DUMP.replace("libwork", "\0" * 7)], ids=["cut short", "a hole"])
+def test_an_incomplete_dump_is_an_error(text):
     with pytest.raises(PmuError, match="incomplete"):
-        read_totals(DUMP[:-12])
+        read_totals(text)
 
 
 @settings(derandomize=True, database=None, deadline=None)
