@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 # The groups for two kinds of core are read one after the other, so their times never add up exactly.
 _HYBRID_SKEW_NS = 100_000
+_OTHER_PROGRAM = (
+    "the region executed another program, in which calls cannot be counted. "
+    "Attach to it with pid=, or say children=False to count this process alone"
+)
 
 Place = tuple[int, int]
 """perf_event_open's `pid` and `cpu`."""
@@ -34,6 +38,8 @@ class Snapshot(NamedTuple):
     fault: str | None = None
     """Why nothing that ends or starts here was counted."""
     threads: "ThreadMarks | None" = None
+    programs: int = 0
+    """The nanoseconds for which executed programs have run, where calls are counted."""
 
 
 @dataclass(slots=True)
@@ -114,6 +120,8 @@ class Ledger:
             outcome: Sequence[Share] | str
             if reason := self.reasons.get(index) or before.fault or after.fault:
                 outcome = reason
+            elif event.source == "calls" and before.programs != after.programs:
+                outcome = _OTHER_PROGRAM
             elif before.usage and after.usage and index in self.layout.usage:
                 change = used(self.layout.usage[index], before.usage, after.usage)
                 outcome = change if isinstance(change, str) else [Share(change, 0, 0)]

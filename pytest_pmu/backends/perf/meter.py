@@ -13,11 +13,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_pmu.backends.bystanders import cpu_times
-from pytest_pmu.backends.perf import tasks
-from pytest_pmu.backends.perf.attach import attach
-from pytest_pmu.backends.perf.group import PLACEHOLDER, KernelGroup, pack_group
+from pytest_pmu.backends.perf import reasons, tasks
+from pytest_pmu.backends.perf.attach import attach, inheritance
+from pytest_pmu.backends.perf.group import KernelGroup
 from pytest_pmu.backends.perf.layout import lay_out
 from pytest_pmu.backends.perf.ledger import CALLER, Snapshot
+from pytest_pmu.backends.perf.programs import ProgramWatch, anchor
 from pytest_pmu.backends.perf.usage import UsageGauge
 from pytest_pmu.backends.protocol import Pass, Scope, Tally
 
@@ -43,10 +44,8 @@ class PerfMeter:
         self._closed = False
         self._anchor = None
         if commands and layout.blueprints:
-            # The kernel may swap the events of a parent and a child whose sets are equal, and the child's
-            # exec would then spend the parent's `enable_on_exec`. One that is not inherited prevents it.
             with suppress(OSError):
-                self._anchor = KernelGroup(pack_group([PLACEHOLDER]))
+                self._anchor = anchor(CALLER)
         by_thread = scope.per_thread and bool(layout.blueprints) and scope.cpus is None and not commands
         self.breakdown: Breakdown | None = None
         if by_thread and scope.threads:
@@ -54,6 +53,7 @@ class PerfMeter:
 
             self.breakdown = breakdown.Breakdown(scope)
         self.ledger, self._groups = attach(layout, scope, commands=commands)
+        self._programs = self._watch_programs()
         self._own: list[KernelGroup] = []
         self._resting: list[KernelGroup] = []
         for (blueprint, place), group in zip(self.ledger.entries, self._groups, strict=True):
@@ -83,6 +83,17 @@ class PerfMeter:
         self.begin = _in_turn(starts)
         self.end = _in_turn(ends)
         self._prepared = Snapshot((), fault="the region was never begun")
+
+    def _watch_programs(self) -> ProgramWatch | None:
+        calls = [(each.indexes[0], place) for each, place in self.ledger.entries if each.source == "calls"]
+        if not calls:
+            return None
+        try:
+            return ProgramWatch({place for _, place in calls}, inheritance(self._scope))
+        except OSError as error:
+            for index, _ in calls:
+                self.ledger.reasons[index] = reasons.explain(error, self.ledger.layout.events[index])
+            return None
 
     def _break_down(self) -> list[KernelGroup]:
         pid = self._scope.pid
@@ -121,13 +132,14 @@ class PerfMeter:
         if self.breakdown:
             self.breakdown.prepare()
         # The caller's groups too: these reads stand in if an ending child makes those in `begin` fail.
-        self._prepared = Snapshot([group.read() for group in self._groups], None, bystanders, fault)
+        reads = [group.read() for group in self._groups]
+        self._prepared = Snapshot(reads, None, bystanders, fault, None, self._programs_ran())
         for group in self._own:
             group.clear()
 
     def opening(self) -> Snapshot:
         """The counters at the last `begin`."""
-        early, _, bystanders, fault, _ = self._prepared
+        early, _, bystanders, fault, _, programs = self._prepared
         if fault:
             return self._prepared
         reads = list(early)
@@ -135,7 +147,7 @@ class PerfMeter:
             reads[index] = group.at_begin() or early[index]
         usage = self._usage.at_begin() if self._usage else None
         threads = self.breakdown.opening() if self.breakdown else None
-        return Snapshot(reads, usage, bystanders, None, threads)
+        return Snapshot(reads, usage, bystanders, None, threads, programs)
 
     def closing(self) -> Snapshot:
         """The counters at the `end` that has just been called. They go on counting."""
@@ -144,7 +156,7 @@ class PerfMeter:
         reads = [group.at_end() for group in self._own] + [group.read() for group in self._others]
         usage = self._usage.at_end() if self._usage else None
         threads = self.breakdown.closing() if self.breakdown else None
-        return Snapshot(reads, usage, self._bystander_times(), None, threads)
+        return Snapshot(reads, usage, self._bystander_times(), None, threads, self._programs_ran())
 
     def rest(self) -> None:
         """Gives back hardware counters, and stops trapping calls, until the next `prepare`."""
@@ -165,6 +177,8 @@ class PerfMeter:
         self._closed = True
         for group in self._groups:
             group.close()
+        if self._programs:
+            self._programs.close()
         if self._anchor:
             self._anchor.close()
         if self.breakdown:
@@ -174,6 +188,9 @@ class PerfMeter:
         if self._closed:
             return _CLOSED
         return _FORKED if self.inherited else None
+
+    def _programs_ran(self) -> int:
+        return self._programs.time_run() if self._programs else 0
 
     def _bystander_times(self) -> dict[int, int] | None:
         if not self._bystanders:

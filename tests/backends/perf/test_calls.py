@@ -75,7 +75,7 @@ def test_threads_and_forks_are_counted_and_idle_counters_trap_nothing(library):
     counters = Counters("calls(parse_one)")
     for _ in range(2):
         with counters as counts:
-            in_thread(library.parse_many, 30), in_child(library.parse_many, 12), subprocess.run(["true"])
+            in_thread(library.parse_many, 30), in_child(library.parse_many, 12)
         assert counts["calls(parse_one)"] == 42
         before = counters._meter._groups[0].read()
         library.parse_many(10)
@@ -128,3 +128,23 @@ def test_a_watchpoint_counts_writes():
         for _ in range(25):
             ctypes.memset(ctypes.addressof(cell), os.getpid() % 256, 1)
     assert list(counts.values()) == [25]
+
+
+def test_a_region_that_executes_a_program_is_not_counted_and_the_next_is(library):
+    counters = Counters("calls(parse_one)", "page-faults")
+    for _ in range(10):
+        with counters as counts:
+            in_thread(subprocess.run, ["true"])
+        assert "executed another program" in counts.reading("calls(parse_one)").reason
+        assert counts["page-faults"] > 0
+        with counters as counts:
+            library.parse_many(3), in_child(library.parse_many, 4)
+        assert counts["calls(parse_one)"] == 7
+    counters.close()
+
+
+@pytest.mark.parametrize("keyword", ["children", "threads"])
+def test_a_program_is_no_obstacle_when_children_are_left_out(library, keyword):
+    with Counters("calls(parse_one)", **{keyword: False}) as counts:
+        subprocess.run(["true"]), library.parse_many(3)
+    assert counts["calls(parse_one)"] == 3
