@@ -22,6 +22,9 @@ def checked_scope(
 ) -> Scope:
     if pid is not None and (type(pid) is not int or not 0 < pid <= _LARGEST_PID):
         raise PmuError(f"pid must be a process id, such as Popen's `pid`, not {pid!r:.80}.")
+    for name, value in {"threads": threads, "children": children, "per_thread": per_thread}.items():
+        if value not in (True, False):
+            raise PmuError(f"{name} must be True or False, not {value!r:.80}.")
     if cpus is None:
         return Scope(threads, children, None if pid == os.getpid() else pid, None, per_thread)
     if pid is not None or per_thread:

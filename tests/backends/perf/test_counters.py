@@ -406,6 +406,8 @@ def test_misuse_is_refused():
         (["page-fault"], {}, "Did you mean 'page-faults'"),
         ([["page-faults"]], {}, "must be text"),
         (["faults"], {"pid": "12"}, "process id"),
+        (["faults"], {"threads": [1234]}, "True or False"),
+        (["faults"], {"children": "no"}, "True or False"),
         (["faults"], {"pid": -1}, "process id"),
         (["faults"], {"cpus": []}, "CPU numbers"),
         (["faults"], {"cpus": 1}, "CPU numbers"),
