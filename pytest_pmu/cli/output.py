@@ -34,7 +34,7 @@ def file_to_write(text: str) -> Path:
 
 def chosen_form(arguments: argparse.Namespace) -> str:
     """`--format`, or else what the name after `-o` implies."""
-    implied = FORMS.get(arguments.output.suffix.lower()) if arguments.output else None
+    implied = FORMS.get(arguments.output.suffix.lower() if arguments.output else "", "text")
     return arguments.format or (implied if implied in arguments.forms else "text")
 
 
