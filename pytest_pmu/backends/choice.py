@@ -87,4 +87,4 @@ def _place(
         if reason is None:
             return name, None
         reasons[name] = reason
-    return next(iter(reasons)), " Also, ".join(reasons.values())
+    return next(iter(reasons)), ". Also, ".join(reason.rstrip(".") for reason in reasons.values())

@@ -12,8 +12,8 @@ from pytest_pmu.abi.attr import pack_attr
 from pytest_pmu.events.event import Event
 
 NO_PMU = (
-    "this machine has no PMU (most cloud VMs and CI runners hide it). Install valgrind, which counts "
-    "instructions without one, or use a machine that exposes its PMU"
+    "this machine has no PMU (most cloud VMs and CI runners hide it). Use a machine that exposes one, "
+    "or keep to instructions, which valgrind counts without it"
 )
 READS_ZERO = (
     "this machine's PMU accepts the event but counts nothing, as some hypervisors' do. Install valgrind, "
