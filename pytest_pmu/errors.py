@@ -19,6 +19,10 @@ class NotCounted(PmuError):
         return f"{self.name} was not counted: {self.reason}"
 
 
+class BadLookup(NotCounted):
+    """The fault is the caller's, not the machine's: the figure was never named, or is read too early."""
+
+
 class SpecError(PmuError, ValueError):
     """A fault in a bound, formula, event spec or setting, shown with a caret under it."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pytest_pmu.errors import NotCounted, did_you_mean
+from pytest_pmu.errors import BadLookup, NotCounted, did_you_mean
 from pytest_pmu.events.names import identity
 from pytest_pmu.model import Number, Reading, ThreadRow
 
@@ -41,7 +41,7 @@ class Counts(Mapping[str, Number]):
         if found := readings.get(self._own_name(name)) or self._metric(name):
             return found
         advice = did_you_mean(name, readings) or " Add it to the events."
-        raise NotCounted(name, f"this measurement has only {', '.join(readings) or 'nothing'}.{advice}")
+        raise BadLookup(name, f"this measurement has only {', '.join(readings) or 'nothing'}.{advice}")
 
     @property
     def threads(self) -> tuple[ThreadRow, ...]:
