@@ -52,7 +52,7 @@ def compare_test(
     base: Sequence[Measurement], new: Sequence[Measurement], layers: Sequence[tuple[str, ...]]
 ) -> Iterator[Row]:
     """The rows of one test. Figures are matched by region and name, so that a changed back end shows."""
-    before, after = _figures(base), _figures(new)
+    before, after = _figures(_following_a_rename(base, new)), _figures(new)
     for key, (measurement, reading) in after.items():
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         old = before.get(key)
@@ -65,6 +65,15 @@ def compare_test(
             continue
         if tolerance_for(reading, (measurement.tolerances, *layers)):
             yield _row(measurement, reading, reading.value, None, "missing")
+
+
+def _following_a_rename(base: Sequence[Measurement], new: Sequence[Measurement]) -> Sequence[Measurement]:
+    """`pmu(fn)` names its region after `fn`, which the change under test may have renamed or wrapped."""
+    was, now = {each.region for each in base}, {each.region for each in new}
+    if was == now or len(was - now) != 1 or len(now - was) != 1 or None in was ^ now:
+        return base
+    (renamed,) = now - was
+    return [each if each.region in now else replace(each, region=renamed) for each in base]
 
 
 def _figures(measurements: Sequence[Measurement]) -> dict[tuple[str | None, str], _Figure]:

@@ -29,15 +29,8 @@ def rule(
     plan: Plan, results: Results, rows: Sequence[Row], settings: Settings, how_to_accept: Callable[[], str]
 ) -> Ruling | None:
     """None lets the test pass."""
-    failures, gaps = [], []
-    for region, readings in results.for_bounds.items():
-        for bound in plan.request.bounds:
-            judgement = bound.judge(readings)
-            where = f"in {region!r}: " if region else ""
-            if judgement.status == "broken":
-                failures.append(where + judgement.message)
-            elif judgement.status == "not-counted":
-                gaps.append(where + judgement.message)
+    judged = _judge_bounds(plan, results)
+    failures, gaps = judged["broken"], judged["not-counted"]
     if failing := [row for row in rows if row.fails or (settings.strict and row.verdict == "inconclusive")]:
         from pytest_pmu.report.failure import failure_message
 
@@ -51,6 +44,21 @@ def rule(
     if failures:
         return Ruling("fail", "\n".join(dict.fromkeys(failures + gaps)))
     return unavailable("\n".join(dict.fromkeys(gaps)), settings) if gaps else None
+
+
+def broken_bounds(plan: Plan, results: Results) -> list[str]:
+    return _judge_bounds(plan, results)["broken"]
+
+
+def _judge_bounds(plan: Plan, results: Results) -> dict[str, list[str]]:
+    messages: dict[str, list[str]] = {"held": [], "broken": [], "not-counted": []}
+    for region, readings in results.for_bounds.items():
+        for bound in plan.request.bounds:
+            judgement = bound.judge(readings)
+            messages[judgement.status].append(
+                f"in {region!r}: {judgement.message}" if region else judgement.message
+            )
+    return messages
 
 
 def unavailable(message: str, settings: Settings, *, cut_short: bool = False) -> Ruling:

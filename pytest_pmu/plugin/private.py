@@ -12,7 +12,10 @@ from _pytest.runner import runtestprotocol
 def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
     """Set up, call and tear down, leaving the fixtures of wider scopes alive."""
     # The real next item might rebuild module fixtures, and the item itself raises KeyError.
-    return runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+    reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+    if isinstance(item, pytest.Function):
+        item._initrequest()  # plugins expect `funcargs` in the reported run that follows
+    return reports
 
 
 def tear_down(session: pytest.Session, keep_for: pytest.Item | None) -> None:

@@ -113,9 +113,15 @@ class Recorder:
             session = self._compare(self._baseline, session)
         if self._saver:
             if any(each.values or each.capture for each in measurements):
+                dropped = self._saver.dropped_by(session)
                 path, spared = self._saver.save(session, stopped=stopped)
                 remark = f"; {self._shown(spared)} is kept, since this run did not pass" if spared else ""
                 summary.lines.append(f"saved {self._shown(path)}{remark}")
+                if dropped and not spared:
+                    summary.warnings.append(
+                        f"{self._shown(path)} no longer gates {len(dropped):,} of its tests, such as "
+                        f"{dropped[0]}. To update only some, compare and then use `pytest-pmu accept`."
+                    )
             else:
                 self._saver.discard()
                 what = "recorded, and no file was replaced" if settings.record else "compared"

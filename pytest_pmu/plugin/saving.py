@@ -10,7 +10,7 @@ from pytest_pmu.errors import SessionError
 from pytest_pmu.model import Measurement, Session
 from pytest_pmu.plugin.settings import Settings
 from pytest_pmu.sessions.journal import Journal
-from pytest_pmu.sessions.reader import read_header
+from pytest_pmu.sessions.reader import read_header, read_session
 from pytest_pmu.sessions.storage import new_session_path
 from pytest_pmu.sessions.writer import DEFAULT_LEVEL, write_session
 
@@ -51,6 +51,19 @@ class Saver:
             raise
         self.discard()
         return path, wanted if wanted != path else None
+
+    def dropped_by(self, session: Session) -> list[str]:
+        """The tests in the file of --pmu-record that this session lacks."""
+        target = self._settings.record_to
+        if target is None or not target.is_file():
+            return []
+        try:
+            earlier = read_session(target)
+        except SessionError:
+            return []
+        return sorted(
+            {each.test for each in earlier.measurements} - {each.test for each in session.measurements}
+        )
 
     def discard(self) -> None:
         if self._journal:

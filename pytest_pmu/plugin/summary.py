@@ -14,6 +14,7 @@ class Summary:
     heading: str = ""
     objections: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """What fails the run though no test did."""
     _reporter: pytest.TerminalReporter | None = None
@@ -40,6 +41,8 @@ class Summary:
         reporter.section("pmu")
         for line in (*filter(None, [printable(self.heading)]), *table, *map(printable, self.lines)):
             reporter.write_line(line)
+        for warning in self.warnings:
+            reporter.write_line(f"warning: {printable(warning)}", yellow=True, bold=True)
 
     def write_last_word(self) -> None:
         """After pytest's own last line, which may well say "passed"."""

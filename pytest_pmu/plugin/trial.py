@@ -10,7 +10,7 @@ from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.gate import noise
 from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.model import Measurement, Reading, Row
-from pytest_pmu.plugin.judge import Ruling, rule, unavailable
+from pytest_pmu.plugin.judge import Ruling, broken_bounds, rule, unavailable
 from pytest_pmu.plugin.results import Results, gather
 from pytest_pmu.plugin.routing import Route
 from pytest_pmu.plugin.runner.job import Job, Outcome, Region, Series
@@ -63,6 +63,11 @@ class Case:
         explain: Explain = list,
     ) -> Trial:
         if reason := outcomes[0].not_counted:
+            # What ended before that may already have broken a bound. The body as a whole is partial.
+            finished = replace(outcomes[0], series=[each for each in outcomes[0].series if each.region])
+            broken = broken_bounds(self.route.plan, gather(self.test, self.route, [finished]))
+            if broken:
+                return Trial(ruling=Ruling("fail", "\n".join([*broken, reason])))
             return Trial(ruling=unavailable(reason, self.settings, cut_short=True))
         if not outcomes[0].finished or self.settings.disabled:
             return Trial()

@@ -86,6 +86,17 @@ def test_improved_new_and_missing_pass_and_are_listed(recorded):
     compare(recorded, extra=-0.5).expect(0, passed=2).says("improved", "1 new", "1 missing")
 
 
+def test_recording_a_selection_warns_of_what_it_drops(recorded):
+    recorded.pytest("--pmu-record=base.pmu", "-k", "steady").expect(0).says("no longer gates 1", "test_work")
+
+
+def test_a_renamed_function_does_not_escape(recorded):
+    recorded.write("tests/test_it.py", "from library import work\ndef test_it(pmu): pmu(work, 100)")
+    recorded.pytest("--pmu-record=base.pmu").expect(0)
+    recorded.write("library.py", "def wrapper(turns): return [n for n in range(turns * 9)]\nwork = wrapper")
+    compare(recorded).expect(1, failed=1).says("in 'wrapper' rose")
+
+
 def test_a_red_run_never_becomes_the_baseline(recorded):
     recorded.pytest("--pmu-record", "tests").expect(0).says("saved .pmu/0001.pmu")
     recorded.env["EXTRA"] = "0.1"

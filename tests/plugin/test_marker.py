@@ -216,6 +216,7 @@ def test_what_measured_nothing_is_not_green(project):
         import pytest
         pytestmark = pytest.mark.pmu(events="bytecodes")
 
+        @pytest.mark.pmu(events="bytecodes,cycles", backend="python")
         def test_reads_what_is_not_counted(pmu):
             pmu(int)
             assert pmu.counts["cycles"] < 5
@@ -232,6 +233,39 @@ def test_what_measured_nothing_is_not_green(project):
         """,
     )
     project.pytest().expect(0, skipped=4).says("cycles was not counted", "measured nothing")
+
+
+def test_a_skip_or_an_exception_hides_no_fault(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        from library import work
+        pytestmark = pytest.mark.pmu("bytecodes < 100", events="cycles", backend="python")
+
+        def test_misspelt(pmu):
+            pmu(int)
+            pmu.counts["bytecode"]
+
+        def test_broken_and_then_not_counted(pmu):
+            pmu(work, 100)
+            pmu.counts["cycles"]
+
+        def test_expected_exception(pmu):
+            pmu(int)
+            with pytest.raises(ZeroDivisionError): pmu(lambda: work(100) / 0)
+
+        def test_lazy(pmu): pmu(map, work, [100])
+        """,
+    )
+    project.pytest().expect(1, failed=3, passed=1).says("Did you mean 'bytecodes'", "returned an iterator")
+
+
+def test_repeats_in_the_process_leave_the_item_as_other_plugins_expect(project):
+    project.write(
+        "test_it.py", "import pytest\n@pytest.mark.pmu('bytecodes < 1k', rounds=2)\ndef test_it(): pass"
+    )
+    project.pytest("-p", "benchmark").expect(0, passed=1)
 
 
 def test_an_unused_fixture_leaves_the_body_measured(project):

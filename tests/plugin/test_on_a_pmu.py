@@ -55,7 +55,7 @@ def test_known_work_is_counted(project):
 def test_the_readme_example_passes_and_ten_percent_more_work_fails(project, user):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     library = "def parse(text):\n    return [int(word) for word in text.split()]\n"
-    project.write("test_it.py", example)
+    project.write("test_it.py", example + "\npytestmark = pytest.mark.pmu('IPC > 0.8')")
     project.write("mylib.py", library)
     options = unprivileged(project) if user == "ordinary" else {}
     project.pytest("--pmu-record=base.pmu", **options).expect(0, passed=1).says("IPC", "perf")

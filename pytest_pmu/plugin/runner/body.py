@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from pytest_pmu.errors import NotCounted
+from pytest_pmu.errors import BadLookup, NotCounted
 from pytest_pmu.plugin.runner.probe import await_in, call_in
 from pytest_pmu.plugin.runner.regions import Regions
 
@@ -40,7 +40,7 @@ class _noting_the_end:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self._regions.body_finished = error is None
-        if isinstance(error, NotCounted):
+        if isinstance(error, NotCounted) and not isinstance(error, BadLookup):
             self._regions.not_counted = str(error)
 
 

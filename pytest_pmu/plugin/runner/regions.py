@@ -4,13 +4,13 @@ import inspect
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.protocol import Tally
-from pytest_pmu.errors import NotCounted, PmuError
+from pytest_pmu.errors import BadLookup, NotCounted, PmuError
 from pytest_pmu.gate.noise import over_rounds
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading
@@ -28,7 +28,7 @@ REPEAT_FAILED = (
     "a repeat failed ({}), so the first run's count stands, without warm-up or gauged noise. "
     "If it cannot run twice, say rounds=1, warmup=0."
 )
-_LAZY_RESULT = "{} returned a generator, whose work is not counted. Consume it: pmu(lambda: list(…))."
+_LAZY_RESULT = "{} returned an iterator, whose later work is not counted. Consume it: pmu(lambda: list(…))."
 
 
 class Regions:
@@ -111,17 +111,21 @@ class Regions:
             return result
         started = time.monotonic()
         stretch = self.instruments.stretch(region, "call", count=self._phase == "first")
-        result = call_in(stretch, function, *arguments())
+        try:
+            result = call_in(stretch, function, *arguments())
+        finally:  # a test may expect the exception, and its bounds still apply
+            if stretch.tally:
+                self.series[region] = Series(region, self.job.backend, stretch.tally, per_run=False)
         if inspect.iscoroutine(result):
             result.close()
+            self.series.pop(region, None)
             raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
-        if inspect.isgenerator(result):
+        if isinstance(result, Iterator | AsyncIterator):
             self.notes.append(_LAZY_RESULT.format(name))
-        if stretch.tally:
-            series = Series(region, self.job.backend, stretch.tally, per_run=False)
-            self.series[region] = series
-            if self.job.backend:
-                self._repeat_callable(series, function, arguments, repeats, time.monotonic() - started)
+        if stretch.tally and self.job.backend:
+            self._repeat_callable(
+                self.series[region], function, arguments, repeats, time.monotonic() - started
+            )
         self.latest = self.instruments.counts(partial(self._readings, region, None))
         return result
 
@@ -163,7 +167,7 @@ class Regions:
         if self.job.idle_because:
             raise NotCounted("the region", self.job.idle_because)
         if not ended:
-            raise NotCounted("the region", "it has not ended. Read its counts after the `with` block.")
+            raise BadLookup("the region", "it has not ended. Read its counts after the `with` block.")
         readings = {reading.name: reading for reading in (*self.job.absent, *self.job.known.get(region, ()))}
         if tally:
             readings.update(
