@@ -176,9 +176,7 @@ def _diff(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
         for capture in _flat(files):
             capture.notes += [] if capture.key in shared else ["left out, as the other session lacks it"]
     elif any(file[0].key for file in files):
-        files[1][0].notes.append(
-            "only a session has Python names and files, so rows may not match their peers"
-        )
+        files[1][0].notes.append("only a session has Python names, so the interpreter's rows have no peers")
     base, new = (_profiles(arguments, side) for side in sides)
     pairs = [(was, now) for now in new for was in base if _counted(was.event) == _counted(now.event)]
     if not pairs:

@@ -17,7 +17,7 @@ from pytest_pmu.perfdata.source import MAGICS, Source
 from pytest_pmu.profiles.naming import Lines, Namer
 from pytest_pmu.profiles.sampled import profiles_of
 
-_SESSION_STARTS = (b"{", b"\xef\xbb\xbf", b"version https://git-lfs")
+_SESSION_STARTS = (b"{", b"\xef\xbb\xbf", b"version https://git-lfs", b"PK\x03\x04")
 
 
 class Input:

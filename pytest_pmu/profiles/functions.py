@@ -20,6 +20,9 @@ class FunctionCost(NamedTuple):
     cost: int = 0
 
 
+_ByIdentity = dict[tuple[str, str, str], FunctionCost]
+
+
 def beyond_sampling_noise(before: int, after: int, samples: int) -> bool:
     """`samples` stand behind the two costs together."""
     return abs(after - before) >= _DEVIATIONS * (after + before) / math.sqrt(samples or 1)
@@ -47,11 +50,25 @@ def paired(
 ) -> list[tuple[FunctionCost, FunctionCost]]:
     """Each function before and after, the greatest change first. Where it is absent, its cost is 0."""
     before, after = ({identity(row.frame): row for row in by_function(side, blame)} for side in (base, new))
+    _adopt_files(before, after)
+    _adopt_files(after, before)
     pairs = [
         (before.get(key, FunctionCost(row.frame)), after.get(key, FunctionCost(row.frame)))
         for key, row in (before | after).items()
     ]
     return sorted(pairs, key=lambda pair: -abs(pair[1].cost - pair[0].cost))
+
+
+def _adopt_files(rows: _ByIdentity, others: _ByIdentity) -> None:
+    """A native function whose file only the other side knows is still the same function."""
+    namesakes: dict[tuple[str, str, str], list[tuple[str, str, str]]] = {}
+    for key in others.keys() - rows.keys():
+        function, binary, file = key
+        if binary and file:
+            namesakes.setdefault((function, binary, ""), []).append(key)
+    for fileless, keys in namesakes.items():
+        if len(keys) == 1 and fileless in rows and fileless not in others:
+            rows[keys[0]] = rows.pop(fileless)._replace(frame=others[keys[0]].frame)
 
 
 def identity(frame: Frame) -> tuple[str, str, str]:

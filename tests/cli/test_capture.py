@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -118,6 +119,23 @@ def test_diff_is_of_absolute_costs_over_the_shared_tests(command, session):
 def test_diff_of_a_session_and_a_file_warns_that_names_differ(command, session, tmp_path):
     (tmp_path / "x").write_bytes(capture(RECORDS))
     assert "only a session has Python names" in command("diff", "s.pmu", "x")
+
+
+@pytest.mark.parametrize("files", [("s.pmu", "bare.pmu"), ("bare.pmu", "s.pmu")])
+def test_diff_pairs_a_function_whose_file_only_one_side_knows(command, session, files):
+    session("bare.pmu", sampled("test_a", {(TEST, PARSE, EVAL): 300, (Frame("hash", "_fast.so"),): 100}))
+    rows = command("diff", *files, "--format", "json")["functions"]
+    assert {(row["function"], row["file"], row["delta"]) for row in rows} == {
+        ("parse", "src/parse.py", 0),
+        ("hash", "src/fast.c", 0),
+    }
+
+
+def test_a_zipped_artifact_is_read_as_its_session(command, session):
+    with zipfile.ZipFile("artifact.zip", "w") as archive:
+        archive.write("s.pmu")
+    zipped, plain = (command("top", name, "--format", "json") for name in ("artifact.zip", "s.pmu"))
+    assert costs(zipped) == costs(plain) != []
 
 
 def test_exports_of_a_session(command, session, tmp_path):
