@@ -1,6 +1,7 @@
 """`pytest-pmu encode`: the perf_event_attr that a spec becomes."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from pytest_pmu.cli.other_machine import (
@@ -14,8 +15,10 @@ from pytest_pmu.cli.output import (
     emit,
     emit_json,
 )
-from pytest_pmu.errors import PmuError
-from pytest_pmu.events.event import Event
+from pytest_pmu.errors import PmuError, SpecError
+from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.report.text import printable
 
 _WORDS = ("config", "config1", "config2")
@@ -42,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     catalog = catalog_for(arguments)
     rows: list[dict[str, Any]] = []
     groups = 0
-    for group in (group for text in arguments.specs for group in catalog.parse(text)):
+    for group in (group for text in arguments.specs for group in _parse(catalog, text)):
         is_group = len(group.events) > 1
         rows += [row for event in group.events for row in _rows(event, groups if is_group else None)]
         groups += is_group
@@ -51,6 +54,18 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         emit(arguments, "\n".join(map(_line, rows)))
     return 0
+
+
+def _parse(catalog: EventCatalog, text: str) -> Sequence[EventGroup]:
+    try:
+        return catalog.parse(text)
+    except SpecError:
+        definitions, name = MetricCatalog(catalog).definitions, text.strip()
+        if definitions.find(name) or definitions.group(name):
+            raise PmuError(
+                f"{name!r} names metrics, not an event. `pytest-pmu list {name}` shows the events in them."
+            ) from None
+        raise
 
 
 def _rows(event: Event, group: int | None) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ from pytest_pmu.metrics.binder import spec_of
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.metric import Metric
-from pytest_pmu.metrics.parser import parse_formula, walk
+from pytest_pmu.metrics.parser import parse_bound, parse_formula, walk
 from pytest_pmu.metrics.tokens import unescape
 from pytest_pmu.report.text import printable
 
@@ -79,7 +79,19 @@ class _Calculator:
             is_one_name = parse_formula(expression, self._binder.is_known).kind == "name"
             if is_one_name and not self._binder.is_known(unescape(name)) and not set(name) & set("@/("):
                 raise SpecError(self._binder.unknown(name), name, 0, len(name))
+        self._refuse_chain(expression)
         return [Definition("", expression)]
+
+    def _refuse_chain(self, expression: str) -> None:
+        """perf reads `1 < x < 4` as `(1 < x) < 4`, which is true of every x, and a bound does not."""
+        try:
+            is_chain = len(parse_bound(expression, self._binder.is_known).comparisons) > 1
+        except SpecError:
+            return
+        if is_chain:
+            raise SpecError(
+                "a formula has no chains of comparisons, as a bound has. Write (1 < x) & (x < 4).", expression
+            )
 
     def result(self, definition: Definition) -> dict[str, Any]:
         metric = self._binder.metric(definition)

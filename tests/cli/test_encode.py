@@ -31,3 +31,8 @@ def test_what_has_no_encoding_is_an_error(capsys, tmp_path):
     assert "has no 'cpu' PMU" in capsys.readouterr().err
     assert main(["encode", "cycles", "--sysfs", str(tmp_path / "gone")]) == 2
     assert "holds no PMU" in capsys.readouterr().err
+
+
+def test_a_metric_is_not_called_unknown(capsys):
+    assert main(["encode", "IPC"]) == 2
+    assert "`pytest-pmu list IPC`" in capsys.readouterr().err

@@ -111,3 +111,10 @@ def test_scale_threshold_and_group(capsys, tmp_path):
 def test_another_machines_metrics(capsys, corpus, cpuid, words, value):
     result = evaluate(capsys, *words, "--tables", corpus / "pmu-events", "--cpuid", cpuid)
     assert result["value"] == pytest.approx(value)
+
+
+def test_a_chain_is_not_read_from_left_to_right(capsys):
+    assert main(["eval", "1 < a < 3", "a=5"]) == 2
+    assert "(1 < x) & (x < 4)" in capsys.readouterr().err
+    assert evaluate(capsys, "(1 < a) & (a < 3)", "a=5")["value"] == 0
+    assert evaluate(capsys, "(1 < a) < 3", "a=5")["value"] == 1
