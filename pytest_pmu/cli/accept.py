@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pytest_pmu.cli.output import emit
+from pytest_pmu.cli.output import add_output_arguments, check_output, chosen_form, emit, emit_json
 from pytest_pmu.cli.rendering import terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.compare import by_test, compare_test
@@ -42,10 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let a figure that was not counted replace one that was",
     )
-    parser.set_defaults(output=None)
+    add_output_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    check_output(arguments.output, [arguments.base, arguments.new])
     base, new = read_session(arguments.base), read_session(arguments.new)
     before, after = by_test(base.measurements), by_test(new.measurements)
     if not after:
@@ -61,6 +62,10 @@ def run(arguments: argparse.Namespace) -> int:
         _refuse_uncounted(before, replacements)
     if replacements:
         replace_tests(arguments.base, base, replacements)
+    if chosen_form(arguments) == "json":
+        removed = absent if arguments.prune else ()
+        emit_json(arguments, {"accepted": sorted(chosen - absent), "removed": sorted(removed)})
+        return 0
 
     terminal = terminal_for(arguments)
     moves = [line for test, now in replacements.items() for line in _moves(before.get(test, ()), now)]

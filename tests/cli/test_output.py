@@ -48,6 +48,7 @@ def test_a_dash_is_refused_for_what_is_no_text(words, capsys):
         ("capture top perf.data -o perf.data", "being read"),
         ("capture stats perf.data -o ./perf.data", "being read"),
         ("capture diff s.pmu perf.data -o s.pmu", "being read"),
+        ("accept baseline.jsonl s.pmu -k parse -o copy.jsonl", "writes no session"),
         ("show s.pmu -o baseline.jsonl", "pytest-pmu merge -o"),
         ("capture export perf.data -o s.pmu", "writes no session"),
         ("capture export perf.data -o flame.svg", "cannot be exported as .svg"),
@@ -58,3 +59,10 @@ def test_a_slip_changes_no_file(words, complaint, files, capsys):
     assert main(words.split()) == 2
     assert complaint in capsys.readouterr().err
     assert files() == before
+
+
+def test_accept_says_in_json_what_it_moved(tmp_path, capsys):
+    parse, serve = SAMPLE.measurements
+    saved(tmp_path / "new.pmu", parse)
+    assert main(["accept", "baseline.jsonl", "new.pmu", "-k", "", "--prune", "--format", "json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {"accepted": [parse.test], "removed": [serve.test]}
