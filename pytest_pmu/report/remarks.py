@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from pytest_pmu.errors import NotCounted
 from pytest_pmu.model import Comparison, Measurement, Reading, Row, Session
 from pytest_pmu.report.figures import format_share, format_value
 
@@ -54,9 +55,12 @@ def marks(measurement: Measurement, reading: Reading) -> list[str]:
 
 def remarks_on(measurement: Measurement) -> Iterator[str]:
     uncounted = defaultdict(list)
+    # A metric's reason is often one of its events', and a group of metrics would crowd out other notes.
+    causes = {str(NotCounted(r.name, r.reason)): r.reason for r in measurement.readings if r.reason}
     for reading in measurement.readings:
         if reading.value is None:
-            uncounted[reading.reason or "no reason was recorded"].append(reading.name)
+            reason = reading.reason or "no reason was recorded"
+            uncounted[causes.get(reason, reason)].append(reading.name)
         elif reading.estimated:
             yield f"{reading.name} is an estimate: it shared a counter, so its count was scaled up"
         if reading.system_wide:

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_pmu.model import Measurement, Reading
 from tests.sessions.builders import command, measured, saved
 from tests.sessions.sample import SAMPLE
 
@@ -61,3 +62,13 @@ def test_it_prints_any_id_in_an_ascii_locale(project):
     saved(project.path / "s.pmu", measured("größe\udcff"))
     project.env["PYTHONIOENCODING"] = "ascii"
     project.command("show", "s.pmu").expect(0).says(r"gr\xf6\xdfe\udcff")
+
+
+def test_a_metric_shares_the_note_of_the_event_that_it_lacks(tmp_path):
+    readings = (
+        Reading("cycles", reason="no PMU"),
+        Reading("IPC", reason="cycles was not counted: no PMU", kind="metric"),
+    )
+    out = command("show", saved(tmp_path / "s.pmu", Measurement("t", None, "perf", readings))).out
+    assert out.count("note:") == 1
+    assert "not counted: cycles, IPC: no PMU" in out
