@@ -148,3 +148,20 @@ def test_a_program_is_no_obstacle_when_children_are_left_out(library, keyword):
     with Counters("calls(parse_one)", **{keyword: False}) as counts:
         subprocess.run(["true"]), library.parse_many(3)
     assert counts["calls(parse_one)"] == 3
+
+
+def test_calls_in_a_markers_bound(project):
+    project.write(
+        "test_it.py",
+        """
+        import ctypes, subprocess, pytest
+        getppid = ctypes.CDLL(None).getppid
+        pytestmark = pytest.mark.pmu("calls(getppid) <= 1")
+        def test_holds(): getppid()
+        def test_broken(): getppid(), getppid()
+        def test_unseen(): subprocess.run(["true"])
+        """,
+    )
+    out = project.pytest("-rs").expect(1, passed=1, failed=1, skipped=1).out
+    assert "calls(getppid) was 2" in out
+    assert "executed another program" in out
