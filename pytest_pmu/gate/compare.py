@@ -8,6 +8,9 @@ from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance, tolerance_for
 from pytest_pmu.model import Comparison, Culprit, Measurement, Number, Reading, Row, Session, Verdict
 
+WHERE_IT_MATTERS = "pytest's "
+"""Starts a condition that is recorded only where it may matter, and compared only if both sides have it."""
+
 _Figure = tuple[Measurement, Reading]
 # A change in what the simulated count leaves out is remarked from this share of the count.
 _HIDDEN_CHANGE = 0.2
@@ -170,6 +173,10 @@ def _obstacle(old: _Figure, new: _Figure) -> str | None:
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
     if was.conditions != now.conditions:
         for field in {**was.conditions, **now.conditions}:
+            if field.startswith(WHERE_IT_MATTERS) and not (
+                field in was.conditions and field in now.conditions
+            ):
+                continue
             pairs.append((field, was.conditions.get(field, ""), now.conditions.get(field, "")))
     for field, earlier, later in pairs:
         if earlier != later:

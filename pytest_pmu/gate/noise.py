@@ -13,7 +13,7 @@ _NOISY_SPREAD = 0.001
 _RESOLUTION = {"instructions": 100, "branches": 25}
 # A steady count is `cached` when the first run took this many times as much, and more than the floor.
 _CACHED_RATIO = 5
-_CACHED_FLOOR = {"python": 100}
+_CACHED_FLOOR = 100
 _CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
 # Processes that agree this many times better than the rise is large need no further one.
 _CLEAR_MARGIN = 20
@@ -76,9 +76,15 @@ def noise_of(values: Sequence[Number]) -> Number:
 
 
 def looks_cached(reading: Reading) -> bool:
-    if reading.kind != "exact" or reading.incidental or reading.first is None or reading.value is None:
+    if (
+        reading.kind not in ("exact", "faults")
+        or reading.incidental
+        or reading.first is None
+        or reading.value is None
+    ):
         return False
-    floor = _CACHED_FLOOR.get(reading.backend, _CACHED_FLOOR_OF_INSTRUCTIONS)
+    few = reading.backend == "python" or reading.kind == "faults"
+    floor = _CACHED_FLOOR if few else _CACHED_FLOOR_OF_INSTRUCTIONS
     return reading.first > _CACHED_RATIO * reading.value and reading.first - reading.value > floor
 
 

@@ -58,6 +58,8 @@ def parse_tolerance(setting: str) -> tuple[str | None, Tolerance]:
         raise SpecError("a tolerance that guards against a fall needs a name, as in IPC=-5%.", setting)
     share, absolute = _parse_terms(setting, position)
     text = "".join(amount.split())
+    if not equals and not share and 0 < absolute < 1:
+        raise SpecError(f"a tolerance of {text} would be a count. For a share, write '{absolute * 100:g}%'.")
     return name.strip() or None, Tolerance(text, share, absolute, guards_fall)
 
 

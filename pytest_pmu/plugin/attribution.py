@@ -33,7 +33,7 @@ _NOT_PROFILED = "there are no costs by Python function: {}"
 _TRACED_INSTRUCTIONS_PER_SECOND = 2e8
 _WARMUP_FOR_BYTECODES = 2
 # A warm run with trampolines exceeds the count by no more than these: a share, the edges, and for each call.
-_SLACK, _SLACK_FOR_EDGES, _SLACK_PER_CALL = 0.005, 5000, 300
+_SLACK, _SLACK_FOR_EDGES, _SLACK_PER_CALL = 0.005, 5000, 400
 
 
 class Attribution:

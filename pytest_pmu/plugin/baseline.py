@@ -55,9 +55,7 @@ def find_baseline(config: pytest.Config, settings: Settings) -> Baseline | None:
 
 
 def _revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline | None:
-    if settings.disabled or any(
-        config.getoption(n, False) for n in ("collectonly", "setuponly", "setupplan")
-    ):
+    if settings.disabled or not settings.runs_tests:
         return None
     if os.name != "posix":
         raise PmuError("--pmu-against needs Linux or macOS. Here, use --pmu-record and --pmu-compare.")

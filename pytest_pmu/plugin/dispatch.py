@@ -77,7 +77,7 @@ class Dispatcher:
     def arrange(self, session: pytest.Session) -> None:
         """Plan every test, and put those that need a child into a phase of their own."""
         options = self._config.option
-        if any(getattr(options, name, False) for name in ("collectonly", "setuponly", "setupplan")):
+        if not self._settings.runs_tests:
             return
         debugging = getattr(options, "usepdb", False) or getattr(options, "trace", False)
         circumstances = Circumstances(

@@ -47,8 +47,6 @@ def _tolerances(name: str, value: object) -> tuple[str, ...]:
     pairs = value.items() if isinstance(value, Mapping) else [(None, value)]
     settings = []
     for figure, amount in pairs:
-        if isinstance(amount, float) and 0 < abs(amount) < 1 and figure is None:
-            raise SpecError(f"{name}={amount} would be a count. For a share, write '{amount * 100:g}%'.")
         if isinstance(amount, bool) or not isinstance(amount, str | int | float):
             raise SpecError(
                 f"{name} is a string such as '2%', or a dict of names to those, not {amount!r:.80}."

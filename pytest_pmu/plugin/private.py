@@ -1,4 +1,4 @@
-"""Every use of pytest's private API. It is tested on the oldest and the newest pytest."""
+"""The private parts of pytest that measuring needs. tox tests them on the oldest and the newest pytest."""
 
 import os
 from collections.abc import Iterator

@@ -34,16 +34,12 @@ class Recorder:
         self._tests: dict[str, Sequence[Measurement]] = {}
         self._summary = Summary()
         self._saver: Saver | None = None
-        options = config.option
-        self._runs_tests = not any(
-            getattr(options, n, False) for n in ("collectonly", "setuponly", "setupplan")
-        )
         if settings.reports:
             from pytest_pmu.report.files import check_report_path
 
             for path in settings.reports:
                 check_report_path(path)
-        if settings.steady and self._runs_tests:
+        if settings.steady and settings.runs_tests:
             from pytest_pmu.plugin import saving
 
             self._saver = saving.Saver(settings, self._header)
@@ -93,7 +89,9 @@ class Recorder:
         return {WORKER_KEY: os.fspath(self._baseline.path), link.ACCEPT_KEY: self.accept_command()}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self._runs_tests or not (self._tests or self._saver or self._settings.reports):
+        if not self._settings.runs_tests or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        if not (self._tests or self._saver or self._settings.reports):
             return
         try:
             self._finish(session)
@@ -126,6 +124,8 @@ class Recorder:
                 self._saver.discard()
                 what = "recorded, and no file was replaced" if settings.record else "compared"
                 summary.errors.append(f"Nothing was {what}. {self._why_nothing()}")
+        elif any(each.capture for each in measurements):
+            summary.lines.append("The captures were not kept. Add --pmu-record to save them.")
         for path in settings.reports:
             from pytest_pmu.report.files import write_report
 

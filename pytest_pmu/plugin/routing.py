@@ -16,7 +16,7 @@ _ONE_RUN = (
 )
 _OTHER_PASS = (
     "it is counted in a later run of the test, as the events need several. "
-    "Put the check in the marker, as a bound, or name that event first."
+    "Put the check in the marker, as a bound: the body can read only the first pass's events."
 )
 _UNSEEN = (
     "coverage, or whichever tracer is active, did not see the measured lines: they ran once, untraced, as "

@@ -44,6 +44,8 @@ class Settings:
     everything: bool
     strict: bool
     disabled: bool
+    runs_tests: bool
+    """False under --collect-only and the like."""
     isolate: bool
     unavailable: str
     compression_level: int | None
@@ -116,6 +118,9 @@ def read_settings(config: pytest.Config) -> Settings:
         everything=source.get("all", values.switch, False),
         strict=source.get("strict", values.switch, False),
         disabled=bool(source.option("disable")),
+        runs_tests=not any(
+            config.getoption(name, False) for name in ("collectonly", "setuponly", "setupplan")
+        ),
         isolate=source.get("isolate", values.switch, True),
         unavailable=source.get(
             "unavailable", lambda n, v: values.one_of(n, v, ("skip", "warn", "fail")), "skip"

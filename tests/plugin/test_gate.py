@@ -90,6 +90,25 @@ def test_recording_a_selection_warns_of_what_it_drops(recorded):
     recorded.pytest("--pmu-record=base.pmu", "-k", "steady").expect(0).says("no longer gates 1", "test_work")
 
 
+LOGGING = """
+    import logging, pytest
+    pytestmark = pytest.mark.pmu
+
+    def test_logs(): logging.getLogger("library").warning("said %s", "aloud")
+    def test_prints(): print("said aloud")
+    def test_silent(): sorted("abc")
+"""
+
+
+def test_an_unrelated_fixture_changes_no_count_and_pytests_options_are_named(recorded):
+    recorded.write("tests/test_it.py", LOGGING)
+    recorded.pytest("--pmu-record=base.pmu").expect(0, passed=3)
+    recorded.write("conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef unrelated(): pass")
+    compare(recorded).expect(0, passed=3).says("3 unchanged")
+    result = compare(recorded, "-s", "--log-level=DEBUG").expect(1, failed=2, passed=1)
+    result.says("capture of output differs", "logging differs")
+
+
 def test_a_renamed_function_does_not_escape(recorded):
     recorded.write("tests/test_it.py", "from library import work\ndef test_it(pmu): pmu(work, 100)")
     recorded.pytest("--pmu-record=base.pmu").expect(0)

@@ -255,10 +255,14 @@ def test_a_skip_or_an_exception_hides_no_fault(project):
             pmu(int)
             with pytest.raises(ZeroDivisionError): pmu(lambda: work(100) / 0)
 
+        def test_only_a_repeat_fails(pmu):
+            def pop(items=[1]): items.pop() if items else pytest.fail("empty")
+            pmu(pop)
+
         def test_lazy(pmu): pmu(map, work, [100])
         """,
     )
-    project.pytest().expect(1, failed=3, passed=1).says("Did you mean 'bytecodes'", "returned an iterator")
+    project.pytest().expect(1, failed=3, passed=2).says("Did you mean 'bytecodes'", "returned an iterator")
 
 
 def test_repeats_in_the_process_leave_the_item_as_other_plugins_expect(project):
@@ -280,7 +284,7 @@ def test_the_kernel_counts_threads_and_children_and_substitutes_nothing(project)
     project.write(
         "test_it.py",
         """
-        import concurrent.futures, os, pytest
+        import concurrent.futures, os, subprocess, sys, pytest
         from pytest_pmu.backends.perf.known_work import touch_fresh_pages as touch
 
         @pytest.fixture(scope="module")
@@ -308,6 +312,15 @@ def test_the_kernel_counts_threads_and_children_and_substitutes_nothing(project)
         @pytest.mark.pmu("page-faults >= 100", "bytecodes > 3")
         def test_two_back_ends(): touch(100)
 
+        @pytest.fixture
+        def helper():
+            process = subprocess.Popen([sys.executable, "-c", "input(); bytearray(b'x') * 10**7"], stdin=-1)
+            yield process
+            process.kill()
+
+        @pytest.mark.pmu("page-faults < 500")
+        def test_a_fixtures_child(helper): helper.communicate(b"\\n")
+
         @pytest.mark.pmu("page-faults < 150")
         def test_counters(pmu_counters):
             with pmu_counters("{page-faults,task-clock}") as counts:
@@ -316,8 +329,9 @@ def test_the_kernel_counts_threads_and_children_and_substitutes_nothing(project)
         """,
     )
     for options in ((), ("--pmu-record=a.pmu",)):
-        project.pytest(*options).expect(0, passed=6).says("not counted")
+        project.pytest(*options).expect(0, passed=7).says("not counted")
     faults = project.values("a.pmu", "page-faults")
+    assert faults["test_a_fixtures_child"] < 500
     assert 100 <= faults["test_counters/counters"] < 110
     both = [each["backend"] for each in project.measurements("a.pmu") if "two_back_ends" in each["test"]]
     assert sorted(both) == ["perf", "python"]

@@ -96,6 +96,8 @@ class Child:
         config.args = list(dict.fromkeys(briefing.tests.values()))
         if "randomly_seed" in options and (briefing.random_seed or options["randomly_seed"] == "default"):
             options["randomly_seed"] = briefing.random_seed or 0
+        if options.get("hypothesis_seed", 0) is None:
+            options["hypothesis_seed"] = "0"
         if briefing.workerinput is not None:
             seed = {"randomly_seed": options.get("randomly_seed")}
             vars(config).update(workerinput={**briefing.workerinput, **seed}, workeroutput={})

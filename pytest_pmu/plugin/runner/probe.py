@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, Literal
 
+from pytest_pmu.backends.perf.tasks import own_descendants
 from pytest_pmu.backends.protocol import Backend, Meter, Pass, Scope, Tally
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Number
@@ -86,6 +87,7 @@ class Probe:
         hush: bool = True,
     ) -> None:
         self._hush = hush
+        self._inherited_by_children = bool(groups) and backend is not None and backend.name == "perf"
         self._backend, self._groups, self._scope = backend, groups, scope or Scope()
         self._calibrated = [
             e.name for group in groups for e in group.events if e.source in _CALIBRATED_SOURCES
@@ -105,6 +107,10 @@ class Probe:
 
     def add(self, stretch: Stretch) -> None:
         self._collect()
+        if self._meter and not self.open_stretches and self._inherited_by_children and own_descendants():
+            # A child started since the last region, as by a fixture, has inherited the meter.
+            self._meter.close()
+            self._meter = None
         if stretch.shape and self._calibrated:
             self._calibrate(stretch.shape)
             if self.open_stretches:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+import pytest
+
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import BadLookup, NotCounted, PmuError
 from pytest_pmu.gate.noise import over_rounds
@@ -145,7 +147,7 @@ class Regions:
                 call_in(stretch, function, *arguments())
                 if stretch.tally:
                     series.rounds.append(stretch.tally)
-        except Exception as error:
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
             series.rounds[:] = [series.first]
             self.notes.append(REPEAT_FAILED.format(f"{type(error).__name__}: {error}"[:200]))
 

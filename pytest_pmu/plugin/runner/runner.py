@@ -1,18 +1,15 @@
 """Runs a job: the test's first run, then its warm-ups and rounds, each with fresh function fixtures."""
 
-import platform
 import random
-import sys
 from collections.abc import Callable, Generator, Mapping
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import pytest
 
-from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.plugin import private
-from pytest_pmu.plugin.runner import heap, schedule
+from pytest_pmu.plugin.runner import conditions, heap, schedule
 from pytest_pmu.plugin.runner.body import body_measured
 from pytest_pmu.plugin.runner.direct import DirectCall, project_hooks_each_run
 from pytest_pmu.plugin.runner.instruments import Instruments, Workshop
@@ -59,8 +56,8 @@ class Runner:
             regions.body_finished,
             regions.not_counted,
             notes=regions.notes,
-            conditions={each.backend: _conditions(each.backend) for each in series if each.backend},
-            unpinned=self.workshop.unpinned,
+            conditions={each.backend: conditions.of_backend(each.backend) for each in series if each.backend},
+            unpinned=self.workshop.unpinned if any(each.backend for each in series) else (),
         )
 
     def run(self, item: pytest.Item, job: Job) -> Outcome:
@@ -81,6 +78,8 @@ class Runner:
             else:
                 reports = self._run_once(item, subtests)
                 took = sum(report.duration for report in reports if report.when == "call")
+                if conditions.emitted(reports, "log"):
+                    self._direct = None  # pytest's log handlers are there only during its own phases
             passed = regions.body_finished and failure_of(reports + subtests) is None
             if passed:
                 self._repeat(item, regions, refresh, took)
@@ -94,6 +93,8 @@ class Runner:
             del item.stash[REGIONS]
             outcome = self.finish(regions)
         outcome.reports, outcome.subtest_reports = reports, subtests
+        if job.repeats.steady and (output := conditions.of_output(item.config, reports)):
+            outcome.conditions = {backend: {**own, **output} for backend, own in outcome.conditions.items()}
         return outcome
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -174,11 +175,3 @@ def one_line(report: pytest.TestReport) -> str:
         else report.longreprtext
     )
     return str(text).strip().partition("\n")[0] or report.outcome
-
-
-@cache
-def _conditions(backend: str) -> Mapping[str, str]:
-    python = f"{platform.python_implementation()} {platform.python_version()}{sys.flags.optimize * ' -O'}"
-    if backend != "python":  # bytecodes are the same whichever compiler built the interpreter
-        python += f" ({' '.join(platform.python_build())}, {platform.python_compiler()})"
-    return {"Python build": python, **backend_named(backend).conditions()}
