@@ -15,6 +15,7 @@ _FAILING_ROWS = 20
 _OTHER_ROWS = 10
 _ROWS_WITH_CULPRITS = 5
 _REMARKS = 8
+_STILL = 0.005
 _LABELS_IN_A_REMARK = 2
 _STYLES: dict[Verdict | None, Style] = {
     "regressed": "red",
@@ -46,6 +47,9 @@ def comparison_lines(
     for verdict, group in groupby(worst_first(comparison.rows), key=lambda row: row.verdict):
         rows = list(group)
         limit = len(rows) if verbose else _FAILING_ROWS if rows[0].fails else _OTHER_ROWS
+        if verdict is None and not verbose:  # what is neither gated nor moving would crowd out the rest
+            rows.sort(key=_is_still)
+            limit = min(limit, sum(not _is_still(row) for row in rows))
         shown += rows[:limit]
         if rest := rows[limit:]:
             detects = sensitivity(rest) if verdict in ("unchanged", "inconclusive") else ""
@@ -65,6 +69,10 @@ def comparison_lines(
         lines += terminal.paragraph(f"note: the verdict is of the measured tests alone: {doubt}", "yellow")
     passed = outcome(comparison, objections) == "passed"
     return lines + terminal.paragraph(headline(comparison, objections), "green" if passed else "red")
+
+
+def _is_still(row: Row) -> bool:
+    return row.change is not None and abs(row.change) < _STILL
 
 
 def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -> list[str]:
