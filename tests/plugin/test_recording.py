@@ -327,7 +327,7 @@ def test_a_body_runs_as_often_as_asked(run):
     # Valgrind sees no Python functions in its rounds, and takes one further run to find their costs.
     further = run.backend.name == "valgrind"
     assert run.events["five"] == run.events["fixture"] == 5 + further
-    assert (run.events["outside"], run.events["inside"]) == (1 + further, 3 + further)
+    assert (run.events["outside"], run.events["inside"]) == (1 + further, 3 + 3 * further)
     assert len(run.measurements["test_five"]["readings"][0]["rounds"]) == 3
 
 

@@ -4,6 +4,7 @@ import os
 import select
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from weakref import WeakMethod
 
 from pytest_pmu.backends.perf import tasks
@@ -34,7 +35,8 @@ class Lookout:
         if self._pid == os.getpid():
             self._pid = 0
             self._orders.clear()
-            os.write(self._bell, b"!")
+            with suppress(BrokenPipeError):  # the thread may have seen that there are no orders already
+                os.write(self._bell, b"!")
             os.close(self._bell)
             if self._thread is not threading.current_thread():
                 self._thread.join(1)

@@ -51,6 +51,7 @@ class PythonStacks:
         self._root = root
         self._tid = threading.get_native_id()
         self._signal: int | None = None
+        self._noting = False
         self._seen: list[tuple[int, tuple[int, ...]]] = []
         """The time until which each stack held."""
         self._codes: dict[tuple[int, ...], tuple[tuple[int, ...], list[CodeType]]] = {}
@@ -87,8 +88,16 @@ class PythonStacks:
             fcntl.fcntl(fd, fcntl.F_SETFL, os.O_ASYNC if number else 0)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        while frame is not None and frame.f_code is _NOTE:
-            frame = frame.f_back
+        # Samples may come faster than they are noted, and nested handlers would exhaust the test's stack.
+        if self._noting or (frame is not None and frame.f_code is _NOTE):
+            return
+        self._noting = True
+        try:
+            self._note_stack(frame)
+        finally:
+            self._noting = False
+
+    def _note_stack(self, frame: FrameType | None) -> None:
         if frame is not None and frame.f_code.co_code[frame.f_lasti] == _RESUME:
             frame = frame.f_back
         codes = []
