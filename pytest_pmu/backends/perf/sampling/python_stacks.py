@@ -89,7 +89,7 @@ class PythonStacks:
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         # Samples may come faster than they are noted, and nested handlers would exhaust the test's stack.
-        if self._noting or (frame is not None and frame.f_code is _NOTE):
+        if self._noting:
             return
         self._noting = True
         try:
@@ -98,6 +98,8 @@ class PythonStacks:
             self._noting = False
 
     def _note_stack(self, frame: FrameType | None) -> None:
+        while frame is not None and id(frame.f_code) in _HANDLERS:  # another sampler's, perhaps
+            frame = frame.f_back
         if frame is not None and frame.f_code.co_code[frame.f_lasti] == _RESUME:
             frame = frame.f_back
         codes = []
@@ -132,4 +134,4 @@ class PythonStacks:
         return tuple(frames[runner[-1] + 1 :] if runner else frames)
 
 
-_NOTE = PythonStacks._note.__code__
+_HANDLERS = (id(PythonStacks._note.__code__), id(PythonStacks._note_stack.__code__))

@@ -17,6 +17,7 @@ from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import unpack_attr
 from pytest_pmu.abi.records.types import Comm, Sample
 from pytest_pmu.backends.perf import tasks
+from pytest_pmu.backends.perf.affinity import pinned_to
 from pytest_pmu.errors import NotCounted, PmuError
 from tests.backends.perf.sampling.sampling import Taken, both, fault, for_seconds, heavy, sampler_of, take
 from tests.perfdata.making import records_in, stats
@@ -177,7 +178,9 @@ def test_a_group(spec):
         fault(3000)
         for_seconds(0.05, heavy)
 
-    clock, faults = stats(take(work, spec).perf_data)["events"]
+    # What a member counts on a CPU after the last sample there is never read, so the thread must not move.
+    with pinned_to([min(os.sched_getaffinity(0))]):
+        clock, faults = stats(take(work, spec).perf_data)["events"]
     assert clock["samples"] > 20
     assert faults["period"] == pytest.approx(3000, rel=0.1)
 
@@ -185,7 +188,8 @@ def test_a_group(spec):
 def test_a_sampler_within_a_sampler():
     with sampler_of(FAST) as outer:
         outer.start()
-        with sampler_of(FAST) as inner:
+        # At the same period, one timer would keep firing in the kernel's handling of the other.
+        with sampler_of("cpu-clock/period=347000/") as inner:
             inner.start()
             for_seconds(0.03, heavy)
             inner.stop()
