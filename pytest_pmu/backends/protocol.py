@@ -40,6 +40,11 @@ class Tally:
     """Which Python calls the dumps' stubs stand for. A later piece's covers the earlier ones."""
 
 
+def not_counted(backend: str, groups: Pass, reason: str) -> tuple[Reading, ...]:
+    events = (event for group in groups for event in group.events)
+    return tuple(Reading(e.name, reason=reason, kind=e.kind, unit=e.unit, backend=backend) for e in events)
+
+
 class Meter(Protocol):
     """Open counters for one pass. Each stretch of work is `prepare`, `begin`, `end`, `collect`.
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.model import Measurement, Profile, Reading
+from pytest_pmu.model import Measurement, Profile
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Link
-from pytest_pmu.plugin.runner.job import Job, Outcome, Region, Series
+from pytest_pmu.plugin.runner.job import Job, Outcome, Region, Series, readings_by_region
 from pytest_pmu.plugin.runner.runner import Runner, failure_of
 from pytest_pmu.plugin.trial import Case, Trial
 
@@ -197,10 +197,8 @@ def _by_bytecodes(
 
 
 def _job(template: Job, case: Case, measurements: Sequence[Measurement], most_warmup: int | None) -> Job:
-    """One round. The test may read its counts, so it gets those that were measured."""
-    known: dict[Region, tuple[Reading, ...]] = {}
-    for each in measurements:
-        known[each.region] = (*known.get(each.region, ()), *each.readings)
+    """One round."""
+    known = readings_by_region(measurements)
     earlier = {
         m.region: (m.warmup if most_warmup is None else min(m.warmup, most_warmup), 1) for m in measurements
     }

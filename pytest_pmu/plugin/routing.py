@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from pytest_pmu.backends.choice import Assignment, assign, backend_named
-from pytest_pmu.backends.protocol import Pass
+from pytest_pmu.backends.protocol import Pass, not_counted
 from pytest_pmu.model import Measurement, Reading
 from pytest_pmu.plugin.plan import Plan
 from pytest_pmu.plugin.runner.job import Job
@@ -87,11 +87,13 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
     notes: tuple[str, ...] = ()
     sample = plan.sample
     if plan.repeats.exactly_once:
-        uncounted += [reading for name, groups in passes[1:] for reading in _absent(name, groups, _ONE_RUN)]
+        uncounted += [
+            reading for name, groups in passes[1:] for reading in not_counted(name, groups, _ONE_RUN)
+        ]
         del passes[1:]
         if sample and passes:
             sample, notes = False, (_NO_RUN_TO_SAMPLE,)
-    later = [reading for name, groups in passes for reading in _absent(name, groups, _OTHER_PASS)]
+    later = [reading for name, groups in passes for reading in not_counted(name, groups, _OTHER_PASS)]
     specs = () if plan.names_nothing else tuple(group.spec for group in plan.request.groups)
     template = replace(template, affinity=plan.affinity, absent=(*later, *uncounted), counter_specs=specs)
     exact = (e.name for group in plan.request.groups for e in group.events if e.kind == "exact")
@@ -143,8 +145,3 @@ def _with_free_events(plan: Plan, name: str, groups: Pass) -> tuple[tuple[str, P
     if len(passes) != 1:
         return (name, groups), frozenset()
     return (name, passes[0]), frozenset(group.events[0].name for group in free)
-
-
-def _absent(backend: str, groups: Pass, reason: str) -> list[Reading]:
-    events = (event for group in groups for event in group.events)
-    return [Reading(e.name, reason=reason, kind=e.kind, unit=e.unit, backend=backend) for e in events]

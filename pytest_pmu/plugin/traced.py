@@ -5,9 +5,8 @@ from functools import partial
 
 import pytest
 
-from pytest_pmu.model import Reading
 from pytest_pmu.plugin import private
-from pytest_pmu.plugin.runner.job import Job, Region, Repeats
+from pytest_pmu.plugin.runner.job import Job, Repeats, readings_by_region
 from pytest_pmu.plugin.runner.runner import Runner
 from pytest_pmu.plugin.trial import Case, Trial
 
@@ -20,10 +19,7 @@ class TracedRuns:
     def add(self, item: pytest.Item, case: Case, trial: Trial) -> None:
         if not case.route.traced_run:
             return
-        # The test may read its counts, so it gets those that were measured.
-        known: dict[Region, tuple[Reading, ...]] = {}
-        for measurement in trial.measurements:
-            known[measurement.region] = (*known.get(measurement.region, ()), *measurement.readings)
+        known = readings_by_region(trial.measurements)
         job = case.route.jobs[0]
         once = Repeats(warmup=0, rounds=1)
         self._waiting[item] = replace(job, backend=None, groups=(), repeats=once, sample=False, known=known)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from pytest_pmu.backends.protocol import Tally
+from pytest_pmu.backends.protocol import Tally, not_counted
 from pytest_pmu.gate import noise
 from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.model import Measurement, Reading, Row
@@ -145,9 +145,6 @@ def _failed_pass(job: Job, failed: Outcome, first: Outcome) -> Outcome:
     """Only a later pass failed: the first run's result stands, and this pass's events are not counted."""
     cause = failed.not_counted or failure_of(failed.reports + failed.subtest_reports) or "it did not finish"
     reason = f"it needs a further run of the test, which failed ({cause[:200]}). Name fewer events."
-    events = [event for group in job.groups for event in group.events]
-    tally = Tally(
-        tuple(Reading(e.name, reason=reason, kind=e.kind, backend=job.backend or "") for e in events)
-    )
+    tally = Tally(not_counted(job.backend or "", job.groups, reason))
     series = [Series(each.region, job.backend, tally) for each in first.series]
     return Outcome(series, finished=True, notes=[REPEAT_FAILED.format(cause[:200])])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_pmu.backends.bystanders import Bystanders
-from pytest_pmu.backends.protocol import Meter, Pass, Scope, Tally
+from pytest_pmu.backends.protocol import Meter, Pass, Scope, Tally, not_counted
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
 from pytest_pmu.errors import PmuError
@@ -110,10 +110,7 @@ def _tally(groups: Pass, totals: Totals, notes: tuple[str, ...] = ()) -> Tally:
 
 
 def _uncounted(groups: Pass, reason: str) -> Tally:
-    events = (event for group in groups for event in group.events)
-    return Tally(
-        tuple(Reading(event.name, reason=reason, kind=event.kind, backend="valgrind") for event in events)
-    )
+    return Tally(not_counted("valgrind", groups, reason))
 
 
 @cache

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pytest_pmu.backends.choice import backend_named
-from pytest_pmu.backends.protocol import Backend, Tally
+from pytest_pmu.backends.protocol import Backend, Tally, not_counted
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading
@@ -95,9 +95,7 @@ class Instruments:
             return cast("ValgrindBackend", self._backend).run_command(job.groups, job.scope, argv, options)
         if job.backend == "python":
             reason = "the python back end cannot see into another program. Name instructions instead."
-            events = (event for group in job.groups for event in group.events)
-            blind = tuple(Reading(e.name, reason=reason, kind=e.kind, backend="python") for e in events)
-            return subprocess.run(argv, **options), Tally(blind)
+            return subprocess.run(argv, **options), Tally(not_counted("python", job.groups, reason))
         meter = cast("PerfBackend", self._backend).open_command(job.groups, job.scope)
         try:
             meter.prepare()

@@ -1,12 +1,12 @@
 """What the runner is asked to do, and what comes of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from pytest_pmu.backends.protocol import Pass, Scope, Tally
-from pytest_pmu.model import Capture, Profile, Reading
+from pytest_pmu.model import Capture, Measurement, Profile, Reading
 
 Region = str | None
 """A region's name; None is the test's whole body."""
@@ -60,6 +60,14 @@ class Job:
     """The exact event that `pmu.scaling` judges."""
     idle_because: str | None = None
     """Why no figure at all is to be had, whatever its name."""
+
+
+def readings_by_region(measurements: Iterable[Measurement]) -> dict[Region, tuple[Reading, ...]]:
+    """`Job.known` for a run that follows the measured ones: the test may read its counts."""
+    known: dict[Region, tuple[Reading, ...]] = {}
+    for each in measurements:
+        known[each.region] = (*known.get(each.region, ()), *each.readings)
+    return known
 
 
 @dataclass(slots=True)
