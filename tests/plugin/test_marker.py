@@ -272,6 +272,30 @@ def test_repeats_in_the_process_leave_the_item_as_other_plugins_expect(project):
     project.pytest("-p", "benchmark").expect(0, passed=1)
 
 
+def test_a_region_that_cannot_be_judged_is_not_green(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        from library import work
+        pytestmark = pytest.mark.pmu("bytecodes < 100")
+
+        def test_left_open(pmu):
+            pmu(int)
+            pmu.measure().__enter__()
+            work(1000)
+
+        @pytest.fixture
+        def late(pmu):
+            yield
+            pmu(work, 1000)
+
+        def test_in_teardown(late): pass
+        """,
+    )
+    project.pytest().expect(1, skipped=1, passed=1, error=1).says("still open", "before teardown")
+
+
 def test_an_unused_fixture_leaves_the_body_measured(project):
     project.write(
         "test_it.py", 'import pytest\n@pytest.mark.pmu("bytecodes < 5")\ndef test_it(pmu): [0 for _ in "abc"]'

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import Backend, Tally, not_counted
+from pytest_pmu.errors import PmuError
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading
@@ -58,7 +59,7 @@ class Instruments:
         self._sampling: dict[Region, Probe] = {}
         self.samplers: dict[Region, RegionSampler] = {}
         self._cleanup = ExitStack()
-        self._pinned = False
+        self._pinned = self._closed = False
 
     @property
     def inside_region(self) -> bool:
@@ -72,7 +73,7 @@ class Instruments:
         return Counts(load, self.catalog())
 
     def stretch(self, region: Region, shape: Shape, *, count: bool, value: object = None) -> Stretch:
-        self.pin()
+        self._start_region()
         if not count:
             return Stretch(self._idle, None, value)
         return Stretch(self._sampling_probe(region) if self._job.sample else self._counting, shape, value)
@@ -82,7 +83,7 @@ class Instruments:
     ) -> "tuple[CompletedProcess[Any], Tally | None]":
         import subprocess
 
-        self.pin()
+        self._start_region()
         job = self._job
         if count and job.sample:
             stretch = self.stretch(region, "call", count=True)
@@ -106,6 +107,11 @@ class Instruments:
         finally:
             meter.close()
 
+    def _start_region(self) -> None:
+        if self._closed and not self._job.idle_because:
+            raise PmuError("the test has been judged, so this region would not be. Measure before teardown.")
+        self.pin()
+
     def pin(self) -> None:
         """Move to the job's CPUs, until `close`."""
         if self._job.affinity and not self._pinned:
@@ -115,6 +121,7 @@ class Instruments:
             self._pinned = True
 
     def close(self) -> None:
+        self._closed = True
         with self._cleanup:
             for probe in self._probes():
                 probe.close()

@@ -43,6 +43,8 @@ class Runner:
         return regions
 
     def finish(self, regions: Regions) -> Outcome:
+        if regions.body_finished and regions.instruments.inside_region and not regions.job.idle_because:
+            regions.not_counted = "a region was not counted: it was still open when the test ended. Close it."
         try:
             for region, sampler in regions.instruments.samplers.items():
                 if region in regions.series and regions.body_finished:
