@@ -50,10 +50,11 @@ class Rings:
         self.notes: list[str] = []
         self._helper: subprocess.Popen[bytes] | None = None
         self.output: BinaryIO = tempfile.TemporaryFile()  # noqa: SIM115 (see close)
+        # Locked memory is charged to the first process that maps a ring, and refunded to the last that
+        # unmaps it. So ours outlast the helper's, or an ordinary user would soon have none left.
+        self._mappings, self._pid = ExitStack(), os.getpid()
         try:
-            # The mappings are only held until the helper has its own: a forked child must not find any.
-            with ExitStack() as mappings:
-                self._start_helper(self._map_largest(cpus, mappings))
+            self._start_helper(self._map_largest(cpus, self._mappings))
         except BaseException:
             self.close()
             raise
@@ -142,5 +143,7 @@ class Rings:
     def close(self) -> None:
         if self._helper:
             self._stop_helper()
+        if os.getpid() == self._pid:  # a forked child does not inherit them
+            self._mappings.close()
         self._close_owners()
         self.output.close()
