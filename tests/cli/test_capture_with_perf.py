@@ -67,7 +67,7 @@ def test_perf_reads_our_exports_alike(tmp_path, spec):
 
 def test_we_read_a_live_compressed_recording_with_call_chains(tmp_path, capsys):
     program = compile_c(tmp_path, name="work")
-    perf("record", "-z", "-g", "-e", "cpu-clock:u", "-o", "perf.data", program)
+    perf("record", "-z", "-g", "--user-callchains", "-e", "cpu-clock:u", "-o", "perf.data", program)
     rows = ours(capsys, "--lines")
     assert [(row["function"], row["file"], row["line"]) for row in rows[:2]] == [
         ("heavy", "work.c", 4),
@@ -80,7 +80,19 @@ def test_we_read_a_live_compressed_recording_with_call_chains(tmp_path, capsys):
 
 def test_we_agree_with_perf_on_the_interpreter_and_its_children(capsys):
     work = "import json, os\nos.fork()\nfor _ in range(60): json.loads(json.dumps([*range(9000)]))\n"
-    perf("record", "-z", "-g", "-e", "cpu-clock:u", "-o", "perf.data", sys.executable, "-c", work)
+    perf(
+        "record",
+        "-z",
+        "-g",
+        "--user-callchains",
+        "-e",
+        "cpu-clock:u",
+        "-o",
+        "perf.data",
+        sys.executable,
+        "-c",
+        work,
+    )
     assert_top_functions_agree(ours(capsys))
 
 
