@@ -4,6 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pytest_pmu.stacks import Frame as Frame
+from pytest_pmu.stacks import Profile as Profile
+from pytest_pmu.stacks import Stack as Stack
+from pytest_pmu.stacks import sampling_warnings
+
 Number = int | float
 
 Kind = Literal["exact", "faults", "varying", "metric"]
@@ -68,40 +73,6 @@ class ThreadRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
-    """A function, Python or native."""
-
-    function: str
-    object: str = ""
-    """The binary or shared library; empty for Python."""
-    file: str = ""
-    """Relative to the project's root or to an import root where possible, so that checkouts match."""
-    line: int = 0
-    own: bool = False
-    """It is the project's own code, not a library's or the interpreter's."""
-    digest: int = 0
-    """A checksum of an own Python function's source, which shows that it was edited. 0 if unknown."""
-
-
-Stack = tuple[Frame, ...]
-"""Outermost caller first."""
-
-
-@dataclass(frozen=True, slots=True)
-class Profile:
-    """Where one event's cost went. A stack's cost is that of its last frame alone."""
-
-    event: str
-    costs: Mapping[Stack, int]
-    samples: Mapping[Stack, int] | None = None
-    """How many samples stand behind each cost. None when the costs are exact."""
-    abridged: bool = False
-    """Its stacks were cut down to the frames that culprits are found from."""
-    floor: int = 0
-    """Functions that cost this much or less may have been left out, to keep a baseline small."""
-
-
-@dataclass(frozen=True, slots=True)
 class Capture:
     """A region's samples. Only `load` reads the payload, which is opaque to sessions."""
 
@@ -113,10 +84,7 @@ class Capture:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Why the samples may not stand for the whole region."""
-        lost = f"{self.lost:,} samples were lost, and {self.samples:,} kept"
-        throttled = f"the kernel throttled sampling {self.throttled:,} times"
-        return tuple(text for text, count in ((lost, self.lost), (throttled, self.throttled)) if count)
+        return sampling_warnings(self.samples, self.lost, self.throttled)
 
 
 @dataclass(frozen=True, slots=True)

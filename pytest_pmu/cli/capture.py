@@ -22,10 +22,10 @@ from pytest_pmu.cli.output import (
 )
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
-from pytest_pmu.model import Profile
 from pytest_pmu.profiles.naming import Lines
 from pytest_pmu.profiles.sampled import merged
 from pytest_pmu.report.text import printable
+from pytest_pmu.stacks import Profile
 
 _FILE = "a perf.data file, a session, or - for standard input"
 _TEXT_ROWS = 30

@@ -5,17 +5,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.errors import PmuError, did_you_mean
-from pytest_pmu.model import Capture, Measurement, Profile
 from pytest_pmu.perfdata.damage import CaptureError, explained
 from pytest_pmu.perfdata.reader import Reader, reading
 from pytest_pmu.perfdata.samples import Samples
 from pytest_pmu.perfdata.source import MAGICS, Source
 from pytest_pmu.profiles.naming import Lines, Namer
 from pytest_pmu.profiles.sampled import profiles_of
+from pytest_pmu.stacks import Profile, sampling_warnings
+
+if TYPE_CHECKING:  # only a session needs these, and they take a tenth of the time of `top` to load
+    from pytest_pmu.model import Capture, Measurement
 
 _SESSION_STARTS = (b"{", b"\xef\xbb\xbf", b"version https://git-lfs", b"PK\x03\x04")
 
@@ -24,7 +27,7 @@ class Input:
     """One capture. Reading it fills `notes` and `truncation`."""
 
     def __init__(
-        self, name: str, source: Source | Capture, key: tuple[str, str | None] | None = None
+        self, name: str, source: "Source | Capture", key: tuple[str, str | None] | None = None
     ) -> None:
         self.name = name
         self.key = key
@@ -36,7 +39,7 @@ class Input:
     @contextmanager
     def reader(self) -> Iterator[Reader]:
         with ExitStack() as stack:
-            if isinstance(self._source, Capture):
+            if not isinstance(self._source, Source):
                 from pytest_pmu.profiles.payload import perf_data_in
 
                 data = perf_data_in(self._source.load(), self.name)
@@ -48,7 +51,7 @@ class Input:
         self.truncation = reader.truncation
 
     def profiles(self, lines: Lines, *, stacks: bool) -> list[Profile]:
-        if isinstance(self._source, Capture):
+        if not isinstance(self._source, Source):
             from pytest_pmu.profiles.payload import names_in
 
             profiles, notes = names_in(self._source.load(), self.name)
@@ -59,7 +62,7 @@ class Input:
             hits = samples.each() if stacks else samples.tallied(lambda at: namer.extent(at, reader.header))
             profiles = profiles_of(reader, hits, namer)
         counts = reader.counts[kinds.SAMPLE], samples.lost, reader.counts[kinds.THROTTLE]
-        self.notes += (*Capture((), *counts, bytes).warnings, *namer.notes)
+        self.notes += (*sampling_warnings(*counts), *namer.notes)
         if samples.orphans:
             self.notes.append(f"{samples.orphans:,} samples belong to no event of the file, and are left out")
         return profiles
@@ -102,11 +105,13 @@ def _open(file: str) -> BinaryIO:
         ) from None
 
 
-def _label(measurement: Measurement) -> str:
+def _label(measurement: "Measurement") -> str:
     return measurement.test + (f" (region {measurement.region})" if measurement.region else "")
 
 
-def _chosen(sampled: list[Measurement], test: str | None, region: str | None, name: str) -> list[Measurement]:
+def _chosen(
+    sampled: "list[Measurement]", test: str | None, region: str | None, name: str
+) -> "list[Measurement]":
     if test is not None:
         # The whole id, or else its end.
         found = [m for m in sampled if m.test == test]

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_pmu.model import Frame, Profile
 from pytest_pmu.profiles.functions import beyond_sampling_noise, by_function, paired
 from pytest_pmu.report.text import printable
+from pytest_pmu.stacks import Frame, Profile
 
 Document = dict[str, Any]
 

@@ -1,14 +1,13 @@
 """`--format` and `-o`, for every command that prints."""
 
 import argparse
-import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
-from pytest_pmu.report.files import FORMS
+from pytest_pmu.report.forms import FORMS
 from pytest_pmu.report.text import printable
 
 _SESSION_SUFFIXES = (".pmu", ".jsonl")
@@ -62,6 +61,8 @@ def emit(arguments: argparse.Namespace, text: str) -> None:
 
 
 def emit_json(arguments: argparse.Namespace, document: object) -> None:
+    import json
+
     emit(arguments, json.dumps(document, indent=2, allow_nan=False))
 
 

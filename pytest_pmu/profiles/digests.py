@@ -3,10 +3,9 @@
 import ast
 import warnings
 import zlib
-from dataclasses import replace
 from pathlib import Path
 
-from pytest_pmu.model import Frame, Profile
+from pytest_pmu.stacks import Frame, Profile
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -28,14 +27,14 @@ class Digests:
             ): cost
             for stack, cost in profile.costs.items()
         }
-        return replace(profile, costs=costs)
+        return profile._replace(costs=costs)
 
     def _with_digest(self, frame: Frame) -> Frame:
         if (known := self._frames.get(frame)) is None:
             if frame.file not in self._definitions:
                 self._definitions[frame.file] = _definitions_in(self._root / frame.file)
             definition = self._definitions[frame.file].get((frame.function.rpartition(".")[2], frame.line))
-            known = self._frames[frame] = replace(frame, digest=_digest(definition) if definition else 0)
+            known = self._frames[frame] = frame._replace(digest=_digest(definition) if definition else 0)
         return known
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pytest_pmu.model import Frame, Profile
+from pytest_pmu.stacks import Frame, Profile
 
 
 def folded(profile: Profile) -> bytes:

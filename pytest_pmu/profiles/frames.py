@@ -5,7 +5,7 @@ import sys
 from functools import lru_cache
 from pathlib import Path
 
-from pytest_pmu.model import Frame, Stack
+from pytest_pmu.stacks import Frame, Stack
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 

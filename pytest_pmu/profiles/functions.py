@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pytest_pmu.model import Frame, Profile, Stack
 from pytest_pmu.profiles.frames import working_frame
+from pytest_pmu.stacks import Frame, Profile, Stack
 
 Blame = Callable[[Stack], Frame | None]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_pmu.abi.records.types import Mmap
-from pytest_pmu.model import Frame
 from pytest_pmu.perfdata.header import Header
 from pytest_pmu.perfdata.samples import Place
 from pytest_pmu.profiles.frames import is_interpreter, native_frame, python_frame
+from pytest_pmu.stacks import Frame
 from pytest_pmu.symbols import elf
 from pytest_pmu.symbols.binary import Binary, Symbol, cached_copy, same_build
 from pytest_pmu.symbols.jit import JitMap

@@ -6,9 +6,9 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pytest_pmu.model import Frame, Profile
 from pytest_pmu.perfdata.damage import CaptureError, Damage, check_section
 from pytest_pmu.perfdata.expansion import Expander
+from pytest_pmu.stacks import Frame, Profile
 
 _MAGIC = b"PMUC"
 _VERSION = 1

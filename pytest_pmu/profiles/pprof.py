@@ -4,7 +4,7 @@ import gzip
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from pytest_pmu.model import Frame, Profile
+from pytest_pmu.stacks import Frame, Profile
 
 _Key = TypeVar("_Key")
 _LENGTH_DELIMITED = 2

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 
 from pytest_pmu.abi.records.types import Sample
-from pytest_pmu.model import Profile, Stack
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.reader import Reader
 from pytest_pmu.perfdata.samples import Hit
 from pytest_pmu.profiles.frames import is_interpreter
 from pytest_pmu.profiles.naming import Namer
+from pytest_pmu.stacks import Profile, Stack
 
 _EVALUATOR = "_PyEval_EvalFrameDefault"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
 from pytest_pmu.model import Comparison, Session
+from pytest_pmu.report.forms import FORMS
 
-FORMS = {".json": "json", ".md": "markdown", ".html": "html"}
 _SESSIONS_CHARTED = 30
 
 

@@ -26,6 +26,11 @@ def is_integer(value: object) -> bool:
     return type(value) is int and -LARGEST_NUMBER < value < LARGEST_NUMBER
 
 
+def are_integers(values: list[Any]) -> bool:
+    """`is_integer` for each, with no Python run for each."""
+    return {*map(type, values)} <= {int} and max(map(abs, values), default=0) < LARGEST_NUMBER
+
+
 def is_texts(value: object) -> bool:
     return type(value) is list and all(type(item) is str for item in value)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from pytest_pmu.model import Frame, Profile, Stack
-from pytest_pmu.sessions.fields import Json, Malformed, is_integer, list_at
+from pytest_pmu.sessions.fields import Json, Malformed, are_integers, is_integer, list_at
+from pytest_pmu.stacks import Frame, Profile, Stack
 
 
 class DeferredProfiles(Sequence[Profile]):
@@ -89,6 +89,6 @@ def _stacks(stacks: list[Any], frames: list[Frame]) -> list[Stack]:
 
 def _by_stack(record: Json, key: str, stacks: list[Stack]) -> dict[Stack, int]:
     amounts = list_at(record, key)
-    if len(amounts) != len(stacks) or not all(map(is_integer, amounts)):
+    if len(amounts) != len(stacks) or not are_integers(amounts):
         raise Malformed(f'"{key}" must hold a whole number for each stack')
     return dict(zip(stacks, amounts, strict=True))

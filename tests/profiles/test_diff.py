@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from pytest_pmu.model import Frame, Profile
@@ -56,7 +54,7 @@ def test_a_trivial_own_change_follows_the_real_cause():
 
 
 def test_a_function_that_moved_is_the_same_function():
-    base, new = Profile("bytecodes", {(PARSE,): 100}), Profile("bytecodes", {(replace(PARSE, line=95),): 110})
+    base, new = Profile("bytecodes", {(PARSE,): 100}), Profile("bytecodes", {(PARSE._replace(line=95),): 110})
     (culprit,) = culprits([base], [new])
     assert (culprit.delta, culprit.frame.line, culprit.event) == (10, 95, "bytecodes")
 
@@ -81,7 +79,7 @@ def test_a_function_below_a_slimmed_baselines_floor_is_not_blamed_for_its_whole_
 
 
 def version(frame, digest):
-    return replace(frame, digest=digest)
+    return frame._replace(digest=digest)
 
 
 def looping(test, parse, turns):

@@ -27,7 +27,9 @@ def tuples_of(items):
     return st.lists(items, max_size=3).map(tuple)
 
 
-frames = st.builds(Frame, texts, texts, texts, counts, st.booleans())
+frames = st.builds(Frame, texts, texts, texts, counts, st.booleans(), st.integers(0, 2**32))
+# Left to itself, `builds` would also fill in the fields of a named tuple that have defaults.
+profiles = st.tuples(texts, st.dictionaries(tuples_of(frames), counts, max_size=3)).map(lambda p: Profile(*p))
 readings = st.builds(
     Reading, texts, st.none() | numbers, backend=texts, rounds=tuples_of(numbers), noise=numbers
 )
@@ -39,7 +41,7 @@ measurements = st.builds(
     tuples_of(readings),
     st.dictionaries(texts, texts, max_size=2),
     notes=tuples_of(texts),
-    profiles=tuples_of(st.builds(Profile, texts, st.dictionaries(tuples_of(frames), counts, max_size=3))),
+    profiles=tuples_of(profiles),
 )
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | texts,

@@ -1,0 +1,3 @@
+"""The form of report that a file's suffix implies."""
+
+FORMS = {".json": "json", ".md": "markdown", ".html": "html"}

@@ -1,0 +1,48 @@
+"""The part of the model that says where a cost went.
+
+These are named tuples: frames are hashed by the million, and `capture top` starts without `dataclasses`.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Frame(NamedTuple):
+    """A function, Python or native."""
+
+    function: str
+    object: str = ""
+    """The binary or shared library; empty for Python."""
+    file: str = ""
+    """Relative to the project's root or to an import root where possible, so that checkouts match."""
+    line: int = 0
+    own: bool = False
+    """It is the project's own code, not a library's or the interpreter's."""
+    digest: int = 0
+    """A checksum of an own Python function's source, which shows that it was edited. 0 if unknown."""
+
+
+Stack = tuple[Frame, ...]
+"""Outermost caller first."""
+
+
+class Profile(NamedTuple):
+    """Where one event's cost went. A stack's cost is that of its last frame alone."""
+
+    event: str
+    costs: Mapping[Stack, int]
+    samples: Mapping[Stack, int] | None = None
+    """How many samples stand behind each cost. None when the costs are exact."""
+    abridged: bool = False
+    """Its stacks were cut down to the frames that culprits are found from."""
+    floor: int = 0
+    """Functions that cost this much or less may have been left out, to keep a baseline small."""
+
+
+def sampling_warnings(samples: int, lost: int, throttled: int) -> tuple[str, ...]:
+    """Why samples may not stand for the whole of what was sampled."""
+    warnings = (
+        (lost, f"{lost:,} samples were lost, and {samples:,} kept"),
+        (throttled, f"the kernel throttled sampling {throttled:,} times"),
+    )
+    return tuple(text for count, text in warnings if count)
