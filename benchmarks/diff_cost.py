@@ -20,7 +20,8 @@ from pytest_pmu.model import Frame, Measurement, Profile, Reading, Session
 from pytest_pmu.sessions.writer import write_session
 
 SIZE, LARGE_SIZE = 10_000, 100_000
-FUNCTIONS_IN_A_PROFILE = 30
+# How many functions each profile has, and the form of the files.
+CASES = [(0, ".pmu"), (30, ".pmu"), (30, ".jsonl")]
 REPEATS = 3
 # Per measurement, the large size may cost this much more than the small one and still count as linear.
 LINEAR_WITHIN = 1.25
@@ -48,10 +49,10 @@ def measurement(number, slower, functions):
     return Measurement(id_of(number), None, "valgrind", (reading,), conditions, profiles=profiles)
 
 
-def write_sessions(folder, size, functions):
+def write_sessions(folder, size, functions, suffix):
     for name in ("base", "new"):
         measurements = (measurement(n, name == "new" and n % 100 == 0, functions) for n in range(size))
-        write_session(folder / f"{name}.pmu", Session({}, tuple(measurements)))
+        write_session(folder / f"{name}{suffix}", Session({}, tuple(measurements)))
 
 
 def write_peer_results(folder):
@@ -87,9 +88,9 @@ def cost(folder, size, expected_status, *argv):
     return min(runs)
 
 
-def diff_cost(folder, size, functions):
-    prepare(write_sessions, folder, size, functions)
-    return cost(folder, size, 1, "pytest_pmu", "diff", "-v", "base.pmu", "new.pmu")
+def diff_cost(folder, size, functions, suffix):
+    prepare(write_sessions, folder, size, functions, suffix)
+    return cost(folder, size, 1, "pytest_pmu", "diff", "-v", f"base{suffix}", f"new{suffix}")
 
 
 def main():
@@ -99,10 +100,12 @@ def main():
         prepare(write_peer_results, folder)
         peer, peer_memory = cost(folder, SIZE, 0, "pytest_benchmark", "compare", "base.json", "new.json")
         print(f"pytest-benchmark compare, {SIZE:,}: {peer:.2f} s, {peer_memory:.0f} MiB")
-        for functions in (0, FUNCTIONS_IN_A_PROFILE):
-            small, large = (diff_cost(folder, size, functions) for size in (SIZE, LARGE_SIZE))
+        for functions, suffix in CASES:
+            small, large = (diff_cost(folder, size, functions, suffix) for size in (SIZE, LARGE_SIZE))
             time, memory = (more / less * SIZE / LARGE_SIZE for less, more in zip(small, large, strict=True))
-            print(f"pytest-pmu diff, with the costs of {functions} functions in each measurement")
+            print(
+                f"pytest-pmu diff of {suffix} files, with the costs of {functions} functions in each measurement"
+            )
             print(f"  {SIZE:,}: {small[0]:.2f} s, {small[1]:.0f} MiB; {small[0] / peer:.2f}× the peer's time")
             print(f"  {LARGE_SIZE:,}: {large[0]:.2f} s, {large[1]:.0f} MiB")
             print(f"  per measurement, {time:.2f}× the time and {memory:.2f}× the memory of the smaller size")
