@@ -7,9 +7,10 @@ threads there are. The others are read just outside, in `prepare` and `collect`.
 import operator
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
+from itertools import repeat, starmap
 from typing import TYPE_CHECKING
 
 from pytest_pmu.backends.bystanders import cpu_times
@@ -30,10 +31,11 @@ _CLOSED = "the counters were closed before the region ended"
 
 
 def _in_turn(calls: Sequence[Callable[[], int]]) -> Callable[[], object]:
-    """One callable for several that runs no bytecode, whose cost would change as the interpreter adapts."""
-    if len(calls) == 1:
-        return calls[0]
-    return partial(min, tuple(calls), key=operator.call) if calls else int
+    """One callable for several, at a steady cost: it runs no bytecode and allocates nothing."""
+    if len(calls) < 2:
+        return calls[0] if calls else int
+    results: list[Iterator[object]] = [starmap(each, repeat(())) for each in calls]
+    return partial(next, reduce(partial(map, operator.is_), results))
 
 
 class PerfMeter:

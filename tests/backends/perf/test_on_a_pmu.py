@@ -13,7 +13,7 @@ from pytest_pmu.backends.perf.backend import PerfBackend
 from pytest_pmu.backends.perf.known_work import loop_of, machine_loop
 from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.events.catalog import EventCatalog
-from tests.backends.perf.work import answer_of, in_child, in_thread, server, stretch, tally_of
+from tests.backends.perf.work import answer_of, in_child, in_thread, least_in_turn, server, stretch, tally_of
 
 pytestmark = pytest.mark.needs("pmu")
 
@@ -40,8 +40,10 @@ def least(counters, work, rounds=12):
 
 def test_a_loop_in_machine_code_counts_its_instructions():
     counters = Counters("instructions")
-    added = least(counters, loop_of(1_001_000)) - least(counters, loop_of(1000))
-    assert added == pytest.approx(2_000_000, abs=100)  # the heap moves the cost of `with` a little
+    (less,), (more,) = least_in_turn(
+        lambda work: [least(counters, work, 1)], [loop_of(1000), loop_of(1_001_000)]
+    )
+    assert more - less == pytest.approx(2_000_000, abs=50)
 
 
 @pytest.mark.needs("guest")
@@ -64,14 +66,15 @@ def test_exact_and_calibrated_from_the_first_use(user):
             counters = Counters("instructions")
             counters.start()
             yield counters.stop()["instructions"]
-        def on_a_meter(turns):
-            return min(tally_of("instructions", loop_of(turns)).readings[0].value for _ in range(12))
+        def on_a_meter(work):
+            return [tally_of("instructions", work).readings[0].value]
         first = list(empty())
-        answer = first, count(1000), [on_a_meter(turns) for turns in (1000, 1000, 1_001_000)], os.getuid()
+        short = count(1000)
+        answer = first, short, least_in_turn(on_a_meter, [loop_of(1000), loop_of(1_001_000)]), os.getuid()
     """)
     assert bool(uid) == bool(user)
     assert max(first) <= 50
-    assert loops[2] - loops[1] == 2_000_000
+    assert loops[1][0] - loops[0][0] == 2_000_000
     assert 2000 < short < 4000  # the loop and the ctypes call that reaches it: no more is subtracted
 
 
@@ -170,15 +173,16 @@ def test_sixteen_events_are_exact_in_passes():
     assert sorted(sum(names, [])) == sorted(f"i{number}" for number in range(16))  # noqa: RUF017
     assert all(one == sorted(one, key=lambda name: int(name[1:])) for one in names)
     assert any({"i0", "i11"} <= set(one) for one in names)
+
+    def exact_counts(meter, work):
+        readings = stretch(meter, work).readings
+        assert not any(reading.estimated for reading in readings)
+        return [reading.value for reading in readings]
+
     for one in passes:
         with closing(PerfBackend().open(one, Scope())) as meter:
-            less, more = (
-                [stretch(meter, loop_of(turns)).readings for _ in range(4)] for turns in (1000, 5_001_000)
-            )
-        assert not any(reading.estimated for readings in more for reading in readings)
-        for index in range(len(more[0])):
-            added = min(r[index].value for r in more) - min(r[index].value for r in less)
-            assert added == pytest.approx(10_000_000, abs=50)
+            less, more = least_in_turn(partial(exact_counts, meter), [loop_of(1000), loop_of(5_001_000)])
+        assert more == pytest.approx([count + 10_000_000 for count in less], abs=50)
 
 
 @pytest.mark.parametrize(

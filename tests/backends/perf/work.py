@@ -8,6 +8,7 @@ import sys
 import textwrap
 import threading
 import traceback
+from array import array
 from contextlib import closing, contextmanager
 
 from pytest_pmu.backends.perf.backend import PerfBackend
@@ -21,7 +22,7 @@ _PRELUDE = """
 import ctypes, json, os, subprocess, sys, threading, time
 from pytest_pmu import Counters
 from pytest_pmu.backends.perf.known_work import loop_of, machine_loop, touch_fresh_pages
-from tests.backends.perf.work import drop_privileges, tally_of
+from tests.backends.perf.work import drop_privileges, least_in_turn, tally_of
 """
 
 
@@ -38,6 +39,19 @@ def stretch(meter, work=int):
     work()
     meter.end()
     return meter.collect()
+
+
+def least_in_turn(count, works, rounds=12):
+    """For each work, the least that `count` gave for each event.
+
+    An allocation costs more or less with the state of the heap. So the works take turns, and no object is
+    kept between them: each meets the same state.
+    """
+    least = [array("q", count(work)) for work in works]
+    for _ in range(rounds - 1):
+        for kept, work in zip(least, works, strict=True):
+            kept[:] = array("q", map(min, kept, count(work)))
+    return [list(kept) for kept in least]
 
 
 def in_thread(work, *arguments):
