@@ -1,12 +1,12 @@
 """Cutting a stream of bytes into records. Consecutive samples stay together, to be decoded in bulk."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.codec import HEADER, HEADER_SIZE
 from pytest_pmu.perfdata.damage import Damage, check_section
-from pytest_pmu.perfdata.runs import RawRecord, RunFinder, SampleRun
+from pytest_pmu.perfdata.runs import LONGEST_HEAD, RawRecord, RunFinder, SampleRun
 
 _MAX_KIND = 0xFFFF
 
@@ -14,8 +14,10 @@ _MAX_KIND = 0xFFFF
 class Framer:
     """Fed the bytes in pieces of any size."""
 
-    def __init__(self, order: str, offset: int) -> None:
+    def __init__(self, order: str, offset: int, head_size: Callable[[], int] = lambda: LONGEST_HEAD) -> None:
+        """`head_size` says how many bytes of each sample are worth putting in a run's table."""
         self._order = order
+        self._head_size = head_size
         self._header = struct.Struct(order + HEADER).unpack_from
         self._finder = RunFinder(order)
         self._pieces: list[bytes] = []
@@ -39,7 +41,7 @@ class Framer:
                 kind = self._header(data, position)[0]
                 item: RawRecord | SampleRun
                 if kind == kinds.SAMPLE:
-                    item = self._finder.run_at(data, position, self.offset)
+                    item = self._finder.run_at(data, position, self.offset, self._head_size())
                 else:
                     item = RawRecord(kind, data[position : position + size], self.offset)
                 position += len(item.data)

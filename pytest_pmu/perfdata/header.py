@@ -40,6 +40,8 @@ class Header:
         self.order = order
         self.events: list[CapturedEvent] = []
         self.by_id: dict[int, CapturedEvent] = {}
+        self.head_size = HEADER_SIZE
+        """Where the fields with a fixed place end, in the samples that have the most of them."""
         self.features: dict[int, bytes] = {}
         self.facts: dict[str, str] = {}
         """The machine and the command, where the file gives them."""
@@ -50,6 +52,7 @@ class Header:
         if len(self.events) >= MAX_EVENTS:
             raise MalformedRecord(f"the limit of {MAX_EVENTS:,} events is passed")
         self.events.append(event)
+        self.head_size = max(self.head_size, max(event.codec.sample.places.values(), default=0) + 8)
         self.by_id.update(dict.fromkeys(event.ids, event))
 
     def add_feature(self, number: int, data: bytes) -> None:

@@ -66,7 +66,7 @@ class Reader:
         if self.piped:
             self.header = Header(self._order)
         self.counts, self.expander = Counter(), None
-        inner, last_packed = Framer(self._order, 0), 0
+        inner, last_packed = self._framer(0), 0
         for item in self._outer_items():
             if item.kind not in _COMPRESSED:
                 yield self._noted(item)
@@ -108,6 +108,9 @@ class Reader:
     def event_with_id(self, number: int) -> CapturedEvent | None:
         return self.header.by_id.get(number) if number else self.header.events[0]
 
+    def _framer(self, offset: int) -> Framer:
+        return Framer(self._order, offset, lambda: self.header.head_size)
+
     def _noted(self, item: Item) -> Item:
         if isinstance(item, SampleRun):
             if not self.header.events:
@@ -141,7 +144,7 @@ class Reader:
         sections = self._sections
         start = sections.data_start if sections else PIPE_HEADER_SIZE
         end = sections.data_end if sections and not sections.unfinished else None
-        framer, chunks = Framer(self._order, start), self.source.chunks(start, end)
+        framer, chunks = self._framer(start), self.source.chunks(start, end)
         try:
             for chunk in chunks:
                 yield from framer.feed(chunk)

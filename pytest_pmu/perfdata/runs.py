@@ -12,12 +12,13 @@ from pytest_pmu.abi.records.codec import HEADER, HEADER_SIZE
 from pytest_pmu.perfdata.damage import Damage
 
 NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
-# The header and all the fields that have a fixed place.
-_LONGEST_HEAD = 80
-# A run is only worth a search in bulk if it goes on beyond this many samples.
+LONGEST_HEAD = 80
+"""The header and all the fields that can have a fixed place."""
+# One match takes this many samples, each of this size at most. With more, compiling costs what it saves.
+_MATCHED_AT_ONCE = 16
+_LARGEST_MATCHED = 248
+# Bulk methods are only worth trying after this many samples in a row.
 _SHORT_RUN = 16
-# Larger samples are few for their bytes, and would make the pattern slow.
-_LARGEST_MATCHED = 2048
 
 
 class RawRecord(NamedTuple):
@@ -78,33 +79,37 @@ class RunFinder:
         self._header = struct.Struct(order + HEADER).unpack_from
         self._smallest, self._largest = 0xFFFF, 0
 
-    def run_at(self, data: bytes, start: int, offset: int) -> SampleRun:
+    def run_at(self, data: bytes, start: int, offset: int, head_size: int) -> SampleRun:
         """There is a whole sample at `start`. The run may stop short of the last one."""
-        spans = self._walk(data, start)
-        sizes = [end - begin for begin, end in spans]
-        self._smallest, self._largest = min(self._smallest, *sizes), max(self._largest, *sizes)
-        stride = min(self._smallest & ~7, _LONGEST_HEAD)
-        if len(spans) < _SHORT_RUN or any(size % 8 or size > _LARGEST_MATCHED for size in sizes):
-            heads = b"".join([data[begin : begin + stride] for begin, _ in spans])
-            return SampleRun(data[start : spans[-1][1]], heads, stride, self._order, offset)
-        if self._smallest == self._largest:
-            run = data[start : start + sizes[0] * self._count_alike(data, start, sizes[0])]
-            return SampleRun(run, run, sizes[0], self._order, offset)
-        largest = min(1 << self._largest.bit_length(), _LARGEST_MATCHED)
-        heads = b"".join(_head_pattern(self._order, stride, largest).findall(data, start))
-        low, high = (6, 7) if self._order == "<" else (7, 6)
-        length = sum(heads[low::stride]) + 256 * sum(heads[high::stride].replace(b"\0", b""))
-        return SampleRun(data[start : start + length], heads, stride, self._order, offset)
+        size = self._header(data, start)[2]
+        self._smallest, self._largest = min(self._smallest, size), max(self._largest, size)
+        if self._smallest == self._largest and size % 8 == 0 and self._has_twin(data, start, size):
+            run = data[start : start + size * self._count_alike(data, start, size)]
+            return SampleRun(run, run, size, self._order, offset)
+        stride = min(self._smallest & ~7, head_size)
+        heads, end = self._walk(data, start, stride)
+        return SampleRun(data[start:end], b"".join(heads), stride, self._order, offset)
 
-    def _walk(self, data: bytes, position: int) -> list[tuple[int, int]]:
-        spans: list[tuple[int, int]] = []
-        while len(spans) < _SHORT_RUN and position + HEADER_SIZE <= len(data):
-            kind, _, size = self._header(data, position)
-            if kind != kinds.SAMPLE or not HEADER_SIZE <= size <= len(data) - position:
-                break
-            spans.append((position, position + size))
-            position += size
-        return spans
+    def _has_twin(self, data: bytes, start: int, size: int) -> bool:
+        """Whether a like sample lies well ahead, so that the run may repay a look at all the data."""
+        later = start + _SHORT_RUN * size
+        return data[start : start + HEADER_SIZE] == data[later : later + HEADER_SIZE]
+
+    def _walk(self, data: bytes, position: int, stride: int) -> tuple[list[bytes], int]:
+        """The heads of samples, up to the first record that is no sample or is too short; and its place."""
+        heads: list[bytes] = []
+        header, end = self._header, len(data)
+        while True:
+            for _ in range(_SHORT_RUN):
+                kind, _, size = header(data, position) if position + stride <= end else (0, 0, 0)
+                if kind != kinds.SAMPLE or not stride <= size <= end - position:
+                    return heads, position
+                heads.append(data[position : position + stride])
+                position += size
+            match = _samples_pattern(self._order, stride).match
+            while found := match(data, position):
+                heads += found.groups()
+                position = found.end()
 
     def _count_alike(self, data: bytes, start: int, size: int) -> int:
         """How many records from here on have the first one's kind and size."""
@@ -116,12 +121,12 @@ class RunFinder:
         return count
 
 
-@lru_cache(maxsize=64)
-def _head_pattern(order: str, stride: int, largest: int) -> re.Pattern[bytes]:
-    """Each match is a sample, and gives its head. Anything else is one last match, which gives nothing."""
+@lru_cache(maxsize=32)
+def _samples_pattern(order: str, stride: int) -> re.Pattern[bytes]:
+    """Matches several small samples in a row, with a group for the head of each."""
     kind = re.escape(struct.pack(order + "I", kinds.SAMPLE))
     bodies = b"|".join(
-        b"%b.{%d}" % (re.escape(struct.pack(order + "H", size)), size - HEADER_SIZE)
-        for size in range(stride, largest + 1, 8)
+        b"%b.{%d}+" % (re.escape(struct.pack(order + "H", size)), size - HEADER_SIZE)
+        for size in range(stride, _LARGEST_MATCHED + 1, 8)
     )
-    return re.compile(b"(?=(.{%d}))%b..(?:%b)|.+" % (stride, kind, bodies), re.DOTALL)
+    return re.compile(b"(?=(.{%d}+))%b..(?:%b)" % (stride, kind, bodies) * _MATCHED_AT_ONCE, re.DOTALL)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 Column = Sequence[int]
 """A value for each sample, or a single one for them all."""
 Context = tuple[int, ...]
+_FEW = 64
 
 
 class Tally:
@@ -37,6 +38,11 @@ class Tally:
     def _add(self, context: Context, addresses: Column, periods: Column) -> None:
         if is_constant(periods) and len(addresses) > 1:
             counts = self._steady[context, periods[0]]
+        elif len(addresses) > _FEW and periods[0] == periods[-1]:  # a clock's, but for a tick that came late
+            half = len(addresses) // 2
+            self._add(context, addresses[:half], periods[:half])
+            self._add(context, addresses[half:], periods[half:])
+            return
         else:
             counts, sums = self._varying[context], self._periods[context]
             for address, period in zip(addresses, periods, strict=True):

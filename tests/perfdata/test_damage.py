@@ -9,10 +9,11 @@ import zlib
 import pytest
 import zstandard
 
+from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.codec import framed
 from pytest_pmu.perfdata.damage import CaptureError
-from tests.perfdata.making import capture, exported, mapping, piped, records_in, sample, stats
+from tests.perfdata.making import ATTR, FIELDS, capture, exported, mapping, piped, records_in, sample, stats
 
 RECORDS = [mapping("/a"), *(sample(0x1000 + n, n) for n in range(100))]
 FILE = capture(RECORDS)
@@ -129,3 +130,12 @@ def test_a_bomb_is_refused_within_a_cap_on_memory_time_and_disk(project, bomb):
 
     (project.path / "bomb").write_bytes(bomb())
     project.command("capture", "stats", "bomb", preexec_fn=cap).expect(2).says("expands past the limit")
+
+
+@pytest.mark.parametrize("before", [3, 16, 100])
+def test_a_short_sample_amid_a_run_takes_no_field_from_its_neighbour(before):
+    attr = ATTR | {"sample_type": FIELDS | abi.PERF_SAMPLE_CALLCHAIN}
+    start = piped([sample(1, callchain=(1,) * (n % 5)) for n in range(before)], attr)
+    rest = piped([sample(1)] * 100, attr)[len(piped()) :]
+    with pytest.raises(CaptureError, match=rf"offset {len(start)}\b.*too short for its fields"):
+        stats(start + framed(kinds.SAMPLE, 0, bytes(24)) + rest)

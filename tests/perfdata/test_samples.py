@@ -106,3 +106,21 @@ def test_call_chains_of_every_length(periods_by_file):
         [mapping("/a"), *samples], ATTR | {"sample_type": FIELDS | abi.PERF_SAMPLE_CALLCHAIN}
     )
     assert found == {"/a": sum(n for n in lengths if n % 2 == 0), None: sum(n for n in lengths if n % 2)}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_long_runs_of_short_call_chains_with_rare_exceptions(periods_by_file, seed):
+    """Such samples are found several at a time, and whatever breaks the run may fall anywhere among them."""
+    chance = random.Random(seed)
+    # A chain that looks like the start of another sample, in either byte order.
+    decoys = (0x0030_0002_0000_0009, 0x0000_0009_0002_0030)
+    records, expected = [mapping("/a")], Counter()
+    for _ in range(3000):
+        length = chance.randrange(26) if chance.random() < 0.99 else chance.choice([26, 32, 300])
+        period = 1000 if chance.random() < 0.995 else 3000
+        file, address = chance.choice([("/a", 0x1800), (None, 0x2800)])
+        records.append(sample(address, period=period, callchain=tuple(chance.choices(decoys, k=length))))
+        expected[file] += period
+        if chance.random() < 0.005:
+            records.append(Unknown(bytes(48), 99))
+    assert periods_by_file(records, ATTR | {"sample_type": FIELDS | abi.PERF_SAMPLE_CALLCHAIN}) == expected
