@@ -1,6 +1,8 @@
 """The `pytest-pmu` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -25,7 +27,7 @@ _COMMANDS = {
 }
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pytest-pmu",
         description="Regression testing with hardware counters.",
@@ -33,9 +35,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"pytest-pmu {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
+    for name in [chosen] if chosen in _COMMANDS else _COMMANDS:  # the others would only slow the start
+        summary = _COMMANDS[name]
         subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if name == chosen:  # the others' imports would only slow the start
+        if name == chosen:
             module = import_module(f"{__name__}.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
@@ -43,8 +46,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours, and need not search its heap for cycles as it ends
+        atexit.register(gc.freeze)
     words = [*(sys.argv[1:] if argv is None else argv)]  # importing `cli.list` rebinds `list` here
-    arguments = _parser(words[0] if words else None).parse_args(words)
+    arguments = _parser(words[0] if words else "").parse_args(words)
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

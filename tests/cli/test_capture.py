@@ -191,3 +191,10 @@ def test_mistakes_get_the_cause_and_the_remedy(command, session, tmp_path, words
     session("cycles.pmu", sampled("test_a", {(HASH,): 1}, event="cycles"))
     session("other.pmu", sampled("test_z", {(HASH,): 1}))
     assert message in command(*words.split(), status=2)
+
+
+def test_top_of_a_perf_data_file_starts_without_the_slow_imports(project):
+    (project.path / "perf.data").write_bytes(capture(RECORDS))
+    script = "import sys, pytest_pmu.cli as c; assert not c.main(sys.argv[1:]); print(*sys.modules)"
+    result = project.run(sys.executable, "-c", script, "capture", "top", "perf.data").expect(0)
+    assert not {"pytest_pmu.model", "pytest", "elftools", "zstandard"} & set(result.out.split())
