@@ -103,9 +103,7 @@ def main():
         for functions, suffix in CASES:
             small, large = (diff_cost(folder, size, functions, suffix) for size in (SIZE, LARGE_SIZE))
             time, memory = (more / less * SIZE / LARGE_SIZE for less, more in zip(small, large, strict=True))
-            print(
-                f"pytest-pmu diff of {suffix} files, with the costs of {functions} functions in each measurement"
-            )
+            print(f"pytest-pmu diff of {suffix} files, with the costs of {functions} functions in each")
             print(f"  {SIZE:,}: {small[0]:.2f} s, {small[1]:.0f} MiB; {small[0] / peer:.2f}× the peer's time")
             print(f"  {LARGE_SIZE:,}: {large[0]:.2f} s, {large[1]:.0f} MiB")
             print(f"  per measurement, {time:.2f}× the time and {memory:.2f}× the memory of the smaller size")

@@ -8,11 +8,13 @@ import subprocess
 import sys
 import threading
 import zipfile
+from dataclasses import replace
 
 import pytest
 import zstandard
 
 from pytest_pmu.errors import SessionError
+from pytest_pmu.model import Frame, Profile
 from pytest_pmu.sessions import limits
 from pytest_pmu.sessions.reader import read_session
 from tests.sessions.builders import capture_of, command, measured, saved, session_of
@@ -98,6 +100,25 @@ def test_a_bad_baseline_gets_one_message_and_is_left_as_it_was(plain, tmp_path, 
         assert str(plain) in outcome.err
         assert outcome.err.count("\n") == 1
     assert plain.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "cause"),
+    [
+        (b"[777]", b"[7.5]", "a whole number for each stack"),
+        (b"[777]", b"[true]", "a whole number for each stack"),
+        (b"[777]", b"[-%b]" % (b"7" * 101), "a whole number for each stack"),
+        (b"[777]", b"[]", "a whole number for each stack"),
+        (b'["parse",', b"[", "a frame must be"),
+    ],
+)
+def test_damage_in_the_profile_of_an_unchanged_test_is_refused(tmp_path, was, now, cause):
+    profile = Profile("instructions", {(Frame("parse", own=True),): 777})
+    good = saved(tmp_path / "good.jsonl", replace(measured("a", 1000), profiles=(profile,)))
+    (tmp_path / "bad.jsonl").write_bytes(good.read_bytes().replace(was, now))
+    outcome = command("diff", tmp_path / "bad.jsonl", good)
+    assert outcome.status == 2
+    assert cause in outcome.err
 
 
 def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
