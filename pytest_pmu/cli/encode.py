@@ -16,7 +16,6 @@ from pytest_pmu.cli.output import (
     emit_json,
 )
 from pytest_pmu.errors import PmuError, SpecError
-from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.event import Event, EventGroup
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.report.text import printable
@@ -56,11 +55,11 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _parse(catalog: EventCatalog, text: str) -> Sequence[EventGroup]:
+def _parse(catalog: MetricCatalog, text: str) -> Sequence[EventGroup]:
     try:
-        return catalog.parse(text)
+        return catalog.events.parse(text)
     except SpecError:
-        definitions, name = MetricCatalog(catalog).definitions, text.strip()
+        definitions, name = catalog.definitions, text.strip()
         if definitions.find(name) or definitions.group(name):
             raise PmuError(
                 f"{name!r} names metrics, not an event. `pytest-pmu list {name}` shows the events in them."

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    calculator = _Calculator(MetricCatalog(catalog_for(arguments)), arguments.counts)
+    calculator = _Calculator(catalog_for(arguments), arguments.counts)
     results = [calculator.result(definition) for definition in calculator.definitions(arguments.expression)]
     for text in calculator.notes(results):
         note(text)

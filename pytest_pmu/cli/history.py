@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_pmu.cli.configuration import find_configuration
 from pytest_pmu.cli.output import check_output, chosen_form, emit, note
 from pytest_pmu.cli.rendering import add_report_arguments, add_tolerance_argument, terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
@@ -18,7 +19,7 @@ from pytest_pmu.sessions.selection import select
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", type=Path, nargs="?", default=Path(".pmu"), metavar="DIR", help="default: %(default)s"
+        "folder", type=Path, nargs="?", metavar="DIR", help="default: the project's pmu_storage, or .pmu"
     )
     parser.add_argument("-k", dest="pattern", help="a test's whole id, or an expression as for pytest's -k")
     parser.add_argument("--last", type=int, metavar="N", help="only the newest N sessions")
@@ -27,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.folder is None:
+        configuration = find_configuration()
+        arguments.folder = configuration.path("pmu_storage") or configuration.folder / ".pmu"
     check_output(arguments.output, [*arguments.folder.glob("*.pmu"), *arguments.folder.glob("*.jsonl")])
     form = chosen_form(arguments)
     history = _read(arguments)

@@ -20,7 +20,6 @@ from pytest_pmu.events.devices import belongs_to
 from pytest_pmu.events.names import split_modifiers
 from pytest_pmu.events.vendor.source import Definition
 from pytest_pmu.metrics.binder import Binder
-from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.report.text import printable
 
 _NAME_WIDTH = 44
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    catalog = MetricCatalog(catalog_for(arguments))
+    catalog = catalog_for(arguments)
     pattern = arguments.pattern.strip().lower()
     wildcard = pattern if set(pattern) & set("*?[") else f"*{pattern}*"
 
@@ -68,6 +67,9 @@ def _events(catalog: EventCatalog) -> list[dict[str, str]]:
         rows[event.name, event.source] = ""
     for alias, name in generic.ALIASES.items():
         rows[alias, (generic.find(name) or event).source] = f"The same as {name}"
+    rows["calls(SYMBOL)", "calls"] = (
+        "Calls of a native function, as in calls(malloc) or calls(libfoo.so:parse)"
+    )
     for pmu in catalog.pmus():
         rows.update({(name, pmu.name): "" for name in pmu.alias_names})
     core = catalog.devices.cores[0].name if catalog.devices.cores else "cpu"

@@ -4,14 +4,21 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from pytest_pmu.cli.configuration import find_configuration
 from pytest_pmu.cli.output import note
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.devices import is_compatible
+from pytest_pmu.metrics.catalog import MetricCatalog
 
 
 def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tables", type=Path, metavar="DIR", help="a copy of Linux's tools/perf/pmu-events")
+    parser.add_argument(
+        "--tables",
+        type=Path,
+        metavar="DIR",
+        help="a copy of Linux's tools/perf/pmu-events (default: pmu_tables)",
+    )
     parser.add_argument(
         "--cpuid", metavar="ID", help="another CPU, such as GenuineIntel-6-5E-3 or 0x410fd0c0"
     )
@@ -31,13 +38,20 @@ def accept_words_after_options(parser: argparse.ArgumentParser, destination: str
     parser.parse_known_args = parse_all  # type: ignore[assignment]
 
 
-def catalog_for(arguments: argparse.Namespace) -> EventCatalog:
+def catalog_for(arguments: argparse.Namespace) -> MetricCatalog:
     """A wrong folder or CPU is reported at once, even if no name turns out to need it."""
-    catalog = EventCatalog(arguments.tables, arguments.cpuid, arguments.sysfs)
+    configuration = find_configuration()
+    tables = arguments.tables or configuration.path("pmu_tables")
+    if tables and not arguments.tables and not tables.is_dir():
+        raise PmuError(
+            f"pmu_tables in {configuration.file} names {tables}, which is no folder. "
+            "Correct it, or give --tables."
+        )
+    catalog = EventCatalog(tables, arguments.cpuid, arguments.sysfs)
     pmus = catalog.pmus()
-    if arguments.tables and (gap := catalog.vendor.gap()):
+    if tables and (gap := catalog.vendor.gap()):
         compats = {alias.compat for alias in catalog.vendor.events() if alias.compat}
         if arguments.cpuid and not any(is_compatible(compat, pmu) for compat in compats for pmu in pmus):
             raise PmuError(gap)
         note(f"{gap} --cpuid chooses another CPU.")
-    return catalog
+    return MetricCatalog(catalog, configuration.formulas())

@@ -28,6 +28,12 @@ def test_patterns(capsys, tmp_path, pattern):
     }
 
 
+def test_calls_of_a_function_are_listed_with_an_example_that_encodes(capsys):
+    (row,) = [event for event in listing(capsys, "calls")["events"] if event["name"] == "calls(SYMBOL)"]
+    assert "calls(malloc)" in row["description"]
+    assert main(["encode", "calls(malloc)"]) == 0
+
+
 def test_no_match_gets_the_nearest_names(capsys):
     assert main(["list", "instrucions"]) == 0
     assert "Did you mean 'instructions'" in capsys.readouterr().err
