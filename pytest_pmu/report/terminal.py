@@ -28,12 +28,15 @@ _SESSION_HEADS = ("test", "figure", ">value", ">noise", "back end")
 _COMPARISON_HEADS = ("test", "figure", ">baseline", ">now", ">change", ">detects", "back end", "verdict")
 
 
-def session_lines(session: Session, *, width: int, colour: bool, verbose: bool = False) -> list[str]:
+def session_lines(
+    session: Session, *, width: int, colour: bool, verbose: bool = False, dropped: int = 0
+) -> list[str]:
+    """`dropped` is the number of measurements that the run did not keep."""
     terminal = Terminal(width, colour)
-    shown = list(session.measurements) if verbose else _most_telling(session.measurements)
+    shown = list(session.measurements) if verbose else most_telling(session.measurements, dropped)
     rows = [line for measurement in shown for line in _measurement_lines(measurement)]
     lines = terminal.table(_SESSION_HEADS, rows, whole_labels=verbose)
-    if hidden := len(session.measurements) - len(shown):
+    if hidden := len(session.measurements) + dropped - len(shown):
         lines += terminal.paragraph(f"… and {counted(hidden, 'more measurement')} (-v shows all)", "dim")
     return lines + remark_lines(terminal, session_remarks(session), verbose)
 
@@ -87,9 +90,9 @@ def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -
     return lines
 
 
-def _most_telling(measurements: Sequence[Measurement]) -> list[Measurement]:
+def most_telling(measurements: Sequence[Measurement], dropped: int = 0) -> list[Measurement]:
     """All of a small session; of a large one, the costliest."""
-    if sum(len(measurement.readings) for measurement in measurements) <= _SESSION_ROWS:
+    if not dropped and sum(len(measurement.readings) for measurement in measurements) <= _SESSION_ROWS:
         return list(measurements)
 
     def cost(measurement: Measurement) -> float:
