@@ -16,6 +16,7 @@ from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Comparison, Measurement, Session
 from pytest_pmu.plugin import link
 from pytest_pmu.plugin.baseline import WORKER_KEY, Baseline
+from pytest_pmu.plugin.findings import Findings
 from pytest_pmu.plugin.settings import Settings
 from pytest_pmu.plugin.summary import Summary
 
@@ -31,7 +32,8 @@ class Recorder:
         self._settings = settings
         self._catalog = catalog
         self._baseline = baseline
-        self._tests: dict[str, Sequence[Measurement]] = {}
+        keep_all = settings.steady or bool(settings.reports) or config.get_verbosity() > 0
+        self._findings = Findings(keep_all=keep_all)
         self._summary = Summary()
         self._saver: Saver | None = None
         if settings.reports:
@@ -60,8 +62,8 @@ class Recorder:
         )
 
     def measured(self, report: pytest.TestReport, test: str, measurements: Sequence[Measurement]) -> None:
-        if measurements or test in self._tests:
-            self._tests[test] = measurements
+        if measurements or test in self._findings:
+            self._findings.put(test, measurements, final=report.passed)
             if self._saver:
                 self._saver.journal(test, measurements)
         hook = self._config.hook.pytest_pmu_measured
@@ -72,7 +74,7 @@ class Recorder:
                 hook(config=self._config, measurement=document)
 
     def amend(self, test: str, measurements: Sequence[Measurement]) -> None:
-        self._tests[test] = measurements
+        self._findings.put(test, measurements)
 
     def accept_command(self) -> str:
         assert self._baseline and self._saver
@@ -91,7 +93,7 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._settings.runs_tests or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
-        if not (self._tests or self._saver or self._settings.reports):
+        if not (self._findings or self._saver or self._settings.reports):
             return
         try:
             self._finish(session)
@@ -102,7 +104,7 @@ class Recorder:
 
     def _finish(self, run: pytest.Session) -> None:
         settings, summary = self._settings, self._summary
-        measurements = tuple(each for test in self._tests.values() for each in test)
+        measurements, summary.dropped = self._findings.measurements, self._findings.dropped
         header = self._header if self._saver or settings.reports else Session({})
         stopped = bool(run.shouldfail or run.shouldstop) or run.exitstatus > pytest.ExitCode.TESTS_FAILED
         session = replace(header, measurements=measurements, passed=not run.exitstatus, partial=stopped)
@@ -176,7 +178,7 @@ class Recorder:
     def _why_nothing(self) -> str:
         if self._settings.disabled:
             return "--pmu-disable is given."
-        if any(self._tests.values()):
+        if self._findings.measurements:
             return "No event could be counted here; `pytest-pmu doctor` gives the remedy."
         return "No measured test ran to its end. Mark tests with @pytest.mark.pmu, or give --pmu-all."
 

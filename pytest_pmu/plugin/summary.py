@@ -11,6 +11,7 @@ from pytest_pmu.model import Comparison, Session
 @dataclass(slots=True)
 class Summary:
     result: Session | Comparison | None = None
+    dropped: int = 0
     heading: str = ""
     objections: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
@@ -34,7 +35,7 @@ class Summary:
             )
         else:
             table = (
-                session_lines(self.result, width=width, colour=colour, verbose=verbose)
+                session_lines(self.result, width=width, colour=colour, verbose=verbose, dropped=self.dropped)
                 if self._has_figures()
                 else []
             )
