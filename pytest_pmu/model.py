@@ -18,6 +18,9 @@ Kind = Literal["exact", "faults", "varying", "metric"]
 Verdict = Literal["unchanged", "improved", "regressed", "inconclusive", "new", "missing", "not-comparable"]
 FAILING_VERDICTS: frozenset[Verdict] = frozenset({"regressed", "not-comparable"})
 
+WHERE_IT_MATTERS = "pytest's "
+"""Starts a condition that is recorded only where it may matter, and compared only if both sides have it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:

@@ -6,10 +6,17 @@ from dataclasses import replace
 
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance, tolerance_for
-from pytest_pmu.model import Comparison, Culprit, Measurement, Number, Reading, Row, Session, Verdict
-
-WHERE_IT_MATTERS = "pytest's "
-"""Starts a condition that is recorded only where it may matter, and compared only if both sides have it."""
+from pytest_pmu.model import (
+    WHERE_IT_MATTERS,
+    Comparison,
+    Culprit,
+    Measurement,
+    Number,
+    Reading,
+    Row,
+    Session,
+    Verdict,
+)
 
 _Figure = tuple[Measurement, Reading]
 # A change in what the simulated count leaves out is remarked from this share of the count.

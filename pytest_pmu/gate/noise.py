@@ -52,6 +52,12 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
     return replace(nearest, value=figure, rounds=tuple(values), first=first.value, noise=noise)
 
 
+def only_round(reading: Reading) -> Reading:
+    """The figure for a region that ran once."""
+    value = reading.value
+    return reading if value is None else replace(reading, rounds=(value,), first=value, noise=None)
+
+
 def is_noisy(rounds: Sequence[Reading]) -> bool:
     """Whether an exact count varies enough for further rounds to be worth their time."""
     values = [reading.value for reading in rounds if reading.value is not None]

@@ -23,7 +23,7 @@ class Counts(Mapping[str, Number]):
     def __init__(
         self,
         load: Callable[[], Sequence[Reading]],
-        catalog: "MetricCatalog | None" = None,
+        catalog: "MetricCatalog | Callable[[], MetricCatalog] | None" = None,
         threads: Callable[[], Sequence[ThreadRow]] | None = None,
     ) -> None:
         self._load = load
@@ -94,7 +94,8 @@ class Counts(Mapping[str, Number]):
         from pytest_pmu.events.catalog import EventCatalog
         from pytest_pmu.metrics.catalog import MetricCatalog
 
-        self._catalog = self._catalog or MetricCatalog(EventCatalog())
+        if not isinstance(self._catalog, MetricCatalog):
+            self._catalog = self._catalog() if self._catalog else MetricCatalog(EventCatalog())
         if (definition := self._catalog.definitions.find(name)) is None:
             return None
         events = [reading.name for reading in self._readings.values() if reading.kind != "metric"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from traceback import format_exc
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from pytest_pmu.plugin.link import Link, link_to
 from pytest_pmu.plugin.plan import Planner
 from pytest_pmu.plugin.replay import Replay, enforce
 from pytest_pmu.plugin.routing import Circumstances, route
-from pytest_pmu.plugin.runner.body import body_measured
+from pytest_pmu.plugin.runner.body import measure_body
 from pytest_pmu.plugin.runner.instruments import Workshop
 from pytest_pmu.plugin.runner.job import Job, Outcome
 from pytest_pmu.plugin.runner.quiet import tracer_is_active
@@ -41,17 +41,12 @@ class _Entry:
 
     test: str
     case: Case | PmuError
+    isolated: bool = False
+    replayed: bool = True
     trial: Trial | None = None
     replay: Replay | None = None
     subtest_failed: bool = False
-
-    @property
-    def isolated(self) -> bool:
-        return isinstance(self.case, Case) and self.case.route.isolated
-
-    @property
-    def replayed(self) -> bool:
-        return not (isinstance(self.case, Case) and self.case.route.single_run)
+    properties: list[tuple[str, object]] | None = None
 
 
 class Dispatcher:
@@ -68,6 +63,7 @@ class Dispatcher:
         self._planner = Planner(settings, catalog)
         self._baseline = baseline
         self._link: Link = link_to(config, recorder)
+        self._accept_command = self._link.accept_command
         self._runner = Runner(Workshop(settings.root, lambda: catalog, unpinned=pinning.ALL))
         self._traced_runs = TracedRuns(self._runner)
         self._attribution = Attribution(self._runner, self._link)
@@ -114,7 +110,8 @@ class Dispatcher:
             way = route(plan, circumstances, earlier)
         except PmuError as error:
             return _Entry(test_id(item, self._settings.root), error)
-        return _Entry(test, Case(test, way, earlier, self._settings, self._link.accept_command))
+        case = Case(test, way, earlier, self._settings, self._accept_command)
+        return _Entry(test, case, way.isolated, not way.single_run)
 
     def _is_isolated(self, item: pytest.Item | None) -> bool:
         return item in self._entries and self._entries[item].isolated
@@ -164,13 +161,15 @@ class Dispatcher:
         if entry is None or entry.replay or isinstance(entry.case, PmuError):
             return (yield)
         regions = item.stash[REGIONS]
+        undo = measure_body(item, regions)
         try:
-            with body_measured(item, regions):
-                result = yield
+            result = yield
         except NotCounted:
             if not regions.not_counted:
                 raise
             result = None
+        finally:
+            undo()
         if regions.not_counted:
             private.forget_unittest_errors(item)
         regions.body_finished &= not entry.subtest_failed
@@ -216,7 +215,8 @@ class Dispatcher:
             report = entry.replay.swap(report)
         measurements = entry.trial.measurements if entry.trial else ()
         if report.when != "setup":
-            report.user_properties = [*report.user_properties, *_properties(measurements)]
+            entry.properties = entry.properties or _properties(measurements)
+            report.user_properties = list(report.user_properties) + entry.properties
         if report.when == "call" or (report.when == "setup" and not report.passed):
             self._link.measured(report, entry.test, measurements)
         elif report.when == "teardown":
@@ -229,7 +229,7 @@ class Dispatcher:
         if isinstance(entry.case, Case) and entry.trial:
             self._attribution.add(item, entry.case, entry.trial)
             self._traced_runs.add(item, entry.case, entry.trial)
-        entry.replay = entry.trial = None
+        entry.replay = entry.trial = entry.properties = None
         self._runner.timeouts.forget()
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -257,7 +257,14 @@ class Dispatcher:
 
 def _properties(measurements: Sequence[Measurement]) -> list[tuple[str, object]]:
     return [
-        (f"pmu.{measurement.region}.{name}" if measurement.region else f"pmu.{name}", value)
+        (_property_name(measurement.region, reading.name), reading.value)
         for measurement in measurements
-        for name, value in measurement.values.items()
+        for reading in measurement.readings
+        if reading.value is not None
     ]
+
+
+@lru_cache(maxsize=1024)
+def _property_name(region: str | None, figure: str) -> str:
+    """pytest keeps every report, so they share their strings."""
+    return f"pmu.{region}.{figure}" if region else f"pmu.{figure}"

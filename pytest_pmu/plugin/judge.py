@@ -1,6 +1,6 @@
 """What a test's figures mean for its outcome: its bounds, the gate, and what could not be counted."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -29,28 +29,29 @@ def rule(
     plan: Plan, results: Results, rows: Sequence[Row], settings: Settings, how_to_accept: Callable[[], str]
 ) -> Ruling | None:
     """None lets the test pass."""
-    judged = _judge_bounds(plan, results)
-    failures, gaps = judged["broken"], judged["not-counted"]
+    failures, gaps = _judge_bounds(plan, results)
     if failing := [row for row in rows if row.fails or (settings.strict and row.verdict == "inconclusive")]:
         from pytest_pmu.report.failure import failure_message
 
         failures.append(failure_message(failing))
         if any(row.new is not None for row in failing):
             failures.append(how_to_accept())
-    if settings.strict:
-        failures += (_CACHED.format(m.region or "the body") for m in results.measurements if m.cached)
+    for each in results.measurements if settings.strict else ():
+        if each.cached:
+            failures.append(_CACHED.format(each.region or "the body"))
     if not gaps and (plan.marked or settings.strict):
-        gaps = list(_unmeasured(results.measurements, every=settings.strict))
+        gaps = _unmeasured(results.measurements, every=settings.strict)
     if failures:
         return Ruling("fail", "\n".join(dict.fromkeys(failures + gaps)))
     return unavailable("\n".join(dict.fromkeys(gaps)), settings) if gaps else None
 
 
 def broken_bounds(plan: Plan, results: Results) -> list[str]:
-    return _judge_bounds(plan, results)["broken"]
+    return _judge_bounds(plan, results)[0]
 
 
-def _judge_bounds(plan: Plan, results: Results) -> dict[str, list[str]]:
+def _judge_bounds(plan: Plan, results: Results) -> tuple[list[str], list[str]]:
+    """The messages of those that are broken, and of those that cannot be judged."""
     messages: dict[str, list[str]] = {"held": [], "broken": [], "not-counted": []}
     for region, readings in results.for_bounds.items():
         for bound in plan.request.bounds:
@@ -58,7 +59,7 @@ def _judge_bounds(plan: Plan, results: Results) -> dict[str, list[str]]:
             messages[judgement.status].append(
                 f"in {region!r}: {judgement.message}" if region else judgement.message
             )
-    return messages
+    return messages["broken"], messages["not-counted"]
 
 
 def unavailable(message: str, settings: Settings, *, cut_short: bool = False) -> Ruling:
@@ -70,17 +71,19 @@ def unavailable(message: str, settings: Settings, *, cut_short: bool = False) ->
     return Ruling("warn" if settings.unavailable == "warn" and not cut_short else "skip", message)
 
 
-def _unmeasured(measurements: Sequence[Measurement], *, every: bool) -> Iterator[str]:
+def _unmeasured(measurements: Sequence[Measurement], *, every: bool) -> list[str]:
     """A test without bounds may lack some of its events, but a region that has none measured nothing."""
     if not measurements:
-        yield _NO_REGION
-    counted = {each.region for each in measurements if each.capture or _counted_by_name(each)}
+        return [_NO_REGION]
+    counted, lacking = set(), []
     for measurement in measurements:
-        if every or measurement.region not in counted:
-            for reading in measurement.readings:
-                if reading.value is None and not reading.incidental:
-                    yield f"{reading.name} was not counted: {reading.reason}"
-
-
-def _counted_by_name(measurement: Measurement) -> bool:
-    return any(reading.value is not None and not reading.incidental for reading in measurement.readings)
+        if measurement.capture:
+            counted.add(measurement.region)
+        for reading in measurement.readings:
+            if reading.incidental:
+                continue
+            if reading.value is None:
+                lacking.append((measurement.region, f"{reading.name} was not counted: {reading.reason}"))
+            else:
+                counted.add(measurement.region)
+    return [message for region, message in lacking if every or region not in counted]

@@ -1,6 +1,6 @@
 """From the outcomes of a test's passes to its measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_pmu.gate.noise import looks_cached
@@ -57,6 +57,9 @@ def _add_region(
     for metric in plan.request.metrics:
         readings[metric.name] = metric.reading(readings)
     results.for_bounds[region] = judged
+    if len(passes) == 1 and (only := passes[0][0].backend):
+        results.measurements.append(_measurement(test, route, only, readings.values(), passes))
+        return
     backends = list(dict.fromkeys(series.backend for series, _ in passes if series.backend))
     backends = backends or [next((reading.backend for reading in readings.values()), "perf")]
     for backend in backends:
@@ -69,14 +72,17 @@ def _add_region(
 
 
 def _measurement(
-    test: str, route: Route, backend: str, readings: list[Reading], passes: list[tuple[Series, Outcome]]
+    test: str, route: Route, backend: str, readings: Collection[Reading], passes: list[tuple[Series, Outcome]]
 ) -> Measurement:
     series, outcome = passes[0]
     notes = [*route.notes]
     profiles: dict[str, Profile] = {}
+    capture = None
     for each, its_outcome in passes:
         notes += its_outcome.notes + [_HURRIED] * each.hurried
-        notes += (note for tally in each.rounds or [each.first] for note in tally.notes)
+        for tally in each.rounds or [each.first]:
+            notes += tally.notes
+        capture = capture or each.capture
         if profile := each.profile or each.cheapest.profile:
             profiles.setdefault(profile.event, profile)
     steady = route.plan.repeats.steady
@@ -88,9 +94,9 @@ def _measurement(
         conditions=outcome.conditions.get(backend, {}),
         tolerances=route.plan.tolerances,
         warmup=series.warmup,
-        cached=not series.warmup_given and any(map(looks_cached, readings)),
+        cached=bool(series.rounds) and not series.warmup_given and any(map(looks_cached, readings)),
         unpinned=outcome.unpinned if steady else (),
         notes=tuple(dict.fromkeys(notes)),
         profiles=tuple(profiles.values()),
-        capture=next((each.capture for each, _ in passes if each.capture), None),
+        capture=capture,
     )

@@ -15,6 +15,7 @@ def python_frame(qualname: str, filename: str, line: int, root: Path | None) -> 
     return Frame(qualname, "", file, line, own)
 
 
+@lru_cache(maxsize=16384)
 def native_frame(function: str, object_path: str, file: str, line: int, root: Path | None) -> Frame:
     """Native code is the project's own if either its binary or its source is."""
     source = _in_project(file, root)

@@ -48,6 +48,8 @@ def attach(layout: Layout, scope: Scope, *, commands: bool = False) -> tuple[Led
     if scope.cpus is not None:
         return _open_all(layout, scope, [(-1, cpu) for cpu in scope.cpus], ())
     flags = inheritance(scope)
+    if scope.pid is None and (not scope.threads or tasks.has_one_thread()):
+        return _open_all(layout, scope, [CALLER], flags)
     attempts = _ATTEMPTS
     while True:
         try:
@@ -103,12 +105,15 @@ def _open_all(
         ledger.reasons.update(dict.fromkeys(blueprint.indexes, reason))
     if len(places) > 1 or len(opened) > 1:
         opened.sort(key=lambda entry: entry[1] != CALLER)
-    ledger.entries = [(blueprint, place) for blueprint, place, _ in opened]
+    groups = []
+    for blueprint, place, group in opened:
+        ledger.entries.append((blueprint, place))
+        groups.append(group)
     if ledger.whole_cpus:
         covered = {index for blueprint, _ in ledger.entries for index in blueprint.indexes}
         for index in set(range(len(layout.events))) - covered - layout.usage.keys():
             ledger.reasons.setdefault(index, "none of these CPUs is of the kind that counts it. Name others")
-    return ledger, [group for _, _, group in opened]
+    return ledger, groups
 
 
 def _places_for(blueprint: Blueprint, places: Sequence[Place]) -> Sequence[Place]:

@@ -54,6 +54,7 @@ class Layout:
     usage: dict[int, str] = field(default_factory=dict)
     reasons: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    counts_calls: bool = False
 
 
 _complete: dict[tuple[EventGroup, ...], Layout] = {}
@@ -106,6 +107,7 @@ class _Builder:
         layout, access = self._layout, probe.access(event)
         index = len(layout.events)
         layout.events.append(event)
+        layout.counts_calls |= event.source == "calls"
         layout.group_numbers.append(self._next_number)
         layout.encodings.append(access.usage or settings.describe(event, access.opened))
         if access.reason:

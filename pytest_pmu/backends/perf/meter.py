@@ -26,6 +26,8 @@ from pytest_pmu.backends.protocol import Pass, Scope, Tally
 if TYPE_CHECKING:
     from pytest_pmu.backends.perf.breakdown import Breakdown
 
+_read_before, _read_after = operator.attrgetter("read_before"), operator.attrgetter("read_after")
+_NEVER_BEGUN = Snapshot((), fault="the region was never begun")
 _FORKED = "the counters belong to the process that this one was forked from. Open new ones here"
 _CLOSED = "the counters were closed before the region ended"
 
@@ -55,7 +57,7 @@ class PerfMeter:
 
             self.breakdown = breakdown.Breakdown(scope)
         self.ledger, self._groups = attach(layout, scope, commands=commands)
-        self._programs = self._watch_programs()
+        self._programs = self._watch_programs() if layout.counts_calls else None
         self._own: list[KernelGroup] = []
         self._resting: list[KernelGroup] = []
         for (blueprint, place), group in zip(self.ledger.entries, self._groups, strict=True):
@@ -74,8 +76,7 @@ class PerfMeter:
         )
 
         at_edges = self._own + self._break_down() if by_thread else self._own
-        starts = [group.read_before for group in at_edges]
-        ends = [group.read_after for group in at_edges]
+        starts, ends = list(map(_read_before, at_edges)), list(map(_read_after, at_edges))
         self._usage = None
         if layout.usage:
             clock_only = set(layout.usage.values()) == {"duration_time"}
@@ -84,7 +85,7 @@ class PerfMeter:
             ends.append(self._usage.mark_after)
         self.begin = _in_turn(starts)
         self.end = _in_turn(ends)
-        self._prepared = Snapshot((), fault="the region was never begun")
+        self._prepared = _NEVER_BEGUN
 
     def _watch_programs(self) -> ProgramWatch | None:
         calls = [(each.indexes[0], place) for each, place in self.ledger.entries if each.source == "calls"]
@@ -134,7 +135,7 @@ class PerfMeter:
         if self.breakdown:
             self.breakdown.prepare()
         # The caller's groups too: these reads stand in if an ending child makes those in `begin` fail.
-        reads = [group.read() for group in self._groups]
+        reads = list(map(KernelGroup.read, self._groups))
         self._prepared = Snapshot(reads, None, bystanders, fault, None, self._programs_ran())
         for group in self._own:
             group.clear()
@@ -155,7 +156,7 @@ class PerfMeter:
         """The counters at the `end` that has just been called. They go on counting."""
         if fault := self._fault():
             return Snapshot((), fault=fault)
-        reads = [group.at_end() for group in self._own] + [group.read() for group in self._others]
+        reads = [*map(KernelGroup.at_end, self._own), *map(KernelGroup.read, self._others)]
         usage = self._usage.at_end() if self._usage else None
         threads = self.breakdown.closing() if self.breakdown else None
         return Snapshot(reads, usage, self._bystander_times(), None, threads, self._programs_ran())

@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
 from pytest_pmu.errors import PmuError
@@ -34,22 +34,13 @@ _COST_LINE = re.compile(r"^(calls=.*\n)?\d+((?: \d{1,20})+)$", re.M)
 _INCLUSIVE_COSTS_HOLD = hasattr(os, "uname") and os.uname().machine == "x86_64"
 
 
-@dataclass(frozen=True, slots=True)
-class Totals:
-    """By callgrind's column."""
+class Totals(NamedTuple):
+    """By callgrind's column. One that is absent reads as 0."""
 
-    raw: Counter[str]
-    adjusted: Counter[str]
+    raw: Mapping[str, int]
+    adjusted: Mapping[str, int]
     spawned: bool = False
     dumps: tuple[int, ...] = ()
-
-    def __add__(self, other: "Totals") -> "Totals":
-        return Totals(
-            self.raw + other.raw,
-            self.adjusted + other.adjusted,
-            self.spawned or other.spawned,
-            self.dumps + other.dumps,
-        )
 
 
 TakeDumps = Callable[[Path, str], Totals]

@@ -1,15 +1,16 @@
 """When callgrind's instrumentation is on.
 
 Code runs ten times faster with it off, but each switch makes valgrind translate everything anew, which
-takes about a third of a second. So it stays on between regions until that has cost as much as a switch.
+takes about a second with pytest's code. So it stays on between regions until that has cost as much as a switch.
 """
 
+import _signal  # type: ignore[import-not-found]
 import signal
 from functools import cache
 
 from pytest_pmu.backends.valgrind import client
 
-_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS = 1.0
 
 
 class Instrumentation:
@@ -29,7 +30,8 @@ class Instrumentation:
 
     def release(self) -> None:
         self._needed = False
-        if signal.getsignal(signal.SIGVTALRM) == self._run_out_of_patience:
+        # The public getsignal first tries its result as an enum, which takes a millisecond here.
+        if _signal.getsignal(signal.SIGVTALRM) == self._run_out_of_patience:
             signal.setitimer(signal.ITIMER_VIRTUAL, _PATIENCE_SECONDS)
 
     def switch_off(self) -> None:

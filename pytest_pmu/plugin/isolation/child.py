@@ -32,10 +32,10 @@ from pytest_pmu.plugin.isolation.messages import (
 from pytest_pmu.plugin.runner.instruments import Workshop
 from pytest_pmu.plugin.runner.job import Job, Outcome
 from pytest_pmu.plugin.runner.runner import Runner
-from pytest_pmu.plugin.settings import catalog_for
 
 if TYPE_CHECKING:
     from pytest_pmu.backends.valgrind.dump import Totals
+    from pytest_pmu.metrics.catalog import MetricCatalog
 
 # A message costs milliseconds under valgrind.
 _SECONDS_BETWEEN_REPORTS = 0.5
@@ -80,11 +80,19 @@ class Child:
             from pytest_pmu.backends.valgrind.backend import ValgrindBackend
 
             valgrind = ValgrindBackend(briefing.dump_folder, self._take_dumps)
-        catalog = cache(partial(catalog_for, briefing.tables, briefing.formulas))
-        return Workshop(briefing.root, catalog, valgrind, True, pinning.unpinned(simulated=bool(valgrind)))
+        return Workshop(
+            briefing.root, cache(self._catalog), valgrind, True, pinning.unpinned(simulated=bool(valgrind))
+        )
+
+    def _catalog(self) -> "MetricCatalog":
+        from pytest_pmu.plugin.settings import catalog_for
+
+        return catalog_for(self._briefing.tables, self._briefing.formulas)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, object, object]:
+        gc.freeze()  # collections then skip pytest's own objects
+        gc.enable()
         early_config.known_args_namespace.cov_source = []  # pytest-cov starts this early
         return (yield)
 
@@ -196,7 +204,7 @@ class Child:
             self._send(Progress(limit))
 
     def _take_dumps(self, folder: Path, pattern: str) -> "Totals":
-        self._send(TakeDumps(folder, pattern))
+        self._send(TakeDumps(os.fspath(folder), pattern))
         answer: Totals | PmuError = self._channel.receive()
         if isinstance(answer, PmuError):
             raise answer

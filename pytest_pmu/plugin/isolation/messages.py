@@ -1,20 +1,27 @@
-"""What pytest's process and a measuring child say to each other, over a socket that only they hold."""
+"""What pytest's process and a measuring child say to each other, over a socket that only they hold.
+
+Under valgrind the child runs Python a hundred times slower, so messages are tuples, and pickle's slow ways
+with paths, counters and frozen dataclasses are avoided.
+"""
 
 import os
 import pickle
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from io import BytesIO
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pytest_pmu.plugin.runner.job import Outcome
+from pytest_pmu.backends.protocol import Scope, Tally
+from pytest_pmu.events.event import Encoding, Event, EventGroup
+from pytest_pmu.model import Reading
+from pytest_pmu.plugin.runner.job import Job, Outcome, Repeats, Series
 
 _LENGTH = struct.Struct("=Q")
 
 
-@dataclass(frozen=True, slots=True)
-class Briefing:
+class Briefing(NamedTuple):
     """The first message to a child."""
 
     arguments: tuple[str, ...]
@@ -33,53 +40,54 @@ class Briefing:
     """Only under valgrind."""
 
 
-@dataclass(frozen=True, slots=True)
-class Ready:
+class Ready(NamedTuple):
     fingerprints: Mapping[str, int | None]
     """Of each test that the child collected."""
     errors: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(NamedTuple):
     """A run begins."""
 
     timeout: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class TakeDumps:
-    folder: Path
+class TakeDumps(NamedTuple):
+    folder: str
     pattern: str
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(NamedTuple):
     outcome: Outcome
     """With its reports serialised."""
     warnings: tuple[tuple[str, str, str, str, int], ...]
     """Each as its text, its category's module and name, its file and its line."""
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
+class Release(NamedTuple):
     """Tear down the fixtures that a test does not share; all, if there is none."""
 
     keep_for: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Released:
+class Released(NamedTuple):
     error: Mapping[str, Any] | None
     sections: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Stopped:
+class Stopped(NamedTuple):
     """The test ended the whole run, with `pytest.exit` or, without a reason, KeyboardInterrupt."""
 
     reason: str | None
     returncode: int | None = None
+
+
+def _by_constructor(value: Any) -> tuple[Any, tuple[Any, ...]]:
+    return type(value), tuple(map(getattr, repeat(value), value.__match_args__))
+
+
+_FREQUENT = (Encoding, Event, EventGroup, Job, Outcome, Reading, Repeats, Scope, Series, Tally)
+_REDUCERS: dict[type, Any] = dict.fromkeys(_FREQUENT, _by_constructor)
 
 
 class Channel:
@@ -87,7 +95,10 @@ class Channel:
         self.descriptor = descriptor
 
     def send(self, message: object) -> None:
-        payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        pickler = pickle.Pickler(buffer := BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = _REDUCERS
+        pickler.dump(message)
+        payload = buffer.getvalue()
         rest = memoryview(_LENGTH.pack(len(payload)) + payload)
         while rest:
             rest = rest[os.write(self.descriptor, rest) :]

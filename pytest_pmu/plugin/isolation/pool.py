@@ -35,6 +35,7 @@ class Children:
         self._config = config
         self._settings = settings
         self._files = {test: os.fspath(item.path) for test, item in items.items()}
+        self._parents = {test: item.parent for test, item in items.items()}
         self._renamed = {
             own: test for test, item in items.items() if (own := test_id(item, settings.root)) != test
         }
@@ -80,7 +81,8 @@ class Children:
 
     def release(self, item: pytest.Item, keep_for: str | None) -> Teardown:
         """After `item`, end the wider fixtures that the next test does not share."""
-        self._release(item, keep_for)
+        if keep_for is None or self._parents[keep_for] is not item.parent:  # siblings share them all
+            self._release(item, keep_for)
         teardown, self._teardown = self._teardown, Teardown()
         return teardown
 

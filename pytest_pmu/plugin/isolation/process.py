@@ -11,7 +11,6 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,8 @@ from pytest_pmu.plugin.runner.timeouts import SLOWDOWN
 
 # The heap is shifted before anything is imported, so that in each layout everything lies elsewhere.
 _BOOTSTRAP = """\
-import sys
+import gc, sys
+gc.disable()  # until pytest has started
 layout, descriptor = int(sys.argv[1]), int(sys.argv[2])
 held = [b"x" * (n * 37 * layout % 700) for n in range(layout * 211)], [object() for _ in range(layout * 7)]
 import json
@@ -79,7 +79,7 @@ class ChildProcess:
         if simulation:
             command[:0] = simulation.command(self._folder, "--instr-atstart=no")
             environment |= ENVIRONMENT
-            briefing = replace(briefing, dump_folder=self._folder)
+            briefing = briefing._replace(dump_folder=self._folder)
         with theirs, self._log.open("ab") as log, pinning.fixed_addresses():
             self._process = subprocess.Popen(
                 [*command, paths],
@@ -151,7 +151,7 @@ class ChildProcess:
 
     def _take(self, request: TakeDumps) -> object:
         try:
-            return self.dumps.take(request.folder, request.pattern)
+            return self.dumps.take(Path(request.folder), request.pattern)
         except PmuError as error:
             return error
 

@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 PlainWarning = tuple[str, str, str, str, int]
+_SCALARS = frozenset({type(None), str, int, float, bool, bytes})
 
 
 def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[str, Any]:
@@ -18,8 +19,11 @@ def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[st
 
 
 def report_from_plain(item: pytest.Item, data: Any) -> pytest.TestReport:
-    # The id may differ here, as under xdist's loadgroup.
-    data = {**data, "nodeid": item.nodeid}
+    # The id may differ here, as under xdist's loadgroup. pytest keeps every report, so they share the rest.
+    data = {sys.intern(key): value for key, value in data.items()} | {"nodeid": item.nodeid}
+    data["keywords"] = {sys.intern(word): value for word, value in data["keywords"].items()}
+    if data["location"] == item.location:
+        data["location"] = item.location
     report: pytest.TestReport = item.config.hook.pytest_report_from_serializable(
         config=item.config, data=data
     )
@@ -28,11 +32,13 @@ def report_from_plain(item: pytest.Item, data: Any) -> pytest.TestReport:
 
 def _plain(value: Any) -> Any:
     """Plugins and `record_property` put anything on a report."""
-    kind = type(value)
-    if value is None or kind in (str, int, float, bool, bytes):
+    if type(value) in _SCALARS:
         return value
     if isinstance(value, dict):
-        return {key if type(key) is str else _plain(key): _plain(member) for key, member in value.items()}
+        return {
+            key if type(key) is str else _plain(key): member if type(member) in _SCALARS else _plain(member)
+            for key, member in value.items()
+        }
     if isinstance(value, list | tuple):
         return (tuple if isinstance(value, tuple) else list)(map(_plain, value))
     return str(value)

@@ -2,8 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import pytest
@@ -19,49 +18,51 @@ def measured(function: Callable[..., Any], regions: Regions) -> Callable[..., An
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         stretch = regions.body("async body")
-        with _noting_the_end(regions):
-            return await (await_in(stretch, function, args, kwargs) if stretch else function(*args, **kwargs))
+        try:
+            result = await (
+                await_in(stretch, function, args, kwargs) if stretch else function(*args, **kwargs)
+            )
+        except BaseException as error:
+            _note_failure(regions, error)
+            raise
+        regions.body_finished = True
+        return result
 
     def run(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         stretch = regions.body("body")
-        with _noting_the_end(regions):
-            return call_in(stretch, function, args, kwargs) if stretch else function(*args, **kwargs)
+        try:
+            result = call_in(stretch, function, args, kwargs) if stretch else function(*args, **kwargs)
+        except BaseException as error:
+            _note_failure(regions, error)
+            raise
+        regions.body_finished = True
+        return result
 
     return functools.wraps(function)(run_async if inspect.iscoroutinefunction(function) else run)
 
 
-class _noting_the_end:
-    def __init__(self, regions: Regions) -> None:
-        self._regions = regions
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self._regions.body_finished = error is None
-        if isinstance(error, NotCounted) and not isinstance(error, BadLookup):
-            self._regions.not_counted = str(error)
+def _note_failure(regions: Regions, error: BaseException) -> None:
+    regions.body_finished = False
+    if isinstance(error, NotCounted) and not isinstance(error, BadLookup):
+        regions.not_counted = str(error)
 
 
-@contextmanager
-def body_measured(item: pytest.Item, regions: Regions) -> Iterator[None]:
-    """`pytest_pyfunc_call` never sees unittest's methods; replacing the item's function reaches them all."""
-    __tracebackhide__ = True
+def measure_body(item: pytest.Item, regions: Regions) -> Callable[[], object]:
+    """Returns what undoes it.
+
+    `pytest_pyfunc_call` never sees unittest's methods; replacing the item's function reaches them all.
+    """
     if isinstance(item, pytest.Function) and item.instance is None:  # the usual case, kept quick
         function = item.obj
         item.obj = measured(function, regions)
-        try:
-            yield
-        finally:
-            item.obj = function
-        return
-    with pytest.MonkeyPatch.context() as patch:
-        if isinstance(item, pytest.Function):
-            stand_in = measured(item.obj, regions)
-            patch.setattr(item, "obj", stand_in)
-            if hasattr(item.instance, "_callTestMethod") and inspect.iscoroutinefunction(stand_in):
-                patch.setitem(vars(item.instance), item.name, stand_in)  # IsolatedAsyncioTestCase
-        else:
-            patch.setitem(vars(item), "runtest", measured(item.runtest, regions))
-        yield
+        return functools.partial(setattr, item, "obj", function)
+    patch = pytest.MonkeyPatch()
+    if isinstance(item, pytest.Function):
+        stand_in = measured(item.obj, regions)
+        patch.setattr(item, "obj", stand_in)
+        if hasattr(item.instance, "_callTestMethod") and inspect.iscoroutinefunction(stand_in):
+            patch.setitem(vars(item.instance), item.name, stand_in)  # IsolatedAsyncioTestCase
+    else:
+        patch.setitem(vars(item), "runtest", measured(item.runtest, regions))
+    return patch.undo

@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from pytest_pmu.backends.choice import backend_named
-from pytest_pmu.gate.compare import WHERE_IT_MATTERS
+from pytest_pmu.model import WHERE_IT_MATTERS
 
 
 @cache

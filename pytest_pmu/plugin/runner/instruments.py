@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import Backend, Tally, not_counted
 from pytest_pmu.errors import PmuError
-from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading
 from pytest_pmu.plugin.runner.job import Job, Region
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
     from pytest_pmu.backends.perf.backend import PerfBackend
     from pytest_pmu.backends.valgrind.backend import ValgrindBackend
+    from pytest_pmu.metrics.catalog import MetricCatalog
     from pytest_pmu.plugin.runner.sampling import RegionSampler
+
+_open_stretches = attrgetter("open_stretches")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +31,7 @@ class Workshop:
     """What the measuring process has at hand, the same for every job."""
 
     root: Path
-    catalog: Callable[[], MetricCatalog]
+    catalog: Callable[[], "MetricCatalog"]
     valgrind: Backend | None = None
     """Only under valgrind."""
     isolated: bool = False
@@ -40,10 +43,12 @@ class Workshop:
             from pytest_pmu.backends.python.backend import PythonBackend
 
             return PythonBackend(self.root if job.repeats.steady or job.profile else None)
-        if job.backend == "valgrind" and job.profile and self.valgrind:
-            from pytest_pmu.backends.valgrind.trampolines import TrampolineBackend
+        if job.backend == "valgrind" and job.repeats.steady and self.valgrind:
+            from pytest_pmu.backends.valgrind.trampolines import TrampolineBackend, trampolines
 
-            return TrampolineBackend(self.valgrind, self.root)
+            trampolines()  # built before the first region turns the slow instrumentation on
+            if job.profile:
+                return TrampolineBackend(self.valgrind, self.root)
         if job.backend == "valgrind":
             return self.valgrind
         return backend_named(job.backend) if job.backend and job.groups else None
@@ -54,29 +59,32 @@ class Instruments:
         self._job = job
         self._workshop = workshop
         self._backend = workshop.backend(job)
-        self._counting = Probe(self._backend, job.groups, job.scope, hush=bool(job.backend))
-        self._idle = Probe(hush=bool(job.backend))
-        self._sampling: dict[Region, Probe] = {}
+        self._probes: dict[bool | tuple[Region], Probe] = {}
+        """By whether they count; those that sample, by their region."""
         self.samplers: dict[Region, RegionSampler] = {}
-        self._cleanup = ExitStack()
-        self._pinned = self._closed = False
+        self._pinning: ExitStack | None = None
+        self._closed = False
 
     @property
     def inside_region(self) -> bool:
-        return any(probe.open_stretches for probe in self._probes())
+        return any(map(_open_stretches, self._probes.values()))
 
-    def catalog(self) -> MetricCatalog:
+    def catalog(self) -> "MetricCatalog":
         catalog = self._workshop.catalog()
         return catalog.extended(self._job.formulas) if self._job.formulas else catalog
 
     def counts(self, load: Callable[[], Sequence[Reading]]) -> Counts:
-        return Counts(load, self.catalog())
+        return Counts(load, self.catalog)
 
     def stretch(self, region: Region, shape: Shape, *, count: bool, value: object = None) -> Stretch:
         self._start_region()
-        if not count:
-            return Stretch(self._idle, None, value)
-        return Stretch(self._sampling_probe(region) if self._job.sample else self._counting, shape, value)
+        job = self._job
+        if count and job.sample:
+            return Stretch(self._sampling_probe(region), shape, value)
+        if count not in self._probes:
+            counted = (self._backend, job.groups) if count else (None, ())
+            self._probes[count] = Probe(*counted, job.scope, hush=bool(job.backend))
+        return Stretch(self._probes[count], shape if count else None, value)
 
     def run_command(
         self, region: Region, argv: Any, options: Mapping[str, Any], *, count: bool
@@ -110,30 +118,32 @@ class Instruments:
     def _start_region(self) -> None:
         if self._closed and not self._job.idle_because:
             raise PmuError("the test has been judged, so this region would not be. Measure before teardown.")
-        self.pin()
+        if self._job.affinity:
+            self.pin()
 
     def pin(self) -> None:
         """Move to the job's CPUs, until `close`."""
-        if self._job.affinity and not self._pinned:
+        if self._job.affinity and not self._pinning:
             from pytest_pmu.backends.perf.affinity import pinned_to
 
-            self._cleanup.enter_context(pinned_to(self._job.affinity))
-            self._pinned = True
+            pinning = ExitStack()
+            pinning.enter_context(pinned_to(self._job.affinity))
+            self._pinning = pinning
 
     def close(self) -> None:
         self._closed = True
-        with self._cleanup:
-            for probe in self._probes():
-                probe.close()
-
-    def _probes(self) -> list[Probe]:
-        return [self._counting, self._idle, *self._sampling.values()]
+        try:
+            while self._probes:
+                self._probes.popitem()[1].close()
+        finally:
+            if self._pinning:
+                self._pinning.close()
 
     def _sampling_probe(self, region: Region) -> Probe:
-        if region not in self._sampling:
+        if region not in self.samplers:
             from pytest_pmu.plugin.runner.sampling import RegionSampler
 
             sampler = RegionSampler(self._job.sample, self.catalog().events, self._workshop.root)
             self.samplers[region] = sampler
-            self._sampling[region] = Probe(sampler, (), self._job.scope)
-        return self._sampling[region]
+            self._probes[region,] = Probe(sampler, (), self._job.scope)
+        return self._probes[region,]

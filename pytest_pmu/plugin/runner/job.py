@@ -96,7 +96,9 @@ class Series:
     @property
     def cheapest(self) -> Tally:
         """The round that an exact figure comes from."""
-        return min(self.rounds or [self.first], key=lambda t: next((r.value or 0 for r in t.readings), 0))
+        if not self.rounds:
+            return self.first
+        return min(self.rounds, key=lambda t: next((r.value or 0 for r in t.readings), 0))
 
 
 @dataclass(slots=True)

@@ -26,6 +26,8 @@ _NOTHING: Callable[[], object] = partial(tuple)
 class Stretch:
     """One run of a region, as a context manager. `tally` is there once it has ended."""
 
+    __slots__ = ("_probe", "_value", "ended", "on_end", "pieces", "shape", "tally")
+
     def __init__(self, probe: "Probe", shape: Shape | None, value: object = None) -> None:
         self._probe = probe
         self._value = value
@@ -134,12 +136,15 @@ class Probe:
         finally:
             self._forget(stretch)
         stretch.ended = True
-        if stretch.pieces:
+        if len(stretch.pieces) == 1 and not self._costs:
+            stretch.tally = stretch.pieces[0]
+        elif stretch.pieces:
             stretch.tally = tallies.less(tallies.joined(stretch.pieces), self._overhead(stretch))
         elif stretch.shape:  # without a back end, that the region ran is still worth knowing
             stretch.tally = Tally(())
-        if stretch.on_end:
-            stretch.on_end()
+        if on_end := stretch.on_end:
+            stretch.on_end = None  # it refers to the stretch, and cycles would make work for the collector
+            on_end()
         if self.open_stretches:
             self._prepare()
 
@@ -165,7 +170,7 @@ class Probe:
                 stretch.pieces.append(piece)
 
     def _forget(self, stretch: Stretch) -> None:
-        with suppress(ValueError):
+        if stretch in self.open_stretches:
             self.open_stretches.remove(stretch)
         if self._quiet and not self.open_stretches:
             self._quiet.end()

@@ -3,9 +3,7 @@
 import inspect
 import os
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +11,7 @@ import pytest
 
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import BadLookup, NotCounted, PmuError
-from pytest_pmu.gate.noise import over_rounds
+from pytest_pmu.gate.noise import only_round, over_rounds
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading
 from pytest_pmu.plugin.runner import schedule
@@ -46,7 +44,7 @@ class Regions:
         self.latest: Counts | None = None
         self._before_repeat = before_repeat
         self._phase: Phase = "first"
-        self._names: Counter[str] = Counter()
+        self._names: dict[str, int] = {}
         self._body: Stretch | None = None
 
     def start_run(self, phase: Phase) -> None:
@@ -55,7 +53,7 @@ class Regions:
 
     def body(self, shape: Shape) -> Stretch | None:
         """The stretch for the test's body, unless the test is known to measure regions instead."""
-        if not self.job.body or any(region is not None for region in (*self.series, *self._names)):
+        if not self.job.body or self._names or self.series.keys() - {None}:
             return None
         self._body = self._stretch(None, shape)
         return self._body
@@ -73,7 +71,7 @@ class Regions:
         if self._body:
             body, self._body = self._body, None
             body.abandon()
-        self._names[name] += 1
+        self._names[name] = self._names.get(name, 0) + 1
         return name if self._names[name] == 1 else self.claim(f"{name}#{self._names[name]}")
 
     def add(self, region: Region, tally: Tally, *, own_events: bool = False) -> None:
@@ -172,9 +170,7 @@ class Regions:
             raise BadLookup("the region", "it has not ended. Read its counts after the `with` block.")
         readings = {reading.name: reading for reading in (*self.job.absent, *self.job.known.get(region, ()))}
         if tally:
-            readings.update(
-                (r.name, r if r.value is None else replace(r, rounds=(r.value,))) for r in tally.readings
-            )
+            readings.update((reading.name, only_round(reading)) for reading in tally.readings)
         elif series := self.series.get(region):
             readings.update((reading.name, reading) for reading in summarise(series, gauge=False))
         return list(readings.values())
@@ -182,6 +178,8 @@ class Regions:
 
 def summarise(series: Series, *, gauge: bool) -> list[Reading]:
     """One reading for each event of a series."""
+    if not (series.rounds or gauge):
+        return list(map(only_round, series.first.readings))
     columns: dict[str, list[Reading]] = {reading.name: [] for reading in series.first.readings}
     for tally in series.rounds:
         for reading in tally.readings:

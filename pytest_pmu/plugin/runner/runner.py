@@ -10,7 +10,7 @@ import pytest
 
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.runner import conditions, heap, schedule
-from pytest_pmu.plugin.runner.body import body_measured
+from pytest_pmu.plugin.runner.body import measure_body
 from pytest_pmu.plugin.runner.direct import DirectCall, project_hooks_each_run
 from pytest_pmu.plugin.runner.instruments import Instruments, Workshop
 from pytest_pmu.plugin.runner.job import Job, Outcome
@@ -53,13 +53,14 @@ class Runner:
             regions.instruments.close()
             self._held.clear()
         series = list(regions.series.values())
+        found = {each.backend: conditions.of_backend(each.backend) for each in series if each.backend}
         return Outcome(
             series,
             regions.body_finished,
             regions.not_counted,
             notes=regions.notes,
-            conditions={each.backend: conditions.of_backend(each.backend) for each in series if each.backend},
-            unpinned=self.workshop.unpinned if any(each.backend for each in series) else (),
+            conditions=found,
+            unpinned=self.workshop.unpinned if found else (),
         )
 
     def run(self, item: pytest.Item, job: Job) -> Outcome:
@@ -105,8 +106,11 @@ class Runner:
         regions = item.stash.get(REGIONS, None)
         if regions is None or not self.running:
             return (yield)
-        with body_measured(item, regions):
+        undo = measure_body(item, regions)
+        try:
             result = yield
+        finally:
+            undo()
         if self._hooked is None:
             self._hooked = project_hooks_each_run(item.config)
         self._direct = None if self._hooked else DirectCall.of(item)

@@ -8,7 +8,7 @@ from pytest_pmu.gate.noise import is_noisy
 from pytest_pmu.plugin.runner.job import Repeats, Series
 
 # Python 3.11 specialises a function on its eighth call, later versions on about the second.
-_WARMUP = 9 if sys.version_info < (3, 12) else 4
+_WARMUP = 8 if sys.version_info < (3, 12) else 4
 _CHEAP_WARMUP = 2
 _ROUNDS = 3
 _ROUNDS_WHEN_NOISY = 10
