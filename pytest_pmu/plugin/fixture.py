@@ -1,5 +1,6 @@
 """The objects behind the `pmu` and `pmu_counters` fixtures."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -38,9 +39,18 @@ def _regions_of(item: pytest.Item) -> Regions:
 def _name_of(function: object, name: str | None = None) -> str:
     if not callable(function):
         raise TypeError(f"give pmu the function and its arguments, not {function!r:.60}: pmu(fn, *args)")
-    if name is not None:
-        return _checked(name)
-    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+    own_name = str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+    if _only_defers(function):
+        raise PmuError(
+            f"calling {own_name} does none of its work, which waits for the iteration. "
+            f"Measure that: pmu(lambda: list({own_name}(…)))."
+        )
+    return own_name if name is None else _checked(name)
+
+
+def _only_defers(function: object) -> bool:
+    lazy_builtin = function is map or function is filter
+    return lazy_builtin or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _checked(name: object) -> str:

@@ -259,10 +259,18 @@ def test_a_skip_or_an_exception_hides_no_fault(project):
             def pop(items=[1]): items.pop() if items else pytest.fail("empty")
             pmu(pop)
 
-        def test_lazy(pmu): pmu(map, work, [100])
+        def test_lazy_result(pmu): pmu(lambda: map(work, [100]))
+
+        def test_lazy_builtin(pmu): pmu(map, work, [100])
+
+        def test_generator(pmu):
+            def tokens(): yield work(100)
+            pmu.run(tokens, name="lexer")
         """,
     )
-    project.pytest().expect(1, failed=3, passed=2).says("Did you mean 'bytecodes'", "returned an iterator")
+    result = project.pytest().expect(1, failed=5, passed=2)
+    result.says("Did you mean 'bytecodes'", "returned an iterator")
+    result.says("calling map does none of its work", "pmu(lambda: list(tokens(…)))")
 
 
 def test_repeats_in_the_process_leave_the_item_as_other_plugins_expect(project):
