@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 Pass = tuple[EventGroup, ...]
 """Events that can be counted in one run, without multiplexing."""
 
+SLOWDOWN = {"valgrind": 100.0, "python": 50.0}
+"""How many times slower than natively code may run on a back end."""
+
 
 @dataclass(frozen=True, slots=True)
 class Scope:

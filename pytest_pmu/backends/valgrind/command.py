@@ -12,12 +12,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pytest_pmu.backends.protocol import Pass, Scope
+from pytest_pmu.backends.protocol import SLOWDOWN, Pass, Scope
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
 from pytest_pmu.backends.valgrind.launch import Simulation
 from pytest_pmu.errors import PmuError
 
-_SLOWDOWN = 100
 # A fork would copy the counts so far, and an exec lose them.
 _DUMP_BEFORE = ("fork", "vfork", "_Fork", "__spawni", "execve")
 
@@ -36,7 +35,7 @@ def run_under_callgrind(
         )
         with _keeping_dumps(folder):
             pipe = subprocess.run(
-                [*callgrind, "--", *words], timeout=timeout and timeout * _SLOWDOWN, **options
+                [*callgrind, "--", *words], timeout=timeout and timeout * SLOWDOWN["valgrind"], **options
             )
         totals = _totals(folder, scope, take)
     completed = subprocess.CompletedProcess(argv, pipe.returncode, pipe.stdout, pipe.stderr)

@@ -1,7 +1,7 @@
 """When callgrind's instrumentation is on.
 
 Code runs ten times faster with it off, but each switch makes valgrind translate everything anew, which
-takes about a second with pytest's code. So it stays on between regions until that has cost as much as a switch.
+takes about a second. So it stays on between regions until that has cost as much as a switch.
 """
 
 import _signal  # type: ignore[import-not-found]

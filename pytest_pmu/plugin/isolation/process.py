@@ -16,13 +16,13 @@ from typing import Any
 
 import pytest
 
+from pytest_pmu.backends.protocol import SLOWDOWN
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
 from pytest_pmu.backends.valgrind.store import DumpStore
 from pytest_pmu.errors import PmuError
 from pytest_pmu.plugin.isolation import pinning
 from pytest_pmu.plugin.isolation.messages import Briefing, Channel, Progress, Ready, Stopped, TakeDumps
 from pytest_pmu.plugin.isolation.watchdog import Watchdog
-from pytest_pmu.plugin.runner.timeouts import SLOWDOWN
 
 # The heap is shifted before anything is imported, so that in each layout everything lies elsewhere.
 _BOOTSTRAP = """\

@@ -4,8 +4,7 @@ from typing import Any
 
 import pytest
 
-SLOWDOWN = {"valgrind": 100.0, "python": 50.0}
-"""How many times slower than natively code may run on a back end."""
+from pytest_pmu.backends.protocol import SLOWDOWN
 
 
 class Timeouts:
