@@ -2,9 +2,10 @@
 
     python benchmarks/diff_cost.py        # needs the `bench` extra; exits 1 if a target is missed
 
-Each figure is of a whole process: the least processor time of a few runs, and its peak memory. The peer's
-files are copies of a result that it has just saved, with statistics only, its smallest form. One test in
-a hundred regresses. `diff` runs with -v, so that it prints every row, as the peer does.
+Each figure is of a whole process: its mean processor time over runs that take turns, and its peak memory.
+(The least time would favour short runs, which alone can fit into a shared machine's quiet moments.) The
+peer's files are copies of a result that it has just saved, with statistics only, its smallest form. One test
+in a hundred regresses. `diff` runs with -v, so that it prints every row, as the peer does.
 """
 
 import json
@@ -15,6 +16,7 @@ import sys
 import tempfile
 from multiprocessing import Process
 from pathlib import Path
+from statistics import fmean
 
 from pytest_pmu.model import Frame, Measurement, Profile, Reading, Session
 from pytest_pmu.sessions.writer import write_session
@@ -22,7 +24,7 @@ from pytest_pmu.sessions.writer import write_session
 SIZE, LARGE_SIZE = 10_000, 100_000
 # How many functions each profile has, and the form of the files.
 CASES = [(0, ".pmu"), (30, ".pmu"), (30, ".jsonl")]
-REPEATS = 3
+TURNS = [*["peer", SIZE] * 2, LARGE_SIZE, *["peer", SIZE] * 2] * 2
 # Per measurement, the large size may cost this much more than the small one and still count as linear.
 LINEAR_WITHIN = 1.25
 FRAMES = [
@@ -52,7 +54,7 @@ def measurement(number, slower, functions):
 def write_sessions(folder, size, functions, suffix):
     for name in ("base", "new"):
         measurements = (measurement(n, name == "new" and n % 100 == 0, functions) for n in range(size))
-        write_session(folder / f"{name}{suffix}", Session({}, tuple(measurements)))
+        write_session(folder / f"{name}{size}{suffix}", Session({}, tuple(measurements)))
 
 
 def write_peer_results(folder):
@@ -75,22 +77,26 @@ def prepare(write, *arguments):
 
 
 def cost(folder, size, expected_status, *argv):
-    runs = []
-    for _ in range(REPEATS):
-        with (folder / "out").open("wb") as out:
-            process = subprocess.Popen([sys.executable, "-m", *argv], cwd=folder, stdout=out)
-            _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        with (folder / "out").open("rb") as out:
-            rows = sum(b"test_case[" in line for line in out)
-        assert process.returncode == expected_status and rows >= size, "it did not do the work"
-        runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-    return min(runs)
+    with (folder / "out").open("wb") as out:
+        process = subprocess.Popen([sys.executable, "-m", *argv], cwd=folder, stdout=out)
+        _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    with (folder / "out").open("rb") as out:
+        rows = sum(b"test_case[" in line for line in out)
+    assert process.returncode == expected_status and rows >= size, "it did not do the work"
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def diff_cost(folder, size, functions, suffix):
-    prepare(write_sessions, folder, size, functions, suffix)
-    return cost(folder, size, 1, "pytest_pmu", "diff", "-v", f"base{suffix}", f"new{suffix}")
+def costs(folder, functions, suffix):
+    """Seconds and MiB: the peer's, and ours at each size."""
+    commands = {"peer": (SIZE, 0, "pytest_benchmark", "compare", "base.json", "new.json")}
+    for size in (SIZE, LARGE_SIZE):
+        prepare(write_sessions, folder, size, functions, suffix)
+        commands[size] = (size, 1, "pytest_pmu", "diff", "-v", f"base{size}{suffix}", f"new{size}{suffix}")
+    runs = {name: [] for name in commands}
+    for name in TURNS:
+        runs[name].append(cost(folder, *commands[name]))
+    return [tuple(map(fmean, zip(*each, strict=True))) for each in runs.values()]
 
 
 def main():
@@ -98,16 +104,15 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         prepare(write_peer_results, folder)
-        peer, peer_memory = cost(folder, SIZE, 0, "pytest_benchmark", "compare", "base.json", "new.json")
-        print(f"pytest-benchmark compare, {SIZE:,}: {peer:.2f} s, {peer_memory:.0f} MiB")
         for functions, suffix in CASES:
-            small, large = (diff_cost(folder, size, functions, suffix) for size in (SIZE, LARGE_SIZE))
+            peer, small, large = costs(folder, functions, suffix)
             time, memory = (more / less * SIZE / LARGE_SIZE for less, more in zip(small, large, strict=True))
             print(f"pytest-pmu diff of {suffix} files, with the costs of {functions} functions in each")
-            print(f"  {SIZE:,}: {small[0]:.2f} s, {small[1]:.0f} MiB; {small[0] / peer:.2f}× the peer's time")
+            print(f"  pytest-benchmark compare, {SIZE:,}: {peer[0]:.2f} s, {peer[1]:.0f} MiB")
+            print(f"  {SIZE:,}: {small[0]:.2f} s, {small[1]:.0f} MiB; {small[0] / peer[0]:.2f}× the peer")
             print(f"  {LARGE_SIZE:,}: {large[0]:.2f} s, {large[1]:.0f} MiB")
             print(f"  per measurement, {time:.2f}× the time and {memory:.2f}× the memory of the smaller size")
-            met &= small[0] < peer and max(time, memory) <= LINEAR_WITHIN
+            met &= small[0] < peer[0] and max(time, memory) <= LINEAR_WITHIN
     return 0 if met else 1
 
 
