@@ -1,13 +1,12 @@
 """Callgrind held against a loop whose length is known."""
 
-import ctypes
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from pytest_pmu.backends.perf.known_work import INSTRUCTIONS_PER_TURN, LOOP_CODE
+from pytest_pmu.backends.perf.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
 from pytest_pmu.backends.valgrind.store import DumpStore
@@ -32,12 +31,12 @@ def count_known_loop() -> tuple[int, int]:
 
 
 def _run_loops() -> None:
-    loop = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(client.executable(LOOP_CODE[os.uname().machine]))
+    loops = [loop_of(1000)] * (_WARM_UPS + 1) + [loop_of(1000 + _TURNS)]
     zero, dump = client.request(client.ZERO), client.request(client.DUMP)
     client.request(client.START)()
-    for turns in [1000] * (_WARM_UPS + 1) + [1000 + _TURNS]:
+    for loop in loops:
         zero()
-        loop(turns)
+        loop()
         dump()
 
 
