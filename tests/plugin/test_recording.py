@@ -44,9 +44,11 @@ KINDS = """
     def test_parametrised(turns): work(turns)
 
     class TestClass:
-        def test_method(self):
+        def setup_method(self):
             assert not vars(self)
-            self.used = work(300)
+            self.used = True
+
+        def test_method(self): work(300)
 
     class Unit(unittest.TestCase):
         def setUp(self):
