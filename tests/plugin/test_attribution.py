@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS
 from pytest_pmu.sessions.reader import read_session
 from tests.support.project import Project
 
@@ -110,6 +111,11 @@ class TestUnderValgrind:
         lines = simulated.compared.expect(1, failed=1, passed=1).out.splitlines()
         first = next(number for number, line in enumerate(lines) if line.startswith("instructions rose"))
         assert lines[first + 1].split()[1:3] == ["repeat", "library.py:9"]
+
+    def test_the_evaluator_keeps_its_cost_in_the_first_test_of_a_process(self, simulated):
+        (profile,) = (p for p in simulated.base["test_repeat"].profiles if p.event == NATIVE_INSTRUCTIONS)
+        callers = sum(cost for stack, cost in profile.costs.items() if "Object_Call" in stack[-1].function)
+        assert callers < 0.05 * sum(profile.costs.values())
 
     def test_a_passing_comparison_can_become_a_baseline(self, simulated):
         assert "test_encode encode dumps" in stacks(

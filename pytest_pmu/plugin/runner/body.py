@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from operator import call
 from typing import Any
 
 import pytest
@@ -32,7 +33,7 @@ def measured(function: Callable[..., Any], regions: Regions) -> Callable[..., An
         __tracebackhide__ = True
         stretch = regions.body("body")
         try:
-            result = call_in(stretch, function, args, kwargs) if stretch else function(*args, **kwargs)
+            result = call_in(stretch, function, args, kwargs) if stretch else call(function, *args, **kwargs)
         except BaseException as error:
             _note_failure(regions, error)
             raise

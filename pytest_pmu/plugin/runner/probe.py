@@ -5,6 +5,7 @@ from _thread import get_ident
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from operator import call
 from typing import Any, Literal
 
 from pytest_pmu.backends.perf.tasks import own_descendants
@@ -62,8 +63,11 @@ def call_in(
     stretch: Stretch, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     __tracebackhide__ = True
+    # Through C: from 3.13 a direct call stays in this run of the evaluator, and if that began before
+    # callgrind's instrumentation did, its cost is given to another function.
+    bound = partial(function, *args, **kwargs)
     with stretch:
-        return function(*args, **kwargs)
+        return call(bound)
 
 
 async def await_in(
