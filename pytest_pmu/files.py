@@ -1,4 +1,4 @@
-"""Replacing a file so that it is always whole: the old one or the new."""
+"""Finding the project's folder, and replacing a file so that it is always whole."""
 
 import os
 import stat
@@ -8,6 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pytest_pmu.errors import PmuError
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", ".git", ".hg")
+
+
+def project_folder(start: Path) -> Path | None:
+    """Of a project without pytest settings."""
+    folders = (start, *start.parents)
+    return next((f for f in folders if any((f / name).exists() for name in _PROJECT_FILES)), None)
 
 
 @contextmanager

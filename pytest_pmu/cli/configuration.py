@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_pmu.errors import PmuError, SpecError
+from pytest_pmu.files import project_folder
 
 # In pytest's order, each with the section that holds the settings.
 _SECTIONS = {
@@ -27,7 +28,9 @@ class Configuration(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        return self.file.parent if self.file else Path()
+        if self.file:
+            return self.file.parent
+        return Path(os.path.relpath(project_folder(Path.cwd()) or "."))
 
     def path(self, key: str) -> Path | None:
         text = self.settings.get(key, "")
@@ -85,7 +88,8 @@ def _toml_table(text: str, name: str) -> Mapping[str, Any] | None:
 
 
 def _ini_section(text: str, name: str) -> Mapping[str, str] | None:
-    # To pytest, neither % nor [DEFAULT] is special.
+    # To pytest, neither % nor [DEFAULT] is special, and letter case counts.
     parser = configparser.ConfigParser(interpolation=None, default_section="", strict=False)
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
     parser.read_string(text, "the file")
     return dict(parser[name]) if parser.has_section(name) else None

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", ".git", ".hg")
+from pytest_pmu.files import project_folder
+
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _GLANCE = 50
 
@@ -26,8 +27,7 @@ def is_anchored(config: pytest.Config) -> bool:
 def _anchor(config: pytest.Config) -> Path | None:
     if config.inipath or config.getoption("rootdir", None):
         return config.rootpath
-    folders = (config.rootpath, *config.rootpath.parents)
-    return next((f for f in folders if any((f / name).exists() for name in _PROJECT_FILES)), None)
+    return project_folder(config.rootpath)
 
 
 def test_id(item: pytest.Item, root: Path) -> str:

@@ -70,6 +70,9 @@ def test_encode_takes_events_from_pmu_tables_unless_it_is_given_others(root):
         ({"tests/tox.ini": "[pytest]\npmu_storage = b", "pytest.ini": "[pytest]"}, "tests/b"),
         ({"tox.ini": "[DEFAULT]\npmu_storage = no\n[pytest]"}, ".pmu"),
         ({"pyproject.toml": "[project]"}, ".pmu"),
+        ({"setup.py": ""}, ".pmu"),
+        ({".git/HEAD": ""}, ".pmu"),
+        ({"pytest.ini": "[pytest]\nPMU_STORAGE = no"}, ".pmu"),
     ],
 )
 def test_history_looks_where_pytest_records(project, files, storage):
