@@ -31,9 +31,10 @@ class Findings:
         """These replace the test's earlier ones. `final` says that no rerun is expected."""
         self._tests[test] = measurements
         if final and not self._keep_all:
-            self._dispensable[test] = None
+            self._dispensable.pop(test, None)  # its teardown may yet fail, and bring a rerun
             if len(self._dispensable) >= _TESTS_BETWEEN_THINNINGS:
                 self._thin()
+            self._dispensable[test] = None
 
     def _thin(self) -> None:
         from pytest_pmu.report.remarks import remarks_on

@@ -1,10 +1,11 @@
 """The objects behind the `pmu` and `pmu_counters` fixtures."""
 
-import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
+from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pytest
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_LAZY = frozenset({GeneratorType, AsyncGeneratorType, map, filter})
 
 
 def _regions_of(item: pytest.Item) -> Regions:
@@ -39,18 +41,18 @@ def _regions_of(item: pytest.Item) -> Regions:
 def _name_of(function: object, name: str | None = None) -> str:
     if not callable(function):
         raise TypeError(f"give pmu the function and its arguments, not {function!r:.60}: pmu(fn, *args)")
-    own_name = str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
-    if _only_defers(function):
+    if name is not None:
+        return _checked(name)
+    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+
+
+def _refuse_deferred(region: str, result: object) -> None:
+    """Its work has not begun, so a bound on the call would hold for nothing."""
+    if type(result) in _LAZY and not getattr(result, "gi_suspended", False):
         raise PmuError(
-            f"calling {own_name} does none of its work, which waits for the iteration. "
-            f"Measure that: pmu(lambda: list({own_name}(…)))."
+            f"{region} returned a lazy {type(result).__name__}, whose work waits for the iteration. "
+            "Measure that too: pmu(lambda: list(…))."
         )
-    return own_name if name is None else _checked(name)
-
-
-def _only_defers(function: object) -> bool:
-    lazy_builtin = function is map or function is filter
-    return lazy_builtin or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _checked(name: object) -> str:
@@ -80,8 +82,9 @@ class PmuFixture:
     def __call__(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """Warm up `fn(*args, **kwargs)` and measure rounds of it. Returns the first call's result."""
         __tracebackhide__ = True
-        regions = _regions_of(self._item)
-        result: _R = regions.callable(_name_of(fn), fn, lambda: (args, kwargs), regions.job.repeats)
+        regions, name = _regions_of(self._item), _name_of(fn)
+        result: _R = regions.callable(name, fn, lambda: (args, kwargs), regions.job.repeats)
+        _refuse_deferred(name, result)
         return result
 
     def run(
@@ -106,7 +109,9 @@ class PmuFixture:
             prepared = setup() if setup else None
             return () if prepared is None else (prepared,), {}
 
-        result: _R = regions.callable(_name_of(fn, name), fn, arguments, repeats)
+        name = _name_of(fn, name)
+        result: _R = regions.callable(name, fn, arguments, repeats)
+        _refuse_deferred(name, result)
         return result
 
     def command(self, argv: Any, *, name: str | None = None, **kwargs: Any) -> "CompletedProcess[Any]":
@@ -127,9 +132,13 @@ class PmuFixture:
         regions, name = _regions_of(self._item), _name_of(fn)
         limit, ordered = scaling.growth_named(at_most), scaling.checked_sizes(sizes)
         repeats = replace(regions.job.repeats, budget=regions.job.repeats.budget / len(ordered))
+
+        def arguments(size: int) -> tuple[Sequence[Any], Mapping[str, Any]]:
+            return (setup(size),), {}
+
         by_size = {}
         for size in ordered:
-            regions.callable(f"{name}[{size}]", fn, lambda size=size: ((setup(size),), {}), repeats)  # type: ignore[misc]
+            _refuse_deferred(name, regions.callable(f"{name}[{size}]", fn, partial(arguments, size), repeats))
             by_size[size] = self.counts
         if regions.job.idle_because:
             return {}

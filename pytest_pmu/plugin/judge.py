@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pytest_pmu.gate.strict import lazy_results
 from pytest_pmu.model import Measurement, Row
 from pytest_pmu.plugin.plan import Plan
 from pytest_pmu.plugin.results import Results
@@ -39,6 +40,8 @@ def rule(
     for each in results.measurements if settings.strict else ():
         if each.cached:
             failures.append(_CACHED.format(each.region or "the body"))
+        if each.notes:
+            failures += lazy_results(each)
     if not gaps and (plan.marked or settings.strict):
         gaps = _unmeasured(results.measurements, every=settings.strict)
     if failures:

@@ -258,19 +258,53 @@ def test_a_skip_or_an_exception_hides_no_fault(project):
         def test_only_a_repeat_fails(pmu):
             def pop(items=[1]): items.pop() if items else pytest.fail("empty")
             pmu(pop)
-
-        def test_lazy_result(pmu): pmu(lambda: map(work, [100]))
-
-        def test_lazy_builtin(pmu): pmu(map, work, [100])
-
-        def test_generator(pmu):
-            def tokens(): yield work(100)
-            pmu.run(tokens, name="lexer")
         """,
     )
-    result = project.pytest().expect(1, failed=5, passed=2)
-    result.says("Did you mean 'bytecodes'", "returned an iterator")
-    result.says("calling map does none of its work", "pmu(lambda: list(tokens(…)))")
+    project.pytest().expect(1, failed=3, passed=1).says("Did you mean 'bytecodes'")
+
+
+def test_work_that_waits_for_an_iteration_is_never_taken_for_counted(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        pytestmark = pytest.mark.pmu("bytecodes < 100")
+
+        def tokens(size=1000): yield from range(size)
+
+        def test_generator(pmu): pmu.run(tokens, name="lexer")
+        def test_wrapped(pmu): pmu(lambda: tokens())
+        def test_map(pmu): pmu(map, str, range(1000))
+        def test_growth(pmu): pmu.scaling(tokens, setup=int, sizes=[10, 100, 1000], at_most="1")
+
+        def test_other_iterator(pmu): pmu(iter, "text")
+        def test_unedited_suite(benchmark): benchmark(tokens)
+        """,
+    )
+    result = project.pytest("--pmu-benchmark").expect(1, failed=4, passed=2)
+    result.says("lexer returned a lazy generator", "lazy map", "benchmark returned an iterator")
+    project.pytest("--pmu-benchmark", "--pmu-strict").expect(1, failed=6)
+
+
+def test_recording_changes_no_outcome(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+
+        @pytest.mark.pmu("bytecodes < 50k", metrics={"per_call": "bytecodes / python-calls"})
+        def test_metric_inside_a_region(pmu):
+            with pmu.measure("outer"):
+                with pmu.measure("inner") as counts:
+                    sum(number for number in range(300))
+                assert counts["per_call"] > 0
+
+        @pytest.mark.pmu("bytecodes < 50k")
+        def test_odd_keyword(request): request.keywords[3] = 1
+        """,
+    )
+    project.pytest().expect(0, passed=2)
+    project.pytest("--pmu-record").expect(0, passed=2)
 
 
 def test_repeats_in_the_process_leave_the_item_as_other_plugins_expect(project):

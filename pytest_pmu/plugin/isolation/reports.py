@@ -21,7 +21,9 @@ def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[st
 def report_from_plain(item: pytest.Item, data: Any) -> pytest.TestReport:
     # The id may differ here, as under xdist's loadgroup. pytest keeps every report, so they share the rest.
     data = {sys.intern(key): value for key, value in data.items()} | {"nodeid": item.nodeid}
-    data["keywords"] = {sys.intern(word): value for word, value in data["keywords"].items()}
+    data["keywords"] = {
+        sys.intern(word) if type(word) is str else word: value for word, value in data["keywords"].items()
+    }
     if data["location"] == item.location:
         data["location"] = item.location
     report: pytest.TestReport = item.config.hook.pytest_report_from_serializable(

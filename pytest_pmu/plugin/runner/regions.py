@@ -12,6 +12,7 @@ import pytest
 from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import BadLookup, NotCounted, PmuError
 from pytest_pmu.gate.noise import only_round, over_rounds
+from pytest_pmu.gate.strict import LAZY_RESULT
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading
 from pytest_pmu.plugin.runner import schedule
@@ -28,7 +29,6 @@ REPEAT_FAILED = (
     "a repeat failed ({}), so the first run's count stands, without warm-up or gauged noise. "
     "If it cannot run twice, say rounds=1, warmup=0."
 )
-_LAZY_RESULT = "{} returned an iterator, whose later work is not counted. Consume it: pmu(lambda: list(…))."
 
 
 class Regions:
@@ -60,6 +60,7 @@ class Regions:
 
     def block(self, name: str) -> Stretch:
         region = self.claim(name)
+        self.instruments.catalog()  # now, or the first metric that is looked up inside would load it there
         self.latest = counts = self.instruments.counts(
             lambda: self._readings(region, stretch.tally, ended=stretch.ended)
         )
@@ -121,7 +122,7 @@ class Regions:
             self.series.pop(region, None)
             raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
         if isinstance(result, Iterator | AsyncIterator):
-            self.notes.append(_LAZY_RESULT.format(name))
+            self.notes.append(name + LAZY_RESULT)
         if stretch.tally and self.job.backend:
             self._repeat_callable(
                 self.series[region], function, arguments, repeats, time.monotonic() - started
