@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pytest_pmu.stacks import Frame as Frame
 from pytest_pmu.stacks import Profile as Profile
@@ -22,9 +22,11 @@ WHERE_IT_MATTERS = "pytest's "
 """Starts a condition that is recorded only where it may matter, and compared only if both sides have it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """One event's count or one metric's value, or the reason why there is none."""
+class Reading(NamedTuple):
+    """One event's count or one metric's value, or the reason why there is none.
+
+    Use its fields by name. It is a tuple only because that is quicker to make, and their order may change.
+    """
 
     name: str
     value: Number | None = None

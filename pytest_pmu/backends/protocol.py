@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from pytest_pmu.events.event import Event, EventGroup
 from pytest_pmu.model import Profile, Reading, ThreadRow
@@ -28,8 +28,7 @@ class Scope:
     per_thread: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(NamedTuple):
     """What a meter saw between one `begin` and the next `end`, its own cost included."""
 
     readings: tuple[Reading, ...]

@@ -1,7 +1,6 @@
 """From rounds to one figure and its noise, and from several processes to a confirmed one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pytest_pmu.model import Number, Reading
 
@@ -49,13 +48,13 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
         noise = max(spread, nearest.noise or 0) + floor
         if len(values) == 1:
             noise = noise or None
-    return replace(nearest, value=figure, rounds=tuple(values), first=first.value, noise=noise)
+    return nearest._replace(value=figure, rounds=tuple(values), first=first.value, noise=noise)
 
 
 def only_round(reading: Reading) -> Reading:
     """The figure for a region that ran once."""
     value = reading.value
-    return reading if value is None else replace(reading, rounds=(value,), first=value, noise=None)
+    return reading if value is None else reading._replace(rounds=(value,), first=value, noise=None)
 
 
 def is_noisy(rounds: Sequence[Reading]) -> bool:
@@ -100,7 +99,7 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
     if readings[0].value is None or len(counted) < 2:
         return readings[0]
     nearest, figure, values = _typical(counted)
-    return replace(nearest, value=figure, first=readings[0].first, drift=noise_of(values))
+    return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
 
 
 def is_clear(base: Number, confirmed: Reading) -> bool:

@@ -175,7 +175,7 @@ class CountersFactory:
             regions.only_commands = False
             readings = tuple(counts._readings.values())
             if counters.capture:  # the sampler's own work is in these counts
-                readings = tuple(replace(reading, incidental=True) for reading in readings)
+                readings = tuple(reading._replace(incidental=True) for reading in readings)
             tally = Tally(readings, counters.notes)
             regions.add(region := regions.claim("counters"), tally, own_events=True)
             if counters.capture and counters._recorder and region in regions.series:

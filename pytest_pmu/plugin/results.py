@@ -1,7 +1,7 @@
 """From the outcomes of a test's passes to its measurements."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pytest_pmu.gate.noise import looks_cached
 from pytest_pmu.model import Measurement, Profile, Reading
@@ -43,7 +43,7 @@ def _add_region(
         summary = summarise(series, gauge=plan.repeats.steady)
         for reading in summary:
             incidental = reading.name in route.incidental and not series.own_events
-            readings.setdefault(reading.name, replace(reading, incidental=True) if incidental else reading)
+            readings.setdefault(reading.name, reading._replace(incidental=True) if incidental else reading)
         first_measured = series.rounds[0] if series.warmup_given and series.rounds else series.first
         for reading in first_measured.readings if series.per_run else summary:
             judged.setdefault(reading.name, reading)

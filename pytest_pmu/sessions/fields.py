@@ -1,8 +1,8 @@
 """The plain fields of a model type, to JSON and back, checked against the type's annotations."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, fields
-from typing import Any, get_args
+from dataclasses import MISSING, fields, is_dataclass
+from typing import Any, get_args, get_type_hints
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.model import Kind, Number
@@ -58,17 +58,21 @@ _CHECKS: dict[object, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
+def _defaults_of(model: Any) -> dict[str, Any]:
+    if not is_dataclass(model):
+        return dict(model._field_defaults)
+    return {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(model)}
+
+
 class Fields:
     """A field's name is its key. One that holds its default is left out, unless it is `required`."""
 
     def __init__(self, model: Any, *, required: tuple[str, ...], skip: tuple[str, ...] = ()) -> None:
-        plain = [field for field in fields(model) if field.name not in skip]
+        types = {name: kind for name, kind in get_type_hints(model).items() if name not in skip}
         self._required = frozenset(required)
-        self._checks = {field.name: _CHECKS[field.type] for field in plain}
-        self._defaults = {
-            field.name: field.default if field.default_factory is MISSING else field.default_factory()
-            for field in plain
-        } | dict.fromkeys(required, MISSING)
+        self._checks = {name: _CHECKS[kind] for name, kind in types.items()}
+        defaults = _defaults_of(model) | dict.fromkeys(required, MISSING)
+        self._defaults = {name: defaults.get(name, MISSING) for name in types}
 
     def dump(self, instance: object) -> Json:
         record = {}

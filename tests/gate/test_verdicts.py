@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from pytest_pmu.errors import PmuError, SpecError
@@ -78,19 +76,19 @@ def test_a_rise_from_zero():
 
 def test_only_exact_counts_and_faults_are_gated_unless_named():
     cycles = Reading("cycles", 1000)
-    assert row(cycles, replace(cycles, value=2000), "1%").verdict is None
-    assert row(cycles, replace(cycles, value=2000), "CYCLES=1%").verdict == "regressed"
+    assert row(cycles, cycles._replace(value=2000), "1%").verdict is None
+    assert row(cycles, cycles._replace(value=2000), "CYCLES=1%").verdict == "regressed"
     assert row(exact(1000), exact(2000, incidental=True)).verdict is None
     faults = Reading("faults", 10, kind="faults")
-    assert row(faults, replace(faults, value=20), "1%").verdict == "unchanged"
-    assert row(faults, replace(faults, value=20), "page-faults=1%").verdict == "regressed"
-    assert row(faults, replace(faults, value=40)).verdict == "regressed"
+    assert row(faults, faults._replace(value=20), "1%").verdict == "unchanged"
+    assert row(faults, faults._replace(value=20), "page-faults=1%").verdict == "regressed"
+    assert row(faults, faults._replace(value=40)).verdict == "regressed"
 
 
 def test_a_minus_sign_guards_against_a_fall():
     ipc = Reading("IPC", 2.0, kind="metric")
-    assert row(ipc, replace(ipc, value=1.8), "ipc=-5%").verdict == "regressed"
-    assert row(ipc, replace(ipc, value=3.0), "ipc=-5%").verdict == "improved"
+    assert row(ipc, ipc._replace(value=1.8), "ipc=-5%").verdict == "regressed"
+    assert row(ipc, ipc._replace(value=3.0), "ipc=-5%").verdict == "improved"
 
 
 def test_another_encoding_is_not_comparable():
@@ -113,7 +111,7 @@ def test_rounds_give_the_minimum_of_exact_counts_and_the_median_of_others():
     figure = noise.over_rounds(rounds, exact(5000), gauge=True)
     assert (figure.value, figure.first, figure.noise, figure.rounds) == (1000, 5000, 200, (1010, 1000, 1050))
     assert (
-        noise.over_rounds([replace(r, kind="varying") for r in rounds], rounds[0], gauge=False).value == 1010
+        noise.over_rounds([r._replace(kind="varying") for r in rounds], rounds[0], gauge=False).value == 1010
     )
 
 

@@ -152,7 +152,7 @@ def test_another_host_is_no_obstacle(recorded):
 def test_a_noisy_baseline_is_inconclusive_and_strict_refuses_that(recorded):
     rewrite(
         recorded.path / "base.pmu",
-        readings=lambda m: tuple(replace(r, noise=r.value / 5) for r in m.readings),
+        readings=lambda m: tuple(r._replace(noise=r.value / 5) for r in m.readings),
     )
     compare(recorded, extra=0.1).expect(0, passed=2).says("inconclusive", "20%")
     compare(recorded, "--pmu-strict", extra=0.1).expect(1, passed=1, failed=1)

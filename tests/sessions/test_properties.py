@@ -31,7 +31,12 @@ frames = st.builds(Frame, texts, texts, texts, counts, st.booleans(), st.integer
 # Left to itself, `builds` would also fill in the fields of a named tuple that have defaults.
 profiles = st.tuples(texts, st.dictionaries(tuples_of(frames), counts, max_size=3)).map(lambda p: Profile(*p))
 readings = st.builds(
-    Reading, texts, st.none() | numbers, backend=texts, rounds=tuples_of(numbers), noise=numbers
+    lambda *given, **named: Reading(*given, **named),
+    texts,
+    st.none() | numbers,
+    backend=texts,
+    rounds=tuples_of(numbers),
+    noise=numbers,
 )
 measurements = st.builds(
     Measurement,

@@ -101,6 +101,8 @@ class Ledger:
                 unread += blueprint.indexes
                 continue
             enabled, running, *counts = difference(old, new)
+            if len(self.entries) == 1 == len(counts) and (only := blueprint.slots[0]) is not None:
+                return {only: [Share(counts[0], enabled, running)]}
             totals: dict[int, int] = {}
             for index, count in zip(blueprint.slots, counts, strict=True):
                 if index is not None:

@@ -69,7 +69,7 @@ class Accounts:
 def _without(reading: Reading, cost: Number) -> Reading:
     if reading.value is None or not cost:
         return reading
-    return replace(reading, value=max(0, reading.value - cost))
+    return reading._replace(value=max(0, reading.value - cost))
 
 
 def _row_without(row: ThreadRow, costs: Mapping[str, Number]) -> ThreadRow:

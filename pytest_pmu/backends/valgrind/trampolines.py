@@ -9,7 +9,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
@@ -92,7 +92,7 @@ class _Meter:
 
     def collect(self) -> Tally:
         table = self._hooks.remove() if self._hooks else None
-        return replace(self._inner.collect(), readings=(), call_table=table)
+        return self._inner.collect()._replace(readings=(), call_table=table)
 
     def close(self) -> None:
         self._inner.close()

@@ -13,9 +13,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_pmu.backends.protocol import Scope, Tally
+from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.events.event import Encoding, Event, EventGroup
-from pytest_pmu.model import Reading
 from pytest_pmu.plugin.runner.job import Job, Outcome, Repeats, Series
 
 _LENGTH = struct.Struct("=Q")
@@ -86,7 +85,7 @@ def _by_constructor(value: Any) -> tuple[Any, tuple[Any, ...]]:
     return type(value), tuple(map(getattr, repeat(value), value.__match_args__))
 
 
-_FREQUENT = (Encoding, Event, EventGroup, Job, Outcome, Reading, Repeats, Scope, Series, Tally)
+_FREQUENT = (Encoding, Event, EventGroup, Job, Outcome, Repeats, Scope, Series)
 _REDUCERS: dict[type, Any] = dict.fromkeys(_FREQUENT, _by_constructor)
 
 

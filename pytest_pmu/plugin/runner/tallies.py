@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from pytest_pmu.backends.own_cost import own_cost_notes
 from pytest_pmu.backends.protocol import Tally
@@ -27,8 +26,7 @@ def joined(pieces: Sequence[Tally]) -> Tally:
 def _sum(readings: Sequence[Reading]) -> Reading:
     if uncounted := next((reading for reading in readings if reading.value is None), None):
         return uncounted
-    return replace(
-        readings[0],
+    return readings[0]._replace(
         value=sum(reading.value or 0 for reading in readings),
         raw=sum(reading.raw or 0 for reading in readings),
         noise=sum(reading.noise or 0 for reading in readings) or None,
@@ -44,6 +42,6 @@ def less(tally: Tally, overhead: Mapping[str, Number]) -> Tally:
     for reading in tally.readings:
         own = overhead.get(reading.name)
         if own and reading.value is not None:
-            reading = replace(reading, value=max(reading.value - own, 0))
+            reading = reading._replace(value=max(reading.value - own, 0))
         readings.append(reading)
-    return replace(tally, readings=tuple(readings), notes=tally.notes + own_cost_notes(readings, overhead))
+    return tally._replace(readings=tuple(readings), notes=tally.notes + own_cost_notes(readings, overhead))
