@@ -112,7 +112,7 @@ def growth_of(folder: Path, head: str, *options: str) -> tuple[int, float]:
 
 
 def growth(folder: Path) -> bool:
-    """pytest itself keeps every report, and a run keeps each test's figures for its summary."""
+    """pytest keeps every report, with the figures as its properties, and a recording holds its session."""
     _, peer = growth_of(folder, "")
     met = True
     for title, options in (
