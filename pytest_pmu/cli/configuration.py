@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_pmu.errors import PmuError, SpecError
+from pytest_pmu.errors import PmuError
 from pytest_pmu.files import project_folder
+from pytest_pmu.metrics.definitions import formulas_in
 
 # In pytest's order, each with the section that holds the settings.
 _SECTIONS = {
@@ -43,14 +44,7 @@ class Configuration(NamedTuple):
         lines = lines.split("\n") if isinstance(lines, str) else lines
         if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
             raise PmuError(f'pmu_metrics in {self.file} must be a list of strings, each "NAME = FORMULA".')
-        formulas = {}
-        for line in filter(str.strip, lines):
-            name, equals, formula = line.partition("=")
-            if not equals or not name.strip():
-                problem = f"each line of pmu_metrics in {self.file} is NAME = FORMULA."
-                raise SpecError(problem, line, 0, len(line))
-            formulas[name.strip()] = formula.strip()
-        return formulas
+        return formulas_in(filter(str.strip, lines), f"pmu_metrics in {self.file}")
 
 
 def find_configuration() -> Configuration:

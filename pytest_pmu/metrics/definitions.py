@@ -1,7 +1,7 @@
 """Which formula a metric's name stands for: the user's, a vendor's or a built-in one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from pytest_pmu.errors import SpecError
@@ -118,3 +118,14 @@ def _checked(name: str, formula: str) -> Definition:
     if (event := generic.find(name)) and (event.type != generic.HW_CACHE or "-" in name):
         raise SpecError(f"{name!r} is an event, so it cannot name a metric. Choose another name.")
     return Definition(name, formula)
+
+
+def formulas_in(lines: Iterable[str], setting: str) -> dict[str, str]:
+    """From lines of NAME = FORMULA. `setting` says where they stand."""
+    formulas = {}
+    for line in lines:
+        name, equals, formula = line.partition("=")
+        if not equals or not name.strip():
+            raise SpecError(f"each line of {setting} is NAME = FORMULA.", line, 0, len(line))
+        formulas[name.strip()] = formula.strip()
+    return formulas

@@ -13,6 +13,7 @@ from pytest_pmu.errors import PmuError, SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.metrics.definitions import formulas_in
 from pytest_pmu.plugin import values
 from pytest_pmu.plugin.identity import project_root
 
@@ -142,12 +143,7 @@ def _formulas(config: pytest.Config, source: _Source) -> dict[str, str]:
         if not isinstance(added, Mapping):
             raise PmuError(f"pytest_pmu_metrics must return a dict of names and formulas, not {added!r:.80}.")
         formulas.update(added)
-    for line in source.ini("metrics") or ():
-        name, equals, formula = line.partition("=")
-        if not equals or not name.strip():
-            raise SpecError("each line of pmu_metrics is NAME = FORMULA.", line, 0, len(line))
-        formulas[name.strip()] = formula.strip()
-    return formulas
+    return formulas | formulas_in(source.ini("metrics") or (), "pmu_metrics")
 
 
 def _sample(_name: str, value: str) -> str | bool:
