@@ -40,8 +40,7 @@ def rule(
     for each in results.measurements if settings.strict else ():
         if each.cached:
             failures.append(_CACHED.format(each.region or "the body"))
-        if each.notes:
-            failures += lazy_results(each)
+        failures += lazy_results(each)
     if not gaps and (plan.marked or settings.strict):
         gaps = _unmeasured(results.measurements, every=settings.strict)
     if failures:

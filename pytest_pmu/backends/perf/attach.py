@@ -48,8 +48,6 @@ def attach(layout: Layout, scope: Scope, *, commands: bool = False) -> tuple[Led
     if scope.cpus is not None:
         return _open_all(layout, scope, [(-1, cpu) for cpu in scope.cpus], ())
     flags = inheritance(scope)
-    if scope.pid is None and (not scope.threads or tasks.has_one_thread()):
-        return _open_all(layout, scope, [CALLER], flags)
     attempts = _ATTEMPTS
     while True:
         try:

@@ -118,8 +118,7 @@ class Instruments:
     def _start_region(self) -> None:
         if self._closed and not self._job.idle_because:
             raise PmuError("the test has been judged, so this region would not be. Measure before teardown.")
-        if self._job.affinity:
-            self.pin()
+        self.pin()
 
     def pin(self) -> None:
         """Move to the job's CPUs, until `close`."""

@@ -140,9 +140,7 @@ class Probe:
         finally:
             self._forget(stretch)
         stretch.ended = True
-        if len(stretch.pieces) == 1 and not self._costs:
-            stretch.tally = stretch.pieces[0]
-        elif stretch.pieces:
+        if stretch.pieces:
             stretch.tally = tallies.less(tallies.joined(stretch.pieces), self._overhead(stretch))
         elif stretch.shape:  # without a back end, that the region ran is still worth knowing
             stretch.tally = Tally(())
