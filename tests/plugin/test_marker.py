@@ -286,6 +286,26 @@ def test_work_that_waits_for_an_iteration_is_never_taken_for_counted(project):
     project.pytest("--pmu-benchmark", "--pmu-strict").expect(1, failed=6)
 
 
+def test_deferred_work_is_noticed_inside_an_outer_region_too(project):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        pytestmark = pytest.mark.pmu("bytecodes < 100")
+
+        async def later(): pass
+
+        def test_iterator(pmu):
+            with pmu.measure(): pmu(iter, "text")
+
+        def test_coroutine(pmu):
+            with pmu.measure(): pmu(later)
+        """,
+    )
+    project.pytest().expect(1, failed=1, passed=1).says("iter returned an iterator", "later is asynchronous")
+    project.pytest("--pmu-strict").expect(1, failed=2)
+
+
 def test_recording_changes_no_outcome(project):
     project.write(
         "test_it.py",

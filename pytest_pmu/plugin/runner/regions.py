@@ -1,10 +1,10 @@
 """The regions of one test in one pass: its body, or what it measures through the fixtures."""
 
-import inspect
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
@@ -108,6 +108,7 @@ class Regions:
         if self.instruments.inside_region:  # repeats would be charged to the outer region
             stretch = self._stretch(region, "call")
             result = call_in(stretch, function, *arguments())
+            self._check_result(name, region, result)
             self.latest = self.instruments.counts(partial(self._readings, region, stretch.tally))
             return result
         started = time.monotonic()
@@ -117,18 +118,23 @@ class Regions:
         finally:  # a test may expect the exception, and its bounds still apply
             if stretch.tally:
                 self.series[region] = Series(region, self.job.backend, stretch.tally, per_run=False)
-        if inspect.iscoroutine(result):
-            result.close()
-            self.series.pop(region, None)
-            raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
-        if isinstance(result, Iterator | AsyncIterator):
-            self.notes.append(name + LAZY_RESULT)
+        self._check_result(name, region, result)
         if stretch.tally and self.job.backend:
             self._repeat_callable(
                 self.series[region], function, arguments, repeats, time.monotonic() - started
             )
         self.latest = self.instruments.counts(partial(self._readings, region, None))
         return result
+
+    def _check_result(self, name: str, region: str, result: Any) -> None:
+        """An outer region may be counting, so this calls no Python code."""
+        kind = type(result)
+        if kind is CoroutineType:
+            result.close()
+            self.series.pop(region, None)
+            raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
+        if hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
+            self.notes.append(name + LAZY_RESULT)
 
     def _repeat_callable(
         self,
