@@ -15,9 +15,9 @@ import time
 from pytest_pmu import Counters
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.backends.perf.backend import PerfBackend
-from pytest_pmu.backends.perf.group import KernelGroup, pack_group
-from pytest_pmu.backends.protocol import Scope
+from pytest_pmu.counters.group import KernelGroup, pack_group
 from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.model import Scope
 
 EVENTS = "task-clock,page-faults,minor-faults,major-faults"
 TARGET = 0.7

@@ -20,7 +20,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from pytest_pmu.backends.perf.counters import Counters
+    from pytest_pmu.counters.counters import Counters
     from pytest_pmu.errors import NotCounted, PmuError
     from pytest_pmu.metrics.counts import Counts
     from pytest_pmu.model import Reading
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # Loaded on use: pytest imports this package in every run, measured or not.
 _HOMES = {
     "BenchmarkFixture": "plugin.benchmark.fixture",
-    "Counters": "backends.perf.counters",
+    "Counters": "counters.counters",
     "Counts": "metrics.counts",
     "NotCounted": "errors",
     "PmuError": "errors",

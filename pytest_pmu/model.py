@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pytest_pmu.stacks import Frame as Frame
+from pytest_pmu.stacks import Note as Note
 from pytest_pmu.stacks import Profile as Profile
 from pytest_pmu.stacks import Stack as Stack
 from pytest_pmu.stacks import sampling_warnings
@@ -78,6 +79,29 @@ class ThreadRow:
 
 
 @dataclass(frozen=True, slots=True)
+class Scope:
+    """Whose work is counted."""
+
+    threads: bool = True
+    children: bool = True
+    pid: int | None = None
+    cpus: tuple[int, ...] | None = None
+    per_thread: bool = False
+
+
+class Tally(NamedTuple):
+    """The counts between a meter's `begin` and its next `end`, with the meter's own cost still in them."""
+
+    readings: tuple[Reading, ...]
+    """One for each event, in the order in which they were named."""
+    notes: tuple[Note, ...] = ()
+    threads: tuple[ThreadRow, ...] = ()
+    profile: Profile | None = None
+    dumps: tuple[int, ...] = ()
+    call_table: Any = None
+
+
+@dataclass(frozen=True, slots=True)
 class Capture:
     """A region's samples. Only `load` reads the payload, which is opaque to sessions."""
 
@@ -88,7 +112,7 @@ class Capture:
     load: Callable[[], bytes] = field(compare=False, repr=False)
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Note, ...]:
         return sampling_warnings(self.samples, self.lost, self.throttled)
 
 
@@ -111,7 +135,7 @@ class Measurement:
     """The steady count is far below the first run's: warm-up has erased the work."""
     unpinned: tuple[str, ...] = ()
     """What could not be held still, such as "hash seed"."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     profiles: Sequence[Profile] = ()
     capture: Capture | None = None
 
@@ -124,6 +148,15 @@ class Measurement:
     def values(self) -> dict[str, Number]:
         """What was counted, by name."""
         return {reading.name: reading.value for reading in self.readings if reading.value is not None}
+
+
+class Status(NamedTuple):
+    """What happened to a test that did not simply pass and get measured."""
+
+    kind: Literal["failed", "skipped", "deselected", "unmarked", "unrunnable"]
+    """`failed` is by itself or by a bound, not by the gate. `unmarked` is collected but no longer measured.
+    `unrunnable` is for a baseline: its revision has the test, and could not be measured with it."""
+    cause: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +174,7 @@ class Session:
     passed: bool = True
     partial: bool = False
     """It stopped early or left out tests of its baseline, so it never becomes the default baseline."""
+    statuses: Mapping[str, Status] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +211,7 @@ class Row:
     """A fraction of `base`."""
     reason: str = ""
     """Why it is not comparable, or no longer measurable."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     culprits: tuple[Culprit, ...] = ()
 
     @property

@@ -7,6 +7,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
+class Note(NamedTuple):
+    """What a reader must know to trust a figure. Code looks only at `code`, and people read `text`."""
+
+    code: str
+    """Lower-case words joined by hyphens, such as "lazy-result". Sessions store it, so it never changes."""
+    text: str
+
+
 class Frame(NamedTuple):
     """A function, Python or native."""
 
@@ -39,10 +47,10 @@ class Profile(NamedTuple):
     """Functions that cost this much or less may have been left out, to keep a baseline small."""
 
 
-def sampling_warnings(samples: int, lost: int, throttled: int) -> tuple[str, ...]:
+def sampling_warnings(samples: int, lost: int, throttled: int) -> tuple[Note, ...]:
     """Why samples may not stand for the whole of what was sampled."""
     warnings = (
-        (lost, f"{lost:,} samples were lost, and {samples:,} kept"),
-        (throttled, f"the kernel throttled sampling {throttled:,} times"),
+        (lost, Note("samples-lost", f"{lost:,} samples were lost, and {samples:,} kept")),
+        (throttled, Note("throttled", f"the kernel throttled sampling {throttled:,} times")),
     )
-    return tuple(text for count, text in warnings if count)
+    return tuple(note for count, note in warnings if count)

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from pytest_pmu.backends.protocol import Backend, Pass
+from pytest_pmu.backends.protocol import Backend
 from pytest_pmu.backends.valgrind.columns import is_simulated
-from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.events.event import Event, EventGroup, Pass
 from pytest_pmu.model import Reading
 
 CHOICES = ("auto", "perf", "valgrind", "python")

@@ -55,14 +55,14 @@ class Input:
             from pytest_pmu.profiles.payload import names_in
 
             profiles, notes = names_in(self._source.load(), self.name)
-            self.notes += (*self._source.warnings, *notes)
+            self.notes += (*(note.text for note in self._source.warnings), *notes)
             return profiles
         with self.reader() as reader:
             samples, namer = Samples(reader), Namer(Path.cwd(), lines)
             hits = samples.each() if stacks else samples.tallied(lambda at: namer.extent(at, reader.header))
             profiles = profiles_of(reader, hits, namer)
         counts = reader.counts[kinds.SAMPLE], samples.lost, reader.counts[kinds.THROTTLE]
-        self.notes += (*sampling_warnings(*counts), *namer.notes)
+        self.notes += (note.text for note in (*sampling_warnings(*counts), *namer.notes))
         if samples.orphans:
             self.notes.append(f"{samples.orphans:,} samples belong to no event of the file, and are left out")
         return profiles

@@ -11,11 +11,10 @@ from types import FunctionType
 from typing import Literal
 
 from pytest_pmu.backends.choice import backend_named
-from pytest_pmu.backends.perf import known_work
-from pytest_pmu.backends.protocol import Scope
+from pytest_pmu.counters import known_work
 from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.model import Number
+from pytest_pmu.model import Number, Scope
 
 _TURNS = 500_000
 _WARM_UPS = 10  # until the interpreter has specialised the code around the work

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_pmu.model import Kind
+from pytest_pmu.model import Kind, Reading
 
 Source = Literal[
     "hardware",  # a core PMU: generic, cache, raw, sysfs and vendor events
@@ -63,3 +63,12 @@ class EventGroup:
     def spec(self) -> str:
         specs = ",".join(event.spec for event in self.events)
         return f"{{{specs}}}" if len(self.events) > 1 else specs
+
+
+Pass = tuple[EventGroup, ...]
+"""Events that can be counted in one run, without multiplexing."""
+
+
+def not_counted(backend: str, groups: Pass, reason: str) -> tuple[Reading, ...]:
+    events = (event for group in groups for event in group.events)
+    return tuple(Reading(e.name, reason=reason, kind=e.kind, unit=e.unit, backend=backend) for e in events)

@@ -11,6 +11,7 @@ from pytest_pmu.model import (
     Comparison,
     Culprit,
     Measurement,
+    Note,
     Number,
     Reading,
     Row,
@@ -191,7 +192,7 @@ def _obstacle(old: _Figure, new: _Figure) -> str | None:
     return None
 
 
-def _hidden_change(before: Reading, after: Reading) -> tuple[str, ...]:
+def _hidden_change(before: Reading, after: Reading) -> tuple[Note, ...]:
     if after.backend != "valgrind" or after.name != "instructions":
         return ()
     if before.raw is None or after.raw is None or not before.value or after.value is None:
@@ -199,4 +200,9 @@ def _hidden_change(before: Reading, after: Reading) -> tuple[str, ...]:
     growth = (after.raw - after.value) - (before.raw - before.value)
     if growth <= max(_HIDDEN_CHANGE * before.raw, 10_000):
         return ()
-    return (f"work inside the allocator, which the count leaves out, rose by {growth:,.0f} instructions",)
+    return (
+        Note(
+            "hidden-work",
+            f"work inside the allocator, which the count leaves out, rose by {growth:,.0f} instructions",
+        ),
+    )

@@ -9,7 +9,7 @@ LAZY_RESULT = " returned an iterator, whose later work is not counted. Consume i
 
 
 def lazy_results(measurement: Measurement) -> list[str]:
-    return [note for note in measurement.notes if note.endswith(LAZY_RESULT)]
+    return [note.text for note in measurement.notes if note.code == "lazy-result"]
 
 
 def strict_objections(measurements: Iterable[Measurement], rows: Iterable[Row]) -> Iterator[str]:

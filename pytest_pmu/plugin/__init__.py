@@ -135,7 +135,7 @@ def pytest_collection_finish(session: pytest.Session) -> Iterator[None]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish() -> None:
     if folder := os.environ.get("PYTEST_PMU_WITNESS"):  # --pmu-against checks what each side imported
-        from pytest_pmu.plugin.against.witness import testify
+        from pytest_pmu.against.witness import testify
 
         testify(folder)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.model import Measurement, Profile
+from pytest_pmu.model import Measurement, Note, Profile
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Link
 from pytest_pmu.plugin.runner.job import Job, Outcome, Region, Series, readings_by_region
@@ -114,7 +114,7 @@ def _lacking(case: Case, measurements: Sequence[Measurement]) -> list[Measuremen
         if each.backend != "python"
         and any(r.kind == "exact" and r.value is not None and not r.incidental for r in each.readings)
         and not _has_python_costs(each)
-        and not any(note.startswith(_NOT_PROFILED.format("")) for note in each.notes)
+        and not any(note.code == "not-profiled" for note in each.notes)
     ]
 
 
@@ -128,13 +128,13 @@ def _profiled(
     """`warm` says that the process has run the test before. Trouble becomes a note."""
     lacking = _lacking(case, measurements)
     profiles: dict[Region, Profile] = {}
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     try:
         simulated = [each for each in lacking if each.backend == "valgrind"]
         by_instructions = _by_trampolines(execute, case, measurements, simulated, warm) if simulated else None
         profiles = _by_bytecodes(execute, case, measurements) if by_instructions is None else by_instructions
     except (PmuError, pytest.exit.Exception) as error:
-        notes = (_NOT_PROFILED.format(str(error).strip().partition("\n")[0][:200]),)
+        notes = (Note("not-profiled", _NOT_PROFILED.format(str(error).strip().partition("\n")[0][:200])),)
     amended = []
     for each in measurements:
         if any(each is other for other in lacking):
@@ -179,7 +179,7 @@ def _looks_cold(series: Series, measurement: Measurement) -> bool:
         + _SLACK_FOR_EDGES
         + _SLACK_PER_CALL * table.calls
     )
-    return sum(series.profile.costs.values()) > most
+    return bool(sum(series.profile.costs.values()) > most)
 
 
 def _by_bytecodes(

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pytest
 
-from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.gate import scaling
 from pytest_pmu.metrics.counts import Counts
-from pytest_pmu.model import Number
+from pytest_pmu.model import Number, Tally
 from pytest_pmu.plugin import values
 from pytest_pmu.plugin.runner.regions import Regions
 from pytest_pmu.plugin.runner.runner import REGIONS
@@ -22,7 +21,7 @@ from pytest_pmu.plugin.runner.runner import REGIONS
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
-    from pytest_pmu.backends.perf.counters import Counters
+    from pytest_pmu.counters.counters import Counters
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -159,7 +158,7 @@ class CountersFactory:
         self._made: list[Counters] = []
 
     def __call__(self, *specs: str, **options: Any) -> "Counters":
-        from pytest_pmu.backends.perf.counters import Counters
+        from pytest_pmu.counters.counters import Counters
 
         regions = self._regions
         if regions.job.counter_specs is None:
@@ -176,7 +175,7 @@ class CountersFactory:
             readings = tuple(counts._readings.values())
             if counters.capture:  # the sampler's own work is in these counts
                 readings = tuple(reading._replace(incidental=True) for reading in readings)
-            tally = Tally(readings, counters.notes)
+            tally = Tally(readings, counters._notes)
             regions.add(region := regions.claim("counters"), tally, own_events=True)
             if counters.capture and counters._recorder and region in regions.series:
                 regions.series[region].keep(counters.capture, counters._recorder.profile)

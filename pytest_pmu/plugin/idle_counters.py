@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_pmu.backends.perf.counters import Counters
+from pytest_pmu.counters.counters import Counters
 from pytest_pmu.errors import NotCounted
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Reading

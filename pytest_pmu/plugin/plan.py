@@ -11,12 +11,12 @@ from typing import Any
 import pytest
 
 from pytest_pmu.backends.choice import CHOICES
-from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events.names import identity
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.request import Request
+from pytest_pmu.model import Scope
 from pytest_pmu.plugin import values
 from pytest_pmu.plugin.runner.job import Repeats
 from pytest_pmu.plugin.settings import Settings
@@ -173,7 +173,7 @@ def _not_in(request: Request, tolerances: tuple[str, ...]) -> list[str]:
 
 
 def _check_affinity(cpus: tuple[int, ...]) -> None:
-    from pytest_pmu.backends.perf.affinity import pinned_to
+    from pytest_pmu.counters.affinity import pinned_to
 
     with pinned_to(cpus):
         pass

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from pytest_pmu.gate.noise import looks_cached
-from pytest_pmu.model import Measurement, Profile, Reading
+from pytest_pmu.model import Measurement, Note, Profile, Reading
 from pytest_pmu.plugin.routing import Route
 from pytest_pmu.plugin.runner.job import Outcome, Region, Series
 from pytest_pmu.plugin.runner.regions import summarise
@@ -75,11 +75,14 @@ def _measurement(
     test: str, route: Route, backend: str, readings: Collection[Reading], passes: list[tuple[Series, Outcome]]
 ) -> Measurement:
     series, outcome = passes[0]
-    notes = [*route.notes]
+    notes = [Note("", text) for text in route.notes]
     profiles: dict[str, Profile] = {}
     capture = None
     for each, its_outcome in passes:
-        notes += its_outcome.notes + [_HURRIED] * each.hurried
+        notes += [
+            Note("lazy-result" if "returned an iterator" in t else "", t)
+            for t in its_outcome.notes + [_HURRIED] * each.hurried
+        ]
         for tally in each.rounds or [each.first]:
             notes += tally.notes
         capture = capture or each.capture

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from pytest_pmu.backends.choice import Assignment, assign, backend_named
-from pytest_pmu.backends.protocol import Pass, not_counted
+from pytest_pmu.events.event import Pass, not_counted
 from pytest_pmu.model import Measurement, Reading
 from pytest_pmu.plugin.plan import Plan
 from pytest_pmu.plugin.runner.job import Job

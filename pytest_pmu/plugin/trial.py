@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from pytest_pmu.backends.protocol import Tally, not_counted
+from pytest_pmu.events.event import not_counted
 from pytest_pmu.gate import noise
 from pytest_pmu.gate.compare import compare_test
-from pytest_pmu.model import Measurement, Reading, Row
+from pytest_pmu.model import Measurement, Reading, Row, Tally
 from pytest_pmu.plugin.judge import Ruling, broken_bounds, rule, unavailable
 from pytest_pmu.plugin.results import Results, gather
 from pytest_pmu.plugin.routing import Route

@@ -10,7 +10,7 @@ from pytest_pmu.abi.records.types import Mmap
 from pytest_pmu.perfdata.header import Header
 from pytest_pmu.perfdata.samples import Place
 from pytest_pmu.profiles.frames import is_interpreter, native_frame, python_frame
-from pytest_pmu.stacks import Frame
+from pytest_pmu.stacks import Frame, Note
 from pytest_pmu.symbols import elf
 from pytest_pmu.symbols.binary import Binary, Symbol, cached_copy, same_build
 from pytest_pmu.symbols.jit import JitMap
@@ -42,7 +42,7 @@ class Namer:
         self._kernel_shift: dict[int, int | None] = {}
         self.build_ids: dict[str, bytes] = {}
         """Of the files that names were taken from."""
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
 
     def frame(self, place: Place, header: Header) -> Frame:
         """The same object for the same frame."""
@@ -116,7 +116,10 @@ class Namer:
             change = "the capture has no build id for it, and is from another machine"
         if file:
             self.notes.append(
-                f"{path} has changed since the capture ({change}), so its functions are not named"
+                Note(
+                    "file-changed",
+                    f"{path} has changed since the capture ({change}), so its functions are not named",
+                )
             )
         return None
 

@@ -69,7 +69,7 @@ def _measurement(measurement: Measurement) -> Document:
         "conditions": dict(measurement.conditions),
         "cached": measurement.cached,
         "unpinned": measurement.unpinned,
-        "notes": measurement.notes,
+        "notes": [note.text for note in measurement.notes],
         "capture": capture
         and {
             "events": capture.events,
@@ -111,7 +111,7 @@ def _row(row: Row, sides: Sides) -> Document:
         "detectable": finite(row.detectable),
         "verdict": row.verdict,
         "reason": row.reason or None,
-        "notes": [*sides.marks(row), *row.notes],
+        "notes": [*sides.marks(row), *(note.text for note in row.notes)],
         "culprits": [culprit_document(culprit) for culprit in row.culprits],
     }
 

@@ -18,7 +18,7 @@ def failure_message(rows: Sequence[Row]) -> str:
         lines.append(sentence(row))
         if (row.region, row.culprits) not in said:
             lines += [f"  {line}" for line in culprit_lines(row)]
-        lines += [f"  note: {note}" for note in row.notes if note not in said]
+        lines += [f"  note: {note.text}" for note in row.notes if note not in said]
         said.update(row.notes, [(row.region, row.culprits)])
     return "\n".join(map(printable, lines))
 

@@ -71,9 +71,9 @@ def remarks_on(measurement: Measurement) -> Iterator[str]:
         yield f"{_CACHED}. {_CACHED_REMEDY}"
     if measurement.unpinned:
         yield f"unpinned, so counts may move on unchanged code: {', '.join(measurement.unpinned)}"
-    yield from measurement.notes
+    yield from (note.text for note in measurement.notes)
     if measurement.capture:
-        yield from measurement.capture.warnings
+        yield from (note.text for note in measurement.capture.warnings)
 
 
 def session_remarks(session: Session) -> list[Remark]:
@@ -96,7 +96,7 @@ def _of_row(row: Row) -> Iterator[tuple[str, str]]:
         prefix = "" if row.new is None else "not comparable: "
         yield f"{prefix}{row.reason}", label(row)
     for note in row.notes:
-        yield note, label(row)
+        yield note.text, label(row)
 
 
 def _of_session(session: Session) -> Iterator[tuple[str, str]]:

@@ -4,8 +4,8 @@ from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_pmu.model import Capture, Measurement, Profile, Reading
-from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, list_at
+from pytest_pmu.model import Capture, Measurement, Note, Profile, Reading
+from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, is_texts, list_at
 from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
 
 PayloadFinder = Callable[[Json], Callable[[], bytes]]
@@ -14,13 +14,17 @@ PayloadFinder = Callable[[Json], Callable[[], bytes]]
 _READING = Fields(Reading, required=("name", "value", "kind"))
 _CAPTURE = Fields(Capture, required=("events", "samples", "lost", "throttled"), skip=("load",))
 _MEASUREMENT = Fields(
-    Measurement, required=("test", "region", "backend"), skip=("readings", "profiles", "capture")
+    Measurement, required=("test", "region", "backend"), skip=("notes", "readings", "profiles", "capture")
 )
 
 
 def measurement_to_json(measurement: Measurement, *, payload: bool = True) -> Json:
     """Builtins only. A capture's payload goes inline, unless the caller stores it elsewhere."""
     record = _MEASUREMENT.dump(measurement)
+    if measurement.notes:
+        record["notes"] = [note.text for note in measurement.notes]
+    if any(note.code for note in measurement.notes):
+        record["note_codes"] = [note.code for note in measurement.notes]
     record["readings"] = [_reading_to_json(reading, measurement.backend) for reading in measurement.readings]
     if measurement.profiles:
         record["profiles"] = [profile_to_json(profile) for profile in measurement.profiles]
@@ -46,12 +50,23 @@ def measurement_from_json(
     arguments = _MEASUREMENT.load(record)
     backend = arguments["backend"]
     arguments["readings"] = tuple([_reading_from_json(item, backend) for item in list_at(record, "readings")])
+    arguments["notes"] = _notes_from_json(record)
     arguments["profiles"] = profiles_from_json(record) if "profiles" in record else profiles
     if "capture" in record:
         arguments["capture"] = Capture(
             **_CAPTURE.load(record["capture"]), load=find_payload(record["capture"])
         )
     return Measurement(**arguments)
+
+
+def _notes_from_json(record: Json) -> tuple[Note, ...]:
+    texts, codes = record.get("notes", []), record.get("note_codes", [])
+    if not is_texts(texts):
+        raise Malformed('"notes" must be a list of texts')
+    if not is_texts(codes) or len(codes) != len(texts):
+        # The first release stored no codes, and a strict gate must still refuse this one of its notes.
+        codes = ["lazy-result" if " returned an iterator, whose later" in text else "" for text in texts]
+    return tuple(map(Note, codes, texts))
 
 
 def _reading_to_json(reading: Reading, backend: str) -> Json:

@@ -12,7 +12,7 @@ from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number
 FORMAT = "pytest-pmu"
 VERSION = 1
 
-_SESSION = Fields(Session, required=("machine", "passed", "partial"), skip=("measurements",))
+_SESSION = Fields(Session, required=("machine", "passed", "partial"), skip=("measurements", "statuses"))
 # ASCII only: no editor or checkout can then change an id, and a lone surrogate survives.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _decode = json.JSONDecoder().decode

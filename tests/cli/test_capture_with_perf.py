@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from pytest_pmu.cli import main
-from tests.backends.perf.sampling.sampling import fault, for_seconds, take
+from tests.counters.sampling.sampling import fault, for_seconds, take
 from tests.perfdata.making import perf, perf_report
 from tests.symbols.compiling import compile_c
 

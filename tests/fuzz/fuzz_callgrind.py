@@ -7,10 +7,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["pytest_pmu"]):
-    from pytest_pmu.backends.protocol import Tally
     from pytest_pmu.backends.valgrind.dump import read_totals
     from pytest_pmu.backends.valgrind.functions import profile_of
     from pytest_pmu.errors import PmuError
+    from pytest_pmu.model import Tally
 
 
 def try_input(data):

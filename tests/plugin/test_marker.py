@@ -371,7 +371,7 @@ def test_the_kernel_counts_threads_and_children_and_substitutes_nothing(project)
         "test_it.py",
         """
         import concurrent.futures, os, subprocess, sys, pytest
-        from pytest_pmu.backends.perf.known_work import touch_fresh_pages as touch
+        from pytest_pmu.counters.known_work import touch_fresh_pages as touch
 
         @pytest.fixture(scope="module")
         def pool():

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.needs("pmu")
 
 KNOWN_WORK = """
     import pytest
-    from pytest_pmu.backends.perf.known_work import loop_of
+    from pytest_pmu.counters.known_work import loop_of
 
     short, long = loop_of(100_000), loop_of(600_000)
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.needs("valgrind", "perf_event")
 TESTS = """
     import os, random, subprocess, time, pytest
     from library import note, work
-    from pytest_pmu.backends.perf.known_work import touch_fresh_pages
+    from pytest_pmu.counters.known_work import touch_fresh_pages
 
     def simulated(): return "vgpreload" in open("/proc/self/maps").read()
 

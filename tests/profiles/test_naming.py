@@ -55,7 +55,7 @@ def test_a_rebuilt_binary_is_noticed(library, tmp_path, identified_by):
     compile_c(tmp_path, "-O0", name="new.so").replace(library)
     frame, (note,) = named(data)
     assert frame == Frame("[unknown]", "libwork.so")
-    assert f"{library} has changed since the capture" in note
+    assert f"{library} has changed since the capture" in note.text
 
 
 def test_perfs_copy_of_a_rebuilt_binary_is_used(library, tmp_path):

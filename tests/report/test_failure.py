@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from pytest_pmu.model import Culprit, Frame, Row
+from pytest_pmu.model import Culprit, Frame, Note, Row
 from pytest_pmu.report.failure import failure_message
 
 PARSE = Culprit(Frame("parse_header", file="src/http/parse.py", line=88, own=True), 47_900, "instructions")
@@ -22,7 +22,7 @@ def test_a_delta_that_is_not_an_exact_share_says_what_it_is():
 
 
 def test_what_rows_share_is_said_once():
-    row = replace(ROW, culprits=(PARSE,), notes=("a note",))
+    row = replace(ROW, culprits=(PARSE,), notes=(Note("", "a note"),))
     message = failure_message([row, replace(row, name="branches")])
     assert (message.count("parse_header"), message.count("a note"), message.count("rose")) == (1, 1, 2)
 

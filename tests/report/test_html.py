@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_pmu.model import Note
 from pytest_pmu.report.files import write_report
 from pytest_pmu.report.text import printable
 from tests.report.browser import Browser
@@ -177,7 +178,14 @@ def test_two_thousand_tests_are_all_within_reach(show, tmp_path):
 def test_users_text_stays_text(show):
     def run(value):
         profiles = (profile_of({MARKUP: value}),)
-        return [measured(f"x::{MARKUP}", value, notes=(MARKUP, "<!--<script>\udc80"), profiles=profiles)]
+        return [
+            measured(
+                f"x::{MARKUP}",
+                value,
+                notes=(Note("", MARKUP), Note("", "<!--<script>\udc80")),
+                profiles=profiles,
+            )
+        ]
 
     page = show(compared(run(1), run(2)))
     assert names(page) == page.texts(".function") == [printable(MARKUP)]

@@ -4,6 +4,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from pytest_pmu.model import Note
 from pytest_pmu.report.files import render
 from pytest_pmu.report.text import printable
 from tests.report.comparisons import MARKUP, compared, large
@@ -23,7 +24,7 @@ def test_the_verdict_is_first_and_the_rest_folded():
 
 @pytest.mark.parametrize("every_nth_regresses", [1, 10, 10_000])
 def test_it_fits_a_comment_and_says_what_it_left_out(every_nth_regresses):
-    comparison = large(3000, every_nth_regresses=every_nth_regresses, notes=("長" * 5000,))
+    comparison = large(3000, every_nth_regresses=every_nth_regresses, notes=(Note("", "長" * 5000),))
     for result in (comparison, comparison.new):
         text = render(result, "markdown")
         assert len(text.encode()) < GITHUB_COMMENT_LIMIT
@@ -38,7 +39,10 @@ def test_users_text_stays_text(text):
         reading = count(value, text, unit=text)
         return [
             measured(
-                f"x::{text}", readings=[reading], notes=(text,), profiles=(profile_of({text: value}, text),)
+                f"x::{text}",
+                readings=[reading],
+                notes=(Note("", text),),
+                profiles=(profile_of({text: value}, text),),
             )
         ]
 

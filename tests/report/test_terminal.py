@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from pytest_pmu.model import Note
 from pytest_pmu.report.terminal import comparison_lines, session_lines
 from pytest_pmu.report.text import columns
 from tests.report.comparisons import MARKUP, compared, large
@@ -48,7 +49,11 @@ def test_wide_characters_keep_the_columns_straight():
 
 def test_colour_is_ours_alone():
     def run(value):
-        return [measured(f"x.py::{MARKUP}", readings=[count(value, MARKUP, unit=MARKUP)], notes=(MARKUP,))]
+        return [
+            measured(
+                f"x.py::{MARKUP}", readings=[count(value, MARKUP, unit=MARKUP)], notes=(Note("", MARKUP),)
+            )
+        ]
 
     comparison = compared(run(1), run(2))
     plain, coloured = lines_of(comparison), lines_of(comparison, colour=True)
@@ -58,7 +63,7 @@ def test_colour_is_ours_alone():
 
 
 def test_the_reason_for_not_counting_is_never_crowded_out():
-    noted = [measured(f"t{n}", notes=tuple("abcdefghijkl")) for n in range(3)]
+    noted = [measured(f"t{n}", notes=tuple(Note("", text) for text in "abcdefghijkl")) for n in range(3)]
     session = session_of(*noted, measured("z", readings=[count(None, reason="no PMU")]))
     assert "note: not counted: instructions: no PMU" in session_lines(session, width=100, colour=False)
 

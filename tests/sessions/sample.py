@@ -3,7 +3,7 @@
 Those files were written once, by `write_session`, and stand for users' baselines: never write them again.
 """
 
-from pytest_pmu.model import Capture, Frame, Measurement, Profile, Reading, Session
+from pytest_pmu.model import Capture, Frame, Measurement, Note, Profile, Reading, Session
 
 PAYLOAD = bytes(range(256))
 _TEST = Frame("test_parse", file="tests/test_http.py", line=12, own=True)
@@ -53,7 +53,7 @@ SAMPLE = Session(
                 Reading("share", 0.25, kind="metric", backend="perf"),
             ),
             unpinned=("hash seed",),
-            notes=("a note",),
+            notes=(Note("", "a note"),),
             profiles=(Profile("cpu-clock", {(_PARSE,): 2000000}, {(_PARSE,): 8}),),
             capture=Capture(("cpu-clock",), 8, 2, 1, lambda: PAYLOAD),
         ),

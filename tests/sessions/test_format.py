@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.model import Frame, Profile
+from pytest_pmu.model import Frame, Note, Profile
 from pytest_pmu.profiles.diff import culprits
 from pytest_pmu.sessions import limits
 from pytest_pmu.sessions.codec import measurement_from_json, measurement_to_json
@@ -41,7 +41,7 @@ def test_format_1_plain_is_still_read():
     }
     assert serve.readings == SAMPLE.measurements[1].readings
     assert serve.capture is None
-    assert "2 samples were lost, and 8 kept" in serve.notes
+    assert "2 samples were lost, and 8 kept" in [note.text for note in serve.notes]
 
 
 def test_a_measurement_crosses_processes_with_its_capture():
@@ -98,7 +98,7 @@ def test_zstd_reads_the_lines_and_passes_over_captures(tmp_path):
     (tmp_path / "copy").write_bytes(text)
     (copy,) = read_session(tmp_path / "copy").measurements
     assert (copy.values, copy.capture) == ({"instructions": 1000}, None)
-    assert copy.notes == ("3 samples were lost, and 100 kept",)
+    assert copy.notes == (Note("samples-lost", "3 samples were lost, and 100 kept"),)
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux's count of bytes read")
@@ -167,7 +167,7 @@ def test_abridging_keeps_the_interpreter_apart_when_a_library_calls_it():
     "test", ["größe", "名前", "😀", "\udcff", "\ud800", "a\nb\r", "\u2028", "\0", "<<<<<<<"]
 )
 def test_ids_may_hold_any_text(tmp_path, name, test):
-    measurement = measured(test, region=test, notes=(test,))
+    measurement = measured(test, region=test, notes=(Note("", test),))
     assert read_session(saved(tmp_path / name, measurement)).measurements == (measurement,)
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pytest_pmu.model import Frame, Measurement, Profile, Reading
+from pytest_pmu.model import Frame, Measurement, Note, Profile, Reading
 from pytest_pmu.sessions.reader import read_session
 from pytest_pmu.sessions.slimming import slim
 from tests.sessions.builders import saved, session_of
@@ -45,7 +45,7 @@ measurements = st.builds(
     texts,
     tuples_of(readings),
     st.dictionaries(texts, texts, max_size=2),
-    notes=tuples_of(texts),
+    notes=tuples_of(st.builds(Note, texts, texts)),
     profiles=tuples_of(profiles),
 )
 json_values = st.recursive(

@@ -1,1 +1,1 @@
-"""Counting with the kernel's perf_event interface."""
+"""Counting with the kernel's perf_event."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from pytest_pmu.backends.perf import probe
-from pytest_pmu.backends.perf.meter import PerfMeter
-from pytest_pmu.backends.perf.passes import plan_passes
-from pytest_pmu.backends.protocol import Pass, Scope
-from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.counters import probe
+from pytest_pmu.counters.meter import PerfMeter
+from pytest_pmu.counters.passes import plan_passes
+from pytest_pmu.events.event import Event, EventGroup, Pass
 from pytest_pmu.machine import architecture, cpu_model
+from pytest_pmu.model import Scope
 
 
 class PerfBackend:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from pytest_pmu.backends.bystanders import Bystanders
-from pytest_pmu.backends.protocol import Pass, Scope, Tally
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
-from pytest_pmu.events.event import Event, EventGroup
-from pytest_pmu.model import Reading
+from pytest_pmu.counters.bystanders import Bystanders
+from pytest_pmu.events.event import Event, EventGroup, Pass
+from pytest_pmu.model import Reading, Scope, Tally
 
 _SPAWNING = frozenset(
     {"os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}

@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_pmu.backends.bystanders import Bystanders
-from pytest_pmu.backends.protocol import Meter, Pass, Scope, Tally, not_counted
+from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
+from pytest_pmu.counters.bystanders import Bystanders
 from pytest_pmu.errors import PmuError
-from pytest_pmu.events.event import Event, EventGroup
-from pytest_pmu.model import Reading
+from pytest_pmu.events.event import Event, EventGroup, Pass, not_counted
+from pytest_pmu.model import Note, Reading, Scope, Tally
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -92,7 +92,7 @@ class _Meter:
         pass
 
 
-def _tally(groups: Pass, totals: Totals, notes: tuple[str, ...] = ()) -> Tally:
+def _tally(groups: Pass, totals: Totals, notes: tuple[Note, ...] = ()) -> Tally:
     collisions = _NOISE_OF_A_HASHED_ADDRESS * totals.raw[ADDRESSES_HASHED]
     readings = tuple(
         Reading(

@@ -1,13 +1,12 @@
 """Callgrind's client requests, made without a compiler."""
 
 import ctypes
-import mmap
 import os
 import struct
 from collections.abc import Callable
 from functools import cache
 
-from pytest_pmu.errors import PmuError
+from pytest_pmu.abi.machine_code import executable
 
 DUMP, ZERO, START, STOP = 0x43540000, 0x43540001, 0x43540004, 0x43540005
 
@@ -46,24 +45,6 @@ _X86_FEATURES = {
     (7, 0): {3: "bmi1", 5: "avx2", 8: "bmi2", 9: "erms"},
 }
 _AT_HWCAP = 16
-
-
-def executable(code: bytes) -> int:
-    """The address of machine code in a mapping that lasts as long as the process."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.mmap.restype = ctypes.c_void_p
-    writable, private = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    size = ctypes.c_size_t(len(code))
-    address: int = libc.mmap(None, size, writable, private, -1, ctypes.c_long(0))
-    if address != ctypes.c_void_p(-1).value:
-        ctypes.memmove(address, code, len(code))
-        # The kernel flushes the instruction cache when a page first becomes executable.
-        if libc.mprotect(ctypes.c_void_p(address), size, mmap.PROT_READ | mmap.PROT_EXEC) == 0:
-            return address
-    raise PmuError(
-        f"cannot make memory executable ({os.strerror(ctypes.get_errno())}), which valgrind needs too. "
-        "Allow it in the sandbox or the SELinux policy."
-    )
 
 
 @cache

@@ -12,10 +12,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pytest_pmu.backends.protocol import SLOWDOWN, Pass, Scope
+from pytest_pmu.backends.protocol import SLOWDOWN
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
 from pytest_pmu.backends.valgrind.launch import Simulation
 from pytest_pmu.errors import PmuError
+from pytest_pmu.events.event import Pass
+from pytest_pmu.model import Scope
 
 # A fork would copy the counts so far, and an exec lose them.
 _DUMP_BEFORE = ("fork", "vfork", "_Fork", "__spawni", "execve")

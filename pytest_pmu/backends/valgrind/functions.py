@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.backends.valgrind.call_graph import Function, functions_in
 from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, is_allocator
-from pytest_pmu.model import Frame, Profile, Stack
+from pytest_pmu.model import Frame, Profile, Stack, Tally
 from pytest_pmu.profiles.diff import EVALUATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
 from pytest_pmu.profiles.frames import is_interpreter, native_frame
 

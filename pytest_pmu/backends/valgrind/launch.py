@@ -5,8 +5,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_pmu.backends.protocol import Pass, Scope
 from pytest_pmu.backends.valgrind.columns import ALLOCATIONS, BRANCH_COLUMNS, COLUMNS
+from pytest_pmu.events.event import Pass
+from pytest_pmu.model import Scope
 
 ENVIRONMENT = {
     # Every allocation goes through libc, where its cost can be told apart and taken out.

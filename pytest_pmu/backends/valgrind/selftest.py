@@ -6,10 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pytest_pmu.backends.perf.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
 from pytest_pmu.backends.valgrind.store import DumpStore
+from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.errors import PmuError
 
 _TURNS = 500_000

@@ -17,11 +17,12 @@ from types import FrameType
 from typing import Any
 
 import pytest_pmu
-from pytest_pmu.backends.protocol import Backend, Meter, Pass, Scope, Tally
+from pytest_pmu.abi.machine_code import executable
+from pytest_pmu.backends.protocol import Backend, Meter
 from pytest_pmu.backends.valgrind import trampolines_code as code
-from pytest_pmu.backends.valgrind.client import executable
 from pytest_pmu.backends.valgrind.constructors import expose_constructors
-from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.events.event import Event, EventGroup, Pass
+from pytest_pmu.model import Scope, Tally
 
 Place = tuple[str, str, int]
 """A Python function's qualified name, file and first line."""

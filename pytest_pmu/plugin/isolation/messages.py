@@ -13,8 +13,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.events.event import Encoding, Event, EventGroup
+from pytest_pmu.model import Scope
 from pytest_pmu.plugin.runner.job import Job, Outcome, Repeats, Series
 
 _LENGTH = struct.Struct("=Q")

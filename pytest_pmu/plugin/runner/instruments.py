@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pytest_pmu.backends.choice import backend_named
-from pytest_pmu.backends.protocol import Backend, Tally, not_counted
+from pytest_pmu.backends.protocol import Backend
 from pytest_pmu.errors import PmuError
+from pytest_pmu.events.event import not_counted
 from pytest_pmu.metrics.counts import Counts
-from pytest_pmu.model import Reading
+from pytest_pmu.model import Reading, Tally
 from pytest_pmu.plugin.runner.job import Job, Region
 from pytest_pmu.plugin.runner.probe import Probe, Shape, Stretch
 
@@ -123,7 +124,7 @@ class Instruments:
     def pin(self) -> None:
         """Move to the job's CPUs, until `close`."""
         if self._job.affinity and not self._pinning:
-            from pytest_pmu.backends.perf.affinity import pinned_to
+            from pytest_pmu.counters.affinity import pinned_to
 
             pinning = ExitStack()
             pinning.enter_context(pinned_to(self._job.affinity))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pytest_pmu.backends.protocol import Pass, Scope, Tally
-from pytest_pmu.model import Capture, Measurement, Profile, Reading
+from pytest_pmu.events.event import Pass
+from pytest_pmu.model import Capture, Measurement, Profile, Reading, Scope, Tally
 
 Region = str | None
 """A region's name; None is the test's whole body."""

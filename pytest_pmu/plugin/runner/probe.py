@@ -8,10 +8,11 @@ from functools import cache, partial
 from operator import call
 from typing import Any, Literal
 
-from pytest_pmu.backends.perf.tasks import own_descendants
-from pytest_pmu.backends.protocol import Backend, Meter, Pass, Scope, Tally
+from pytest_pmu.backends.protocol import Backend, Meter
+from pytest_pmu.counters.tasks import own_descendants
 from pytest_pmu.errors import PmuError
-from pytest_pmu.model import Number
+from pytest_pmu.events.event import Pass
+from pytest_pmu.model import Number, Scope, Tally
 from pytest_pmu.plugin.runner import tallies
 from pytest_pmu.plugin.runner.quiet import Quiet
 

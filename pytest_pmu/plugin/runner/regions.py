@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
-from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.errors import BadLookup, NotCounted, PmuError
 from pytest_pmu.gate.noise import only_round, over_rounds
 from pytest_pmu.gate.strict import LAZY_RESULT
 from pytest_pmu.metrics.counts import Counts
-from pytest_pmu.model import Reading
+from pytest_pmu.model import Reading, Tally
 from pytest_pmu.plugin.runner import schedule
 from pytest_pmu.plugin.runner.instruments import Instruments
 from pytest_pmu.plugin.runner.job import Job, Region, Repeats, Series

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from pytest_pmu.backends.perf.sampling.sampler import Sampler
-from pytest_pmu.backends.protocol import Pass, Scope, Tally
+from pytest_pmu.counters.sampling.sampler import Sampler
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.events.event import Event, EventGroup, Pass
+from pytest_pmu.model import Note, Scope, Tally
 from pytest_pmu.plugin.runner.job import Series
 
 
@@ -22,7 +22,7 @@ class RegionSampler:
     def __init__(self, spec: str | bool, events: EventCatalog, root: Path) -> None:
         self._make = partial(Sampler, spec, events=events, root=root)
         self._sampler: Sampler | None = None
-        self._notes: tuple[str, ...] = ()
+        self._notes: tuple[Note, ...] = ()
 
     def why_not(self, event: Event) -> str | None:
         return "a capture counts nothing"
@@ -37,7 +37,7 @@ class RegionSampler:
         try:
             self._sampler = self._make(scope)
         except PmuError as error:
-            self._notes = (f"no capture was taken: {error}",)
+            self._notes = (Note("no-capture", f"no capture was taken: {error}"),)
         else:
             self.begin, self.end = self._sampler.start, self._sampler.stop
         return self

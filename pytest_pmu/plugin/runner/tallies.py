@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from pytest_pmu.backends.own_cost import own_cost_notes
-from pytest_pmu.backends.protocol import Tally
-from pytest_pmu.model import Number, Profile, Reading, Stack
+from pytest_pmu.counters.own_cost_note import own_cost_notes
+from pytest_pmu.model import Number, Profile, Reading, Stack, Tally
 
 
 def joined(pieces: Sequence[Tally]) -> Tally:

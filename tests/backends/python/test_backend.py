@@ -2,9 +2,9 @@ import dis
 import sys
 from pathlib import Path
 
-from pytest_pmu.backends.protocol import Scope
 from pytest_pmu.backends.python.backend import PythonBackend
 from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.model import Scope
 from pytest_pmu.plugin.runner.probe import Probe, Stretch, call_in
 
 

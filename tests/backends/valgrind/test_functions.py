@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from pytest_pmu.backends.protocol import Tally
 from pytest_pmu.backends.valgrind.functions import profile_of
+from pytest_pmu.model import Tally
 
 DUMP = """events: Ir
 

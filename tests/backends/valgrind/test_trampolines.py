@@ -16,7 +16,7 @@ pytestmark = [
 
 WORK = """
     import ctypes, threading, tracemalloc
-    from pytest_pmu.backends.valgrind.client import executable
+    from pytest_pmu.abi.machine_code import executable
 
     # dec rdi; jnz; ret: two instructions a turn
     spin = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(executable(bytes.fromhex("48ffcf 75fb c3")))
@@ -57,7 +57,7 @@ DRIVER = """
     import os, pickle, sys
     from collections import Counter
     from pathlib import Path
-    from pytest_pmu.backends.protocol import Scope
+    from pytest_pmu.model import Scope
     from pytest_pmu.backends.valgrind import trampolines
     from pytest_pmu.backends.valgrind.backend import ValgrindBackend
     from pytest_pmu.backends.valgrind.dump import Totals
@@ -96,7 +96,7 @@ DRIVER = """
 READER = """
     import json, pickle
     from pathlib import Path
-    from pytest_pmu.backends.protocol import Tally
+    from pytest_pmu.model import Tally
     from pytest_pmu.backends.valgrind.dump import read_totals
     from pytest_pmu.backends.valgrind.functions import profile_of
     from pytest_pmu.backends.valgrind.python_costs import python_profile

@@ -1,0 +1,133 @@
+"""Running `--pmu-build`, and putting what it made where today's counterparts are."""
+
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+import venv
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from pytest_pmu.against import mirror
+from pytest_pmu.against.installed import ProjectCode, distributions, module_name
+from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.errors import PmuError
+
+_BORROWED = "pytest-pmu-borrowed.pth"
+# Each would send an installer to the user's environment, or a compiler to the user's build folder.
+_DESTINATIONS = (
+    *("PIP_TARGET", "PIP_PREFIX", "PIP_USER", "PIP_PYTHON", "UV_PYTHON", "UV_SYSTEM_PYTHON"),
+    *("UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "CARGO_TARGET_DIR"),
+)
+
+
+class Build:
+    """It has a virtual environment of its own that sees the user's packages, so `pip install` is safe."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self.folder = scratch.folder("build")
+        self._dest = scratch.folder("build/dest")
+        self._prefix = self.folder / "environment"
+        self._site = Path(sysconfig.get_path("platlib", "venv", {"platbase": self._prefix}))
+        self._tools: set[Path] = set()
+
+    def run(
+        self, command: str, folder: Path, environment: Mapping[str, str], poll: Callable[[], None]
+    ) -> None:
+        self._create_environment()
+        variables = {name: value for name, value in environment.items() if name not in _DESTINATIONS}
+        variables |= {
+            "PATH": f"{self._prefix / 'bin'}{os.pathsep}{environment.get('PATH', os.defpath)}",
+            "VIRTUAL_ENV": os.fspath(self._prefix),
+            "PMU_BUILD_DEST": os.fspath(self._dest),
+        }
+        expanded = command.replace("{dest}", shlex.quote(os.fspath(self._dest)))
+        status, output = self._scratch.run(["/bin/sh", "-c", expanded], folder, variables, poll)
+        if status:
+            raise PmuError(
+                f"--pmu-build failed with status {status}. It runs in a fresh checkout of the revision, "
+                f"which has no ignored or untracked files.\n$ {command}\n{output}"
+            )
+
+    def _create_environment(self) -> None:
+        venv.create(self._prefix, symlinks=True)
+        borrowed = "".join(f"{folder}\n" for folder in mirror.site_folders())
+        (self._site / _BORROWED).write_bytes(os.fsencode(borrowed))
+        here = Relocation(dict.fromkeys(mirror.prefixes(), self._prefix))
+        for script in (each for folder in mirror.script_folders() for each in folder.iterdir()):
+            target = self._prefix / "bin" / script.name
+            if not target.exists() and (text := mirror.moved_script(script, here)):
+                target.write_bytes(text)
+                target.chmod(0o755)
+        self._tools = {*(self._prefix / "bin").iterdir()}
+
+    def programs(self, relocation: Relocation) -> dict[str, Path]:
+        """Those that it installed, by name."""
+        found = {}
+        for program in (*self._prefix.glob("bin/*"), *self._dest.glob("bin/*")):
+            if program not in self._tools and program.is_file():
+                found[program.name] = program
+                to_mirror = Relocation({self._prefix: Path(relocation.path(Path(sys.prefix)))})
+                if not program.is_symlink() and (text := mirror.moved_script(program, to_mirror)):
+                    program.write_bytes(text)
+        return found
+
+    def place(self, code: ProjectCode, top: Path, relocation: Relocation) -> dict[Path, Path | None]:
+        """Complete the checkout's packages, and return what is to change in the site folders."""
+        sites = mirror.site_folders()
+        todays = {each.name: each for site in reversed(sites) for each in distributions(site)}
+        replaced: dict[Path, Path | None] = {}
+        for folder in (self._site, self._dest):
+            entries = {
+                entry for entry in folder.iterdir() if entry.name not in (_BORROWED, "bin", "__pycache__")
+            }
+            for built in distributions(folder):
+                today = todays.get(built.name)
+                own = built.entries()
+                entries -= {folder / entry.relative_to(folder).parts[0] for entry in own} | {built.metadata}
+                # A dependency that came along stays today's, so that only the project differs.
+                if today is None or built.source or code.is_built_from(today):
+                    entries |= {*own, built.metadata}
+                    replaced |= {today.metadata: None} if today else {}
+            for entry in entries:
+                relative = entry.relative_to(folder)
+                homes = list(_homes(relative, code, top))
+                for home in homes:
+                    _complete(Path(relocation.path(home)), entry)
+                installed = next((site for site in sites if (site / relative).exists()), None)
+                if installed or not homes:
+                    replaced[(installed or _main_site(sites)) / relative] = entry
+        return replaced
+
+
+def _main_site(sites: list[Path]) -> Path:
+    return next(iter(sites), Path(sysconfig.get_path("platlib")).resolve())
+
+
+def _homes(relative: Path, code: ProjectCode, top: Path) -> Iterator[Path]:
+    """Where the working tree has this package or module. There, paths and culprits match today's."""
+    folders = list(code.import_roots)
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(module_name(Path(relative.parts[0]))):
+            places = spec.submodule_search_locations or filter(None, [spec.origin])
+            folders += (Path(place).resolve().parent for place in places)
+    sites = mirror.site_folders()
+    for folder in dict.fromkeys(folders):
+        if folder.is_relative_to(top) and folder not in sites and (folder / relative).exists():
+            yield folder / relative
+
+
+def _complete(target: Path, built: Path) -> None:
+    if built.name == "__pycache__" or target.is_symlink():
+        return
+    if built.is_dir():
+        for entry in built.iterdir():
+            _complete(target / entry.name, entry)
+    elif not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(built, target)

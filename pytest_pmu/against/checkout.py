@@ -1,0 +1,142 @@
+"""The other side, ready to run: the revision's code, today's tests, and an environment that leads to them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_pmu.against import mirror
+from pytest_pmu.against.build import Build
+from pytest_pmu.against.bytecode import match_bytecode
+from pytest_pmu.against.installed import ProjectCode
+from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.against.repository import Repository, without_git_locations
+from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.against.todays_tests import TodaysTests, newcomers
+from pytest_pmu.errors import PmuError
+
+_UNMOVED_VARIABLES = ("HOME", "TMPDIR", "SHELL", "PYTHONPYCACHEPREFIX")
+
+
+class Checkout:
+    def __init__(self, config: pytest.Config, root: Path, repository: Repository, scratch: Scratch) -> None:
+        self._root = root
+        self._repository = repository
+        self.scratch = scratch
+        self.today = repository.top
+        self.top = scratch.as_long_as(self.today.parent, "t") / (self.today.name or "root")
+        if self.today in mirror.prefixes():
+            raise PmuError(f"{self.today} is both the repository and the environment. Use a .venv in it.")
+        self._mirrors = {
+            prefix: scratch.as_long_as(prefix, str(n)) for n, prefix in enumerate(mirror.prefixes())
+        }
+        self.relocation = Relocation({**self._mirrors, self.today: self.top, scratch.path: scratch.path})
+        self.code = ProjectCode(root, self.today)
+        self.tests = TodaysTests(config, root, self.relocation)
+        self.installed = {copy for site in mirror.site_folders() for copy in self.code.copies_in(site)}
+        """Today's code in the site folders. The other side never sees it."""
+        self.replaced: dict[Path, Path | None] = dict.fromkeys(self.installed)
+        self._programs: dict[str, Path] = {}
+        self._files = repository.files()
+
+    def fill(self, commit: str) -> None:
+        self._repository.export(commit, self.top)
+        tests, revisions_files = self.tests, list(files_below(self.top))
+        paths = tests.find(self.today, self._files) | tests.configured(self.today)
+        # A test or conftest file that has since been removed must not take part either.
+        gone = tests.find(self.top, (file.relative_to(self.top) for file in revisions_files))
+        paths |= {path for path in gone if not os.path.lexists(self.today / path)}
+        ignored_tests = (path for path in self._repository.ignored() if path.suffix == ".py")
+        paths |= tests.find(self.today, ignored_tests)
+        tests.carry(self.today, self.top, paths, set(self._repository.files(tracked_only=True)))
+
+    def build(self, command: str, poll: Callable[[], None]) -> None:
+        build = Build(self.scratch)
+        variables = self._variables(Relocation({self.today: self.top} | {p: p for p in self._mirrors}))
+        folder = Path(self.relocation.path(self._root))
+        folder.mkdir(parents=True, exist_ok=True)
+        build.run(command, folder, variables, poll)
+        self.replaced |= build.place(self.code, self.today, self.relocation)
+        self._programs = build.programs(self.relocation)
+        for todays, built in self.replaced.items():
+            if built and todays.is_dir() and built.is_dir():  # tests that are installed with their package
+                files = (file.relative_to(todays) for file in files_below(todays))
+                self.tests.carry(todays, built, self.tests.find(todays, files))
+
+    def finish(self) -> None:
+        """After the build, which needs the revision's own pyproject.toml."""
+        # Or `git status` would read every file, and so hide which of them the tests use.
+        (self.top / ".git" / "index").unlink(missing_ok=True)
+        late = newcomers(self.today, self.top, self._files, self._repository.ignored())
+        self.tests.carry(self.today, self.top, late | self.tests.configuration(self.today))
+        programs = {
+            folder / name: built
+            for name, built in self._programs.items()
+            for folder in mirror.script_folders()
+        }
+        for original, copy in self._mirrors.items():
+            mirror.Mirror(self.relocation, self.replaced | programs).create(original, copy)
+        for file, todays in self.files():
+            if file.suffix == ".py" and not file.is_symlink():
+                match_bytecode(todays, file)
+        for site in mirror.site_folders():
+            for finder in Path(self.relocation.path(site)).glob("*.py"):
+                if finder.is_relative_to(self.scratch.path) and not finder.is_symlink():
+                    match_bytecode(site / finder.name, finder)
+
+    def files(self) -> Iterator[tuple[Path, Path]]:
+        """Each file of the checkout and of the build, with the place of today's."""
+        yield from ((file, self.today / file.relative_to(self.top)) for file in files_below(self.top))
+        for todays, built in self.replaced.items():
+            if built and not built.name.endswith(("-info", ".pth")):
+                yield from ((file, todays / file.relative_to(built)) for file in files_below(built))
+        yield from ((file, Path(shutil.which(name) or name)) for name, file in self._programs.items())
+
+    def is_revisions(self, file: Path) -> bool:
+        """It is the code under comparison, and not a part of today's tests."""
+        ours = file.is_relative_to(self.top) or file.is_relative_to(self.scratch.path / "build")
+        return ours and file not in self.tests.carried
+
+    def environment(self) -> dict[str, str]:
+        variables = self._variables(self.relocation)
+        if user_base := mirror.user_base():
+            variables["PYTHONUSERBASE"] = self.relocation.path(user_base)
+        if self._programs:  # ahead of today's, wherever those are installed
+            folder = self.scratch.folder("programs")
+            for name, program in self._programs.items():
+                (folder / name).symlink_to(program)
+            variables["PATH"] = f"{folder}{os.pathsep}{variables.get('PATH', os.defpath)}"
+        return variables
+
+    def _variables(self, relocation: Relocation) -> dict[str, str]:
+        return {
+            name: value if name in _UNMOVED_VARIABLES else relocation.search_path(value)
+            for name, value in without_git_locations(os.environ).items()
+        }
+
+
+def files_below(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = (name for name in folders if name not in (".git", "__pycache__"))
+        yield from (Path(folder, name) for name in names)
+
+
+def path_without_shims() -> str | None:
+    """A PATH for both sides, if `python` is a launcher such as pyenv's: it would lead to today's code."""
+    launcher = shutil.which("python") or shutil.which("python3")
+    if launcher is None or Path(launcher).parent.resolve() in mirror.script_folders():
+        return None
+    try:
+        asked = [launcher, "-c", "import sys; print(sys.prefix)"]
+        answer = subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if os.fsdecode(answer).strip() != sys.prefix:
+        return None
+    return os.pathsep.join([*map(os.fspath, mirror.script_folders()), os.environ.get("PATH", os.defpath)])

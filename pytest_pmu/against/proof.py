@@ -1,0 +1,169 @@
+"""Evidence that the two sides ran different code, and code of the same kind."""
+
+import filecmp
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.util import cache_from_source, find_spec
+from pathlib import Path
+
+from pytest_pmu.against import mirror
+from pytest_pmu.against.checkout import Checkout
+from pytest_pmu.against.installed import module_name
+from pytest_pmu.against.recording import Recording
+from pytest_pmu.against.witness import Imports, is_native
+from pytest_pmu.errors import PmuError
+from pytest_pmu.model import Session
+
+_BUILD = "--pmu-build='pip install --no-deps .'"
+_INSTALLED = (
+    "both sides would import the same files: {} is a copy of this project, installed in {}. "
+    f"Install the project editable (pip install -e .), or have the revision installed too, with {_BUILD}."
+)
+_LISTED = 3
+
+
+def listed(names: Iterable[object]) -> str:
+    words = sorted(map(str, names))
+    return ", ".join(words[:_LISTED]) + (f" and {len(words) - _LISTED:,} more" if words[_LISTED:] else "")
+
+
+def refuse_installed_copy(checkout: Checkout) -> None:
+    """Before any test runs, where it is plain already that today's side imports it."""
+    names = {entry.name for entry in checkout.code.entries}
+    for copy in sorted(_unreplaced(checkout)):
+        if copy.name in names:
+            with suppress(ImportError, ValueError):
+                spec = find_spec(module_name(copy))
+                if spec and spec.origin and Path(spec.origin).resolve().is_relative_to(copy):
+                    raise PmuError(_INSTALLED.format(module_name(copy), copy.parent))
+
+
+def _unreplaced(checkout: Checkout) -> set[Path]:
+    return {copy for copy in checkout.installed if not checkout.replaced[copy]}
+
+
+class Reads:
+    """Which of the revision's files any process reads, in any language, as their access times tell."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._files = {
+            file: todays
+            for file, todays in checkout.files()
+            if checkout.is_revisions(file) and not (file.is_symlink() or file.name.startswith("."))
+        }
+        probe = checkout.scratch.path / "probe"
+        probe.write_bytes(b"?")
+        for file in (probe, *(form for each in self._files for form in _forms(each))):
+            os.utime(file, ns=(0, file.stat().st_mtime_ns))
+        probe.read_bytes()
+        self.visible = probe.stat().st_atime_ns != 0
+        """False on a file system that is mounted noatime."""
+
+    def used(self, imports: Imports) -> dict[Path, Path]:
+        """Each with the place of today's."""
+        imported = {file for _, file in imports}
+        return {
+            file: todays
+            for file, todays in self._files.items()
+            if file in imported or any(form.stat().st_atime_ns for form in _forms(file))
+        }
+
+
+def _forms(file: Path) -> list[Path]:
+    forms = [file, Path(cache_from_source(file))] if file.suffix == ".py" else [file]
+    return [form for form in forms if form.exists()]
+
+
+def differs(file: Path, todays: Path) -> bool:
+    return not (todays.is_file() and file.is_file() and filecmp.cmp(file, todays, shallow=False))
+
+
+def check_baseline(checkout: Checkout, recording: Recording, reads: Reads, used: dict[Path, Path]) -> None:
+    if not recording.session.measurements:
+        return
+    if not recording.imports:
+        raise PmuError("the run on that revision did not report what it imported, so it proves nothing.")
+    if shared := sorted(pair for pair in recording.imports if _is_todays_code(checkout, *pair)):
+        name, file = shared[0]
+        raise PmuError(
+            f"both sides would import the same files: on that revision too, {name} came from {file}. "
+            "Look for an absolute path in a conftest.py, a link or pytest's settings, "
+            f"or build the revision with {_BUILD}."
+        )
+    if not used and not reads.visible:
+        raise PmuError(
+            "the tests imported nothing of that revision, and what their subprocesses read cannot be seen, "
+            f"as {checkout.scratch.path.parent} keeps no access times. Set TMPDIR to a folder that does."
+        )
+    if not used:
+        raise PmuError(
+            "both sides would run the same files: the measured tests used none of that revision's. "
+            "Their code lies among the tests, which are always today's, or is installed outside the "
+            "repository. Move it out of the test folders, install it editable, or install the revision too "
+            "with --pmu-build."
+        )
+
+
+def refuse_old_tests(checkout: Checkout, root: Path, session: Session) -> None:
+    """A test file that was not recognised as one has stayed the revision's."""
+    for name in sorted({each.test.partition("::")[0] for each in session.measurements}):
+        file = Path(checkout.relocation.path(root / name))
+        if checkout.is_revisions(file) and (root / name).is_file() and differs(file, root / name):
+            raise PmuError(
+                f"{name} holds measured tests and has changed, but was taken for code, so the two sides "
+                "would run different tests. Name it or its folder in the ini key pmu_against_tests."
+            )
+
+
+def _is_todays_code(checkout: Checkout, name: str, file: Path) -> bool:
+    if file.is_relative_to(checkout.scratch.path) or name.partition(".")[0] == "pytest_pmu":
+        return False
+    if any(map(file.is_relative_to, checkout.installed)):
+        return True
+    if file.is_relative_to(Path(os.path.realpath(os.__file__)).parent) or "site-packages" in file.parts:
+        return False
+    if any(map(file.is_relative_to, mirror.site_folders())):
+        return False
+    top_level = {module_name(entry) for entry in checkout.code.entries}
+    return _in_working_tree(checkout, file) or name.partition(".")[0] in top_level
+
+
+def _in_working_tree(checkout: Checkout, file: Path) -> bool:
+    inside = (prefix for prefix in mirror.prefixes() if not checkout.today.is_relative_to(prefix))
+    environment = "site-packages" in file.parts[len(checkout.today.parts) :] or any(
+        map(file.is_relative_to, inside)
+    )
+    return file.is_relative_to(checkout.today) and not environment
+
+
+def check_today(checkout: Checkout, recording: Recording, imports: Imports) -> Iterator[str]:
+    """What is wrong with the pair, now that both have run."""
+    if not imports:
+        yield "this run did not report what it imported, so it proves nothing."
+    for copy in sorted(_unreplaced(checkout)):
+        if any(file.is_relative_to(copy) for _, file in imports):
+            yield _INSTALLED.format(module_name(copy), copy.parent)
+            return
+    then = {name for name, file in recording.imports if is_native(file) and checkout.is_revisions(file)}
+    now = {
+        name: file
+        for name, file in imports
+        if is_native(file)
+        and (_in_working_tree(checkout, file) or any(map(file.is_relative_to, checkout.installed)))
+    }
+    # One that is there may have been left unimported because its tests could not run.
+    present = {file.name for file, _ in checkout.files()} if recording.troubles else set()
+    elsewhere = {name for name, file in recording.imports if is_native(file)}
+    lacking = {name for name, file in now.items() if name not in elsewhere and file.name not in present}
+    surplus = then - {name for name, file in imports if is_native(file)}
+    if lacking:
+        yield (
+            f"the two sides imported different extension modules: only today's has {listed(lacking)}. "
+            f"Build the revision as today's code is built, for instance with {_BUILD}."
+        )
+    if surplus:
+        yield (
+            f"the two sides imported different extension modules: only the revision has {listed(surplus)}. "
+            "Build today's code too: --pmu-build builds only the revision."
+        )

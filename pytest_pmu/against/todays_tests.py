@@ -1,0 +1,160 @@
+"""Which files are the tests' rather than the code's, and carrying today's over to the checkout."""
+
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatch
+from itertools import chain
+from pathlib import Path
+
+import pytest
+
+from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.errors import PmuError
+
+_ALWAYS_TESTS = re.compile(r"tests|test_?data|test-data|__snapshots__")
+_MAYBE_TESTS = re.compile(
+    r"(\w+[-_])?tests|tests[-_]\w+|test|testing|bench|benches|benchmarks?|perf|performance|specs?"
+)
+_CONFIGURATION = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+_SHARED_CONFIGURATION = ("pyproject.toml", "tox.ini", "setup.cfg")
+_DATA_SUFFIX = re.compile(
+    r"\.(jsonl?|[ct]sv|txt|xml|html|ya?ml|toml|md|dat|bin|gz|bz2|xz|zst|zip|np[yz]|parquet|png|jpg|pdf|wav)"
+)
+_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<ar", b"\xca\xfe\xba\xbe")
+_LINKED_FROM = 64 * 1024 * 1024  # bytes
+
+
+class TodaysTests:
+    """When in doubt a file counts as code: taken for a test's, it would be compared with itself."""
+
+    def __init__(self, config: pytest.Config, root: Path, relocation: Relocation) -> None:
+        self._config = config
+        self._root = root
+        self._relocation = relocation
+        self._patterns = [each for each in config.getini("python_files") if not fnmatch("any.py", each)]
+        prefixes = (*config.getini("python_functions"), *config.getini("python_classes"))
+        starts = "|".join(re.escape(prefix.partition("*")[0]) for prefix in prefixes)
+        self._defines_tests = re.compile(rf"\b(def|class) ({starts})|\bpytest\b|TestCase".encode())
+        here = config.invocation_params.dir
+        self._named = {(here / argument.partition("::")[0]).resolve() for argument in config.args}
+        self.carried: set[Path] = set()
+        """Files of the other side that are now today's."""
+
+    def find(self, top: Path, files: Iterable[Path]) -> set[Path]:
+        """The test files and whole test folders among these, all relative to `top`."""
+        found = set()
+        for file in files:
+            is_test = self._is_test_file(top / file)
+            folders = [top / folder for folder in reversed(file.parents[:-1])]
+            folders = [folder for folder in folders if not self._root.is_relative_to(folder)]
+            certain = (folder for folder in folders if _ALWAYS_TESTS.fullmatch(folder.name))
+            likely = (folder for folder in folders if is_test and _may_be_for_tests(folder))
+            if folder := next(chain(certain, likely), None):
+                found.add(folder.relative_to(top))
+            elif is_test:
+                found.add(file)
+        return found
+
+    def configured(self, top: Path) -> set[Path]:
+        found = set()
+        for pattern in self._config.getini("pmu_against_tests") or ():
+            place = os.path.normpath(self._root / pattern)
+            inside = Path(place).is_relative_to(top) and not self._root.is_relative_to(place)
+            if not inside or not (matches := list(top.glob(os.path.relpath(place, top)))):
+                raise PmuError(
+                    f"pmu_against_tests: {pattern!r} matches no part of the repository. "
+                    f"Give files, folders or globs, relative to {self._root}."
+                )
+            found |= {match.relative_to(top) for match in matches}
+        return found
+
+    def carry(self, top: Path, other: Path, paths: Collection[Path], tracked: Collection[Path] = ()) -> None:
+        """Make each path on the other side what it is today, absent included."""
+        for path in sorted(paths):
+            if not any(parent in paths for parent in path.parents):
+                _clear(other, path)
+                for file in _files(top, path):
+                    self._copy(top / file, other / file, is_source=file in tracked)
+
+    def configuration(self, top: Path) -> set[Path]:
+        """Every file that pytest might take its settings from."""
+        folders = [folder for folder in (self._root, *self._root.parents) if folder.is_relative_to(top)]
+        files = {folder / name for folder in folders for name in _CONFIGURATION + _SHARED_CONFIGURATION}
+        if inipath := self._config.inipath:
+            files.add(inipath.parent.resolve() / inipath.name)
+        return {file.relative_to(top) for file in files if file.is_relative_to(top)}
+
+    def _is_test_file(self, file: Path) -> bool:
+        if file.name == "conftest.py":
+            return True
+        if file.suffix != ".py":
+            return False
+        named = file in self._named and not self._config.getoption("doctestmodules", False)
+        if not named and not any(map(file.match, self._patterns)):
+            return False
+        try:  # a library may well have a t_test.py
+            return bool(self._defines_tests.search(file.read_bytes()))
+        except OSError:
+            return False
+
+    def _copy(self, file: Path, target: Path, *, is_source: bool) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if file.is_symlink():
+            target.symlink_to(self._relocation.path(file.parent / file.readlink()))
+        elif not is_source and _is_compiled(file):
+            return  # a program that was built here holds today's code
+        elif file.stat().st_size >= _LINKED_FROM:
+            target.symlink_to(file)
+        else:
+            shutil.copy2(file, target)
+        self.carried.add(target)
+
+
+def newcomers(top: Path, other: Path, files: Iterable[Path], ignored: Iterable[Path]) -> set[Path]:
+    """What the revision lacks and cannot be slowed by: data outside any package, and generated versions."""
+    data = (
+        file
+        for file in files
+        if _DATA_SUFFIX.fullmatch(file.suffix)
+        and not any((top / f / "__init__.py").exists() for f in file.parents)
+    )
+    versions = (file for file in ignored if file.name in _VERSION_FILES and (other / file.parent).is_dir())
+    return {file for file in (*data, *versions) if not os.path.lexists(other / file)}
+
+
+def _may_be_for_tests(folder: Path) -> bool:
+    """Within a package, such a name may be that of its own code, as with numpy.testing."""
+    within_code = folder.parent.name == "src" or (folder.parent / "__init__.py").exists()
+    return folder.name == "test" or bool(_MAYBE_TESTS.fullmatch(folder.name) and not within_code)
+
+
+def _files(top: Path, path: Path) -> Iterator[Path]:
+    place = top / path
+    if place.is_symlink() or place.is_file():
+        yield path
+    elif place.is_dir() and not _is_derived(place):
+        for entry in place.iterdir():
+            yield from _files(top, path / entry.name)
+
+
+def _is_derived(folder: Path) -> bool:
+    marks = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
+    return folder.name in ("__pycache__", ".git") or any((folder / mark).exists() for mark in marks)
+
+
+def _is_compiled(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return stream.read(4) in _COMPILED
+
+
+def _clear(other: Path, path: Path) -> None:
+    """Without following the revision's links, which may lead out of the checkout."""
+    for step in (*reversed(path.parents[:-1]), path):
+        place = other / step
+        if place.is_symlink() or place.is_file():
+            place.unlink()
+    if (other / path).is_dir():
+        shutil.rmtree(other / path)

@@ -1,0 +1,1 @@
+"""perf_event as a library: `Counters`, groups, threads and sampling."""

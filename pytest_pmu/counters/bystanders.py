@@ -1,0 +1,35 @@
+"""Child processes that were already running, whose work no back end counts."""
+
+import sys
+from collections.abc import Iterable, Mapping
+
+from pytest_pmu.counters import tasks
+from pytest_pmu.model import Note
+
+_NOTABLE_CHILD_WORK_NS = 1_000_000
+
+
+class Bystanders:
+    """Made as a region starts."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._before = cpu_times(tasks.own_descendants() if wanted and sys.platform == "linux" else ())
+
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(bystander_notes(self._before, cpu_times(self._before))) if self._before else ()
+
+
+def cpu_times(pids: Iterable[int]) -> dict[int, int]:
+    return {pid: spent for pid in pids if (spent := tasks.cpu_time(pid)) is not None}
+
+
+def bystander_notes(before: Mapping[int, int], after: Mapping[int, int]) -> list[Note]:
+    if sum(after[pid] - before[pid] for pid in before.keys() & after.keys()) < _NOTABLE_CHILD_WORK_NS:
+        return []
+    return [
+        Note(
+            "earlier-child",
+            "a child process that was started before the measurement worked during it, and is not counted. "
+            "Start it inside the measured code, or attach to it with pid=",
+        )
+    ]

@@ -1,0 +1,201 @@
+"""Finding out what the kernel will count, by trying it."""
+
+import ctypes
+import errno
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pytest_pmu.abi import constants as abi
+from pytest_pmu.abi import syscall
+from pytest_pmu.abi.attr import pack_attr
+from pytest_pmu.counters import reasons, settings
+from pytest_pmu.counters.group import KernelGroup, difference, pack_group
+from pytest_pmu.events.event import Encoding, Event
+
+Attr = Mapping[str, int]
+
+_ARM_CODES = {"instructions": 0x08, "cycles": 0x11}
+_PASSING_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EBUSY, errno.ENOMEM})
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """How an event is counted here: by the kernel's counters, by its accounting, or not at all."""
+
+    opened: tuple[tuple[Encoding, Attr], ...] = ()
+    usage: str = ""
+    """The field of `usage.Usage` that holds it."""
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A kernel group to try, and the CPUs that its PMU covers."""
+
+    members: Sequence[Attr]
+    cpus: tuple[int, ...] = ()
+    system_wide: bool = False
+
+
+_known: dict[Event, Access] = {}
+_held: dict[int, int] = {}
+
+
+def access(event: Event) -> Access:
+    found = _known.get(event)
+    if found is None:
+        try:
+            found = _probe(event)
+        except OSError as error:
+            found = Access(reason=reasons.explain(error, event, system_wide=event.source == "uncore"))
+            if error.errno in _PASSING_ERRORS:
+                return found
+        _known[event] = found
+    return found
+
+
+def breakpoint_attr(address: int) -> dict[str, int]:
+    return {
+        "type": abi.PERF_TYPE_BREAKPOINT,
+        "bp_type": abi.HW_BREAKPOINT_X,
+        "config1": address,
+        "config2": 8 if os.uname().machine == "x86_64" else 4,
+        "exclude_kernel": 1,
+        "exclude_hv": 1,
+    }
+
+
+def _probe(event: Event) -> Access:
+    if event.source in ("valgrind", "python"):
+        return Access(reason=f"only the {event.source} back end counts it")
+    if syscall.why_unsupported():
+        return Access(reason=reasons.why_nothing_opens())
+    if event.source == "tool":
+        return Access(usage=event.generic or event.name)
+    if event.source == "calls":
+        # Any address will do: the function is looked up when it is counted, by when its library is loaded.
+        attr = breakpoint_attr(ctypes.addressof(ctypes.c_uint64()))
+        KernelGroup(pack_group([attr])).close()
+        return Access(((Encoding(attr), attr),))
+    if not event.encodings:
+        return Access(reason=event.unavailable or "this machine has no such event")
+    if settings.only_in_kernel(event) and event.encodings[0].attr.get("exclude_kernel"):
+        return Access(reason=reasons.KERNEL_ONLY)
+    if event.source == "hardware":
+        return _probe_cores(event)
+    opened = tuple((encoding, settings.counting_attr(event, encoding)) for encoding in event.encodings)
+    encoding, attr = opened[0]
+    try:
+        _open(Trial([attr], encoding.cpus, event.source == "uncore")).close()
+    except PermissionError:
+        if settings.software_config(event) == abi.PERF_COUNT_SW_CONTEXT_SWITCHES:
+            return Access(usage="switches")
+        raise
+    _keep_warm(event)
+    return Access(opened)
+
+
+def _keep_warm(event: Event) -> None:
+    """The kernel patches its own code on an event's first open and last close, which takes milliseconds."""
+    config = settings.software_config(event)
+    config = abi.PERF_COUNT_SW_DUMMY if config is None else config
+    if config not in _held:
+        idle = {"type": abi.PERF_TYPE_SOFTWARE, "config": config, "disabled": 1, "exclude_kernel": 1}
+        _held[config] = syscall.perf_event_open(pack_attr(idle))
+
+
+def _probe_cores(event: Event) -> Access:
+    """An event that only one kind of core has is still counted there."""
+    opened, errors = [], []
+    for encoding in event.encodings:
+        for candidate in _ways_to_open(event, encoding):
+            leader = [settings.slots_for(candidate)] if settings.is_topdown_metric(event, candidate) else []
+            try:
+                counts = run([Trial([*leader, candidate], encoding.cpus)])
+            except OSError as error:
+                if error.errno in _PASSING_ERRORS:
+                    raise
+                errors.append(error)
+                continue
+            if counts is None:
+                return Access(reason=reasons.never_scheduled(1))
+            if counts == [0] and _never_zero(event, candidate):
+                return Access(reason=reasons.READS_ZERO)
+            opened.append((encoding, candidate))
+            break
+    if not opened:
+        raise errors[0]
+    _keep_warm(event)
+    return Access(tuple(opened))
+
+
+def _never_zero(event: Event, attr: Attr) -> bool:
+    left_out = attr.get("exclude_user") or attr.get("exclude_host")
+    return event.generic in ("instructions", "cycles") and not left_out
+
+
+def _ways_to_open(event: Event, encoding: Encoding) -> Iterator[dict[str, int]]:
+    attr = settings.counting_attr(event, encoding)
+    yield attr
+    if set(event.modifiers).isdisjoint("GH"):
+        # Some PMUs cannot leave out a guest's work, and others cannot include it.
+        yield {**attr, "exclude_guest": int(not attr.get("exclude_guest"))}
+    pmu_type = attr.get("config", 0) >> abi.PERF_PMU_TYPE_SHIFT
+    if pmu_type and encoding.pmu.startswith("armv") and event.generic in _ARM_CODES:
+        # Before Linux 6.6, a generic event cannot be directed to one of Arm's kinds of core.
+        yield {**attr, "type": pmu_type, "config": _ARM_CODES[event.generic]}
+
+
+def _open(trial: Trial, **flags: int) -> KernelGroup:
+    place = (-1, trial.cpus[0] if trial.cpus else 0) if trial.system_wide else (0, -1)
+    return KernelGroup(pack_group(trial.members, **flags), *place)
+
+
+@contextmanager
+def _running_on(cpus: tuple[int, ...]) -> Iterator[bool]:
+    """Moves the calling thread to one kind of core; false if it may not go there."""
+    allowed = os.sched_getaffinity(0)
+    if not cpus or allowed.issubset(cpus):
+        yield True
+        return
+    try:
+        os.sched_setaffinity(0, cpus)
+    except OSError:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def run(trials: Sequence[Trial]) -> list[int] | None:
+    """What groups of one PMU count in a moment together. None if they do not all get counters.
+
+    That a group opens proves nothing, so it is run: pinned, so that it either has its counters at once
+    or never. The list is empty when the thread cannot get to that PMU's cores to find out.
+    """
+    groups: list[KernelGroup] = []
+    try:
+        groups.extend(_open(trial, pinned=1) for trial in trials)
+        with _running_on(() if trials[0].system_wide else trials[0].cpus) as arrived:
+            if not arrived:
+                return []
+            for group in groups:
+                group.enable()
+            reads = [(group.read(), group) for group in groups]
+            counts = []
+            for before, group in reads:
+                after = group.read()
+                if not (before and after):
+                    return None
+                enabled, running, *values = difference(before, after)
+                if running < enabled:
+                    return None
+                counts += values
+            return counts
+    finally:
+        for group in groups:
+            group.close()

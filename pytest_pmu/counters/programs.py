@@ -1,0 +1,36 @@
+"""Noticing the programs that measured code executes, into which a breakpoint cannot follow."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from pytest_pmu.counters.group import PLACEHOLDER, KernelGroup, difference, pack_group
+from pytest_pmu.counters.ledger import Place
+
+
+class ProgramWatch:
+    """An event that only an exec enables: its time enabled is the time for which such programs ran."""
+
+    def __init__(self, places: Iterable[Place], inheritance: Iterable[str]) -> None:
+        watch = pack_group([PLACEHOLDER], enable_on_exec=1, **dict.fromkeys(inheritance, 1))
+        self._anchors: list[KernelGroup] = []
+        self._watches: list[KernelGroup] = []
+        for place in places:
+            with suppress(ProcessLookupError):  # a thread that has ended executes nothing
+                self._anchors.append(anchor(place))
+                self._watches.append(KernelGroup(watch, *place))
+
+    def time_run(self) -> int:
+        return sum(difference(bytes(len(read)), read)[0] for each in self._watches if (read := each.read()))
+
+    def close(self) -> None:
+        for group in (*self._watches, *self._anchors):
+            group.close()
+
+
+def anchor(place: Place) -> KernelGroup:
+    """An event that is not inherited.
+
+    The kernel may swap the events of a parent and a child whose sets are equal, and the child's exec would
+    then act on the parent's.
+    """
+    return KernelGroup(pack_group([PLACEHOLDER]), *place)

@@ -1,0 +1,185 @@
+"""Today's tests on the revision's code."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from tests.against.library import TEST, code
+
+pytestmark = pytest.mark.needs("git")
+
+
+def verdicts(library, report="report.json"):
+    rows = json.loads(library.project.read(report))["rows"]
+    return {row["test"].partition("::")[2]: row["verdict"] for row in rows if row["verdict"]}
+
+
+def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
+    library.flat().write("shelf/__init__.py", code(110))
+    library.git("add", "shelf")
+    commit, before = library.git("rev-parse", "HEAD")[:7], library.state()
+    result = library.gate().expect(1, failed=1)
+    result.says(f"pmu: measuring today's tests on main ({commit}) .", f"baseline main: {commit} First")
+    result.says("work shelf/__init__.py:", "changed since: shelf/__init__.py", "If the cost is intended")
+    assert "pytest-pmu accept" not in result.out
+    assert library.state() == before
+    assert not list(library.temporary.glob("*pmu-*"))
+
+
+def test_unchanged_code_passes_and_says_that_it_is_the_same(library):
+    library.flat().gate().expect(0, passed=1).says("1 unchanged", "none has changed since")
+
+
+def test_tests_data_and_settings_are_todays(library):
+    library.write("tests/data/rounds.txt", "1")
+    library.write("tests/old/conftest.py", "raise SystemExit('removed since')")
+    library.write("inputs/rounds.txt", "1")
+    library.write("shelf/t_test.py", "def mean(): pass")
+    library.flat()
+    library.git("rm", "-r", "tests/old")
+    library.write("pytest.ini", "[pytest]\npython_functions = test_ check_\npmu_against_tests = inputs\n")
+    library.write("tests/data/rounds.txt", "5")
+    library.write("inputs/rounds.txt", "3")
+    library.write("samples/rounds.txt", "2")
+    library.write("shelf/t_test.py", "def mean(): [x for x in range(99)]")
+    library.write("shelf/added.py", "def work(): pass")
+    library.write(
+        "conftest.py",
+        """
+        import pathlib, pytest
+
+        @pytest.fixture
+        def rounds():
+            folders = ("tests/data", "inputs", "samples")
+            return sum(int(pathlib.Path(folder, "rounds.txt").read_text()) for folder in folders)
+        """,
+    )
+    library.write(
+        "tests/test_added.py", TEST.replace("shelf", "shelf.added").replace("test_work", "test_added")
+    )
+    library.write(
+        "tests/test_untracked.py",
+        """
+        import pytest, shelf, shelf.t_test
+
+        @pytest.mark.pmu
+        def check_data(rounds):
+            for _ in range(rounds):
+                shelf.work()
+
+        @pytest.mark.pmu
+        def test_module_named_like_a_test():
+            shelf.t_test.mean()
+        """,
+    )
+    library.gate("--pmu-report=report.json").expect(1, passed=3, failed=1).says(
+        "tests/test_added.py: ModuleNotFoundError: No module named 'shelf.added'"
+    )
+    assert verdicts(library) == {
+        "test_work": "unchanged",
+        "check_data": "unchanged",
+        "test_added": "new",
+        "test_module_named_like_a_test": "regressed",
+    }
+
+
+def test_the_selection_holds_and_failures_there_stop_nothing(library):
+    library.flat().write("shelf/__init__.py", code(10) + "\n        ADDED = 1")
+    library.write(
+        "tests/test_added.py", TEST.replace("pytest, shelf", "pytest, shelf; from shelf import ADDED")
+    )
+    library.write(
+        "tests/test_shelf.py",
+        """
+        import os, pytest, shelf
+
+        @pytest.mark.pmu
+        def test_new():
+            shelf.ADDED
+
+        @pytest.mark.pmu("bytecodes < 100")
+        def test_bound():
+            shelf.work()
+
+        @pytest.mark.pmu
+        def test_left_out():
+            shelf.work()
+
+        def test_unmarked():
+            with open(os.environ["RUNS"], "a") as runs:
+                runs.write("x")
+        """,
+    )
+    library.project.env["RUNS"] = str(runs := library.temporary / "runs")
+    named = [f"test_shelf.py::test_{name}" for name in ("new", "bound", "unmarked")]
+    absolute = f"{library.project.path}/tests/test_added.py::test_work"
+    library.project.env["PYTHONPATH"] = str(library.project.path)
+    library.gate("-x", "--pmu-report=../report.json", *named, absolute, cwd="tests").expect(0, passed=4)
+    assert verdicts(library) == {"test_new": "new", "test_bound": "improved", "test_work": "new"}
+    assert runs.read_text() == "x"
+
+
+def test_a_project_in_a_subfolder_with_tests_in_its_package_under_xdist(library):
+    (library.project.path / "pytest.ini").unlink()
+    library.write("python/pyproject.toml", '[tool.pytest.ini_options]\naddopts = "-p xdist -n2"')
+    library.write("python/shelf/__init__.py", code(100))
+    library.commit("First")
+    library.write("python/shelf/__init__.py", code(110))
+    library.write("python/shelf/tests/__init__.py", "")
+    library.write("python/shelf/tests/test_shelf.py", TEST)
+    library.gate("python").expect(1, failed=1).says("bytecodes rose", "work shelf/__init__.py:")
+
+
+def test_merge_base_ignores_what_the_branch_has_not_seen(library):
+    library.flat().git("branch", "topic")
+    library.write("shelf/__init__.py", code(10))
+    library.commit("Faster")
+    library.git("switch", "topic")
+    library.gate("--pmu-against=merge-base:main").expect(0, passed=1).says(
+        "baseline merge-base:main:", "First"
+    )
+
+
+def test_a_submodule_is_at_the_revisions_commit(library):
+    library.write("shelf/__init__.py", code(100))
+    inside = ("-C", "shelf", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (("init",), ("add", "."), ("commit", "-m", "First")):
+        library.git(*inside, *step)
+    library.write("tests/test_shelf.py", TEST)
+    library.commit("First")
+    library.write("shelf/__init__.py", code(110))
+    library.gate().expect(1, failed=1).says("bytecodes rose")
+
+
+def test_a_killed_run_leaves_nothing_in_git_and_the_next_clears_up(library):
+    library.flat()
+    before, mark = library.state(), library.temporary / "pid"
+    process = library.project.start(
+        *library.gate_argv(f"--pmu-build=echo $$ >{mark}.new; mv {mark}.new {mark}; sleep 99")
+    )
+    with process:
+        wait_until(mark.exists)
+        process.send_signal(signal.SIGKILL)
+    wait_until(lambda: not is_running(int(mark.read_text())))
+    assert library.state() == before
+    assert list(library.temporary.glob("pmu-*"))
+    library.gate("--pmu-build=false").expect(4).says("--pmu-build failed with status 1")
+    assert not list(library.temporary.glob("pmu-*"))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(pid):
+    try:
+        with open(os.path.join("/proc", str(pid), "stat")) as status:
+            return status.read().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

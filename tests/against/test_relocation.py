@@ -1,0 +1,27 @@
+import pytest
+
+from pytest_pmu.against.relocation import Relocation
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after"),
+    [
+        ("path", "@/repo/src/", "@/tree/src/"),
+        ("path", "@/repo/.venv/bin", "@/twin/bin"),
+        ("path", "@/link/src", "@/tree/src"),
+        ("path", "@/repository", "@/repository"),
+        ("search_path", "src:@/repo::sqlite://@/repo/db", "src:@/tree::sqlite://@/repo/db"),
+        ("source", "M = {'a': '@/repo/a b', 'c': \"@/c\"}", "M = {'a': '@/tree/a b', 'c': \"@/c\"}"),
+        ("script", "#!@/repo/.venv/bin/python -E\n'@/repo'", "#!@/twin/bin/python -E\n'@/repo'"),
+        (
+            "script",
+            "#!/bin/sh\n'''exec' \"@/repo/.venv/a b/python\" \"$0\"\n",
+            "#!/bin/sh\n'''exec' \"@/twin/a b/python\" \"$0\"\n",
+        ),
+    ],
+)
+def test_what_moves(tmp_path, kind, before, after):
+    here = tmp_path.resolve()
+    (here / "link").symlink_to("repo")
+    relocation = Relocation({here / "repo": here / "tree", here / "repo/.venv": here / "twin"})
+    assert getattr(relocation, kind)(before.replace("@", str(here))) == after.replace("@", str(here))

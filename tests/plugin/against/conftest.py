@@ -1,8 +1,0 @@
-import pytest
-
-from tests.plugin.against.library import Library
-
-
-@pytest.fixture
-def library(project):
-    return Library(project)
