@@ -64,11 +64,11 @@ def assign(
 
 
 def _candidates(event: Event, choice: str, preferred: str | None) -> tuple[str, ...]:
-    if choice == "python" or event.source == "python":
+    if choice == "python" or event.source == "interpreter":
         return ("python",)
     if choice == "perf":
         return ("perf",)
-    if event.source == "valgrind" or (choice == "valgrind" and event.source == "hardware"):
+    if event.source == "allocator" or (choice == "valgrind" and event.source == "hardware"):
         return ("valgrind",)
     if not is_simulated(event):
         return ("perf",)  # under valgrind the kernel's counts would be valgrind's own

@@ -16,7 +16,7 @@ from pytest_pmu.cli.output import (
     emit_json,
 )
 from pytest_pmu.errors import PmuError, SpecError
-from pytest_pmu.events.event import Event, EventGroup
+from pytest_pmu.events.event import ONLY_BACKEND, Event, EventGroup
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.report.text import printable
 
@@ -28,8 +28,7 @@ _FLAGS = (
 _WITHOUT_ATTR = {
     "tool": "measured without a kernel counter",
     "calls": "an execute breakpoint, placed once the symbol is found",
-    "valgrind": "counted by the valgrind back end",
-    "python": "counted by the python back end",
+    **{name: f"counted by the {name} back end" for name in ONLY_BACKEND.values()},
 }
 
 
@@ -74,7 +73,8 @@ def _rows(event: Event, group: int | None) -> list[dict[str, Any]]:
             "" if event.source == "tracepoint" else " For another machine, give --sysfs DIR or --cpuid ID."
         )
         raise PmuError(f"{event.name} cannot be encoded: {event.unavailable}.{remedy}")
-    about = {"group": group, "source": event.source, "scale": event.scale, "unit": event.unit}
+    source = ONLY_BACKEND.get(event.source, event.source)
+    about = {"group": group, "source": source, "scale": event.scale, "unit": event.unit}
     if not event.encodings:
         return [{"name": event.name, "type": None, **dict.fromkeys(_WORDS), **about, "pmu": "", "cpus": []}]
     blank = dict.fromkeys(("type", *_WORDS, *_FLAGS), 0)

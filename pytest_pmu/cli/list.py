@@ -17,6 +17,7 @@ from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.devices import belongs_to
+from pytest_pmu.events.event import ONLY_BACKEND
 from pytest_pmu.events.names import split_modifiers
 from pytest_pmu.events.vendor.source import Definition
 from pytest_pmu.metrics.binder import Binder
@@ -64,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _events(catalog: EventCatalog) -> list[dict[str, str]]:
     rows: dict[tuple[str, str], str] = {}
     for event in generic.every():
-        rows[event.name, event.source] = ""
+        rows[event.name, ONLY_BACKEND.get(event.source, event.source)] = ""
     for alias, name in generic.ALIASES.items():
         rows[alias, (generic.find(name) or event).source] = f"The same as {name}"
     rows["calls(SYMBOL)", "calls"] = (

@@ -12,7 +12,7 @@ from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
 from pytest_pmu.counters import reasons, settings
 from pytest_pmu.counters.group import KernelGroup, difference, pack_group
-from pytest_pmu.events.event import Encoding, Event
+from pytest_pmu.events.event import ONLY_BACKEND, Encoding, Event
 
 Attr = Mapping[str, int]
 
@@ -68,8 +68,8 @@ def breakpoint_attr(address: int) -> dict[str, int]:
 
 
 def _probe(event: Event) -> Access:
-    if event.source in ("valgrind", "python"):
-        return Access(reason=f"only the {event.source} back end counts it")
+    if event.source in ONLY_BACKEND:
+        return Access(reason=f"only the {ONLY_BACKEND[event.source]} back end counts it")
     if syscall.why_unsupported():
         return Access(reason=reasons.why_nothing_opens())
     if event.source == "tool":

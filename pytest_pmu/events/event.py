@@ -6,7 +6,7 @@ from typing import Literal
 
 from pytest_pmu.model import Kind, Reading
 
-Source = Literal[
+EventSource = Literal[
     "hardware",  # a core PMU: generic, cache, raw, sysfs and vendor events
     "software",
     "tracepoint",
@@ -15,9 +15,11 @@ Source = Literal[
     "device",  # any other PMU that can follow a task, such as msr
     "tool",  # duration_time, user_time, system_time
     "calls",  # calls(symbol)
-    "valgrind",  # allocations
-    "python",  # bytecodes, python-calls
+    "allocator",  # allocations
+    "interpreter",  # bytecodes, python-calls
 ]
+ONLY_BACKEND: Mapping[str, str] = {"allocator": "valgrind", "interpreter": "python"}
+"""For the sources that the kernel cannot count: the back end that users are told to look to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ class Event:
     """What it is reported as. Known names are in lower case; modifiers and symbols keep theirs."""
     spec: str
     """Text that parses back to this event, outside its group."""
-    source: Source
+    source: EventSource
     kind: Kind = "varying"
     generic: str = ""
     """perf's main name for a generic event, without modifiers: "page-faults" for `faults:u`."""

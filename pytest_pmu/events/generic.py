@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pytest_pmu.events.event import Source
+from pytest_pmu.events.event import EventSource
 from pytest_pmu.model import Kind
 
 # perf_event_attr.type
@@ -14,7 +14,7 @@ PMU_TYPE_SHIFT = 32
 
 class Generic(NamedTuple):
     name: str
-    source: Source
+    source: EventSource
     type: int | None = None
     """None for what the kernel does not count under a fixed number."""
     config: int = 0
@@ -49,9 +49,9 @@ _EVENTS = (
     Generic("user_time", "tool", unit="ns"),
     Generic("system_time", "tool", unit="ns"),
     Generic("syscalls", "tracepoint", kind="exact"),
-    Generic("allocations", "valgrind", kind="exact"),
-    Generic("bytecodes", "python", kind="exact"),
-    Generic("python-calls", "python", kind="exact"),
+    Generic("allocations", "allocator", kind="exact"),
+    Generic("bytecodes", "interpreter", kind="exact"),
+    Generic("python-calls", "interpreter", kind="exact"),
 )
 ALIASES = {
     "cpu-cycles": "cycles",

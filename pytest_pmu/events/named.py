@@ -6,7 +6,7 @@ from dataclasses import replace
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.devices import Devices, belongs_to, is_real_family
-from pytest_pmu.events.event import Encoding, Event, Source
+from pytest_pmu.events.event import Encoding, Event, EventSource
 from pytest_pmu.events.exactness import is_exact_code, is_exact_name
 from pytest_pmu.events.syntax import Term, Word, parse_terms
 from pytest_pmu.events.sysfs import Alias, Pmu, families
@@ -14,7 +14,7 @@ from pytest_pmu.events.terms import encode_alias, encode_terms, is_setting
 from pytest_pmu.events.vendor.sources import Sources
 from pytest_pmu.model import Kind
 
-_KERNEL_SOURCES: dict[int, Source] = {
+_KERNEL_SOURCES: dict[int, EventSource] = {
     generic.SOFTWARE: "software",
     generic.TRACEPOINT: "tracepoint",
     generic.BREAKPOINT: "breakpoint",
@@ -189,7 +189,7 @@ def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Te
     return None, list(terms)
 
 
-def _source(pmu: Pmu) -> Source:
+def _source(pmu: Pmu) -> EventSource:
     if pmu.is_core:
         return "hardware"
     return _KERNEL_SOURCES.get(pmu.type) or ("uncore" if pmu.cpumask else "device")

@@ -41,7 +41,7 @@ class Resolver:
             spec += f"/{','.join(map(str, terms))}/{letters}"
         elif letters:
             spec += f":{letters}"
-        if event.source in ("python", "valgrind", "tool") and set(letters) & set("khG"):
+        if event.source in ("interpreter", "allocator", "tool") and set(letters) & set("khG"):
             raise head.error(f"{head.text} cannot be limited to the kernel or a guest. Remove the modifier.")
         fields = modifiers.attr_fields(letters)
         # Interrupts land in the kernel's share, so the same work no longer gives the same count.

@@ -29,7 +29,7 @@ class PythonBackend:
         self._root = root
 
     def why_not(self, event: Event) -> str | None:
-        if event.source == "python":
+        if event.source == "interpreter":
             return None
         return "the python back end counts only bytecodes and python-calls. Name those, or another back end."
 

@@ -19,7 +19,7 @@ from pytest_pmu.plugin.runner.quiet import Quiet
 Shape = Literal["block", "call", "body", "async body"]
 """How a region is entered, which decides what its edges cost."""
 
-_CALIBRATED_SOURCES = frozenset({"hardware", "valgrind", "python", "calls", "tracepoint", "breakpoint"})
+_CALIBRATED_SOURCES = frozenset({"hardware", "allocator", "interpreter", "calls", "tracepoint", "breakpoint"})
 _CALIBRATION_WARMUP, _CALIBRATION_ROUNDS = 12, 4
 _overheads: dict[object, Mapping[str, Number]] = {}
 _NOTHING: Callable[[], object] = partial(tuple)
