@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_pmu.counters import reasons, settings
-from pytest_pmu.counters.bystanders import bystander_notes
 from pytest_pmu.counters.group import difference
 from pytest_pmu.counters.layout import Blueprint, Layout
+from pytest_pmu.counters.preexisting_children import preexisting_child_notes
 from pytest_pmu.counters.usage import Usage, used
 from pytest_pmu.events.event import Event
 from pytest_pmu.model import Note, Number, Reading, Tally, ThreadRow
@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
     reads: Sequence[bytes]
     """One for each of the ledger's entries."""
     usage: Usage | None = None
-    bystanders: Mapping[int, int] | None = None
+    preexisting: Mapping[int, int] | None = None
     """The CPU time of each child process that is older than the counters."""
     fault: str | None = None
     """Why nothing that ends or starts here was counted."""
@@ -134,8 +134,8 @@ class Ledger:
             readings.append(reading)
             if event.source in ("hardware", "uncore"):
                 notes += self._remarks(index, event, reading)
-        if before.bystanders and after.bystanders:
-            notes += bystander_notes(before.bystanders, after.bystanders)
+        if before.preexisting and after.preexisting:
+            notes += preexisting_child_notes(before.preexisting, after.preexisting)
         rows: tuple[ThreadRow, ...] = ()
         if before.threads and after.threads:
             rows = after.threads.rows_since(before.threads, readings)

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 
 from pytest_pmu.counters import reasons, tasks
 from pytest_pmu.counters.attach import attach, inheritance
-from pytest_pmu.counters.bystanders import cpu_times
 from pytest_pmu.counters.group import KernelGroup
 from pytest_pmu.counters.layout import lay_out
 from pytest_pmu.counters.ledger import CALLER, Snapshot
+from pytest_pmu.counters.preexisting_children import cpu_times
 from pytest_pmu.counters.programs import ProgramWatch, anchor
 from pytest_pmu.counters.usage import UsageGauge
 from pytest_pmu.events.event import Pass
@@ -72,7 +72,7 @@ class PerfMeter:
                 group.enable()
         self._others = self._groups[len(self._own) :]
         follows_children = scope.threads and scope.children and scope.pid is None and scope.cpus is None
-        self._bystanders = (
+        self._preexisting = (
             tasks.own_descendants() if follows_children and self._groups and not commands else []
         )
 
@@ -103,7 +103,7 @@ class PerfMeter:
         pid = self._scope.pid
         self.ledger.caller = threading.get_native_id()
         if self.breakdown:
-            return self.breakdown.follow(self.ledger, self._bystanders)
+            return self.breakdown.follow(self.ledger, self._preexisting)
         if pid is None:
             self.ledger.only_thread = self.ledger.caller, threading.current_thread().name
         else:
@@ -118,7 +118,7 @@ class PerfMeter:
     @property
     def sole_group(self) -> KernelGroup | None:
         """The one group, if reading it is all that a stretch takes."""
-        extras = self._others or self._resting or self._usage or self._bystanders or self.breakdown
+        extras = self._others or self._resting or self._usage or self._preexisting or self.breakdown
         return self._own[0] if len(self._own) == 1 and not extras else None
 
     def prepare(self) -> None:
@@ -127,7 +127,7 @@ class PerfMeter:
             return
         if self._scope.pid is not None and not tasks.is_alive(self._scope.pid):
             fault = f"process {self._scope.pid} does not exist, or has ended. Attach to a running process"
-        bystanders = self._bystander_times()
+        preexisting = self._preexisting_times()
         if self._usage:
             self._usage.prepare()
         for group in self._resting:
@@ -137,13 +137,13 @@ class PerfMeter:
             self.breakdown.prepare()
         # The caller's groups too: these reads stand in if an ending child makes those in `begin` fail.
         reads = list(map(KernelGroup.read, self._groups))
-        self._prepared = Snapshot(reads, None, bystanders, fault, None, self._programs_ran())
+        self._prepared = Snapshot(reads, None, preexisting, fault, None, self._programs_ran())
         for group in self._own:
             group.clear()
 
     def opening(self) -> Snapshot:
         """The counters at the last `begin`."""
-        early, _, bystanders, fault, _, programs = self._prepared
+        early, _, preexisting, fault, _, programs = self._prepared
         if fault:
             return self._prepared
         reads = list(early)
@@ -151,7 +151,7 @@ class PerfMeter:
             reads[index] = group.at_begin() or early[index]
         usage = self._usage.at_begin() if self._usage else None
         threads = self.breakdown.opening() if self.breakdown else None
-        return Snapshot(reads, usage, bystanders, None, threads, programs)
+        return Snapshot(reads, usage, preexisting, None, threads, programs)
 
     def closing(self) -> Snapshot:
         """The counters at the `end` that has just been called. They go on counting."""
@@ -160,7 +160,7 @@ class PerfMeter:
         reads = [*map(KernelGroup.at_end, self._own), *map(KernelGroup.read, self._others)]
         usage = self._usage.at_end() if self._usage else None
         threads = self.breakdown.closing() if self.breakdown else None
-        return Snapshot(reads, usage, self._bystander_times(), None, threads, self._programs_ran())
+        return Snapshot(reads, usage, self._preexisting_times(), None, threads, self._programs_ran())
 
     def rest(self) -> None:
         """Gives back hardware counters, and stops trapping calls, until the next `prepare`."""
@@ -196,7 +196,7 @@ class PerfMeter:
     def _programs_ran(self) -> int:
         return self._programs.time_run() if self._programs else 0
 
-    def _bystander_times(self) -> dict[int, int] | None:
-        if not self._bystanders:
+    def _preexisting_times(self) -> dict[int, int] | None:
+        if not self._preexisting:
             return None
-        return cpu_times(self._bystanders)
+        return cpu_times(self._preexisting)

@@ -13,7 +13,7 @@ import pytest
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.gate import scaling
 from pytest_pmu.metrics.counts import Counts
-from pytest_pmu.model import Number, Tally
+from pytest_pmu.model import Capture, Number, Profile, Tally
 from pytest_pmu.plugin import values
 from pytest_pmu.plugin.runner.regions import Regions
 from pytest_pmu.plugin.runner.runner import REGIONS
@@ -158,29 +158,24 @@ class CountersFactory:
         self._made: list[Counters] = []
 
     def __call__(self, *specs: str, **options: Any) -> "Counters":
-        from pytest_pmu.counters.counters import Counters
+        from pytest_pmu.counters.observed import IdleCounters, ObservedCounters
 
         regions = self._regions
         if regions.job.counter_specs is None:
-            from pytest_pmu.plugin.idle_counters import IdleCounters
-
             return IdleCounters(regions.job.idle_because or "")
         regions.instruments.pin()
         scope: dict[str, Any] = {"threads": regions.job.scope.threads, "children": regions.job.scope.children}
-        counters = Counters(*specs, *regions.job.counter_specs, **scope | options)
-        counters._catalog = regions.instruments.catalog()
 
-        def record(counts: Counts) -> None:
+        def record(tally: Tally, capture: Capture | None, profile: Profile | None) -> None:
             regions.only_commands = False
-            readings = tuple(counts._readings.values())
-            if counters.capture:  # the sampler's own work is in these counts
-                readings = tuple(reading._replace(incidental=True) for reading in readings)
-            tally = Tally(readings, counters._notes)
             regions.add(region := regions.claim("counters"), tally, own_events=True)
-            if counters.capture and counters._recorder and region in regions.series:
-                regions.series[region].keep(counters.capture, counters._recorder.profile)
+            if capture and region in regions.series:
+                regions.series[region].keep(capture, profile)
 
-        counters._observer = record
+        catalog = regions.instruments.catalog()
+        counters = ObservedCounters(
+            *specs, *regions.job.counter_specs, catalog=catalog, on_region=record, **scope | options
+        )
         self._made.append(counters)
         return counters
 

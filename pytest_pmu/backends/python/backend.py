@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
-from pytest_pmu.counters.bystanders import Bystanders
+from pytest_pmu.counters.preexisting_children import PreexistingChildren
 from pytest_pmu.events.event import Event, EventGroup, Pass
 from pytest_pmu.model import Reading, Scope, Tally
 
@@ -54,7 +54,7 @@ class _Meter:
 
     def prepare(self) -> None:
         self._tree = CallTree()
-        self._bystanders = Bystanders(self._scope.children)
+        self._preexisting = PreexistingChildren(self._scope.children)
         self._spawns_before = _spawn_counter()()
         tracer = monitoring.MonitoringTracer if monitoring.AVAILABLE else SettraceTracer
         self._tracer = tracer(self._tree, self._scope.threads)
@@ -74,9 +74,9 @@ class _Meter:
             for event in self._events
         )
         if self._root is None or reason:
-            return Tally(readings, self._bystanders.notes())
+            return Tally(readings, self._preexisting.notes())
         profiled = min(event.generic for event in self._events)  # bytecodes, where both are counted
-        return Tally(readings, self._bystanders.notes(), profile=self._tree.profile(profiled, self._root))
+        return Tally(readings, self._preexisting.notes(), profile=self._tree.profile(profiled, self._root))
 
     def close(self) -> None:
         pass

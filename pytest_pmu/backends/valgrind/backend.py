@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
-from pytest_pmu.counters.bystanders import Bystanders
+from pytest_pmu.counters.preexisting_children import PreexistingChildren
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event, EventGroup, Pass, not_counted
 from pytest_pmu.model import Note, Reading, Scope, Tally
@@ -75,7 +75,7 @@ class _Meter:
         self.begin, self.end = client.request(client.ZERO), client.request(client.DUMP)
 
     def prepare(self) -> None:
-        self._bystanders = Bystanders(self._scope.children)
+        self._preexisting = PreexistingChildren(self._scope.children)
         self._instrumentation.need()
 
     def collect(self) -> Tally:
@@ -86,7 +86,7 @@ class _Meter:
             return _uncounted(self._groups, str(error))
         if totals.spawned and self._scope.children:
             return _uncounted(self._groups, _UNSEEN_CHILD)
-        return _tally(self._groups, totals, self._bystanders.notes())
+        return _tally(self._groups, totals, self._preexisting.notes())
 
     def close(self) -> None:
         pass

@@ -9,21 +9,21 @@ from pytest_pmu.model import Note
 _NOTABLE_CHILD_WORK_NS = 1_000_000
 
 
-class Bystanders:
-    """Made as a region starts."""
+class PreexistingChildren:
+    """Make it as a region starts. `notes` then warns if one of these children has worked since."""
 
     def __init__(self, wanted: bool) -> None:
         self._before = cpu_times(tasks.own_descendants() if wanted and sys.platform == "linux" else ())
 
     def notes(self) -> tuple[Note, ...]:
-        return tuple(bystander_notes(self._before, cpu_times(self._before))) if self._before else ()
+        return tuple(preexisting_child_notes(self._before, cpu_times(self._before))) if self._before else ()
 
 
 def cpu_times(pids: Iterable[int]) -> dict[int, int]:
     return {pid: spent for pid in pids if (spent := tasks.cpu_time(pid)) is not None}
 
 
-def bystander_notes(before: Mapping[int, int], after: Mapping[int, int]) -> list[Note]:
+def preexisting_child_notes(before: Mapping[int, int], after: Mapping[int, int]) -> list[Note]:
     if sum(after[pid] - before[pid] for pid in before.keys() & after.keys()) < _NOTABLE_CHILD_WORK_NS:
         return []
     return [
