@@ -138,6 +138,10 @@ class Measurement:
     notes: tuple[Note, ...] = ()
     profiles: Sequence[Profile] = ()
     capture: Capture | None = None
+    preceded_by: str = ""
+    """A checksum of what ran before it, if its figures come from a single cold run."""
+    lazy_imports: bool = False
+    """Its first run imported modules."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -175,6 +179,10 @@ class Session:
     partial: bool = False
     """It stopped early or left out tests of its baseline, so it never becomes the default baseline."""
     statuses: Mapping[str, Status] = field(default_factory=dict)
+    strict: bool = False
+    """It ran with --pmu-strict."""
+    errors: tuple[Note, ...] = ()
+    """What failed the run as a whole, rather than one of its tests."""
 
 
 @dataclass(frozen=True, slots=True)

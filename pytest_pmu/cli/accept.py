@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_pmu.cli.output import add_output_arguments, check_output, chosen_form, emit, emit_json
 from pytest_pmu.cli.rendering import terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
-from pytest_pmu.gate.compare import by_test, compare_test
+from pytest_pmu.gate.compare import by_test, compare_test, figures_of
 from pytest_pmu.model import Measurement, Reading, Session
 from pytest_pmu.report.figures import counted, format_change, format_value
 from pytest_pmu.report.remarks import label, marks, session_remarks
@@ -19,7 +19,6 @@ from pytest_pmu.sessions.reader import read_session
 from pytest_pmu.sessions.selection import select
 
 _ByTest = Mapping[str, Sequence[Measurement]]
-_Figures = dict[tuple[str | None, str], tuple[Measurement, Reading]]
 _HEADS = ("test", "figure", ">was", ">now", ">change", "back end")
 
 
@@ -120,8 +119,8 @@ def _changed(before: _ByTest, after: _ByTest, new: Session) -> set[str]:
 
 def _refuse_uncounted(before: _ByTest, replacements: Replacements) -> None:
     for test, measurements in replacements.items():
-        earlier = _figures(before.get(test, ()))
-        for key, (measurement, reading) in _figures(measurements).items():
+        earlier = figures_of(before.get(test, ()))
+        for key, (measurement, reading) in figures_of(measurements).items():
             if reading.value is None and key in earlier and earlier[key][1].value is not None:
                 raise PmuError(
                     f"{reading.name!r} of {label(measurement)!r} is counted in the baseline but not in the "
@@ -130,15 +129,8 @@ def _refuse_uncounted(before: _ByTest, replacements: Replacements) -> None:
                 )
 
 
-def _figures(measurements: Sequence[Measurement]) -> _Figures:
-    """Where two back ends were asked for one figure, the one that counted it."""
-    pairs = [(measurement, reading) for measurement in measurements for reading in measurement.readings]
-    pairs.sort(key=lambda pair: pair[1].value is not None)
-    return {(measurement.region, reading.name): (measurement, reading) for measurement, reading in pairs}
-
-
 def _moves(was: Sequence[Measurement], now: Sequence[Measurement]) -> Iterator[Line]:
-    earlier, later = _figures(was), _figures(now)
+    earlier, later = figures_of(was), figures_of(now)
     for key, (measurement, reading) in (earlier | later).items():
         old_measurement, old = earlier.get(key, (measurement, Reading(reading.name)))
         value = reading.value if key in later else None

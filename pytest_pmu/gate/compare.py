@@ -63,7 +63,7 @@ def compare_test(
     base: Sequence[Measurement], new: Sequence[Measurement], layers: Sequence[tuple[str, ...]]
 ) -> Iterator[Row]:
     """The rows of one test. Figures are matched by region and name, so that a changed back end shows."""
-    before, after = _figures(_following_a_rename(base, new)), _figures(new)
+    before, after = figures_of(_following_a_rename(base, new)), figures_of(new)
     for key, (measurement, reading) in after.items():
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         old = before.get(key)
@@ -87,7 +87,7 @@ def _following_a_rename(base: Sequence[Measurement], new: Sequence[Measurement])
     return [each if each.region in now else replace(each, region=renamed) for each in base]
 
 
-def _figures(measurements: Sequence[Measurement]) -> dict[tuple[str | None, str], _Figure]:
+def figures_of(measurements: Sequence[Measurement]) -> dict[tuple[str | None, str], _Figure]:
     figures: dict[tuple[str | None, str], _Figure] = {}
     for measurement in measurements:
         for reading in measurement.readings:

@@ -5,16 +5,59 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pytest_pmu.model import Capture, Measurement, Note, Profile, Reading
+from pytest_pmu.sessions import fields
 from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, is_texts, list_at
 from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
 
 PayloadFinder = Callable[[Json], Callable[[], bytes]]
 """Given a record's "capture", the function that will load its payload."""
 
-_READING = Fields(Reading, required=("name", "value", "kind"))
-_CAPTURE = Fields(Capture, required=("events", "samples", "lost", "throttled"), skip=("load",))
+_KINDS = ("exact", "faults", "varying", "metric")
+_READING = Fields(
+    {
+        "name": ("name", fields.TEXT),
+        "value": ("value", fields.NUMBER_OR_NULL),
+        "reason": ("reason", fields.TEXT_OR_NULL),
+        "kind": ("kind", fields.ValueType(f"one of {', '.join(_KINDS)}", _KINDS.__contains__)),
+        "unit": ("unit", fields.TEXT),
+        "backend": ("backend", fields.TEXT),
+        "raw": ("raw", fields.INTEGER_OR_NULL),
+        "enabled": ("enabled", fields.INTEGER),
+        "running": ("running", fields.INTEGER),
+        "group": ("group", fields.INTEGER_OR_NULL),
+        "encoding": ("encoding", fields.TEXT),
+        "system_wide": ("system_wide", fields.FLAG),
+        "incidental": ("incidental", fields.FLAG),
+        "rounds": ("rounds", fields.NUMBERS),
+        "first": ("first", fields.NUMBER_OR_NULL),
+        "noise": ("noise", fields.NUMBER_OR_NULL),
+        "drift": ("drift", fields.NUMBER_OR_NULL),
+    },
+    required=("name", "value", "kind"),
+)
+_CAPTURE = Fields(
+    {
+        "events": ("events", fields.TEXTS),
+        "samples": ("samples", fields.INTEGER),
+        "lost": ("lost", fields.INTEGER),
+        "throttled": ("throttled", fields.INTEGER),
+    },
+    required=("events", "samples", "lost", "throttled"),
+)
 _MEASUREMENT = Fields(
-    Measurement, required=("test", "region", "backend"), skip=("notes", "readings", "profiles", "capture")
+    {
+        "test": ("test", fields.TEXT),
+        "region": ("region", fields.TEXT_OR_NULL),
+        "backend": ("backend", fields.TEXT),
+        "conditions": ("conditions", fields.OBJECT_OF_TEXTS),
+        "tolerances": ("tolerances", fields.TEXTS),
+        "warmup": ("warmup", fields.INTEGER),
+        "cached": ("cached", fields.FLAG),
+        "unpinned": ("unpinned", fields.TEXTS),
+        "preceded_by": ("preceded_by", fields.TEXT),
+        "lazy_imports": ("lazy_imports", fields.FLAG),
+    },
+    required=("test", "region", "backend"),
 )
 
 

@@ -30,7 +30,8 @@ def replace_tests(path: Path, base: Session, replacements: Replacements) -> None
         return
     kept = [measurement for measurement in base.measurements if measurement.test not in replacements]
     added = [measurement for measurements in replacements.values() for measurement in measurements]
-    write_compressed(path, replace(base, measurements=(*kept, *added)))
+    statuses = {test: status for test, status in base.statuses.items() if test not in replacements}
+    write_compressed(path, replace(base, measurements=(*kept, *added), statuses=statuses))
 
 
 def _edit_lines(source: Source, replacements: Replacements) -> None:
@@ -48,7 +49,8 @@ def _edit_lines(source: Source, replacements: Replacements) -> None:
         if record.get("record") == "conditions":
             conditions.setdefault(record["id"], line)
         elif "record" in record:
-            others.append(line)
+            if record["record"] != "status" or str(record.get("id")) not in replacements:
+                others.append(line)
         elif is_new or record["test"] not in replacements:
             key = (record["test"], record["region"] or "", record["backend"])
             measurements[key] = (record.get("conditions"), line)

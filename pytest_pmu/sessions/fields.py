@@ -1,11 +1,9 @@
-"""The plain fields of a model type, to JSON and back, checked against the type's annotations."""
+"""Tables of stored keys: an object's attributes to JSON, and checked JSON back to its arguments."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, fields, is_dataclass
-from typing import Any, get_args, get_type_hints
+from typing import Any, NamedTuple
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.model import Kind, Number
 
 Json = dict[str, Any]
 
@@ -35,71 +33,60 @@ def is_texts(value: object) -> bool:
     return type(value) is list and all(type(item) is str for item in value)
 
 
-_KINDS = get_args(Kind)
-_CHECKS: dict[object, tuple[str, Callable[[Any], bool]]] = {
-    str: ("text", lambda value: type(value) is str),
-    str | None: ("text", lambda value: value is None or type(value) is str),
-    bool: ("true or false", lambda value: type(value) is bool),
-    int: ("a whole number", is_integer),
-    int | None: ("a whole number", lambda value: value is None or is_integer(value)),
-    Number: ("a number", is_number),
-    Number | None: ("a number", lambda value: value is None or is_number(value)),
-    Kind: (f"one of {', '.join(_KINDS)}", lambda value: value in _KINDS),
-    tuple[str, ...]: ("a list of texts", is_texts),
-    tuple[Number, ...]: (
-        "a list of numbers",
-        lambda value: type(value) is list and all(map(is_number, value)),
-    ),
-    Mapping[str, str]: (
-        "an object of texts",
-        lambda value: type(value) is dict and is_texts([*value.values()]),
-    ),
-    Mapping[str, Any]: ("an object", lambda value: type(value) is dict),
-}
+class ValueType(NamedTuple):
+    description: str
+    is_valid: Callable[[Any], bool]
+    empty: object = None
+    """The value for which an optional key is left out."""
 
 
-def _defaults_of(model: Any) -> dict[str, Any]:
-    if not is_dataclass(model):
-        return dict(model._field_defaults)
-    return {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(model)}
+TEXT = ValueType("text", lambda value: type(value) is str, "")
+TEXT_OR_NULL = ValueType("text", lambda value: value is None or type(value) is str)
+FLAG = ValueType("true or false", lambda value: type(value) is bool, False)
+INTEGER = ValueType("a whole number", is_integer, 0)
+INTEGER_OR_NULL = ValueType("a whole number", lambda value: value is None or is_integer(value))
+NUMBER_OR_NULL = ValueType("a number", lambda value: value is None or is_number(value))
+TEXTS = ValueType("a list of texts", is_texts, ())
+NUMBERS = ValueType("a list of numbers", lambda value: type(value) is list and all(map(is_number, value)), ())
+OBJECT = ValueType("an object", lambda value: type(value) is dict, {})
+OBJECT_OF_TEXTS = ValueType(
+    "an object of texts", lambda value: type(value) is dict and is_texts([*value.values()]), {}
+)
 
 
 class Fields:
-    """A field's name is its key. One that holds its default is left out, unless it is `required`."""
+    """`table` gives each stored key's attribute and type. The keys are the format, and never change."""
 
-    def __init__(self, model: Any, *, required: tuple[str, ...], skip: tuple[str, ...] = ()) -> None:
-        types = {name: kind for name, kind in get_type_hints(model).items() if name not in skip}
+    def __init__(self, table: Mapping[str, tuple[str, ValueType]], *, required: tuple[str, ...]) -> None:
+        self._table = table
         self._required = frozenset(required)
-        self._checks = {name: _CHECKS[kind] for name, kind in types.items()}
-        defaults = _defaults_of(model) | dict.fromkeys(required, MISSING)
-        self._defaults = {name: defaults.get(name, MISSING) for name in types}
 
     def dump(self, instance: object) -> Json:
         record = {}
-        for name, default in self._defaults.items():
-            value = getattr(instance, name)
-            if value != default:
+        for key, (attribute, value_type) in self._table.items():
+            value = getattr(instance, attribute)
+            if value != value_type.empty or key in self._required:
                 if isinstance(value, tuple):
                     value = list(value)
                 elif isinstance(value, Mapping):
                     value = dict(value)
-                record[name] = value
+                record[key] = value
         return record
 
     def load(self, record: object) -> Json:
-        """The model's keyword arguments. Unknown keys are ignored, so that later versions may add some."""
+        """Keyword arguments, by attribute. Unknown keys are ignored, so that later versions may add some."""
         if type(record) is not dict:
             raise Malformed("an object is expected")
         if not self._required <= record.keys():
             raise Malformed(f'"{min(self._required - record.keys())}" is missing')
         arguments = {}
-        checks = self._checks
-        for name, value in record.items():
-            if name in checks:
-                expected, is_valid = checks[name]
-                if not is_valid(value):
-                    raise Malformed(f'"{name}" must be {expected}')
-                arguments[name] = tuple(value) if type(value) is list else value
+        table = self._table
+        for key, value in record.items():
+            if key in table:
+                attribute, value_type = table[key]
+                if not value_type.is_valid(value):
+                    raise Malformed(f'"{key}" must be {value_type.description}')
+                arguments[attribute] = tuple(value) if type(value) is list else value
         return arguments
 
 

@@ -6,7 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.model import Measurement, Session
+from pytest_pmu.model import Measurement, Session, Status
+from pytest_pmu.sessions.records import STATUS_KINDS
 
 
 def merge(parts: Mapping[str, Session]) -> Session:
@@ -28,6 +29,9 @@ def merge(parts: Mapping[str, Session]) -> Session:
         sessions[0].tolerances,
         passed=all(session.passed for session in sessions),
         partial=any(session.partial for session in sessions),
+        statuses=_statuses(sessions),
+        strict=any(session.strict for session in sessions),
+        errors=tuple(dict.fromkeys(error for session in sessions for error in session.errors)),
     )
 
 
@@ -70,6 +74,19 @@ def _measurements(parts: Mapping[str, Session]) -> tuple[Measurement, ...]:
             "or let one file's results replace the other's with `pytest-pmu accept`."
         )
     return tuple(measurement for test in sorted(found) for measurement in found[test][1])
+
+
+def _statuses(sessions: Sequence[Session]) -> dict[str, Status]:
+    """A shard deselects or skips the tests of the others, so what happened where a test ran counts."""
+    measured = {
+        each.test for part in sessions for each in part.measurements if each.test not in part.statuses
+    }
+    joined: dict[str, Status] = {}
+    pairs = [pair for session in sessions for pair in session.statuses.items()]
+    for test, status in sorted(pairs, key=lambda pair: STATUS_KINDS.index(pair[1].kind)):
+        if test not in measured or status.kind not in ("skipped", "deselected"):
+            joined.setdefault(test, status)
+    return joined
 
 
 def _machine(machines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

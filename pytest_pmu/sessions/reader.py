@@ -44,7 +44,7 @@ def read_session(path: Path) -> Session:
 
 
 def read_header(path: Path) -> Session:
-    """The session without its measurements, which are neither read nor verified."""
+    """The session without its measurements and statuses, which are neither read nor verified."""
     with _explained(path):
         return _Parser(Source(path)).header
 
@@ -100,6 +100,7 @@ class _Parser:
     def session(self) -> Session:
         self._source.check()
         found: dict[tuple[str, str, str], Measurement] = {}
+        statuses = {}
         ended = False
         with self._located():
             for item in self._body():
@@ -110,6 +111,8 @@ class _Parser:
                     )
                 if not isinstance(item, Measurement):
                     ended = item["record"] == "end"
+                    if item["record"] == "status" and (status := records.status_from_json(item)):
+                        statuses[_id_of(item)] = status
                 elif found.setdefault(item.key, item) is not item:
                     raise SessionError(
                         f"{self._source.name} has a second measurement of {item.test!r} at line "
@@ -117,7 +120,9 @@ class _Parser:
                     )
         if not ended:
             raise Damaged(f"it is truncated (it stops after line {self._line_number}, with no end marker)")
-        return replace(self.header, measurements=tuple(found[key] for key in sorted(found)))
+        return replace(
+            self.header, measurements=tuple(found[key] for key in sorted(found)), statuses=statuses
+        )
 
     def journal(self) -> Recovered:
         with suppress(Damaged):  # met again below, once all that precedes it has been read

@@ -1,18 +1,34 @@
-"""The lines of format 1 other than measurements: the header, shared conditions and the markers."""
+"""The lines of format 1 other than measurements: the header, shared conditions, statuses and the markers."""
 
 import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from pytest_pmu.model import Session
-from pytest_pmu.sessions import limits
-from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number
+from pytest_pmu.model import Note, Session, Status
+from pytest_pmu.sessions import fields, limits
+from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, list_at
 
 FORMAT = "pytest-pmu"
 VERSION = 1
 
-_SESSION = Fields(Session, required=("machine", "passed", "partial"), skip=("measurements", "statuses"))
+_HEADER = Fields(
+    {
+        "machine": ("machine", fields.OBJECT),
+        "created": ("created", fields.TEXT),
+        "revision": ("revision", fields.OBJECT),
+        "tolerances": ("tolerances", fields.TEXTS),
+        "passed": ("passed", fields.FLAG),
+        "partial": ("partial", fields.FLAG),
+        "strict": ("strict", fields.FLAG),
+    },
+    required=("machine", "passed", "partial"),
+)
+_ERROR = Fields({"code": ("code", fields.TEXT), "text": ("text", fields.TEXT)}, required=("code", "text"))
+_STATUS = Fields({"kind": ("kind", fields.TEXT), "cause": ("cause", fields.TEXT)}, required=("kind",))
+STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "deselected")
+"""Where shards disagree about a test, the earlier kind counts."""
+
 # ASCII only: no editor or checkout can then change an id, and a lone surrogate survives.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _decode = json.JSONDecoder().decode
@@ -41,14 +57,29 @@ END = to_line({"record": "end"})
 
 def header_line(session: Session, *, journal: bool = False) -> bytes:
     marks = {"format": FORMAT, "version": VERSION} | ({"journal": True} if journal else {})
-    return to_line(marks | _tamed(_SESSION.dump(session)))
+    errors = {"errors": list(map(_ERROR.dump, session.errors))} if session.errors else {}
+    return to_line(marks | _tamed(_HEADER.dump(session)) | errors)
 
 
 def header_from_json(record: Json) -> Session:
-    arguments = _SESSION.load(record)
+    arguments = _HEADER.load(record)
     for name in arguments.keys() & {"machine", "revision"}:
         arguments[name] = _tamed(arguments[name], depth=1)
+    if "errors" in record:
+        arguments["errors"] = tuple(Note(**_ERROR.load(error)) for error in list_at(record, "errors"))
     return Session(**arguments)
+
+
+def status_lines(statuses: Mapping[str, Status]) -> list[bytes]:
+    return [
+        to_line({"record": "status", "id": test} | _STATUS.dump(statuses[test])) for test in sorted(statuses)
+    ]
+
+
+def status_from_json(record: Json) -> Status | None:
+    """None for a kind that a later version added."""
+    status = Status(**_STATUS.load(record))
+    return status if status.kind in STATUS_KINDS else None
 
 
 @lru_cache(maxsize=64)

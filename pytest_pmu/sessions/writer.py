@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
@@ -31,8 +31,9 @@ def write_session(path: Path, session: Session, level: int = DEFAULT_LEVEL) -> N
 def write_plain(path: Path, session: Session) -> None:
     encoder = LineEncoder()
     lines = [encoder.line(slim(measurement)) for measurement in _in_order(session)]
+    start = [records.header_line(session), *encoder.new_conditions(), *records.status_lines(session.statuses)]
     with replacing(path) as file:
-        file.writelines(_within_limits([records.header_line(session), *encoder.new_conditions(), *lines]))
+        file.writelines(_within_limits([*start, *lines]))
         file.write(records.END)
 
 
@@ -44,7 +45,8 @@ def write_compressed(path: Path, session: Session, level: int = DEFAULT_LEVEL) -
         frames.text(_within_limits([records.header_line(session)]))
         # Captures go before the lines: wherever the file is cut short, the end marker is lost.
         places = [frames.capture(measurement) for measurement in measurements]
-        frames.stream(file, _within_limits(_body(measurements, places)))
+        lines = chain(records.status_lines(session.statuses), _body(measurements, places))
+        frames.stream(file, _within_limits(lines))
 
 
 def _body(measurements: list[Measurement], places: list[Json]) -> Iterator[bytes]:

@@ -3,6 +3,7 @@ import zipfile
 
 import pytest
 
+from pytest_pmu.model import Status
 from pytest_pmu.sessions.reader import read_session
 from tests.sessions.builders import capture_of, command, count, measured, saved, session_of
 
@@ -113,3 +114,11 @@ def test_it_accepts_from_a_zipped_artifact_but_never_into_one(base, new, tmp_pat
     assert "cannot be changed in place" in command("accept", artifact, base).err
     assert command("accept", base, artifact).status == 0
     assert values(base)["parse"] == 1100
+
+
+@pytest.mark.parametrize("name", ["base.pmu", "base.jsonl"])
+def test_an_accepted_test_loses_its_status(tmp_path, new, name):
+    skipped = Status("skipped", "no network")
+    base = saved(tmp_path / name, *BASE, statuses={"test_x.py::test_added": skipped, "other": skipped})
+    assert command("accept", base, new).status == 0
+    assert read_session(base).statuses == {"other": skipped}

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_pmu.model import Note, Status
 from pytest_pmu.sessions.reader import read_session
 from tests.sessions.builders import MACHINE, capture_of, command, measured, saved, session_of
 
@@ -48,3 +49,23 @@ def test_nothing_never_replaces_a_baseline(tmp_path):
     before = saved(out := tmp_path / "base.pmu", measured("a")).read_bytes()
     assert command("merge", "-o", out, saved(tmp_path / "empty.pmu")).status == 2
     assert out.read_bytes() == before
+
+
+def test_a_test_takes_its_status_from_the_shard_that_ran_it(tmp_path):
+    left_out, failed, skipped = Status("deselected"), Status("failed", "boom"), Status("skipped", "slow")
+    ran = saved(tmp_path / "1.pmu", measured("::a"), measured("::b"), statuses={"c": failed, "d": skipped})
+    rest = saved(
+        tmp_path / "2.pmu", statuses=dict.fromkeys(("::a", "c", "d", "e"), left_out) | {"::b": skipped}
+    )
+    for shards in ((ran, rest), (rest, ran)):
+        assert command("merge", "-o", tmp_path / "out.pmu", *shards).status == 0
+        assert read_session(tmp_path / "out.pmu").statuses == {"c": failed, "d": skipped, "e": left_out}
+
+
+def test_strictness_and_each_error_survive(tmp_path):
+    one, two = Note("one", "1"), Note("two", "2")
+    first = saved(tmp_path / "1.pmu", measured("a"), errors=(one,))
+    second = saved(tmp_path / "2.pmu", errors=(one, two), strict=True)
+    command("merge", "-o", tmp_path / "out.pmu", first, second)
+    merged = read_session(tmp_path / "out.pmu")
+    assert (merged.strict, merged.errors) == (True, (one, two))

@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.model import Frame, Note, Profile
+from pytest_pmu.model import Frame, Note, Profile, Status
 from pytest_pmu.profiles.diff import culprits
 from pytest_pmu.sessions import limits
 from pytest_pmu.sessions.codec import measurement_from_json, measurement_to_json
@@ -42,6 +42,47 @@ def test_format_1_plain_is_still_read():
     assert serve.readings == SAMPLE.measurements[1].readings
     assert serve.capture is None
     assert "2 samples were lost, and 8 kept" in [note.text for note in serve.notes]
+
+
+ADDED_SINCE_THE_FIRST_RELEASE = session_of(
+    measured("a", notes=(Note("lazy-result", "one"), Note("", "two")), preceded_by="9f", lazy_imports=True),
+    statuses={"z": Status("skipped", "no network"), "b": Status("deselected")},
+    strict=True,
+    errors=(Note("nothing-measured", "why"),),
+)
+
+
+@both_forms
+def test_statuses_errors_and_codes_read_back(tmp_path, name):
+    write_session(tmp_path / name, ADDED_SINCE_THE_FIRST_RELEASE)
+    assert read_session(tmp_path / name) == ADDED_SINCE_THE_FIRST_RELEASE
+
+
+def test_the_keys_of_statuses_errors_and_codes(tmp_path):
+    write_session(tmp_path / "s.jsonl", ADDED_SINCE_THE_FIRST_RELEASE)
+    header, _, *statuses, measurement, _ = map(json.loads, (tmp_path / "s.jsonl").read_text().splitlines())
+    assert (header["strict"], header["errors"]) == (True, [{"code": "nothing-measured", "text": "why"}])
+    assert statuses == [
+        {"record": "status", "id": "b", "kind": "deselected"},
+        {"record": "status", "id": "z", "kind": "skipped", "cause": "no network"},
+    ]
+    assert (measurement["notes"], measurement["note_codes"]) == (["one", "two"], ["lazy-result", ""])
+    assert (measurement["preceded_by"], measurement["lazy_imports"]) == ("9f", True)
+
+
+def test_a_status_of_a_later_kind_is_ignored(tmp_path):
+    path = saved(tmp_path / "s.jsonl", statuses={"a": Status("later"), "b": Status("failed")})
+    assert read_session(path).statuses == {"b": Status("failed")}
+
+
+def test_format_1_is_still_written_with_the_same_keys(tmp_path):
+    write_session(tmp_path / "s.pmu", SAMPLE)
+
+    def lines(path):
+        stream = zstandard.ZstdDecompressor().stream_reader(path.read_bytes(), read_across_frames=True)
+        return stream.read().splitlines()
+
+    assert lines(tmp_path / "s.pmu") == lines(DATA / "format-1.pmu")
 
 
 def test_a_measurement_crosses_processes_with_its_capture():
