@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from pytest_pmu.against import mirror
+from pytest_pmu.against import environment
 from pytest_pmu.against.installed import ProjectCode, distributions, module_name
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.against.scratch import Scratch
@@ -26,28 +26,26 @@ _DESTINATIONS = (
 
 
 class Build:
-    """It has a virtual environment of its own that sees the user's packages, so `pip install` is safe."""
+    """A build in a virtual environment of its own that sees the user's packages, so `pip install` is safe."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self.folder = scratch.folder("build")
         self._dest = scratch.folder("build/dest")
-        self._prefix = self.folder / "environment"
+        self._prefix = scratch.folder("build") / "environment"
         self._site = Path(sysconfig.get_path("platlib", "venv", {"platbase": self._prefix}))
         self._tools: set[Path] = set()
 
-    def run(
-        self, command: str, folder: Path, environment: Mapping[str, str], poll: Callable[[], None]
-    ) -> None:
+    def run(self, command: str, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]) -> None:
+        """`tick` is called every few seconds while the command runs."""
         self._create_environment()
-        variables = {name: value for name, value in environment.items() if name not in _DESTINATIONS}
+        variables = {name: value for name, value in variables.items() if name not in _DESTINATIONS}
         variables |= {
-            "PATH": f"{self._prefix / 'bin'}{os.pathsep}{environment.get('PATH', os.defpath)}",
+            "PATH": f"{self._prefix / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}",
             "VIRTUAL_ENV": os.fspath(self._prefix),
             "PMU_BUILD_DEST": os.fspath(self._dest),
         }
         expanded = command.replace("{dest}", shlex.quote(os.fspath(self._dest)))
-        status, output = self._scratch.run(["/bin/sh", "-c", expanded], folder, variables, poll)
+        status, output = self._scratch.run(["/bin/sh", "-c", expanded], folder, variables, tick, 5)
         if status:
             raise PmuError(
                 f"--pmu-build failed with status {status}. It runs in a fresh checkout of the revision, "
@@ -56,30 +54,31 @@ class Build:
 
     def _create_environment(self) -> None:
         venv.create(self._prefix, symlinks=True)
-        borrowed = "".join(f"{folder}\n" for folder in mirror.site_folders())
+        borrowed = "".join(f"{folder}\n" for folder in environment.site_folders())
         (self._site / _BORROWED).write_bytes(os.fsencode(borrowed))
-        here = Relocation(dict.fromkeys(mirror.prefixes(), self._prefix))
-        for script in (each for folder in mirror.script_folders() for each in folder.iterdir()):
+        here = Relocation(dict.fromkeys(environment.prefixes(), self._prefix))
+        for script in (each for folder in environment.script_folders() for each in folder.iterdir()):
             target = self._prefix / "bin" / script.name
-            if not target.exists() and (text := mirror.moved_script(script, here)):
+            if not target.exists() and (text := environment.moved_script(script, here)):
                 target.write_bytes(text)
                 target.chmod(0o755)
         self._tools = {*(self._prefix / "bin").iterdir()}
 
     def programs(self, relocation: Relocation) -> dict[str, Path]:
-        """Those that it installed, by name."""
+        """The programs that the build installed, by name."""
         found = {}
         for program in (*self._prefix.glob("bin/*"), *self._dest.glob("bin/*")):
             if program not in self._tools and program.is_file():
                 found[program.name] = program
-                to_mirror = Relocation({self._prefix: Path(relocation.path(Path(sys.prefix)))})
-                if not program.is_symlink() and (text := mirror.moved_script(program, to_mirror)):
+                to_copy = Relocation({self._prefix: Path(relocation.path(Path(sys.prefix)))})
+                if not program.is_symlink() and (text := environment.moved_script(program, to_copy)):
                     program.write_bytes(text)
         return found
 
     def place(self, code: ProjectCode, top: Path, relocation: Relocation) -> dict[Path, Path | None]:
         """Complete the checkout's packages, and return what is to change in the site folders."""
-        sites = mirror.site_folders()
+        sites = environment.site_folders()
+        main_site = next(iter(sites), Path(sysconfig.get_path("platlib")).resolve())
         todays = {each.name: each for site in reversed(sites) for each in distributions(site)}
         replaced: dict[Path, Path | None] = {}
         for folder in (self._site, self._dest):
@@ -96,27 +95,23 @@ class Build:
                     replaced |= {today.metadata: None} if today else {}
             for entry in entries:
                 relative = entry.relative_to(folder)
-                homes = list(_homes(relative, code, top))
-                for home in homes:
-                    _complete(Path(relocation.path(home)), entry)
+                places = list(_places_in_tree(relative, code, top))
+                for place in places:
+                    _complete(Path(relocation.path(place)), entry)
                 installed = next((site for site in sites if (site / relative).exists()), None)
-                if installed or not homes:
-                    replaced[(installed or _main_site(sites)) / relative] = entry
+                if installed or not places:
+                    replaced[(installed or main_site) / relative] = entry
         return replaced
 
 
-def _main_site(sites: list[Path]) -> Path:
-    return next(iter(sites), Path(sysconfig.get_path("platlib")).resolve())
-
-
-def _homes(relative: Path, code: ProjectCode, top: Path) -> Iterator[Path]:
+def _places_in_tree(relative: Path, code: ProjectCode, top: Path) -> Iterator[Path]:
     """Where the working tree has this package or module. There, paths and culprits match today's."""
     folders = list(code.import_roots)
     with suppress(ImportError, ValueError):
         if spec := find_spec(module_name(Path(relative.parts[0]))):
             places = spec.submodule_search_locations or filter(None, [spec.origin])
             folders += (Path(place).resolve().parent for place in places)
-    sites = mirror.site_folders()
+    sites = environment.site_folders()
     for folder in dict.fromkeys(folders):
         if folder.is_relative_to(top) and folder not in sites and (folder / relative).exists():
             yield folder / relative

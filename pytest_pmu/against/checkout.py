@@ -1,44 +1,42 @@
-"""The other side, ready to run: the revision's code, today's tests, and an environment that leads to them."""
+"""A revision, ready to run: its code, today's tests, and a Python environment that leads to them."""
 
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import pytest
-
-from pytest_pmu.against import mirror
+from pytest_pmu.against import environment
 from pytest_pmu.against.build import Build
 from pytest_pmu.against.bytecode import match_bytecode
 from pytest_pmu.against.installed import ProjectCode
+from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.relocation import Relocation
-from pytest_pmu.against.repository import Repository, without_git_locations
+from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
-from pytest_pmu.against.todays_tests import TodaysTests, newcomers
+from pytest_pmu.against.todays_tests import TodaysTests, missing_data
 from pytest_pmu.errors import PmuError
+from pytest_pmu.git import without_git_locations
 
 _UNMOVED_VARIABLES = ("HOME", "TMPDIR", "SHELL", "PYTHONPYCACHEPREFIX")
 
 
 class Checkout:
-    def __init__(self, config: pytest.Config, root: Path, repository: Repository, scratch: Scratch) -> None:
-        self._root = root
+    def __init__(self, invocation: Invocation, repository: Repository, scratch: Scratch) -> None:
+        self._root = invocation.root
         self._repository = repository
         self.scratch = scratch
         self.today = repository.top
         self.top = scratch.as_long_as(self.today.parent, "t") / (self.today.name or "root")
-        if self.today in mirror.prefixes():
+        if self.today in environment.prefixes():
             raise PmuError(f"{self.today} is both the repository and the environment. Use a .venv in it.")
-        self._mirrors = {
-            prefix: scratch.as_long_as(prefix, str(n)) for n, prefix in enumerate(mirror.prefixes())
+        self._prefixes = {
+            prefix: scratch.as_long_as(prefix, str(n)) for n, prefix in enumerate(environment.prefixes())
         }
-        self.relocation = Relocation({**self._mirrors, self.today: self.top, scratch.path: scratch.path})
-        self.code = ProjectCode(root, self.today)
-        self.tests = TodaysTests(config, root, self.relocation)
-        self.installed = {copy for site in mirror.site_folders() for copy in self.code.copies_in(site)}
-        """Today's code in the site folders. The other side never sees it."""
+        self.relocation = Relocation({**self._prefixes, self.today: self.top, scratch.path: scratch.path})
+        self.code = ProjectCode(self._root, self.today)
+        self.tests = TodaysTests(invocation, self.relocation)
+        self.installed = {copy for site in environment.site_folders() for copy in self.code.copies_in(site)}
+        """Today's code in the site folders. The revision never sees it."""
         self.replaced: dict[Path, Path | None] = dict.fromkeys(self.installed)
         self._programs: dict[str, Path] = {}
         self._files = repository.files()
@@ -54,12 +52,10 @@ class Checkout:
         paths |= tests.find(self.today, ignored_tests)
         tests.carry(self.today, self.top, paths, set(self._repository.files(tracked_only=True)))
 
-    def build(self, command: str, poll: Callable[[], None]) -> None:
+    def build(self, command: str, tick: Callable[[], None]) -> None:
         build = Build(self.scratch)
-        variables = self._variables(Relocation({self.today: self.top} | {p: p for p in self._mirrors}))
-        folder = Path(self.relocation.path(self._root))
-        folder.mkdir(parents=True, exist_ok=True)
-        build.run(command, folder, variables, poll)
+        variables = self._variables(Relocation({self.today: self.top} | {p: p for p in self._prefixes}))
+        build.run(command, Path(self.relocation.path(self._root)), variables, tick)
         self.replaced |= build.place(self.code, self.today, self.relocation)
         self._programs = build.programs(self.relocation)
         for todays, built in self.replaced.items():
@@ -68,22 +64,22 @@ class Checkout:
                 self.tests.carry(todays, built, self.tests.find(todays, files))
 
     def finish(self) -> None:
-        """After the build, which needs the revision's own pyproject.toml."""
+        """Complete the checkout after the build, which needs the revision's own pyproject.toml."""
         # Or `git status` would read every file, and so hide which of them the tests use.
         (self.top / ".git" / "index").unlink(missing_ok=True)
-        late = newcomers(self.today, self.top, self._files, self._repository.ignored())
+        late = missing_data(self.today, self.top, self._files, self._repository.ignored())
         self.tests.carry(self.today, self.top, late | self.tests.configuration(self.today))
         programs = {
             folder / name: built
             for name, built in self._programs.items()
-            for folder in mirror.script_folders()
+            for folder in environment.script_folders()
         }
-        for original, copy in self._mirrors.items():
-            mirror.Mirror(self.relocation, self.replaced | programs).create(original, copy)
+        for original, copy in self._prefixes.items():
+            environment.EnvironmentCopier(self.relocation, self.replaced | programs).create(original, copy)
         for file, todays in self.files():
             if file.suffix == ".py" and not file.is_symlink():
                 match_bytecode(todays, file)
-        for site in mirror.site_folders():
+        for site in environment.site_folders():
             for finder in Path(self.relocation.path(site)).glob("*.py"):
                 if finder.is_relative_to(self.scratch.path) and not finder.is_symlink():
                     match_bytecode(site / finder.name, finder)
@@ -97,13 +93,13 @@ class Checkout:
         yield from ((file, Path(shutil.which(name) or name)) for name, file in self._programs.items())
 
     def is_revisions(self, file: Path) -> bool:
-        """It is the code under comparison, and not a part of today's tests."""
+        """Whether a file is the code under comparison, and not a part of today's tests."""
         ours = file.is_relative_to(self.top) or file.is_relative_to(self.scratch.path / "build")
         return ours and file not in self.tests.carried
 
-    def environment(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         variables = self._variables(self.relocation)
-        if user_base := mirror.user_base():
+        if user_base := environment.user_base():
             variables["PYTHONUSERBASE"] = self.relocation.path(user_base)
         if self._programs:  # ahead of today's, wherever those are installed
             folder = self.scratch.folder("programs")
@@ -125,18 +121,3 @@ def files_below(path: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(path):
         folders[:] = (name for name in folders if name not in (".git", "__pycache__"))
         yield from (Path(folder, name) for name in names)
-
-
-def path_without_shims() -> str | None:
-    """A PATH for both sides, if `python` is a launcher such as pyenv's: it would lead to today's code."""
-    launcher = shutil.which("python") or shutil.which("python3")
-    if launcher is None or Path(launcher).parent.resolve() in mirror.script_folders():
-        return None
-    try:
-        asked = [launcher, "-c", "import sys; print(sys.prefix)"]
-        answer = subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).stdout
-    except (OSError, subprocess.SubprocessError):
-        return None
-    if os.fsdecode(answer).strip() != sys.prefix:
-        return None
-    return os.pathsep.join([*map(os.fspath, mirror.script_folders()), os.environ.get("PATH", os.defpath)])

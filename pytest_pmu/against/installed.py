@@ -11,6 +11,8 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+from pytest_pmu.against.environment import is_editable_hook
+
 _IMPORT_ROOTS = (".", "src", "lib", "python")
 # Careless wheels install these too, so finding one says nothing.
 _COMMON_NAMES = frozenset(
@@ -36,7 +38,7 @@ class Distribution:
                 path /= part
                 if not path.is_dir() or (path / "__init__.py").exists():
                     break
-            if "__pycache__" not in path.parts and not _points_elsewhere(path):
+            if "__pycache__" not in path.parts and not is_editable_hook(path):
                 found.add(path)
         return found
 
@@ -81,13 +83,6 @@ class ProjectCode:
             for copy in copies
             if copy.exists() and not copy.is_symlink() and module_name(copy) not in ("pytest_pmu", "tests")
         }
-
-
-def _points_elsewhere(entry: Path) -> bool:
-    """The machinery of an editable install."""
-    return entry.suffix == ".pth" or (
-        entry.is_file() and ("editable" in entry.name or entry.with_suffix(".pth").exists())
-    )
 
 
 def _declared_name(root: Path) -> str:

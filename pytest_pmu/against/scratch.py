@@ -14,9 +14,8 @@ _PREFIX = "pmu-"  # short, so that `as_long_as` can match most paths
 _LOCK = "pytest-pmu-against.lock"
 _LONGEST_NAME = 200
 _LOG_LINES = 25
-_POLL_SECONDS = 0.1
 # The pipe on standard input closes when pytest ends, however it ends. The whole group then goes with it.
-_TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+_KILL_WITH_PARENT = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
 
 
 class Scratch:
@@ -38,13 +37,19 @@ class Scratch:
         return self.path / name.ljust(min(room, _LONGEST_NAME), "_")
 
     def run(
-        self, argv: Sequence[str], folder: Path, environment: Mapping[str, str], poll: Callable[[], None]
+        self,
+        argv: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        poll: Callable[[], None],
+        interval: float = 0.1,
     ) -> tuple[int, str]:
         """A program's exit status and the end of its output. Nothing that it starts outlives it."""
         log = self.path / "output"
+        folder.mkdir(parents=True, exist_ok=True)
         with log.open("wb") as output:
             process = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, "sh", *argv],
+                ["/bin/sh", "-c", _KILL_WITH_PARENT, "sh", *argv],
                 cwd=folder,
                 env={**environment, "PWD": os.fspath(folder)},
                 stdin=subprocess.PIPE,
@@ -56,7 +61,7 @@ class Scratch:
             try:
                 while process.returncode is None:
                     with suppress(subprocess.TimeoutExpired):
-                        process.wait(_POLL_SECONDS)
+                        process.wait(interval)
                     poll()
             except KeyboardInterrupt:
                 process.send_signal(signal.SIGINT)  # so that its fixtures are torn down
@@ -72,7 +77,7 @@ class Scratch:
 
 
 def _remove_abandoned() -> None:
-    """The folders of runs that were killed. A living run holds its lock."""
+    """Remove the folders of runs that were killed. A living run holds its lock."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if folder.lstat().st_uid == os.getuid():

@@ -8,8 +8,7 @@ from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
 
-import pytest
-
+from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.errors import PmuError
 
@@ -17,8 +16,15 @@ _ALWAYS_TESTS = re.compile(r"tests|test_?data|test-data|__snapshots__")
 _MAYBE_TESTS = re.compile(
     r"(\w+[-_])?tests|tests[-_]\w+|test|testing|bench|benches|benchmarks?|perf|performance|specs?"
 )
-_CONFIGURATION = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-_SHARED_CONFIGURATION = ("pyproject.toml", "tox.ini", "setup.cfg")
+_CONFIGURATION = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
 _DATA_SUFFIX = re.compile(
     r"\.(jsonl?|[ct]sv|txt|xml|html|ya?ml|toml|md|dat|bin|gz|bz2|xz|zst|zip|np[yz]|parquet|png|jpg|pdf|wav)"
 )
@@ -30,16 +36,16 @@ _LINKED_FROM = 64 * 1024 * 1024  # bytes
 class TodaysTests:
     """When in doubt a file counts as code: taken for a test's, it would be compared with itself."""
 
-    def __init__(self, config: pytest.Config, root: Path, relocation: Relocation) -> None:
-        self._config = config
-        self._root = root
+    def __init__(self, invocation: Invocation, relocation: Relocation) -> None:
+        self._invocation = invocation
+        self._root = invocation.root
         self._relocation = relocation
-        self._patterns = [each for each in config.getini("python_files") if not fnmatch("any.py", each)]
-        prefixes = (*config.getini("python_functions"), *config.getini("python_classes"))
-        starts = "|".join(re.escape(prefix.partition("*")[0]) for prefix in prefixes)
+        self._patterns = [each for each in invocation.file_patterns if not fnmatch("any.py", each)]
+        starts = "|".join(re.escape(pattern.partition("*")[0]) for pattern in invocation.name_patterns)
         self._defines_tests = re.compile(rf"\b(def|class) ({starts})|\bpytest\b|TestCase".encode())
-        here = config.invocation_params.dir
-        self._named = {(here / argument.partition("::")[0]).resolve() for argument in config.args}
+        self._named = {
+            (invocation.directory / each.partition("::")[0]).resolve() for each in invocation.targets
+        }
         self.carried: set[Path] = set()
         """Files of the other side that are now today's."""
 
@@ -60,7 +66,7 @@ class TodaysTests:
 
     def configured(self, top: Path) -> set[Path]:
         found = set()
-        for pattern in self._config.getini("pmu_against_tests") or ():
+        for pattern in self._invocation.more_tests:
             place = os.path.normpath(self._root / pattern)
             inside = Path(place).is_relative_to(top) and not self._root.is_relative_to(place)
             if not inside or not (matches := list(top.glob(os.path.relpath(place, top)))):
@@ -82,8 +88,8 @@ class TodaysTests:
     def configuration(self, top: Path) -> set[Path]:
         """Every file that pytest might take its settings from."""
         folders = [folder for folder in (self._root, *self._root.parents) if folder.is_relative_to(top)]
-        files = {folder / name for folder in folders for name in _CONFIGURATION + _SHARED_CONFIGURATION}
-        if inipath := self._config.inipath:
+        files = {folder / name for folder in folders for name in _CONFIGURATION}
+        if inipath := self._invocation.inifile:
             files.add(inipath.parent.resolve() / inipath.name)
         return {file.relative_to(top) for file in files if file.is_relative_to(top)}
 
@@ -92,7 +98,7 @@ class TodaysTests:
             return True
         if file.suffix != ".py":
             return False
-        named = file in self._named and not self._config.getoption("doctestmodules", False)
+        named = file in self._named and not self._invocation.doctest_modules
         if not named and not any(map(file.match, self._patterns)):
             return False
         try:  # a library may well have a t_test.py
@@ -113,7 +119,7 @@ class TodaysTests:
         self.carried.add(target)
 
 
-def newcomers(top: Path, other: Path, files: Iterable[Path], ignored: Iterable[Path]) -> set[Path]:
+def missing_data(top: Path, other: Path, files: Iterable[Path], ignored: Iterable[Path]) -> set[Path]:
     """What the revision lacks and cannot be slowed by: data outside any package, and generated versions."""
     data = (
         file
@@ -151,7 +157,7 @@ def _is_compiled(file: Path) -> bool:
 
 
 def _clear(other: Path, path: Path) -> None:
-    """Without following the revision's links, which may lead out of the checkout."""
+    """Remove a path without following the revision's links, which may lead out of the checkout."""
     for step in (*reversed(path.parents[:-1]), path):
         place = other / step
         if place.is_symlink() or place.is_file():

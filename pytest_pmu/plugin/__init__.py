@@ -134,10 +134,10 @@ def pytest_collection_finish(session: pytest.Session) -> Iterator[None]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish() -> None:
-    if folder := os.environ.get("PYTEST_PMU_WITNESS"):  # --pmu-against checks what each side imported
-        from pytest_pmu.against.witness import testify
+    if folder := os.environ.get("PYTEST_PMU_IMPORT_LOG"):  # --pmu-against checks what each side imported
+        from pytest_pmu.against import import_log
 
-        testify(folder)
+        import_log.write(folder)
 
 
 def _activate(config: pytest.Config) -> None:

@@ -59,6 +59,6 @@ def _revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline |
         return None
     if os.name != "posix":
         raise PmuError("--pmu-against needs Linux or macOS. Here, use --pmu-record and --pmu-compare.")
-    from pytest_pmu.against.revision import measure_revision
+    from pytest_pmu.plugin.against.revision import measure_revision
 
     return measure_revision(config, settings, ref)

@@ -1,43 +1,23 @@
 """Which commit a session measured."""
 
 import os
+from functools import partial
 from pathlib import Path
+from subprocess import TimeoutExpired
 from typing import Any
 
-_PATIENCE = 30  # seconds
+from pytest_pmu.git import GitFailed, git
 
 
 def describe_revision(folder: Path, ref: str | None = None) -> dict[str, Any]:
     """Of `ref`, or else of the working tree. Empty outside git, without git, or before the first commit."""
-    log = _git(
-        folder, "log", "-1", "--no-show-signature", "--format=%H%n%s", "--end-of-options", ref or "HEAD", "--"
-    )
-    if not log:
-        return {}
-    commit, _, subject = log.partition("\n")
-    name = _git(folder, "rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", ref or "HEAD")
-    return {
-        "commit": commit,
-        "branch": name.split("/", 2)[2] if name.startswith(("refs/heads/", "refs/remotes/")) else None,
-        "subject": subject,
-        "dirty": ref is None and bool(_git(folder, "status", "--porcelain", "--untracked-files=no")),
-    }
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    import subprocess
-
+    ask, target = partial(git, folder, timeout=30), ("--end-of-options", ref or "HEAD")
     try:
-        return subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env={**os.environ, "GIT_OPTIONAL_LOCKS": "0"},  # or `status` would rewrite the user's index
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_PATIENCE,
-            check=True,
-        ).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return ""
+        log = ask("log", "-1", "--no-show-signature", "--format=%H%n%s", *target, "--")
+        name = ask("rev-parse", "--symbolic-full-name", "--verify", *target)
+        dirty = ref is None and bool(ask("status", "--porcelain", "--untracked-files=no"))
+    except (OSError, GitFailed, TimeoutExpired):
+        return {}
+    commit, subject, name = os.fsencode(f"{log}\n{name}").decode(errors="replace").split("\n", 2)
+    branch = name.split("/", 2)[2] if name.startswith(("refs/heads/", "refs/remotes/")) else None
+    return {"commit": commit, "branch": branch, "subject": subject, "dirty": dirty}

@@ -7,21 +7,21 @@ from pytest_pmu.against.relocation import Relocation
     ("kind", "before", "after"),
     [
         ("path", "@/repo/src/", "@/tree/src/"),
-        ("path", "@/repo/.venv/bin", "@/twin/bin"),
+        ("path", "@/repo/.venv/bin", "@/copy/bin"),
         ("path", "@/link/src", "@/tree/src"),
         ("path", "@/repository", "@/repository"),
         ("search_path", "src:@/repo::sqlite://@/repo/db", "src:@/tree::sqlite://@/repo/db"),
         ("source", "M = {'a': '@/repo/a b', 'c': \"@/c\"}", "M = {'a': '@/tree/a b', 'c': \"@/c\"}"),
-        ("script", "#!@/repo/.venv/bin/python -E\n'@/repo'", "#!@/twin/bin/python -E\n'@/repo'"),
+        ("script", "#!@/repo/.venv/bin/python -E\n'@/repo'", "#!@/copy/bin/python -E\n'@/repo'"),
         (
             "script",
             "#!/bin/sh\n'''exec' \"@/repo/.venv/a b/python\" \"$0\"\n",
-            "#!/bin/sh\n'''exec' \"@/twin/a b/python\" \"$0\"\n",
+            "#!/bin/sh\n'''exec' \"@/copy/a b/python\" \"$0\"\n",
         ),
     ],
 )
 def test_what_moves(tmp_path, kind, before, after):
     here = tmp_path.resolve()
     (here / "link").symlink_to("repo")
-    relocation = Relocation({here / "repo": here / "tree", here / "repo/.venv": here / "twin"})
+    relocation = Relocation({here / "repo": here / "tree", here / "repo/.venv": here / "copy"})
     assert getattr(relocation, kind)(before.replace("@", str(here))) == after.replace("@", str(here))

@@ -1,4 +1,4 @@
-"""A twin of the Python environment, in which whatever pointed at the working tree points at the checkout.
+"""A copy of the Python environment, in which whatever pointed at the working tree points at the checkout.
 
 It is made of links, so it costs little. An import hook would be simpler, but `python -I` would escape it, and
 its own cost would count on one side only of a measured subprocess.
@@ -8,9 +8,10 @@ import os
 import re
 import shutil
 import site
+import subprocess
 import sys
 import sysconfig
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +22,7 @@ _LONGEST_SCRIPT = 64 * 1024
 
 
 def site_folders() -> list[Path]:
-    """With those of other environments that this one is layered on, as by `uv run --with`."""
+    """The site-packages folders, with those of other environments below this one, as by `uv run --with`."""
     layered = (entry for entry in sys.path if os.path.basename(entry) == "site-packages")
     return _existing([*site.getsitepackages(), *filter(None, [user_base() and site.USER_SITE]), *layered])
 
@@ -37,7 +38,7 @@ def script_folders() -> list[Path]:
 
 
 def prefixes() -> list[Path]:
-    """Those that packages come from, the interpreter's own first."""
+    """The prefixes that packages come from, the interpreter's own first."""
     found = _existing([sys.prefix, *site.PREFIXES, *filter(None, [user_base()])])
     for folder in site_folders():
         if not any(map(folder.is_relative_to, found)):
@@ -50,12 +51,24 @@ def _existing(folders: Iterable[str | Path]) -> list[Path]:
 
 
 def interpreter() -> Path:
-    """Within the prefix, though it may have been started through a link from elsewhere."""
+    """Python's path within its prefix, though it may have been started through a link from elsewhere."""
     named = Path(os.path.dirname(sys.executable)).resolve() / os.path.basename(sys.executable)
     return named if named.is_relative_to(prefixes()[0]) else named.resolve()
 
 
-class Mirror:
+def path_without_shims() -> str | None:
+    """A PATH for both sides, if `python` is a launcher such as pyenv's: it would lead to today's code."""
+    launcher = shutil.which("python") or shutil.which("python3")
+    if launcher and Path(launcher).parent.resolve() not in script_folders():
+        with suppress(OSError, subprocess.SubprocessError):
+            asked = [launcher, "-c", "import sys; print(sys.prefix)"]
+            answer = subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).stdout
+            if os.fsdecode(answer).strip() == sys.prefix:
+                return os.pathsep.join([*map(os.fspath, script_folders()), *os.get_exec_path()])
+    return None
+
+
+class EnvironmentCopier:
     def __init__(self, relocation: Relocation, replaced: Mapping[Path, Path | None]) -> None:
         """`replaced` gives what stands in for entries of the site and script folders; None hides one."""
         self._relocation = relocation
@@ -63,61 +76,52 @@ class Mirror:
         self._executable = interpreter().resolve()
         self._sites = site_folders()
         self._scripts = [*script_folders(), self._executable.parent]
-        self._opened = _with_parents([*self._sites, *self._scripts, *(path.parent for path in replaced)])
+        changing = [*self._sites, *self._scripts, *(path.parent for path in replaced)]
+        self._real_folders = {each for folder in changing for each in (folder, *folder.parents)}
         # Modules that lie directly in a site folder may differ between the sides, and so may their bytecode.
         self._caches = {site / "__pycache__" for site in self._sites}
 
     def create(self, original: Path, copy: Path) -> None:
         copy.mkdir(parents=True, exist_ok=True)
         entries = {*(original.iterdir() if original.is_dir() else ())}
-        entries |= {path for path in (*self._replaced, *self._opened) if path.parent == original != path}
+        entries |= {
+            path for path in (*self._replaced, *self._real_folders) if path.parent == original != path
+        }
         for entry in entries:
             target = copy / entry.name
             if entry in self._replaced:
                 if replacement := self._replaced[entry]:
                     target.symlink_to(replacement)
-            elif entry in self._opened:
+            elif entry in self._real_folders:
                 self.create(entry, target)
             elif entry in self._caches:
                 shutil.copytree(entry, target)
-            elif not self._adapt(entry, target):
-                self._link(entry, target)
+            elif entry == self._executable:  # outside a virtual environment, Python finds its prefix from it
+                shutil.copy2(entry, target)
+            elif text := self._moved_text(entry):
+                target.write_bytes(text)
+                shutil.copymode(entry, target)
+            else:
+                target.symlink_to(self._link_destination(entry, target))
 
-    def _link(self, entry: Path, target: Path) -> None:
+    def _link_destination(self, entry: Path, target: Path) -> str | Path:
         if entry.is_symlink():  # such as lib64, python3, or a package that flit has linked
             pointed_at = entry.parent / entry.readlink()
             if (moved := self._relocation.path(pointed_at)) not in (str(pointed_at), str(target)):
-                target.symlink_to(moved)
-                return
-        target.symlink_to(entry)
+                return moved
+        return entry
 
-    def _adapt(self, entry: Path, target: Path) -> bool:
-        """Write a copy, if the file names a place that has moved."""
-        if entry == self._executable:
-            shutil.copy2(
-                entry, target
-            )  # outside a virtual environment, Python looks for its prefix from here
-            return True
-        text = None
-        if entry.name == "pyvenv.cfg":  # its home matters if it includes the system's packages
-            text = os.fsencode(
-                _HOME.sub(lambda home: self._relocation.path(home[0]), os.fsdecode(entry.read_bytes()))
-            )
-        elif entry.parent in self._sites:
-            text = self._moved_pointer(entry)
-        elif entry.parent in self._scripts:
-            text = moved_script(entry, self._relocation)
-        if text:
-            target.write_bytes(text)
-            shutil.copymode(entry, target)
-        return bool(text)
-
-    def _moved_pointer(self, entry: Path) -> bytes | None:
-        is_finder = entry.suffix == ".py" and _is_finder(entry)
-        if not (is_finder or entry.suffix in (".pth", ".egg-link")) or not entry.is_file():
+    def _moved_text(self, entry: Path) -> bytes | None:
+        """The new contents of a file that may name a place that has moved."""
+        if entry.parent in self._scripts and entry.name != "pyvenv.cfg":
+            return moved_script(entry, self._relocation)
+        points_elsewhere = entry.parent in self._sites and is_editable_hook(entry)
+        if not (points_elsewhere or entry.name == "pyvenv.cfg"):
             return None
         text = os.fsdecode(entry.read_bytes())
-        if is_finder:
+        if entry.name == "pyvenv.cfg":  # its home matters if it includes the system's packages
+            return os.fsencode(_HOME.sub(lambda home: self._relocation.path(home[0]), text))
+        if entry.suffix == ".py":
             return os.fsencode(self._relocation.source(text))
         return os.fsencode("\n".join(self._pth_line(entry.parent, line) for line in text.split("\n")))
 
@@ -139,10 +143,9 @@ def moved_script(script: Path, relocation: Relocation) -> bytes | None:
     return None
 
 
-def _is_finder(module: Path) -> bool:
-    """Editable installs by setuptools, hatchling, PDM, meson-python or scikit-build-core, old and new."""
-    return "editable" in module.name or (module.name[0] == "_" and module.with_suffix(".pth").exists())
-
-
-def _with_parents(folders: Collection[Path]) -> set[Path]:
-    return {each for folder in folders for each in (folder, *folder.parents)}
+def is_editable_hook(entry: Path) -> bool:
+    """Whether it is a path file, or a finder such as setuptools, hatchling, PDM or meson-python install."""
+    is_finder = "editable" in entry.name or (entry.name[0] == "_" and entry.with_suffix(".pth").exists())
+    return entry.is_file() and (
+        entry.suffix in (".pth", ".egg-link") or (entry.suffix == ".py" and is_finder)
+    )

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.against.library import TEST, code
+from tests.plugin.against.library import TEST, code
 
 pytestmark = pytest.mark.needs("git")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.against.library import SETUPTOOLS, TEST, code
+from tests.plugin.against.library import SETUPTOOLS, TEST, code
 
 pytestmark = pytest.mark.needs("git")
 

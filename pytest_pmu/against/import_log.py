@@ -1,4 +1,4 @@
-"""Each pytest process of either side writes down the files that it really imported."""
+"""The files that each pytest process imported, written at its end and read by the process that compares."""
 
 import json
 import os
@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-FOLDER_VARIABLE = "PYTEST_PMU_WITNESS"
+FOLDER_VARIABLE = "PYTEST_PMU_IMPORT_LOG"
 
 Imports = set[tuple[str, Path]]
 """Names of modules and shared libraries, each with its file's real path."""
 
 
-def testify(folder: str) -> None:
+def write(folder: str) -> None:
     files = {}
     for name, module in list(sys.modules.items()):
         if issubclass(type(module), ModuleType):
@@ -34,7 +34,7 @@ def is_native(file: str | Path) -> bool:
 
 
 def _mapped_libraries() -> set[str]:
-    """Those that ctypes, cffi or an extension module loaded."""
+    """The shared libraries that ctypes, cffi or an extension module loaded."""
     try:
         lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
     except OSError:
@@ -42,6 +42,6 @@ def _mapped_libraries() -> set[str]:
     return {line[line.index("/") :] for line in lines if "/" in line and is_native(line)}
 
 
-def testimony(folder: Path) -> Imports:
+def read(folder: Path) -> Imports:
     files = {pair for each in folder.glob("*.json") for pair in json.loads(each.read_bytes()).items()}
     return {(name, Path(os.path.realpath(file))) for name, file in files}

@@ -10,13 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from pytest_pmu.against.recording import FINISHED, FOLDER_VARIABLE, PROGRESS, SESSION
 from pytest_pmu.plugin import CHILD_PLUGIN
 
-FOLDER_VARIABLE = "PYTEST_PMU_AGAINST"
-SESSION = "baseline.pmu"
-EVENTS = "events.jsonl"
-
-# It must get to its end whatever fails, ask nothing, and write none of the user's reports.
+# The recording must get to its end whatever fails, ask nothing, and write none of the user's reports.
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
     **dict.fromkeys(("pmu_against", "xmlpath", "htmlpath", "pastebin", "report_log", "reruns"), None),
     **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset", "usepdb", "trace"), False),
@@ -26,7 +23,6 @@ _OVERRIDDEN_OPTIONS: dict[str, object] = {
     "cov_source": [],
     "color": "no",
 }
-_ONLY_IN_THE_CONTROLLER = "pmu-against-progress"
 _NAMED_TESTS = pytest.StashKey[list[tuple[Path, str]]]()
 
 
@@ -45,7 +41,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
         _widen_arguments(config)
         if not hasattr(config, "workerinput"):
             options["basetemp"] = os.fspath(folder / "tmp")
-            config.pluginmanager.register(_Progress(folder / EVENTS), _ONLY_IN_THE_CONTROLLER)
+            config.pluginmanager.register(_ProgressWriter(folder))
     return (yield)
 
 
@@ -77,11 +73,14 @@ def _is_named(item: pytest.Item) -> bool:
     )
 
 
-class _Progress:
+class _ProgressWriter:
     """A line for each test that has ended: its id, and what went wrong."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def pytest_sessionfinish(self) -> None:
+        (self._folder / FINISHED).touch()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -93,9 +92,9 @@ class _Progress:
 
     def _write(self, report: pytest.CollectReport | pytest.TestReport) -> None:
         measured = any(name.startswith("pmu.") for name, _ in getattr(report, "user_properties", ()))
-        trouble = "" if report.passed or measured else _cause(report)
-        with self._path.open("a", encoding="utf-8") as events:
-            events.write(json.dumps([report.nodeid, trouble]) + "\n")
+        error = "" if report.passed or measured else _cause(report)
+        with (self._folder / PROGRESS).open("a", encoding="utf-8") as lines:
+            lines.write(json.dumps([report.nodeid, error]) + "\n")
 
 
 def _cause(report: pytest.CollectReport | pytest.TestReport) -> str:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.against.library import TEST, code
+from tests.plugin.against.library import TEST, code
 
 pytestmark = pytest.mark.needs("git")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.against.library import Library
+from tests.plugin.against.library import Library
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Evidence that the two sides ran different code, and code of the same kind."""
+"""Checks that the revision and the working tree ran different code, and code of the same kind."""
 
 import filecmp
 import os
@@ -7,11 +7,11 @@ from contextlib import suppress
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
-from pytest_pmu.against import mirror
+from pytest_pmu.against import environment
 from pytest_pmu.against.checkout import Checkout
+from pytest_pmu.against.import_log import Imports, is_native
 from pytest_pmu.against.installed import module_name
 from pytest_pmu.against.recording import Recording
-from pytest_pmu.against.witness import Imports, is_native
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Session
 
@@ -29,7 +29,7 @@ def listed(names: Iterable[object]) -> str:
 
 
 def refuse_installed_copy(checkout: Checkout) -> None:
-    """Before any test runs, where it is plain already that today's side imports it."""
+    """Stop before any test runs, if today's side would import an installed copy of the project."""
     names = {entry.name for entry in checkout.code.entries}
     for copy in sorted(_unreplaced(checkout)):
         if copy.name in names:
@@ -43,7 +43,7 @@ def _unreplaced(checkout: Checkout) -> set[Path]:
     return {copy for copy in checkout.installed if not checkout.replaced[copy]}
 
 
-class Reads:
+class FileReads:
     """Which of the revision's files any process reads, in any language, as their access times tell."""
 
     def __init__(self, checkout: Checkout) -> None:
@@ -61,7 +61,7 @@ class Reads:
         """False on a file system that is mounted noatime."""
 
     def used(self, imports: Imports) -> dict[Path, Path]:
-        """Each with the place of today's."""
+        """The files that were read, each with the place of today's."""
         imported = {file for _, file in imports}
         return {
             file: todays
@@ -79,7 +79,9 @@ def differs(file: Path, todays: Path) -> bool:
     return not (todays.is_file() and file.is_file() and filecmp.cmp(file, todays, shallow=False))
 
 
-def check_baseline(checkout: Checkout, recording: Recording, reads: Reads, used: dict[Path, Path]) -> None:
+def check_baseline(
+    checkout: Checkout, recording: Recording, reads: FileReads, used: dict[Path, Path]
+) -> None:
     if not recording.session.measurements:
         return
     if not recording.imports:
@@ -106,7 +108,7 @@ def check_baseline(checkout: Checkout, recording: Recording, reads: Reads, used:
 
 
 def refuse_old_tests(checkout: Checkout, root: Path, session: Session) -> None:
-    """A test file that was not recognised as one has stayed the revision's."""
+    """Stop if a changed test file was not recognised as one, and so stayed the revision's."""
     for name in sorted({each.test.partition("::")[0] for each in session.measurements}):
         file = Path(checkout.relocation.path(root / name))
         if checkout.is_revisions(file) and (root / name).is_file() and differs(file, root / name):
@@ -123,28 +125,37 @@ def _is_todays_code(checkout: Checkout, name: str, file: Path) -> bool:
         return True
     if file.is_relative_to(Path(os.path.realpath(os.__file__)).parent) or "site-packages" in file.parts:
         return False
-    if any(map(file.is_relative_to, mirror.site_folders())):
+    if any(map(file.is_relative_to, environment.site_folders())):
         return False
     top_level = {module_name(entry) for entry in checkout.code.entries}
     return _in_working_tree(checkout, file) or name.partition(".")[0] in top_level
 
 
 def _in_working_tree(checkout: Checkout, file: Path) -> bool:
-    inside = (prefix for prefix in mirror.prefixes() if not checkout.today.is_relative_to(prefix))
-    environment = "site-packages" in file.parts[len(checkout.today.parts) :] or any(
+    inside = (prefix for prefix in environment.prefixes() if not checkout.today.is_relative_to(prefix))
+    installed = "site-packages" in file.parts[len(checkout.today.parts) :] or any(
         map(file.is_relative_to, inside)
     )
-    return file.is_relative_to(checkout.today) and not environment
+    return file.is_relative_to(checkout.today) and not installed
 
 
-def check_today(checkout: Checkout, recording: Recording, imports: Imports) -> Iterator[str]:
-    """What is wrong with the pair, now that both have run."""
+def check_today(checkout: Checkout, recording: Recording, imports: Imports, run: Session) -> list[str]:
+    """Why the comparison must not be trusted, now that both sides have run."""
     if not imports:
-        yield "this run did not report what it imported, so it proves nothing."
+        return ["this run did not report what it imported, so it proves nothing."]
     for copy in sorted(_unreplaced(checkout)):
         if any(file.is_relative_to(copy) for _, file in imports):
-            yield _INSTALLED.format(module_name(copy), copy.parent)
-            return
+            return [_INSTALLED.format(module_name(copy), copy.parent)]
+    found = list(_unlike_extensions(checkout, recording, imports))
+    if run.measurements and not found and not recording.session.measurements:
+        return [
+            "nothing was compared, since no measured test could run on that revision. If the project is "
+            "compiled or generates code, or its layout has changed, give --pmu-build."
+        ]
+    return found
+
+
+def _unlike_extensions(checkout: Checkout, recording: Recording, imports: Imports) -> Iterator[str]:
     then = {name for name, file in recording.imports if is_native(file) and checkout.is_revisions(file)}
     now = {
         name: file
@@ -153,7 +164,7 @@ def check_today(checkout: Checkout, recording: Recording, imports: Imports) -> I
         and (_in_working_tree(checkout, file) or any(map(file.is_relative_to, checkout.installed)))
     }
     # One that is there may have been left unimported because its tests could not run.
-    present = {file.name for file, _ in checkout.files()} if recording.troubles else set()
+    present = {file.name for file, _ in checkout.files()} if recording.errors else set()
     elsewhere = {name for name, file in recording.imports if is_native(file)}
     lacking = {name for name, file in now.items() if name not in elsewhere and file.name not in present}
     surplus = then - {name for name, file in imports if is_native(file)}

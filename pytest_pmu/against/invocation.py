@@ -1,0 +1,27 @@
+"""What running a revision needs to know about the user's pytest run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    root: Path
+    directory: Path
+    """Where pytest was started. Like `root`, it is a real path."""
+    plugin: str
+    """The module that makes pytest record a baseline."""
+    arguments: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    """The files, folders and test ids to collect, from the arguments or from `testpaths`."""
+    interpreter_options: Sequence[str] = ()
+    inifile: Path | None = None
+    file_patterns: Sequence[str] = ("test_*.py", "*_test.py")
+    name_patterns: Sequence[str] = ("test", "Test")
+    """The ini keys `python_functions` and `python_classes`."""
+    more_tests: Sequence[str] = ()
+    """The ini key `pmu_against_tests`."""
+    doctest_modules: bool = False
+    last_failed: Mapping[str, bool] = field(default_factory=dict)
+    build: str | None = None

@@ -1,0 +1,94 @@
+"""A git revision as the baseline of this pytest run."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+import pytest
+
+from pytest_pmu.against import import_log
+from pytest_pmu.against.baseline_checks import check_today, listed
+from pytest_pmu.against.environment import path_without_shims
+from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.against.revision import MeasuredRevision, measure
+from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.model import Session
+from pytest_pmu.plugin.baseline import Baseline
+from pytest_pmu.plugin.isolation.process import _interpreter_options
+from pytest_pmu.plugin.settings import Settings
+from pytest_pmu.report.figures import counted
+from pytest_pmu.report.text import printable
+from pytest_pmu.sessions.writer import write_session
+
+_ERRORS_SHOWN = 5
+
+
+class RevisionBaseline(Baseline):
+    def __init__(self, revision: MeasuredRevision, ref: str, *, verbose: bool) -> None:
+        super().__init__(revision.checkout.scratch.path / "baseline.pmu", revision.session)
+        write_session(self.path, self.session)  # for xdist's workers
+        self._revision = revision
+        self.import_logs = revision.checkout.scratch.folder("imports")
+        self.label = ref
+        self.notes = _notes(revision, verbose=verbose)
+
+    def objections(self, run: Session) -> Sequence[str]:
+        imports = import_log.read(self.import_logs)
+        found = check_today(self._revision.checkout, self._revision.recording, imports, run)
+        return [f"--pmu-against={self.label}: {objection}" for objection in found]
+
+
+def measure_revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline:
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    if path := path_without_shims():
+        patch.setenv("PATH", path)
+    scratch = Scratch()
+    config.add_cleanup(scratch.close)
+    try:
+        revision = measure(_invocation(config, settings), ref, scratch, partial(_show, config))
+    finally:
+        _show(config, "\n")
+    baseline = RevisionBaseline(revision, ref, verbose=config.get_verbosity() > 0)
+    patch.setenv(import_log.FOLDER_VARIABLE, os.fspath(baseline.import_logs))
+    return baseline
+
+
+def _invocation(config: pytest.Config, settings: Settings) -> Invocation:
+    cache = getattr(config, "cache", None)
+    return Invocation(
+        root=settings.root.resolve(),
+        directory=config.invocation_params.dir.resolve(),
+        plugin=f"{__package__}.inner",
+        arguments=[os.fspath(word) for word in config.invocation_params.args],
+        targets=config.args,
+        interpreter_options=_interpreter_options(),
+        inifile=config.inipath,
+        file_patterns=config.getini("python_files"),
+        name_patterns=(*config.getini("python_functions"), *config.getini("python_classes")),
+        more_tests=config.getini("pmu_against_tests") or (),
+        doctest_modules=config.getoption("doctestmodules", False),
+        last_failed=cache.get("cache/lastfailed", {}) if cache else {},
+        build=settings.build,
+    )
+
+
+def _show(config: pytest.Config, text: str) -> None:
+    if config.pluginmanager.has_plugin("terminalreporter"):
+        writer = config.get_terminal_writer()
+        line_break = "\n" if text.startswith("\n") and writer.width_of_current_line else ""
+        writer.write(line_break + printable(text.removeprefix("\n")), flush=True)
+
+
+def _notes(revision: MeasuredRevision, *, verbose: bool) -> list[str]:
+    commit = revision.session.revision["commit"][:7]
+    lines = [f"not measured on {commit}: {test}: {why}" for test, why in revision.recording.errors.items()]
+    if len(lines) > _ERRORS_SHOWN and not verbose:
+        lines[_ERRORS_SHOWN:] = [f"and {len(lines) - _ERRORS_SHOWN:,} more (-v lists them)"]
+    if revision.files_used:
+        changed = listed(revision.files_changed)
+        difference = f"changed since: {changed}" if changed else "none has changed since"
+        lines.insert(
+            0, f"the baseline used {counted(revision.files_used, 'file')} of its revision; {difference}"
+        )
+    return lines
