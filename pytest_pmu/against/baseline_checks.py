@@ -1,16 +1,14 @@
 """Checks that the revision and the working tree ran different code, and code of the same kind."""
 
-import filecmp
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
 from pytest_pmu.against import environment
-from pytest_pmu.against.checkout import Checkout
+from pytest_pmu.against.checkout import Checkout, differs
 from pytest_pmu.against.import_log import Imports, is_native
-from pytest_pmu.against.installed import module_name
+from pytest_pmu.against.installed import import_places, module_name
+from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.recording import Recording
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Session
@@ -32,56 +30,16 @@ def refuse_installed_copy(checkout: Checkout) -> None:
     """Stop before any test runs, if today's side would import an installed copy of the project."""
     names = {entry.name for entry in checkout.code.entries}
     for copy in sorted(_unreplaced(checkout)):
-        if copy.name in names:
-            with suppress(ImportError, ValueError):
-                spec = find_spec(module_name(copy))
-                if spec and spec.origin and Path(spec.origin).resolve().is_relative_to(copy):
-                    raise PmuError(_INSTALLED.format(module_name(copy), copy.parent))
+        if copy.name in names and copy in import_places(copy):
+            raise PmuError(_INSTALLED.format(module_name(copy), copy.parent))
 
 
 def _unreplaced(checkout: Checkout) -> set[Path]:
     return {copy for copy in checkout.installed if not checkout.replaced[copy]}
 
 
-class FileReads:
-    """Which of the revision's files any process reads, in any language, as their access times tell."""
-
-    def __init__(self, checkout: Checkout) -> None:
-        self._files = {
-            file: todays
-            for file, todays in checkout.files()
-            if checkout.is_revisions(file) and not (file.is_symlink() or file.name.startswith("."))
-        }
-        probe = checkout.scratch.path / "probe"
-        probe.write_bytes(b"?")
-        for file in (probe, *(form for each in self._files for form in _forms(each))):
-            os.utime(file, ns=(0, file.stat().st_mtime_ns))
-        probe.read_bytes()
-        self.visible = probe.stat().st_atime_ns != 0
-        """False on a file system that is mounted noatime."""
-
-    def used(self, imports: Imports) -> dict[Path, Path]:
-        """The files that were read, each with the place of today's."""
-        imported = {file for _, file in imports}
-        return {
-            file: todays
-            for file, todays in self._files.items()
-            if file in imported or any(form.stat().st_atime_ns for form in _forms(file))
-        }
-
-
-def _forms(file: Path) -> list[Path]:
-    forms = [file, Path(cache_from_source(file))] if file.suffix == ".py" else [file]
-    return [form for form in forms if form.exists()]
-
-
-def differs(file: Path, todays: Path) -> bool:
-    return not (todays.is_file() and file.is_file() and filecmp.cmp(file, todays, shallow=False))
-
-
-def check_baseline(
-    checkout: Checkout, recording: Recording, reads: FileReads, used: dict[Path, Path]
-) -> None:
+def check_baseline(invocation: Invocation, recording: Recording) -> None:
+    checkout, root = recording.checkout, invocation.root
     if not recording.session.measurements:
         return
     if not recording.imports:
@@ -93,29 +51,31 @@ def check_baseline(
             "Look for an absolute path in a conftest.py, a link or pytest's settings, "
             f"or build the revision with {_BUILD}."
         )
-    if not used and not reads.visible:
+    if not recording.used and not _keeps_access_times(checkout.scratch.path):
         raise PmuError(
             "the tests imported nothing of that revision, and what their subprocesses read cannot be seen, "
             f"as {checkout.scratch.path.parent} keeps no access times. Set TMPDIR to a folder that does."
         )
-    if not used:
+    if not recording.used:
         raise PmuError(
             "both sides would run the same files: the measured tests used none of that revision's. "
             "Their code lies among the tests, which are always today's, or is installed outside the "
             "repository. Move it out of the test folders, install it editable, or install the revision too "
             "with --pmu-build."
         )
-
-
-def refuse_old_tests(checkout: Checkout, root: Path, session: Session) -> None:
-    """Stop if a changed test file was not recognised as one, and so stayed the revision's."""
-    for name in sorted({each.test.partition("::")[0] for each in session.measurements}):
+    if invocation.doctest_modules:  # a doctest belongs to its code
+        return
+    for name in sorted({each.test.partition("::")[0] for each in recording.session.measurements}):
         file = Path(checkout.relocation.path(root / name))
         if checkout.is_revisions(file) and (root / name).is_file() and differs(file, root / name):
             raise PmuError(
                 f"{name} holds measured tests and has changed, but was taken for code, so the two sides "
                 "would run different tests. Name it or its folder in the ini key pmu_against_tests."
             )
+
+
+def _keeps_access_times(folder: Path) -> bool:
+    return not os.statvfs(folder).f_flag & getattr(os, "ST_NOATIME", 0)
 
 
 def _is_todays_code(checkout: Checkout, name: str, file: Path) -> bool:
@@ -139,14 +99,14 @@ def _in_working_tree(checkout: Checkout, file: Path) -> bool:
     return file.is_relative_to(checkout.today) and not installed
 
 
-def check_today(checkout: Checkout, recording: Recording, imports: Imports, run: Session) -> list[str]:
+def check_today(recording: Recording, imports: Imports, run: Session) -> list[str]:
     """Why the comparison must not be trusted, now that both sides have run."""
     if not imports:
         return ["this run did not report what it imported, so it proves nothing."]
-    for copy in sorted(_unreplaced(checkout)):
+    for copy in sorted(_unreplaced(recording.checkout)):
         if any(file.is_relative_to(copy) for _, file in imports):
             return [_INSTALLED.format(module_name(copy), copy.parent)]
-    found = list(_unlike_extensions(checkout, recording, imports))
+    found = list(_unlike_extensions(recording, imports))
     if run.measurements and not found and not recording.session.measurements:
         return [
             "nothing was compared, since no measured test could run on that revision. If the project is "
@@ -155,7 +115,8 @@ def check_today(checkout: Checkout, recording: Recording, imports: Imports, run:
     return found
 
 
-def _unlike_extensions(checkout: Checkout, recording: Recording, imports: Imports) -> Iterator[str]:
+def _unlike_extensions(recording: Recording, imports: Imports) -> Iterator[str]:
+    checkout = recording.checkout
     then = {name for name, file in recording.imports if is_native(file) and checkout.is_revisions(file)}
     now = {
         name: file

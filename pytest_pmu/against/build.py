@@ -6,13 +6,11 @@ import shutil
 import sys
 import sysconfig
 import venv
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pytest_pmu.against import environment
-from pytest_pmu.against.installed import ProjectCode, distributions, module_name
+from pytest_pmu.against.installed import ProjectCode, distributions, import_places
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.errors import PmuError
@@ -95,26 +93,19 @@ class Build:
                     replaced |= {today.metadata: None} if today else {}
             for entry in entries:
                 relative = entry.relative_to(folder)
-                places = list(_places_in_tree(relative, code, top))
+                # Where the working tree has this package. There, paths and culprits match today's.
+                roots = {
+                    *code.import_roots,
+                    *(each.parent for each in import_places(Path(relative.parts[0]))),
+                }
+                places = [root / relative for root in roots - {*sites} if root.is_relative_to(top)]
+                places = [place for place in places if place.exists()]
                 for place in places:
                     _complete(Path(relocation.path(place)), entry)
                 installed = next((site for site in sites if (site / relative).exists()), None)
                 if installed or not places:
                     replaced[(installed or main_site) / relative] = entry
         return replaced
-
-
-def _places_in_tree(relative: Path, code: ProjectCode, top: Path) -> Iterator[Path]:
-    """Where the working tree has this package or module. There, paths and culprits match today's."""
-    folders = list(code.import_roots)
-    with suppress(ImportError, ValueError):
-        if spec := find_spec(module_name(Path(relative.parts[0]))):
-            places = spec.submodule_search_locations or filter(None, [spec.origin])
-            folders += (Path(place).resolve().parent for place in places)
-    sites = environment.site_folders()
-    for folder in dict.fromkeys(folders):
-        if folder.is_relative_to(top) and folder not in sites and (folder / relative).exists():
-            yield folder / relative
 
 
 def _complete(target: Path, built: Path) -> None:

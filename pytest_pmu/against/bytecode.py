@@ -10,6 +10,8 @@ from pathlib import Path
 
 def match_bytecode(today: Path, other: Path) -> None:
     """Have the other side's source file compiled if today's is, and otherwise not."""
+    if other.suffix != ".py" or other.is_symlink():
+        return
     cached = Path(cache_from_source(other))
     cached.unlink(missing_ok=True)
     if _is_cached(today if today.exists() else today.with_name("__init__.py")):

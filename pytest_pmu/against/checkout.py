@@ -1,5 +1,6 @@
 """A revision, ready to run: its code, today's tests, and a Python environment that leads to them."""
 
+import filecmp
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
-from pytest_pmu.against.todays_tests import TodaysTests, missing_data
+from pytest_pmu.against.todays_tests import TodaysTests, files_below, missing_data
 from pytest_pmu.errors import PmuError
 from pytest_pmu.git import without_git_locations
 
@@ -43,10 +44,10 @@ class Checkout:
 
     def fill(self, commit: str) -> None:
         self._repository.export(commit, self.top)
-        tests, revisions_files = self.tests, list(files_below(self.top))
+        tests = self.tests
         paths = tests.find(self.today, self._files) | tests.configured(self.today)
         # A test or conftest file that has since been removed must not take part either.
-        gone = tests.find(self.top, (file.relative_to(self.top) for file in revisions_files))
+        gone = tests.find(self.top, files_below(self.top))
         paths |= {path for path in gone if not os.path.lexists(self.today / path)}
         ignored_tests = (path for path in self._repository.ignored() if path.suffix == ".py")
         paths |= tests.find(self.today, ignored_tests)
@@ -60,8 +61,7 @@ class Checkout:
         self._programs = build.programs(self.relocation)
         for todays, built in self.replaced.items():
             if built and todays.is_dir() and built.is_dir():  # tests that are installed with their package
-                files = (file.relative_to(todays) for file in files_below(todays))
-                self.tests.carry(todays, built, self.tests.find(todays, files))
+                self.tests.carry(todays, built, self.tests.find(todays, files_below(todays)))
 
     def finish(self) -> None:
         """Complete the checkout after the build, which needs the revision's own pyproject.toml."""
@@ -69,27 +69,18 @@ class Checkout:
         (self.top / ".git" / "index").unlink(missing_ok=True)
         late = missing_data(self.today, self.top, self._files, self._repository.ignored())
         self.tests.carry(self.today, self.top, late | self.tests.configuration(self.today))
-        programs = {
-            folder / name: built
-            for name, built in self._programs.items()
-            for folder in environment.script_folders()
-        }
+        programs = {to / name: p for name, p in self._programs.items() for to in environment.script_folders()}
         for original, copy in self._prefixes.items():
             environment.EnvironmentCopier(self.relocation, self.replaced | programs).create(original, copy)
         for file, todays in self.files():
-            if file.suffix == ".py" and not file.is_symlink():
-                match_bytecode(todays, file)
-        for site in environment.site_folders():
-            for finder in Path(self.relocation.path(site)).glob("*.py"):
-                if finder.is_relative_to(self.scratch.path) and not finder.is_symlink():
-                    match_bytecode(site / finder.name, finder)
+            match_bytecode(todays, file)
 
     def files(self) -> Iterator[tuple[Path, Path]]:
         """Each file of the checkout and of the build, with the place of today's."""
-        yield from ((file, self.today / file.relative_to(self.top)) for file in files_below(self.top))
+        yield from ((self.top / file, self.today / file) for file in files_below(self.top))
         for todays, built in self.replaced.items():
             if built and not built.name.endswith(("-info", ".pth")):
-                yield from ((file, todays / file.relative_to(built)) for file in files_below(built))
+                yield from ((built / file, todays / file) for file in files_below(built))
         yield from ((file, Path(shutil.which(name) or name)) for name, file in self._programs.items())
 
     def is_revisions(self, file: Path) -> bool:
@@ -115,9 +106,5 @@ class Checkout:
         }
 
 
-def files_below(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    for folder, folders, names in os.walk(path):
-        folders[:] = (name for name in folders if name not in (".git", "__pycache__"))
-        yield from (Path(folder, name) for name in names)
+def differs(file: Path, todays: Path) -> bool:
+    return not (todays.is_file() and file.is_file() and filecmp.cmp(file, todays, shallow=False))

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_pmu.against.bytecode import match_bytecode
 from pytest_pmu.against.relocation import Relocation
 
 _HOME = re.compile(r"(?<=^home = ).*", re.MULTILINE)
@@ -87,7 +88,7 @@ class EnvironmentCopier:
         entries |= {
             path for path in (*self._replaced, *self._real_folders) if path.parent == original != path
         }
-        for entry in entries:
+        for entry in sorted(entries, key=lambda entry: entry not in self._caches):
             target = copy / entry.name
             if entry in self._replaced:
                 if replacement := self._replaced[entry]:
@@ -101,6 +102,7 @@ class EnvironmentCopier:
             elif text := self._moved_text(entry):
                 target.write_bytes(text)
                 shutil.copymode(entry, target)
+                match_bytecode(entry, target)
             else:
                 target.symlink_to(self._link_destination(entry, target))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PathDistribution
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
@@ -54,6 +55,15 @@ def distributions(folder: Path) -> Iterator[Distribution]:
 
 def module_name(entry: Path) -> str:
     return entry.name.partition(".")[0]
+
+
+def import_places(entry: Path) -> list[Path]:
+    """Where this process would import the package or module of that name from."""
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(module_name(entry)):
+            places = spec.submodule_search_locations or filter(None, [spec.origin])
+            return [Path(place).resolve() for place in places]
+    return []
 
 
 class ProjectCode:

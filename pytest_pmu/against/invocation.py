@@ -10,8 +10,6 @@ class Invocation:
     root: Path
     directory: Path
     """Where pytest was started. Like `root`, it is a real path."""
-    plugin: str
-    """The module that makes pytest record a baseline."""
     arguments: Sequence[str] = ()
     targets: Sequence[str] = ()
     """The files, folders and test ids to collect, from the arguments or from `testpaths`."""

@@ -6,10 +6,11 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from pytest_pmu.against import environment, import_log
-from pytest_pmu.against.checkout import Checkout
+from pytest_pmu.against.checkout import Checkout, differs
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Session
@@ -19,6 +20,7 @@ from pytest_pmu.sessions.reader import read_session
 FOLDER_VARIABLE = "PYTEST_PMU_AGAINST"
 SESSION, PROGRESS, FINISHED = "baseline.pmu", "progress.jsonl", "finished"
 
+_PLUGIN = "pytest_pmu.plugin.against.inner"
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); import pytest; sys.exit(pytest.main())"
 )
@@ -27,10 +29,17 @@ _RAN = (0, 1, 5)  # pytest's exit statuses for passed, failed and no tests
 
 @dataclass(frozen=True, slots=True)
 class Recording:
+    checkout: Checkout
     session: Session
     imports: import_log.Imports
     errors: dict[str, str]
     """Why each test or module gave no measurement."""
+    used: dict[Path, Path]
+    """The revision's files that any process read, each with the place of today's."""
+
+    def changed(self) -> list[str]:
+        changed = (todays for file, todays in self.used.items() if differs(file, todays))
+        return [os.fspath(file).removeprefix(f"{self.checkout.today}/") for file in changed]
 
 
 def record(invocation: Invocation, checkout: Checkout, show: Callable[[str], None]) -> Recording:
@@ -45,6 +54,9 @@ def record(invocation: Invocation, checkout: Checkout, show: Callable[[str], Non
         *("-c", _BOOTSTRAP, json.dumps(list(map(relocation.path, sys.path)))),
         *_arguments(invocation, checkout, folder),
     ]
+    files = {file: todays for file, todays in checkout.files() if checkout.is_revisions(file)}
+    for form in (form for file in files for form in _forms(file)):
+        os.utime(form, ns=(0, form.stat().st_mtime_ns))  # an access time then shows a read, in any language
     errors = {}
     with (folder / PROGRESS).open("w+b") as stream:
 
@@ -64,7 +76,16 @@ def record(invocation: Invocation, checkout: Checkout, show: Callable[[str], Non
             f"compiled or generates code, give --pmu-build. It ended:\n{output}"
         )
     session = read_session(folder / SESSION) if (folder / SESSION).exists() else Session({})
-    return Recording(session, import_log.read(logs), errors)
+    imports = import_log.read(logs)
+    imported = {file for _, file in imports}
+    read = (file for file in files if file in imported or any(f.stat().st_atime_ns for f in _forms(file)))
+    return Recording(checkout, session, imports, errors, {file: files[file] for file in read})
+
+
+def _forms(file: Path) -> list[Path]:
+    """A file and its bytecode. A link is not the revision's, and tools read hidden files unasked."""
+    forms = [file, Path(cache_from_source(file))] if file.suffix == ".py" else [file]
+    return [form for form in forms if form.exists() and not (file.is_symlink() or file.name.startswith("."))]
 
 
 def _arguments(invocation: Invocation, checkout: Checkout, folder: Path) -> list[str]:
@@ -73,7 +94,7 @@ def _arguments(invocation: Invocation, checkout: Checkout, folder: Path) -> list
     failures = checkout.scratch.folder("run/cache/v/cache") / "lastfailed"  # so that --lf selects alike
     failures.write_text(json.dumps(invocation.last_failed), encoding="utf-8")
     end = words.index("--") if "--" in words else len(words)
-    words[end:end] = ["-p", invocation.plugin, *(f"--override-ini={setting}" for setting in settings)]
+    words[end:end] = ["-p", _PLUGIN, *(f"--override-ini={setting}" for setting in settings)]
     return words
 
 

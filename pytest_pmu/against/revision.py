@@ -1,8 +1,7 @@
 """Measuring today's tests on the code of a git revision."""
 
-import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pytest_pmu.against import baseline_checks
 from pytest_pmu.against.checkout import Checkout
@@ -11,23 +10,10 @@ from pytest_pmu.against.recording import Recording, record
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.errors import PmuError
-from pytest_pmu.model import Session
 from pytest_pmu.sessions.revision import describe_revision
 
 
-@dataclass(frozen=True, slots=True)
-class MeasuredRevision:
-    session: Session
-    checkout: Checkout
-    recording: Recording
-    files_used: int
-    files_changed: list[str]
-    """Those of the files used that differ today."""
-
-
-def measure(
-    invocation: Invocation, ref: str, scratch: Scratch, show: Callable[[str], None]
-) -> MeasuredRevision:
+def measure(invocation: Invocation, ref: str, scratch: Scratch, show: Callable[[str], None]) -> Recording:
     """`show` gets the progress as text: a line for each step, which grows by a character for each test."""
     repository = Repository(invocation.root)
     commit = repository.resolve(ref)
@@ -40,16 +26,10 @@ def measure(
         baseline_checks.refuse_installed_copy(checkout)
         show(f"\npmu: measuring today's tests on {ref} ({commit[:7]}) ")
         checkout.finish()
-        reads = baseline_checks.FileReads(checkout)
         recording = record(invocation, checkout, show)
-        used = reads.used(recording.imports)
-        baseline_checks.check_baseline(checkout, recording, reads, used)
-        if not invocation.doctest_modules:  # a doctest belongs to its code
-            baseline_checks.refuse_old_tests(checkout, invocation.root, recording.session)
+        baseline_checks.check_baseline(invocation, recording)
     except (PmuError, OSError) as error:
         raise PmuError(f"--pmu-against={ref}: {error}") from None
-    changed = (todays for file, todays in used.items() if baseline_checks.differs(file, todays))
-    names = [os.fspath(file).removeprefix(f"{checkout.today}/") for file in changed]
     # A bound that the old code breaks is no fault of the baseline.
     session = replace(recording.session, revision=describe_revision(invocation.root, commit), passed=True)
-    return MeasuredRevision(session, checkout, recording, len(used), names)
+    return replace(recording, session=session)

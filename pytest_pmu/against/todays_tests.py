@@ -29,6 +29,7 @@ _DATA_SUFFIX = re.compile(
     r"\.(jsonl?|[ct]sv|txt|xml|html|ya?ml|toml|md|dat|bin|gz|bz2|xz|zst|zip|np[yz]|parquet|png|jpg|pdf|wav)"
 )
 _VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+_DERIVED = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<ar", b"\xca\xfe\xba\xbe")
 _LINKED_FROM = 64 * 1024 * 1024  # bytes
 
@@ -82,7 +83,7 @@ class TodaysTests:
         for path in sorted(paths):
             if not any(parent in paths for parent in path.parents):
                 _clear(other, path)
-                for file in _files(top, path):
+                for file in files_below(top, path, _DERIVED):
                     self._copy(top / file, other / file, is_source=file in tracked)
 
     def configuration(self, top: Path) -> set[Path]:
@@ -137,18 +138,15 @@ def _may_be_for_tests(folder: Path) -> bool:
     return folder.name == "test" or bool(_MAYBE_TESTS.fullmatch(folder.name) and not within_code)
 
 
-def _files(top: Path, path: Path) -> Iterator[Path]:
+def files_below(top: Path, path: Path = Path(), marks: Collection[str] = ()) -> Iterator[Path]:
+    """The files and links at or below `path`, relative to `top`. Skips folders that hold one of `marks`."""
     place = top / path
     if place.is_symlink() or place.is_file():
         yield path
-    elif place.is_dir() and not _is_derived(place):
-        for entry in place.iterdir():
-            yield from _files(top, path / entry.name)
-
-
-def _is_derived(folder: Path) -> bool:
-    marks = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
-    return folder.name in ("__pycache__", ".git") or any((folder / mark).exists() for mark in marks)
+    elif place.is_dir() and place.name not in ("__pycache__", ".git"):
+        names = os.listdir(place)
+        for name in names if set(names).isdisjoint(marks) else ():
+            yield from files_below(top, path / name, marks)
 
 
 def _is_compiled(file: Path) -> bool:

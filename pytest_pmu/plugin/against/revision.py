@@ -10,7 +10,8 @@ from pytest_pmu.against import import_log
 from pytest_pmu.against.baseline_checks import check_today, listed
 from pytest_pmu.against.environment import path_without_shims
 from pytest_pmu.against.invocation import Invocation
-from pytest_pmu.against.revision import MeasuredRevision, measure
+from pytest_pmu.against.recording import Recording
+from pytest_pmu.against.revision import measure
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.model import Session
 from pytest_pmu.plugin.baseline import Baseline
@@ -24,17 +25,16 @@ _ERRORS_SHOWN = 5
 
 
 class RevisionBaseline(Baseline):
-    def __init__(self, revision: MeasuredRevision, ref: str, *, verbose: bool) -> None:
-        super().__init__(revision.checkout.scratch.path / "baseline.pmu", revision.session)
+    def __init__(self, recording: Recording, ref: str, *, verbose: bool) -> None:
+        super().__init__(recording.checkout.scratch.path / "baseline.pmu", recording.session)
         write_session(self.path, self.session)  # for xdist's workers
-        self._revision = revision
-        self.import_logs = revision.checkout.scratch.folder("imports")
+        self._recording = recording
+        self.import_logs = recording.checkout.scratch.folder("imports")
         self.label = ref
-        self.notes = _notes(revision, verbose=verbose)
+        self.notes = _notes(recording, verbose=verbose)
 
     def objections(self, run: Session) -> Sequence[str]:
-        imports = import_log.read(self.import_logs)
-        found = check_today(self._revision.checkout, self._revision.recording, imports, run)
+        found = check_today(self._recording, import_log.read(self.import_logs), run)
         return [f"--pmu-against={self.label}: {objection}" for objection in found]
 
 
@@ -46,10 +46,10 @@ def measure_revision(config: pytest.Config, settings: Settings, ref: str) -> Bas
     scratch = Scratch()
     config.add_cleanup(scratch.close)
     try:
-        revision = measure(_invocation(config, settings), ref, scratch, partial(_show, config))
+        recording = measure(_invocation(config, settings), ref, scratch, partial(_show, config))
     finally:
         _show(config, "\n")
-    baseline = RevisionBaseline(revision, ref, verbose=config.get_verbosity() > 0)
+    baseline = RevisionBaseline(recording, ref, verbose=config.get_verbosity() > 0)
     patch.setenv(import_log.FOLDER_VARIABLE, os.fspath(baseline.import_logs))
     return baseline
 
@@ -59,7 +59,6 @@ def _invocation(config: pytest.Config, settings: Settings) -> Invocation:
     return Invocation(
         root=settings.root.resolve(),
         directory=config.invocation_params.dir.resolve(),
-        plugin=f"{__package__}.inner",
         arguments=[os.fspath(word) for word in config.invocation_params.args],
         targets=config.args,
         interpreter_options=_interpreter_options(),
@@ -80,15 +79,13 @@ def _show(config: pytest.Config, text: str) -> None:
         writer.write(line_break + printable(text.removeprefix("\n")), flush=True)
 
 
-def _notes(revision: MeasuredRevision, *, verbose: bool) -> list[str]:
-    commit = revision.session.revision["commit"][:7]
-    lines = [f"not measured on {commit}: {test}: {why}" for test, why in revision.recording.errors.items()]
+def _notes(recording: Recording, *, verbose: bool) -> list[str]:
+    commit = recording.session.revision["commit"][:7]
+    lines = [f"not measured on {commit}: {test}: {why}" for test, why in recording.errors.items()]
     if len(lines) > _ERRORS_SHOWN and not verbose:
         lines[_ERRORS_SHOWN:] = [f"and {len(lines) - _ERRORS_SHOWN:,} more (-v lists them)"]
-    if revision.files_used:
-        changed = listed(revision.files_changed)
+    if used := recording.used:
+        changed = listed(recording.changed())
         difference = f"changed since: {changed}" if changed else "none has changed since"
-        lines.insert(
-            0, f"the baseline used {counted(revision.files_used, 'file')} of its revision; {difference}"
-        )
+        lines.insert(0, f"the baseline used {counted(len(used), 'file')} of its revision; {difference}")
     return lines
