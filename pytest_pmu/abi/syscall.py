@@ -92,6 +92,7 @@ def event_id(fd: int) -> int:
 
 
 read = os.read
+close = os.close
 
 
 def reader(fd: int, into: bytearray) -> Callable[[], int]:
@@ -107,7 +108,3 @@ def reader(fd: int, into: bytearray) -> Callable[[], int]:
 def mmap(fd: int, length: int) -> mapping.mmap:
     """The event's ring buffer, its first page included."""
     return mapping.mmap(fd, length, mapping.MAP_SHARED, mapping.PROT_READ | mapping.PROT_WRITE)
-
-
-def close(fd: int) -> None:
-    os.close(fd)

@@ -1,4 +1,4 @@
-"""Holding the whole process on some CPUs."""
+"""Confining the whole process to some CPUs."""
 
 import os
 from collections.abc import Iterable, Iterator

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_pmu.counters import probe, reasons, tasks
-from pytest_pmu.counters.group import KernelGroup
-from pytest_pmu.counters.layout import Blueprint, Layout
-from pytest_pmu.counters.ledger import CALLER, Ledger, Place
+from pytest_pmu.counters.decoder import CounterDecoder
+from pytest_pmu.counters.group import CALLER, GroupTemplate, KernelGroup, Place
+from pytest_pmu.counters.layout import Layout
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note, Scope
 
 _ATTEMPTS = 10
 _NO_PROGRAM = "no program was started while it was being counted"
+_THREADS_MISSED = "threads kept starting while the counters were opened, so some may be left out"
 _NO_PROC = "the process's threads cannot be listed without its own /proc. Mount /proc, or pass threads=False"
 
 
@@ -39,38 +40,33 @@ def inheritance(scope: Scope) -> tuple[str, ...]:
     return ("inherit",) if scope.children else ("inherit", "inherit_thread")
 
 
-def attach(layout: Layout, scope: Scope, *, commands: bool = False) -> tuple[Ledger, list[KernelGroup]]:
-    """Disabled groups, one for each of the ledger's entries, with the caller's in front."""
+def attach(
+    layout: Layout, scope: Scope, *, commands: bool = False
+) -> tuple[CounterDecoder, list[KernelGroup]]:
+    """Opens a disabled group for each entry of the decoder that it returns, the calling thread's first."""
     if commands:
-        ledger, groups = _open_all(layout, scope, [CALLER], ("inherit", "enable_on_exec"))
-        ledger.if_idle = _NO_PROGRAM
-        return ledger, groups
+        decoder, groups = _open_all(layout, scope, [CALLER], ("inherit", "enable_on_exec"))
+        decoder.if_idle = _NO_PROGRAM
+        return decoder, groups
     if scope.cpus is not None:
         return _open_all(layout, scope, [(-1, cpu) for cpu in scope.cpus], ())
     flags = inheritance(scope)
-    attempts = _ATTEMPTS
-    while True:
+    groups = []
+    for _ in range(_ATTEMPTS):
+        for group in groups:
+            group.close()
         try:
             tids = threads_in(scope)
         except OSError as error:
             return _refused(layout, reasons.explain(error, layout.events[0]))
         if not tids and scope.pid is None:
             return _refused(layout, _NO_PROC)
-        ledger, groups = _open_all(layout, scope, [(tid, -1) for tid in tids], flags)
+        decoder, groups = _open_all(layout, scope, [(tid, -1) for tid in tids], flags)
         # A thread that appeared meanwhile may or may not have inherited counters, and nothing tells which.
         if tids == [0] or not groups or _no_new_threads(scope, tids):
-            return ledger, groups
-        attempts -= 1
-        if not attempts:
-            ledger.notes.append(
-                Note(
-                    "threads-missed",
-                    "threads kept starting while the counters were opened, so some may be left out",
-                )
-            )
-            return ledger, groups
-        for group in groups:
-            group.close()
+            return decoder, groups
+    decoder.notes.append(Note("threads-missed", _THREADS_MISSED))
+    return decoder, groups
 
 
 def _no_new_threads(scope: Scope, tids: Sequence[int]) -> bool:
@@ -80,67 +76,65 @@ def _no_new_threads(scope: Scope, tids: Sequence[int]) -> bool:
         return False
 
 
-def _refused(layout: Layout, reason: str) -> tuple[Ledger, list[KernelGroup]]:
-    return Ledger(layout, reasons=dict.fromkeys(range(len(layout.events)), reason) | layout.reasons), []
+def _refused(layout: Layout, reason: str) -> tuple[CounterDecoder, list[KernelGroup]]:
+    return CounterDecoder(
+        layout, reasons=dict.fromkeys(range(len(layout.events)), reason) | layout.reasons
+    ), []
 
 
 def _open_all(
     layout: Layout, scope: Scope, places: Sequence[Place], flags: tuple[str, ...]
-) -> tuple[Ledger, list[KernelGroup]]:
-    ledger = Ledger(layout, [], dict(layout.reasons), list(layout.notes), scope.cpus is not None)
-    opened: list[tuple[Blueprint, Place, KernelGroup]] = []
-    for blueprint in layout.blueprints:
+) -> tuple[CounterDecoder, list[KernelGroup]]:
+    decoder = CounterDecoder(layout, [], dict(layout.reasons), list(layout.notes), scope.cpus is not None)
+    opened: list[tuple[GroupTemplate, Place, KernelGroup]] = []
+    for template in layout.templates:
         try:
-            if blueprint.source == "calls":
-                blueprint = _aim(blueprint, layout.events[blueprint.indexes[0]].symbol, scope, flags)
-            opened += _open_everywhere(blueprint, _places_for(blueprint, places), flags)
+            if template.source == "calls":
+                template = _with_address(template, layout.events[template.indexes[0]].symbol, scope, flags)
+            opened += _open_everywhere(template, _places_for(template, places), flags)
             continue
         except PmuError as error:
             reason = str(error)
         except OSError as error:
-            event = layout.events[blueprint.indexes[0]]
-            system_wide = ledger.whole_cpus or blueprint.source == "uncore"
+            event = layout.events[template.indexes[0]]
+            system_wide = decoder.whole_cpus or template.source == "uncore"
             reason = reasons.explain(error, event, pid=scope.pid, system_wide=system_wide)
-            if error.errno == errno.EINVAL and ("inherit_thread" in flags or blueprint.source == "calls"):
+            if error.errno == errno.EINVAL and ("inherit_thread" in flags or template.source == "calls"):
                 reason = "following threads but not other programs needs Linux 5.13. Pass threads=False"
-        ledger.reasons.update(dict.fromkeys(blueprint.indexes, reason))
-    if len(places) > 1 or len(opened) > 1:
-        opened.sort(key=lambda entry: entry[1] != CALLER)
-    groups = []
-    for blueprint, place, group in opened:
-        ledger.entries.append((blueprint, place))
-        groups.append(group)
-    if ledger.whole_cpus:
-        covered = {index for blueprint, _ in ledger.entries for index in blueprint.indexes}
+        decoder.reasons.update(dict.fromkeys(template.indexes, reason))
+    opened.sort(key=lambda entry: entry[1] != CALLER)
+    decoder.entries = [(template, place) for template, place, _ in opened]
+    if decoder.whole_cpus:
+        covered = {index for template, _ in decoder.entries for index in template.indexes}
         for index in set(range(len(layout.events))) - covered - layout.usage.keys():
-            ledger.reasons.setdefault(index, "none of these CPUs is of the kind that counts it. Name others")
-    return ledger, groups
+            decoder.reasons.setdefault(index, "none of these CPUs is of the kind that counts it. Name others")
+    return decoder, [group for _, _, group in opened]
 
 
-def _places_for(blueprint: Blueprint, places: Sequence[Place]) -> Sequence[Place]:
-    if blueprint.source == "uncore":
-        return [(-1, cpu) for cpu in blueprint.cpus or (0,)]
+def _places_for(template: GroupTemplate, places: Sequence[Place]) -> Sequence[Place]:
+    if template.source == "uncore":
+        return [(-1, cpu) for cpu in template.cpus or (0,)]
     if not places:
         raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
-    if blueprint.cpus:
-        return [(tid, cpu) for tid, cpu in places if cpu == -1 or cpu in blueprint.cpus]
+    if template.cpus:
+        return [(tid, cpu) for tid, cpu in places if cpu == -1 or cpu in template.cpus]
     return places
 
 
 def _open_everywhere(
-    blueprint: Blueprint, places: Sequence[Place], flags: tuple[str, ...]
-) -> list[tuple[Blueprint, Place, KernelGroup]]:
-    """All or nothing: a count of some of the threads would pass for an improvement."""
-    if blueprint.source == "uncore":
+    template: GroupTemplate, places: Sequence[Place], flags: tuple[str, ...]
+) -> list[tuple[GroupTemplate, Place, KernelGroup]]:
+    """Opens it in every place or in none: a count of only some threads would look like an improvement."""
+    if template.source == "uncore":
         flags = ()
-    elif blueprint.source == "calls" and flags:
+    elif template.source == "calls" and flags:
         flags += ("remove_on_exec",)  # in another program the address means something else
-    attrs = blueprint.packed(flags)
+    attrs = template.packed(flags)
     opened = []
     try:
         for place in places:
             try:
-                opened.append((blueprint, place, KernelGroup(attrs, *place)))
+                opened.append((template, place, KernelGroup(attrs, *place)))
             except ProcessLookupError:  # a thread that has ended does no more work
                 if not opened and place is places[-1]:
                     raise
@@ -151,10 +145,12 @@ def _open_everywhere(
     return opened
 
 
-def _aim(blueprint: Blueprint, symbol: str, scope: Scope, flags: tuple[str, ...]) -> Blueprint:
-    """The breakpoint on the function's address, which is known only now and only in one process."""
+def _with_address(
+    template: GroupTemplate, symbol: str, scope: Scope, flags: tuple[str, ...]
+) -> GroupTemplate:
+    """Sets a `calls(…)` breakpoint on the function's address, which differs from process to process."""
     from pytest_pmu.counters.functions import address_of
 
     if scope.cpus is not None or "enable_on_exec" in flags:
         raise PmuError("calls are counted within a process that is already running. Attach to it with pid=")
-    return replace(blueprint, members=[probe.breakpoint_attr(address_of(symbol, scope.pid))], _packed={})
+    return replace(template, members=[probe.breakpoint_attr(address_of(symbol, scope.pid))], _packed={})

@@ -6,36 +6,44 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import call
-from threading import active_count, get_ident
-from types import MethodType
-from typing import Any
+from pathlib import Path
+from threading import active_count, current_thread, get_ident, get_native_id
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from pytest_pmu.abi import syscall
+from pytest_pmu.counters import tasks
+from pytest_pmu.counters.arguments import checked_scope, request_for
 from pytest_pmu.counters.group import KernelGroup
+from pytest_pmu.counters.marks import Edge, Mark, MarkDecoder, Marks
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.own_cost import own_costs
-from pytest_pmu.counters.recorder import Recorder
-from pytest_pmu.counters.region import Accounts, Edge, Mark, Region
-from pytest_pmu.counters.wishes import checked_scope, request_for
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
-from pytest_pmu.model import Capture, Note, Reading
+from pytest_pmu.model import Capture, Note, Profile, Reading
+
+if TYPE_CHECKING:
+    from pytest_pmu.counters.sampling.sampler import Sampler
 
 _NOT_RUNNING = "these counters are not running. Call start() first, or use them in a `with` block."
-_SPENT: Mark = ("read", b"")
+_SAMPLING_COUNTED = Note(
+    "sampling-counted",
+    "the counts include the work of sampling. Take them in a region without `sample` to compare them",
+)
+_DISCARDED: Mark = ("read", b"")
 
 _recent: deque[Counts] = deque(maxlen=32)
-"""Kept alive, or `with … as counts` would free what that name last held inside the new region."""
+"""The latest counts. Without this, `with … as counts` would free the previous ones inside the new span."""
 
-_unguarded: "WeakSet[Counters]" = WeakSet()
-"""Those that start a region without asking which process they are in."""
+_on_fast_path: "WeakSet[Counters]" = WeakSet()
+"""Counters that start a span without checking for a fork."""
 
 
 def _reopen_on_next_use() -> None:
-    for counters in _unguarded:
+    for counters in _on_fast_path:
         counters._ready_for = 0
 
 
@@ -80,24 +88,25 @@ class Counters:
         self._catalog: MetricCatalog | None = None
         self._observer: Callable[[Counts], None] | None = None
         self._meter: PerfMeter | None = None
-        self._recorder: Recorder | None = None
-        self._accounts: Accounts
-        self._load: Callable[[Region], tuple[Reading, ...]]
+        self._sampler: Sampler | None = None
+        self._samples: tuple[Capture, Profile] | None = None
+        self._decoder: MarkDecoder
+        self._load: Callable[[Marks], tuple[Reading, ...]]
         self._begin: Callable[[], Any] = int
         self._end: Callable[[], Any] = int
-        self._sole: KernelGroup | None = None
-        """The group, when two plain reads of it are all that a region takes."""
+        self._only_group: KernelGroup | None = None
+        """The only group, if a span needs nothing but two plain reads of it."""
         self._first = b""
         """The first of those reads."""
         self._owner = 0
         """The thread that opened the counters."""
         self._ready_for = 0
-        """The same, while it may start a region without any preparation."""
+        """The thread that may start a span without any preparation, or 0."""
         self._edge: Edge | None = None
-        """How the running region began."""
+        """How the running span began; None if there is none."""
         self._marks: list[Mark] = []
-        """Those that `read` has made in the running region."""
-        self._region: Region = []
+        """The running span's marks, once `read` has been called."""
+        self._span: Marks = []
         self._counts: Counts | None = None
         self._interval: Counts | None = None
 
@@ -106,7 +115,7 @@ class Counters:
     # specialise a direct call.
 
     def __enter__(self) -> Counts:
-        counts = self._next_region("with")
+        counts = self._next_span("with")
         try:
             self._first = call(self._begin)
         except OSError:
@@ -115,7 +124,7 @@ class Counters:
 
     def start(self) -> None:
         """Begins a region."""
-        self._next_region("call")
+        self._next_span("call")
         try:
             self._first = call(self._begin)
         except OSError:
@@ -156,8 +165,8 @@ class Counters:
         interval = self._marks[-2:]
         # Only the edges of older marks matter, for their cost.
         if len(self._marks) > 3:
-            self._marks[-3] = _SPENT
-        self._interval = self._view(interval)
+            self._marks[-3] = _DISCARDED
+        self._interval = self._counts_of(interval)
         return self._interval
 
     def close(self) -> None:
@@ -168,7 +177,7 @@ class Counters:
         finally:
             if self._meter:
                 self._meter.close()
-            self._meter = self._sole = None
+            self._meter = self._only_group = None
             self._begin = self._end = int
             self._owner = self._ready_for = 0
 
@@ -179,106 +188,132 @@ class Counters:
 
     @property
     def _notes(self) -> tuple[Note, ...]:
-        if not self._region:
+        if not self._span:
             return ()
-        return (*self._accounts.tally(self._region).notes, *(self._recorder.notes if self._recorder else ()))
+        return (
+            *self._decoder.tally(self._span).notes,
+            *((_SAMPLING_COUNTED, *self._sampler.notes) if self._sampler else ()),
+        )
 
     @property
     def capture(self) -> Capture | None:
         """The last region's samples, if `sample` asked for them."""
-        return self._recorder.capture if self._recorder else None
+        return self._samples[0] if self._samples else None
 
     def save_capture(self, path: str | os.PathLike[str]) -> None:
         """Writes the last region's samples as a perf.data file."""
-        if not self._recorder or not self.capture:
+        from pytest_pmu.files import replacing
+        from pytest_pmu.profiles.payload import perf_data_in
+
+        if not self.capture:
             raise PmuError("there is no capture to save. Pass sample=True, and let a region end first.")
-        self._recorder.save(path)
+        data = perf_data_in(self.capture.load(), "the capture")
+        with replacing(Path(path)) as file:
+            file.write(data)
 
     def __repr__(self) -> str:
         return f"Counters({', '.join(map(repr, self._specs))})"
 
-    def _next_region(self, edge: Edge) -> Counts:
-        region: Region = []
+    def _next_span(self, edge: Edge) -> Counts:
+        span: Marks = []
         if self._ready_for == get_ident():
-            counts = Counts(MethodType(self._load, region), self._catalog)  # quicker to make than a partial
+            counts = Counts(MethodType(self._load, span), self._catalog)  # quicker to make than a partial
         else:
             self._prepare()
-            counts = self._view(region)
+            counts = self._counts_of(span)
         _recent.append(counts)
-        self._region = region
+        self._span = span
         self._counts = counts
         self._ready_for = 0
         self._edge = edge
         return counts
 
-    def _view(self, region: Region) -> Counts:
-        threads = partial(self._accounts.threads, region) if self._scope.per_thread else None
-        return Counts(partial(self._load, region), self._catalog, threads)
+    def _counts_of(self, span: Marks) -> Counts:
+        threads = partial(self._decoder.threads, span) if self._scope.per_thread else None
+        return Counts(partial(self._load, span), self._catalog, threads)
 
     def _prepare(self) -> None:
         if self._edge:
             raise PmuError("these counters are already running. Stop them first, or use another Counters.")
         meter = self._meter
-        # Only the thread that opened the counters has them read at the region's very edges.
+        # Only the thread that opened the counters has them read right at the span's ends.
         if not meter or meter.inherited or self._owner != get_ident() or self._sample:
             meter = self._open()
-        if self._recorder:
-            self._recorder.start()
+        if self._sampler:
+            self._sampler.start()
         meter.prepare()
 
     def _open(self) -> PerfMeter:
         self.close()
-        self._recorder = None
+        self._sampler = self._samples = None
         self._catalog = self._catalog or _default_catalog()
         request = request_for(self._specs, self._catalog)
-        # Before the counters, which would otherwise count its helper process.
-        recorder = Recorder(self._sample, self._scope, self._catalog.events) if self._sample else None
+        sampler = None
+        if self._sample:  # before the counters, which would otherwise count its helper process
+            from pytest_pmu.counters.sampling.sampler import Sampler
+
+            sampler = Sampler(self._sample, self._scope, self._catalog.events, Path.cwd())
+        # Measuring the own cost runs spans, which must not be reported, sampled or remembered.
         usual, recent = (self._observer, self._sample), list(_recent)
         self._observer, self._sample = None, False
         try:
             self._meter = meter = PerfMeter(request.groups, self._scope)
-            self._accounts = Accounts(meter.ledger, request)
-            self._load = self._accounts.readings
+            self._decoder = MarkDecoder(meter.decoder, request, get_native_id(), self._only_thread(meter))
+            self._load = self._decoder.readings
             self._begin, self._end = meter.begin, meter.end
             # A plain read is the quickest, but it lets go of the GIL, which another thread would then keep.
-            if meter.sole_group and not (recorder or self._scope.per_thread or active_count() > 1):
-                self._sole = sole = meter.sole_group
-                self._begin = self._end = partial(syscall.read, sole.fds[0], sole.size)
-                _unguarded.add(self)
+            if meter.only_group and not (sampler or self._scope.per_thread or active_count() > 1):
+                self._only_group = group = meter.only_group
+                self._begin = self._end = partial(syscall.read, group.fds[0], group.size)
+                _on_fast_path.add(self)
             self._owner = get_ident()
-            shape = (request.groups, self._scope, self._sole is None)
-            self._accounts.costs = own_costs(self, meter.ledger, shape)
+            shape = (request.groups, self._scope, self._only_group is None)
+            self._decoder.costs = own_costs(self._empty_spans, meter.decoder, shape)
         except BaseException:
             self.close()
-            if recorder:
-                recorder.abandon()
+            if sampler:
+                sampler.close()
             raise
         finally:
             self._observer, self._sample = usual
-            self._counts, self._region = None, []
+            self._counts, self._span = None, []
             _recent.extend(recent)
-        self._recorder = recorder
+        self._sampler = sampler
         return meter
 
+    def _only_thread(self, meter: PerfMeter) -> tuple[int, str] | None:
+        """The id and name of the counted thread, if rows are wanted and there is only one."""
+        scope = self._scope
+        if not scope.per_thread or scope.threads or not meter.decoder.layout.templates:
+            return None
+        if scope.pid is None:
+            return get_native_id(), current_thread().name
+        return scope.pid, tasks.thread_name(scope.pid)
+
+    def _empty_spans(self) -> list[Marks]:
+        # A fresh copy of the code is one that the interpreter has not specialised, as a test's is not.
+        spans: list[Marks] = FunctionType(_measure_nothing.__code__.replace(), {})(self)
+        return spans
+
     def _read_again(self) -> bytes:
-        """A plain read fails while a child is ending."""
-        return self._sole.read() if self._sole else b""
+        """Repeats a plain read that failed, as one does while a child is ending."""
+        return self._only_group.read() if self._only_group else b""
 
     def _mark(self, first: Edge, edge: Edge, read: bytes) -> None:
-        """Puts away the counters at the `end` just called, and at the region's start if that is still due."""
+        """Adds a mark for the `end` just called, after one for the span's start if there is none yet."""
         meter = self._meter
         assert meter
         if not self._marks:
-            self._marks.append((first, self._first if self._sole else meter.opening()))
-        self._marks.append((edge, read if self._sole and not meter.inherited else meter.closing()))
+            self._marks.append((first, self._first if self._only_group else meter.opening()))
+        self._marks.append((edge, read if self._only_group and not meter.inherited else meter.closing()))
 
     def _finish(self, last: Edge, read: bytes) -> Counts | None:
         first = self._edge
         if first is None:
             return None
         self._edge = None
-        if self._sole is not None and read and not self._marks:
-            self._region += (first, self._first), (last, read)
+        if self._only_group is not None and read and not self._marks:
+            self._span += (first, self._first), (last, read)
             self._ready_for = self._owner
         else:
             self._finish_slowly(first, last, read)
@@ -290,12 +325,37 @@ class Counters:
         assert self._meter
         try:
             self._mark(first, last, read)
-            self._region += self._marks
+            self._span += self._marks
         finally:
             self._marks.clear()
             if self._interval is not None:
                 _recent.append(self._interval)
                 self._interval = None
-            self._meter.rest()
-            if self._recorder:
-                self._recorder.finish()
+            self._meter.pause()
+            if self._sampler and not self._meter.inherited:
+                self._samples = self._sampler.finish()
+
+
+def _measure_nothing(counters: Counters) -> list[Marks]:
+    """Runs an empty span for each pair of ways to begin and end one."""
+    spans = []
+    with counters as counts:  # noqa: F841  Users store it, and so must this.
+        pass
+    spans.append(counters._span)
+    with counters:
+        counters.read()
+    spans.append(counters._span)
+    with counters:
+        counters.stop()
+        spans.append(counters._span)
+        counters.start()
+    spans.append(counters._span)
+    counters.start()
+    counters.stop()
+    spans.append(counters._span)
+    counters.start()
+    counters.read()
+    counters.read()
+    counters.stop()
+    spans.append(counters._span)
+    return spans

@@ -5,24 +5,15 @@ import functools
 import os
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pytest_pmu.abi.records.types import Mmap
+from pytest_pmu.counters.mappings import executable_mappings
 from pytest_pmu.errors import PmuError
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _STT_FUNC, _STT_GNU_IFUNC = 2, 10
 _SHT_SYMBOLS = ("SHT_DYNSYM", "SHT_SYMTAB")
-
-
-class _Code(NamedTuple):
-    """An executable mapping of a file."""
-
-    start: int
-    end: int
-    offset: int
-    inode: int
-    path: str
 
 
 class _Definition(NamedTuple):
@@ -33,18 +24,17 @@ class _Definition(NamedTuple):
     """An IFUNC: this is only the code that picks an implementation when the library is loaded."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Candidate:
+class _Candidate(NamedTuple):
     address: int
     path: str
     exported: bool
 
 
 def address_of(symbol: str, pid: int | None) -> int:
-    """`symbol` is NAME or LIBRARY:NAME. An address that is not the function's would count 0 in silence."""
+    """`symbol` is NAME or LIBRARY:NAME. Raises if in doubt, since a wrong address would count 0."""
     library, _, name = symbol.rpartition(":")
-    code = _code_in(pid)
-    paths = list(dict.fromkeys(each.path for each in code if _is_library(each.path, library)))
+    code = [each for each in executable_mappings(pid) if each.filename.startswith("/")]
+    paths = list(dict.fromkeys(each.filename for each in code if _is_library(each.filename, library)))
     if not paths:
         raise PmuError(
             f"no library called {library} is loaded. Load it before the measured code, in a fixture"
@@ -62,20 +52,14 @@ def address_of(symbol: str, pid: int | None) -> int:
     # Several libraries export it, and the dynamic linker's choice gets the calls.
     if pid is None and not library and (chosen := _look_up(None, name)) in addresses:
         return chosen
-    homes = list(dict.fromkeys(os.path.basename(candidate.path) for candidate in candidates))
-    if len(homes) == 1:
-        raise PmuError(f"{homes[0]} has {len(addresses)} functions called {name}. Give one a name of its own")
-    raise PmuError(f"{name} is in {' and '.join(homes[:4])}. Choose one, as in calls({homes[0]}:{name})")
-
-
-def _code_in(pid: int | None) -> list[_Code]:
-    with open(f"/proc/{pid or 'self'}/maps", "rb") as maps:
-        lines = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in maps]
-    return [
-        _Code(int(span.split("-")[0], 16), int(span.split("-")[1], 16), int(offset, 16), int(inode), path)
-        for span, permissions, offset, _, inode, path in (line for line in lines if len(line) == 6)
-        if "x" in permissions and path.startswith("/")
-    ]
+    libraries = list(dict.fromkeys(os.path.basename(candidate.path) for candidate in candidates))
+    if len(libraries) == 1:
+        raise PmuError(
+            f"{libraries[0]} has {len(addresses)} functions called {name}. Give one a name of its own"
+        )
+    raise PmuError(
+        f"{name} is in {' and '.join(libraries[:4])}. Choose one, as in calls({libraries[0]}:{name})"
+    )
 
 
 def _is_library(path: str, library: str) -> bool:
@@ -85,8 +69,8 @@ def _is_library(path: str, library: str) -> bool:
     return not library or f"{os.path.basename(path)}.".startswith(f"{library}.")
 
 
-def _candidates(path: str, name: str, code: list[_Code], pid: int | None) -> Iterator[_Candidate]:
-    mappings = [each for each in code if each.path == path]
+def _candidates(path: str, name: str, code: list[Mmap], pid: int | None) -> Iterator[_Candidate]:
+    mappings = [each for each in code if each.filename == path]
     file = path if pid is None else f"/proc/{pid}/root{path}"
     definitions = _definitions(file, mappings[0].inode, name)
     exported = [definition for definition in definitions if definition.exported]
@@ -94,8 +78,8 @@ def _candidates(path: str, name: str, code: list[_Code], pid: int | None) -> Ite
     if any(definition.indirect for definition in definitions) or (exported and len(offsets) > 1):
         # Only the dynamic linker knows which implementation, or which version, is the one in use.
         address = _look_up(path, name)
-        here = [each for each in _code_in(None) if (each.path, each.inode) == (path, mappings[0].inode)]
-        offsets = {address - each.start + each.offset for each in here if each.start <= address < each.end}
+        here = [m for m in executable_mappings(None) if (m.filename, m.inode) == (path, mappings[0].inode)]
+        offsets = {address - m.start + m.offset for m in here if 0 <= address - m.start < m.length}
         if not offsets:
             raise PmuError(
                 f"{os.path.basename(path)} picks the code for {name} when it is loaded, and its choice "
@@ -103,7 +87,7 @@ def _candidates(path: str, name: str, code: list[_Code], pid: int | None) -> Ite
             )
     for offset in offsets:
         for mapping in mappings:
-            if 0 <= offset - mapping.offset < mapping.end - mapping.start:
+            if 0 <= offset - mapping.offset < mapping.length:
                 yield _Candidate(mapping.start + offset - mapping.offset, path, bool(exported))
 
 

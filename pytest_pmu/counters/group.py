@@ -11,10 +11,17 @@ import struct
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
+
+Attr = Mapping[str, int]
+"""perf_event_attr fields by the kernel's names."""
+Place = tuple[int, int]
+"""perf_event_open's `pid` and `cpu`."""
+CALLER: Place = (0, -1)
 
 _READ_FORMAT = abi.PERF_FORMAT_GROUP | abi.PERF_FORMAT_TOTAL_TIME_ENABLED | abi.PERF_FORMAT_TOTAL_TIME_RUNNING
 PLACEHOLDER = {"type": abi.PERF_TYPE_SOFTWARE, "config": abi.PERF_COUNT_SW_DUMMY, "exclude_kernel": 1}
@@ -27,10 +34,11 @@ _IMMEDIATE_ATTEMPTS = 20
 _descriptors: set[int] = set()
 
 
-def _disown_descriptors() -> None:
-    """In a forked child, whose copies could stop the parent's counters and would hold its breakpoints.
+def _detach_descriptors() -> None:
+    """Points a forked child's descriptors at /dev/null.
 
-    The numbers stay taken, so that a read which is still to come cannot consume some other file.
+    Its copies could stop the parent's counters, and would hold the parent's breakpoints. They are not
+    closed, so that a read which is still to come cannot consume some other file with the same number.
     """
     if _descriptors:
         with suppress(OSError):
@@ -41,10 +49,10 @@ def _disown_descriptors() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_descriptors)
+    os.register_at_fork(after_in_child=_detach_descriptors)
 
 
-def pack_group(members: Sequence[Mapping[str, int]], **flags: int) -> tuple[bytes, ...]:
+def pack_group(members: Sequence[Attr], **flags: int) -> tuple[bytes, ...]:
     """The leader starts disabled and the others enabled: members added to a running leader undercount."""
     if flags.get("inherit_stat"):  # an ending thread's record then says which event it is from
         flags.update(sample_id_all=1, sample_type=abi.PERF_SAMPLE_IDENTIFIER)
@@ -55,19 +63,42 @@ def pack_group(members: Sequence[Mapping[str, int]], **flags: int) -> tuple[byte
     return (pack_attr({**leader, "disabled": 1}), *followers)
 
 
+@dataclass(slots=True, eq=False)
+class GroupTemplate:
+    """The events of one kernel group, ready to be opened on each thread or CPU."""
+
+    source: str
+    pmu: str = ""
+    cpus: tuple[int, ...] = ()
+    """The CPUs that its PMU covers; empty for all."""
+    members: list[Attr] = field(default_factory=list)
+    slots: list[int | None] = field(default_factory=list)
+    """The index of the event that each member counts for; None for a leader that nobody asked for."""
+    _packed: dict[tuple[str, ...], tuple[bytes, ...]] = field(default_factory=dict)
+
+    @property
+    def indexes(self) -> list[int]:
+        return [index for index in self.slots if index is not None]
+
+    def packed(self, flags: tuple[str, ...]) -> tuple[bytes, ...]:
+        if flags not in self._packed:
+            self._packed[flags] = pack_group(self.members, **dict.fromkeys(flags, 1))
+        return self._packed[flags]
+
+
 def _filled(buffer: bytearray) -> bytes:
-    """Empty if no read has succeeded since it was cleared: a read starts with the number of members."""
+    """The buffer's contents, or nothing if it is still cleared: a read starts with the number of members."""
     return bytes(buffer) if buffer[0] or buffer[1] else b""
 
 
 def difference(before: bytes, after: bytes) -> list[int]:
-    """The time enabled, the time running, and then each member's count."""
+    """The change between two reads in the time enabled, the time running, and each member's count."""
     layout = f"8x{len(after) // 8 - 1}Q"
     return list(map(operator.sub, struct.unpack(layout, after), struct.unpack(layout, before)))
 
 
 class KernelGroup:
-    """Open descriptors, disabled at first. `read_before` and `read_after` are for a region's very edges."""
+    """An open group, disabled at first. `read_before` and `read_after` are the cheapest ways to read it."""
 
     __slots__ = ("after", "before", "fds", "read_after", "read_before", "size")
 

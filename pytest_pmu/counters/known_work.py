@@ -1,4 +1,4 @@
-"""Work whose counts are known in advance, to hold the counters against."""
+"""Work whose counts are known in advance, for checking the counters."""
 
 import contextlib
 import ctypes
@@ -16,24 +16,19 @@ LOOP_CODE = {
 }
 
 
-@functools.cache
-def machine_loop() -> Callable[[int], None]:
-    """A function that goes round a loop as often as it is told, at least once."""
-    return ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(executable(LOOP_CODE[platform.machine()]))
-
-
 def loop_of(turns: int) -> Callable[[], None]:
-    """The same with its argument converted beforehand, so that every call costs the same."""
-    return functools.partial(_bare_loop(), ctypes.c_size_t.from_param(turns))
+    """A call that goes round a loop in machine code `turns` times, at least once."""
+    # The argument is converted beforehand, so that every call costs the same.
+    return functools.partial(_machine_loop(), ctypes.c_size_t.from_param(turns))
 
 
 @functools.cache
-def _bare_loop() -> Callable[..., None]:
+def _machine_loop() -> Callable[..., None]:
     return ctypes.PYFUNCTYPE(None)(executable(LOOP_CODE[platform.machine()]))
 
 
 def touch_fresh_pages(pages: int) -> None:
-    """One page fault for each."""
+    """Causes one page fault for each page."""
     with mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as memory:
         with contextlib.suppress(OSError):  # a kernel without huge pages refuses
             memory.madvise(mmap.MADV_NOHUGEPAGE)

@@ -27,10 +27,10 @@ class ObservedCounters(Counters):
 
     def _report(self, counts: Counts) -> None:
         readings = tuple(counts._readings.values())
-        if self.capture:  # the sampler's own work is in these counts
+        capture, profile = self._samples or (None, None)
+        if capture:  # the sampler's own work is in these counts
             readings = tuple(reading._replace(incidental=True) for reading in readings)
-        profile = self._recorder.profile if self._recorder else None
-        self._on_region(Tally(readings, self._notes), self.capture, profile)
+        self._on_region(Tally(readings, self._notes), capture, profile)
 
 
 class IdleCounters(Counters):

@@ -1,27 +1,24 @@
 """Splitting events into runs in which each has a counter all of the time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 from pytest_pmu.counters import probe
+from pytest_pmu.counters.group import GroupTemplate
 from pytest_pmu.counters.layout import lay_out
 from pytest_pmu.events.event import EventGroup, Pass
 
-_TRAPS = ("calls", "breakpoint")
-_LIMITED = ("hardware", "uncore", *_TRAPS)
-_MOST_REMEMBERED = 256
-
-_planned: dict[tuple[Pass, tuple[frozenset[str], ...]], list[Pass]] = {}
+_BREAKPOINTS = ("calls", "breakpoint")
+_LIMITED = ("hardware", "uncore", *_BREAKPOINTS)
 
 
 def plan_passes(groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
-    key = (tuple(groups), tuple(together))
-    if key not in _planned:
-        if len(_planned) >= _MOST_REMEMBERED:
-            _planned.clear()
-        _planned[key] = _plan(*key)
-    return list(_planned[key])
+    """As few passes as fit, with each set of names in `together` in one pass where possible."""
+    return list(_plan(tuple(groups), tuple(together)))
 
 
+@lru_cache(maxsize=256)
 def _plan(groups: Pass, together: Sequence[frozenset[str]]) -> list[Pass]:
     def chosen(indexes: Sequence[int]) -> Pass:
         return tuple(groups[index] for index in sorted(indexes))
@@ -47,23 +44,25 @@ def _plan(groups: Pass, together: Sequence[frozenset[str]]) -> list[Pass]:
 
 
 def _fit(groups: Pass) -> bool:
-    """Whether all that can be counted among these groups runs at once, none disturbing another."""
+    """Whether these groups can be counted at the same time, without multiplexing or disturbing each other."""
     layout = lay_out(groups)
     counted = [event for index, event in enumerate(layout.events) if index not in layout.reasons]
     # A breakpoint's every hit costs microseconds, and refills caches and predictors.
-    if any(event.source in _TRAPS for event in counted) and any(event.kind == "varying" for event in counted):
+    if any(event.source in _BREAKPOINTS for event in counted) and any(
+        event.kind == "varying" for event in counted
+    ):
         return False
-    by_pmu: dict[tuple[str, tuple[int, ...]], list[probe.Trial]] = {}
-    cores = {blueprint.cpus for blueprint in layout.blueprints if blueprint.source == "hardware"}
-    for blueprint in layout.blueprints:
-        if blueprint.source == "hardware":
+    by_pmu: dict[tuple[str, tuple[int, ...]], list[GroupTemplate]] = {}
+    cores = {template.cpus for template in layout.templates if template.source == "hardware"}
+    for template in layout.templates:
+        if template.source == "hardware":
             # An event that names no kind of core competes on every kind.
-            for cpus in [blueprint.cpus] if blueprint.cpus else (cores - {()} or cores):
-                by_pmu.setdefault(("core", cpus), []).append(probe.Trial(blueprint.members, cpus))
-        elif blueprint.source in _LIMITED:
-            pmu = "breakpoint" if blueprint.source in _TRAPS else blueprint.pmu
-            by_pmu.setdefault((pmu, ()), []).append(blueprint.trial)
+            for cpus in [template.cpus] if template.cpus else (cores - {()} or cores):
+                by_pmu.setdefault(("core", cpus), []).append(replace(template, cpus=cpus))
+        elif template.source in _LIMITED:
+            pmu = "breakpoint" if template.source in _BREAKPOINTS else template.pmu
+            by_pmu.setdefault((pmu, ()), []).append(template)
     try:
-        return all(len(trials) == 1 or probe.run(trials) is not None for trials in by_pmu.values())
+        return all(len(sharing) == 1 or probe.run(sharing) is not None for sharing in by_pmu.values())
     except OSError:
         return False

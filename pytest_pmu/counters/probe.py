@@ -3,7 +3,7 @@
 import ctypes
 import errno
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,13 +11,19 @@ from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
 from pytest_pmu.counters import reasons, settings
-from pytest_pmu.counters.group import KernelGroup, difference, pack_group
+from pytest_pmu.counters.group import (
+    CALLER,
+    PLACEHOLDER,
+    Attr,
+    GroupTemplate,
+    KernelGroup,
+    difference,
+    pack_group,
+)
 from pytest_pmu.events.event import ONLY_BACKEND, Encoding, Event
 
-Attr = Mapping[str, int]
-
 _ARM_CODES = {"instructions": 0x08, "cycles": 0x11}
-_PASSING_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EBUSY, errno.ENOMEM})
+_TEMPORARY_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EBUSY, errno.ENOMEM})
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,27 +36,19 @@ class Access:
     reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
-    """A kernel group to try, and the CPUs that its PMU covers."""
-
-    members: Sequence[Attr]
-    cpus: tuple[int, ...] = ()
-    system_wide: bool = False
-
-
 _known: dict[Event, Access] = {}
 _held: dict[int, int] = {}
 
 
 def access(event: Event) -> Access:
+    """Tries to open the event. The answer is remembered, unless the refusal may be temporary."""
     found = _known.get(event)
     if found is None:
         try:
             found = _probe(event)
         except OSError as error:
             found = Access(reason=reasons.explain(error, event, system_wide=event.source == "uncore"))
-            if error.errno in _PASSING_ERRORS:
+            if error.errno in _TEMPORARY_ERRORS:
                 return found
         _known[event] = found
     return found
@@ -88,34 +86,36 @@ def _probe(event: Event) -> Access:
     opened = tuple((encoding, settings.counting_attr(event, encoding)) for encoding in event.encodings)
     encoding, attr = opened[0]
     try:
-        _open(Trial([attr], encoding.cpus, event.source == "uncore")).close()
+        _open(GroupTemplate(event.source, cpus=encoding.cpus, members=[attr])).close()
     except PermissionError:
         if settings.software_config(event) == abi.PERF_COUNT_SW_CONTEXT_SWITCHES:
             return Access(usage="switches")
         raise
-    _keep_warm(event)
+    _hold_open(event)
     return Access(opened)
 
 
-def _keep_warm(event: Event) -> None:
-    """The kernel patches its own code on an event's first open and last close, which takes milliseconds."""
+def _hold_open(event: Event) -> None:
+    """Keeps a disabled copy of the event open, so that opening and closing it again is quick.
+
+    The kernel patches its own code on an event's first open and last close, which takes milliseconds.
+    """
     config = settings.software_config(event)
     config = abi.PERF_COUNT_SW_DUMMY if config is None else config
     if config not in _held:
-        idle = {"type": abi.PERF_TYPE_SOFTWARE, "config": config, "disabled": 1, "exclude_kernel": 1}
-        _held[config] = syscall.perf_event_open(pack_attr(idle))
+        _held[config] = syscall.perf_event_open(pack_attr(PLACEHOLDER | {"config": config, "disabled": 1}))
 
 
 def _probe_cores(event: Event) -> Access:
-    """An event that only one kind of core has is still counted there."""
+    """Tries a hardware event on each kind of core. It is counted on those that have it."""
     opened, errors = [], []
     for encoding in event.encodings:
         for candidate in _ways_to_open(event, encoding):
             leader = [settings.slots_for(candidate)] if settings.is_topdown_metric(event, candidate) else []
             try:
-                counts = run([Trial([*leader, candidate], encoding.cpus)])
+                counts = run([GroupTemplate("hardware", cpus=encoding.cpus, members=[*leader, candidate])])
             except OSError as error:
-                if error.errno in _PASSING_ERRORS:
+                if error.errno in _TEMPORARY_ERRORS:
                     raise
                 errors.append(error)
                 continue
@@ -127,7 +127,7 @@ def _probe_cores(event: Event) -> Access:
             break
     if not opened:
         raise errors[0]
-    _keep_warm(event)
+    _hold_open(event)
     return Access(tuple(opened))
 
 
@@ -148,9 +148,9 @@ def _ways_to_open(event: Event, encoding: Encoding) -> Iterator[dict[str, int]]:
         yield {**attr, "type": pmu_type, "config": _ARM_CODES[event.generic]}
 
 
-def _open(trial: Trial, **flags: int) -> KernelGroup:
-    place = (-1, trial.cpus[0] if trial.cpus else 0) if trial.system_wide else (0, -1)
-    return KernelGroup(pack_group(trial.members, **flags), *place)
+def _open(template: GroupTemplate, **flags: int) -> KernelGroup:
+    place = (-1, template.cpus[0] if template.cpus else 0) if template.source == "uncore" else CALLER
+    return KernelGroup(pack_group(template.members, **flags), *place)
 
 
 @contextmanager
@@ -171,16 +171,16 @@ def _running_on(cpus: tuple[int, ...]) -> Iterator[bool]:
         os.sched_setaffinity(0, allowed)
 
 
-def run(trials: Sequence[Trial]) -> list[int] | None:
-    """What groups of one PMU count in a moment together. None if they do not all get counters.
+def run(templates: Sequence[GroupTemplate]) -> list[int] | None:
+    """Runs groups of one PMU together for a moment. Returns their counts, or None if any got no counters.
 
-    That a group opens proves nothing, so it is run: pinned, so that it either has its counters at once
+    A group can open and then never run. These are pinned, so that each has its counters at once
     or never. The list is empty when the thread cannot get to that PMU's cores to find out.
     """
     groups: list[KernelGroup] = []
     try:
-        groups.extend(_open(trial, pinned=1) for trial in trials)
-        with _running_on(() if trials[0].system_wide else trials[0].cpus) as arrived:
+        groups.extend(_open(template, pinned=1) for template in templates)
+        with _running_on(() if templates[0].source == "uncore" else templates[0].cpus) as arrived:
             if not arrived:
                 return []
             for group in groups:

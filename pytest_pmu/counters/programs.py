@@ -3,32 +3,31 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from pytest_pmu.counters.group import PLACEHOLDER, KernelGroup, difference, pack_group
-from pytest_pmu.counters.ledger import Place
+from pytest_pmu.counters.group import PLACEHOLDER, KernelGroup, Place, difference, pack_group
 
 
 class ProgramWatch:
-    """An event that only an exec enables: its time enabled is the time for which such programs ran."""
+    """Measures how long executed programs have run: the time enabled of an event that an exec enables."""
 
     def __init__(self, places: Iterable[Place], inheritance: Iterable[str]) -> None:
         watch = pack_group([PLACEHOLDER], enable_on_exec=1, **dict.fromkeys(inheritance, 1))
-        self._anchors: list[KernelGroup] = []
+        self._uninherited: list[KernelGroup] = []
         self._watches: list[KernelGroup] = []
         for place in places:
             with suppress(ProcessLookupError):  # a thread that has ended executes nothing
-                self._anchors.append(anchor(place))
+                self._uninherited.append(uninherited_event(place))
                 self._watches.append(KernelGroup(watch, *place))
 
     def time_run(self) -> int:
         return sum(difference(bytes(len(read)), read)[0] for each in self._watches if (read := each.read()))
 
     def close(self) -> None:
-        for group in (*self._watches, *self._anchors):
+        for group in (*self._watches, *self._uninherited):
             group.close()
 
 
-def anchor(place: Place) -> KernelGroup:
-    """An event that is not inherited.
+def uninherited_event(place: Place) -> KernelGroup:
+    """Opens an event that children do not inherit, so that their set of events differs from the parent's.
 
     The kernel may swap the events of a parent and a child whose sets are equal, and the child's exec would
     then act on the parent's.

@@ -9,6 +9,7 @@ import os
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
+from pytest_pmu.counters.tasks import read_file
 from pytest_pmu.events.event import Event
 
 NO_PMU = (
@@ -27,18 +28,13 @@ _USER_ONLY = {"exclude_kernel": 1, "exclude_hv": 1, "disabled": 1}
 
 def read_setting(name: str) -> int | None:
     try:
-        with open(f"/proc/sys/kernel/{name}", encoding="ascii") as file:
-            return int(file.read())
-    except (OSError, ValueError):
+        return int(read_file(f"/proc/sys/kernel/{name}"))
+    except ValueError:
         return None
 
 
 def _under_seccomp() -> bool:
-    try:
-        with open("/proc/self/status", "rb") as status:
-            return b"\nSeccomp:\t2" in status.read()
-    except OSError:
-        return False
+    return b"\nSeccomp:\t2" in read_file("/proc/self/status")
 
 
 def _error_of(kind: int, config: int) -> int | None:
@@ -50,7 +46,7 @@ def _error_of(kind: int, config: int) -> int | None:
 
 
 def why_nothing_opens() -> str | None:
-    """Why even the most harmless event is refused; None if it is not."""
+    """Why even the simplest event is refused; None if it is not."""
     if reason := syscall.why_unsupported():
         return f"{reason}. Count `bytecodes`, which works everywhere, or run on 64-bit Linux"
     number = _error_of(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_TASK_CLOCK)
@@ -83,7 +79,7 @@ def _has_pmu() -> bool:
 
 
 def never_scheduled(members: int) -> str:
-    """For hardware events that open and then never run."""
+    """The reason to give for a group of this many hardware events that opens and then never runs."""
     if members > 1:
         cause = f"its group of {members} events needs more counters than the CPU has free"
         remedy = "Split the group, or name the events without braces"
@@ -95,6 +91,7 @@ def never_scheduled(members: int) -> str:
 
 
 def explain(error: OSError, event: Event, *, pid: int | None = None, system_wide: bool = False) -> str:
+    """The cause of a failure to open the event, and its remedy."""
     number = error.errno
     if number in (errno.EMFILE, errno.ENFILE):
         return (

@@ -1,8 +1,9 @@
-"""From what an event means to the settings with which it is opened for counting."""
+"""The perf_event_attr settings with which an event is opened for counting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pytest_pmu.abi import constants as abi
+from pytest_pmu.counters.group import Attr
 from pytest_pmu.events.event import Encoding, Event
 
 _SAMPLING_ONLY = frozenset({"sample_period", "sample_freq", "freq", "sample_type", "precise_ip"})
@@ -12,11 +13,6 @@ _KERNEL_ONLY_SOFTWARE = frozenset(
 _GENERIC_TYPES = (abi.PERF_TYPE_HARDWARE, abi.PERF_TYPE_HW_CACHE)
 _INTEL_SLOTS = 0x400
 _INTEL_TOPDOWN_METRICS = range(0x8000, 0x8800, 0x100)
-
-
-def names_levels(event: Event) -> bool:
-    """Whether the user chose among user space, kernel and hypervisor."""
-    return not set(event.modifiers).isdisjoint("ukh")
 
 
 def software_config(event: Event) -> int | None:
@@ -39,35 +35,35 @@ def counting_attr(event: Event, encoding: Encoding) -> dict[str, int]:
         # Such PMUs cannot tell privilege levels apart, and refuse any request to.
         if set(event.modifiers).isdisjoint("GH"):
             attr.pop("exclude_guest", None)
-    elif not names_levels(event) and not only_in_kernel(event):
+    elif set(event.modifiers).isdisjoint("ukh") and not only_in_kernel(event):
         attr.update(exclude_kernel=1, exclude_hv=1)
     return attr
 
 
-def is_generic(attr: Mapping[str, int]) -> bool:
+def is_generic(attr: Attr) -> bool:
     return attr.get("type", 0) in _GENERIC_TYPES
 
 
-def is_topdown_metric(event: Event, attr: Mapping[str, int]) -> bool:
+def is_topdown_metric(event: Event, attr: Attr) -> bool:
     """Whether this is one of Intel's top-down events that open only in a group led by `slots`."""
     spec = event.spec.lower()
     return attr.get("config") in _INTEL_TOPDOWN_METRICS and ("topdown" in spec or "perf_metrics" in spec)
 
 
-def is_slots(event: Event, attr: Mapping[str, int]) -> bool:
+def is_slots(event: Event, attr: Attr) -> bool:
     return attr.get("config") == _INTEL_SLOTS and "slots" in event.spec.lower()
 
 
-def slots_for(metric: Mapping[str, int]) -> dict[str, int]:
+def slots_for(metric: Attr) -> dict[str, int]:
     return {**metric, "config": _INTEL_SLOTS}
 
 
-def describe(event: Event, opened: Sequence[tuple[Encoding, Mapping[str, int]]]) -> str:
+def describe(event: Event, opened: Sequence[tuple[Encoding, Attr]]) -> str:
     """What was counted, without the numbers that change from boot to boot or from run to run."""
     return " + ".join(sorted({_describe_one(event, encoding, attr) for encoding, attr in opened}))
 
 
-def _describe_one(event: Event, encoding: Encoding, attr: Mapping[str, int]) -> str:
+def _describe_one(event: Event, encoding: Encoding, attr: Attr) -> str:
     kind, config = attr.get("type", 0), attr.get("config", 0)
     if event.source == "calls":
         terms = [f"calls({event.symbol})"]

@@ -1,8 +1,9 @@
-"""The threads and children of a process, from /proc."""
+"""What /proc and /sys say about processes, threads and CPUs."""
 
 import os
 import time
-from contextlib import suppress
+
+from pytest_pmu.events.sysfs import parse_ranges
 
 _PROCESS_CPU_CLOCK = 2
 
@@ -10,8 +11,17 @@ helpers: set[int] = set()
 """Threads and child processes that work for the measurement, and are no part of what is measured."""
 
 
+def read_file(path: str) -> bytes:
+    """Empty if it cannot be read, as when its process has gone."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
 def threads_of(pid: int | str) -> list[int]:
-    """Empty if the process has gone."""
+    """The ids of a process's threads; empty if it has gone."""
     try:
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     except (FileNotFoundError, ProcessLookupError, PermissionError):
@@ -19,7 +29,7 @@ def threads_of(pid: int | str) -> list[int]:
 
 
 def has_one_thread() -> bool:
-    """Quicker than listing them: the folder has two links, and one more for each thread."""
+    """Whether this process has one thread. Its task folder has two links, and one more for each thread."""
     try:
         return os.stat("/proc/self/task").st_nlink == 3
     except OSError:
@@ -28,11 +38,7 @@ def has_one_thread() -> bool:
 
 def stat_fields(pid: int) -> list[bytes]:
     """/proc/PID/stat from the state on, which is field 3 in proc(5); empty if the process has gone."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split()
-    except OSError:
-        return []
+    return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def is_alive(pid: int) -> bool:
@@ -41,19 +47,12 @@ def is_alive(pid: int) -> bool:
 
 
 def thread_name(tid: int) -> str:
-    try:
-        with open(f"/proc/{tid}/comm", encoding="utf-8", errors="replace") as file:
-            return file.read().rstrip("\n")
-    except OSError:
-        return ""
+    return read_file(f"/proc/{tid}/comm").decode(errors="replace").rstrip("\n")
 
 
 def _listed_children(pid: int) -> list[int]:
-    children: list[int] = []
-    for tid in threads_of(pid):
-        with suppress(OSError), open(f"/proc/{pid}/task/{tid}/children", "rb") as file:
-            children += map(int, file.read().split())
-    return children
+    lists = (read_file(f"/proc/{pid}/task/{tid}/children") for tid in threads_of(pid))
+    return [int(child) for children in lists for child in children.split()]
 
 
 def descendants_of(pid: int) -> list[int]:
@@ -70,6 +69,7 @@ def descendants_of(pid: int) -> list[int]:
 
 
 def own_descendants() -> list[int]:
+    """This process's children and theirs, without the `helpers`."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # reaps nothing, and is quick
     except ChildProcessError:
@@ -78,8 +78,8 @@ def own_descendants() -> list[int]:
 
 
 def online_cpus() -> list[int]:
-    with open("/proc/stat", "rb") as file:
-        return [int(line.split()[0][3:]) for line in file if line.startswith(b"cpu") and line[3:4].isdigit()]
+    online = read_file("/sys/devices/system/cpu/online").decode()
+    return sorted(parse_ranges(online) or os.sched_getaffinity(0))
 
 
 def cpu_time(pid: int) -> int | None:

@@ -18,11 +18,11 @@ class Usage(NamedTuple):
     system_time: int | None = None
     switches: int | None = None
     children: frozenset[int] = frozenset()
-    """Those that have not been waited for, and so are not in the figures."""
+    """The child processes that have not been waited for, and so are not in the figures."""
 
 
-class UsageGauge:
-    """`mark_before` and `mark_after` return a number, as all calls at a region's edges do."""
+class UsageReader:
+    """Reads the figures at a span's ends. Like a read, `mark_before` and `mark_after` return a number."""
 
     def __init__(self, scope: Scope, *, commands: bool, clock_only: bool) -> None:
         import resource

@@ -58,9 +58,10 @@ class Kernel:
         monkeypatch.setattr(os, "cpu_count", lambda: len(self._cpus))
         monkeypatch.setattr(reasons, "read_setting", self.settings.get)
         monkeypatch.setattr(reasons, "_under_seccomp", bool)
-        remembered = [(probe, "_known"), (probe, "_held"), (layout, "_complete"), (passes, "_planned")]
+        remembered = [(probe, "_known"), (probe, "_held"), (layout, "_layouts")]
         for module, name in [*remembered, (own_cost, "_known")]:
             monkeypatch.setattr(module, name, {})
+        monkeypatch.setattr(passes, "_plan", passes._plan.__wrapped__)
 
     def work(self, nanoseconds, cpu=0):
         """Each event that is on a counter happens once a nanosecond."""

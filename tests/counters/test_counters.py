@@ -14,7 +14,7 @@ import pytest
 
 from pytest_pmu import Counters, NotCounted, PmuError
 from pytest_pmu.counters.known_work import touch_fresh_pages
-from tests.counters.work import answer_of, descriptors, in_child, in_thread, server
+from tests.counters.work import answer_of, descriptors, in_child, in_thread, note_codes, server
 
 pytestmark = [pytest.mark.needs("perf_event"), pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 
@@ -201,7 +201,7 @@ def test_a_child_that_is_older_than_the_counters_is_left_out_with_a_note():
         with counters as counts:
             ask("touch_fresh_pages(10_000)")
         assert counts["page-faults"] < 100
-        assert "started before the measurement" in counters.notes[0]
+        assert note_codes(counters) == ["earlier-child"] and len(counters.notes) == 1
         with counters:
             pass
         assert counters.notes == ()
@@ -309,7 +309,7 @@ class TestPerThread:
     @pytest.mark.parametrize("kernel_helps", [True, False])
     def test_later_threads_get_rows_whether_they_end_or_stay(self, kernel_helps, monkeypatch):
         if not kernel_helps:
-            monkeypatch.setattr("pytest_pmu.counters.breakdown.kernel_reports_endings", bool)
+            monkeypatch.setattr("pytest_pmu.counters.thread_counters.kernel_reports_endings", bool)
 
         def work(pages):
             time.sleep(0.2)  # time enough to be noticed
@@ -343,7 +343,7 @@ def test_a_capture_is_taken_of_each_region(tmp_path):
         with counters as counts:
             touch_fresh_pages(pages)
         assert counters.capture.samples + counters.capture.lost == about(pages, 200)
-        assert counts["task-clock"] > 0 and any("work of sampling" in note for note in counters.notes)
+        assert counts["task-clock"] > 0 and "sampling-counted" in note_codes(counters)
     counters.save_capture(tmp_path / "perf.data")
     assert (tmp_path / "perf.data").read_bytes().startswith(b"PERFILE2")
 
@@ -418,3 +418,20 @@ def test_misuse_is_refused():
 def test_bad_arguments_are_refused(specs, options, message):
     with pytest.raises(PmuError, match=message):
         Counters(*specs, **options).start()
+
+
+def test_other_systems_import_it_and_are_told_why():
+    script = """
+import os, sys, ctypes
+sys.platform = "darwin"
+sys.modules.update(resource=None, fcntl=None)
+for name in ("register_at_fork", "waitid", "sched_getaffinity", "sched_setaffinity"):
+    delattr(os, name)
+from pytest_pmu import Counters
+with Counters("instructions,page-faults,duration_time,calls(malloc)", per_thread=True) as counts:
+    pass
+assert not counts and counts.threads == ()
+print(counts.reading("page-faults").reason)
+"""
+    reason = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "needs Linux, and this is darwin" in reason and "bytecodes" in reason

@@ -10,10 +10,19 @@ import pytest
 
 from pytest_pmu import Counters, NotCounted
 from pytest_pmu.backends.perf.backend import PerfBackend
-from pytest_pmu.counters.known_work import loop_of, machine_loop
+from pytest_pmu.counters.known_work import loop_of
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.model import Scope
-from tests.counters.work import answer_of, in_child, in_thread, least_in_turn, server, stretch, tally_of
+from tests.counters.work import (
+    answer_of,
+    in_child,
+    in_thread,
+    least_in_turn,
+    note_codes,
+    server,
+    span,
+    tally_of,
+)
 
 pytestmark = pytest.mark.needs("pmu")
 
@@ -104,7 +113,7 @@ def test_empty_regions_read_nothing_however_they_are_marked(specs):
 def test_the_edges_cost_the_same_with_many_threads():
     def cost():
         with closing(PerfBackend().open(EventCatalog().parse("instructions"), Scope())) as meter:
-            return min(stretch(meter).readings[0].value for _ in range(15))
+            return min(span(meter).readings[0].value for _ in range(15))
 
     cost()
     alone, release = cost(), threading.Event()
@@ -128,7 +137,7 @@ def test_later_threads_and_children_are_counted(elsewhere):
 
 def test_a_metric_opens_its_events():
     with Counters("IPC") as counts:
-        machine_loop()(1_000_000)
+        loop_of(1_000_000)()
     assert counts["IPC"] == pytest.approx(counts["instructions"] / counts["cycles"])
 
 
@@ -136,17 +145,17 @@ def test_a_metric_opens_its_events():
 def test_an_event_that_the_cpu_lacks_leaves_the_others_counted():
     counters = Counters("instructions,{L1-dcache-prefetch-misses,cycles},r3ff")
     with counters as counts:
-        machine_loop()(1_000_000)
+        loop_of(1_000_000)()
     assert counts["instructions"] > 2_000_000 and counts["cycles"] > 2_000_000
     with pytest.raises(NotCounted, match=r"this CPU has no such event.*pytest-pmu list"):
         counts["L1-dcache-prefetch-misses"]
-    assert any("r3ff read 0" in note for note in counters.notes)
+    assert "read-zero" in note_codes(counters)
 
 
 def test_sixteen_events_are_multiplexed_and_say_so():
     counters = Counters(SIXTEEN)
     with counters as counts:
-        machine_loop()(150_000_000)
+        loop_of(150_000_000)()
     assert list(counts) == [f"i{number}" for number in range(16)]
     readings = [counts.reading(name) for name in counts]
     for reading in readings:
@@ -155,7 +164,7 @@ def test_sixteen_events_are_multiplexed_and_say_so():
     assert len({(reading.ratio, reading.group) for reading in readings[12:]}) == 1
     assert len({reading.group for reading in readings}) == 13
     assert len({reading.ratio for reading in readings[:12]}) > 1
-    assert "i0 is an estimate from" in counters.notes[0]
+    assert note_codes(counters) == ["estimate"] * 16
 
 
 def test_an_event_whose_turn_never_came_is_not_counted():
@@ -175,7 +184,7 @@ def test_sixteen_events_are_exact_in_passes():
     assert any({"i0", "i11"} <= set(one) for one in names)
 
     def exact_counts(meter, work):
-        readings = stretch(meter, work).readings
+        readings = span(meter, work).readings
         assert not any(reading.estimated for reading in readings)
         return [reading.value for reading in readings]
 
@@ -212,20 +221,20 @@ def test_pinned_events_beyond_the_counters_are_not_counted():
     assert readings[-1].value is None and "pinned" in readings[-1].reason
 
 
-def test_counters_at_rest_leave_the_pmu_to_others():
+def test_counters_that_are_idle_leave_the_pmu_to_others():
     idle = [Counters("instructions") for _ in range(12)]
     for counters in idle:
         with counters as counts:
-            machine_loop()(3_000_000)
+            loop_of(3_000_000)()
         assert not counts.reading("instructions").estimated
 
 
 def test_intervals_add_up_to_the_region():
-    counters, loop = Counters("instructions"), machine_loop()
+    counters, short, long = Counters("instructions"), loop_of(1_000_000), loop_of(3_000_000)
     counters.start()
-    loop(1_000_000)
+    short()
     first = counters.read()
-    loop(3_000_000)
+    long()
     second = counters.read()
     whole = counters.stop()
     assert first["instructions"] == pytest.approx(2_000_000, abs=10_000)
@@ -236,7 +245,7 @@ def test_intervals_add_up_to_the_region():
 def test_a_process_that_starts_threads_after_the_attach_is_fully_counted():
     setup = """
         def work(turns):
-            threads = [threading.Thread(target=machine_loop(), args=(turns,)) for _ in range(3)]
+            threads = [threading.Thread(target=loop_of(turns)) for _ in range(3)]
             [thread.start() for thread in threads], [thread.join() for thread in threads]
         work(1)
     """
@@ -255,10 +264,10 @@ def test_a_command_is_counted_from_its_exec():
     with closing(PerfBackend().open_command(EventCatalog().parse("instructions"), Scope())) as meter:
 
         def run():
-            machine_loop()(20_000_000)
+            loop_of(20_000_000)()
             subprocess.run(["true"], check=True)
 
-        first, second = (stretch(meter, run).readings[0].value for _ in range(2))
+        first, second = (span(meter, run).readings[0].value for _ in range(2))
     assert 10_000 < first < 5_000_000
     assert second == pytest.approx(first, rel=0.05)
 
@@ -266,7 +275,7 @@ def test_a_command_is_counted_from_its_exec():
 def test_a_region_that_costs_less_than_measuring_it_gets_a_note():
     counters = Counters("instructions")
     least(counters, int)
-    assert "measuring cost more instructions than the region itself" in counters.notes[0]
+    assert note_codes(counters) == ["too-short"]
     least(counters, loop_of(100_000), 1)
     assert counters.notes == ()
 
@@ -275,7 +284,7 @@ def test_a_region_that_costs_less_than_measuring_it_gets_a_note():
 class TestWithPrivileges:
     def test_whole_cpus(self):
         with server() as (_, ask), Counters("instructions,context-switches", cpus=[0]) as counts:
-            ask("machine_loop()(20_000_000)")
+            ask("loop_of(20_000_000)()")
         assert counts["instructions"] == pytest.approx(40_000_000, rel=0.1)
         assert counts["context-switches"] >= 2
         assert counts.reading("instructions").system_wide

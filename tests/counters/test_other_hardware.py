@@ -57,7 +57,8 @@ class TestHybrid:
         assert away.value is None and "only cpu_core" in away.reason and "affinity" in away.reason
         partly = tally(kernel, "cpu_core/instructions/", (MS, 0), (3 * MS, 9))
         assert partly.readings[0].estimated and partly.readings[0].raw == MS
-        assert "estimate from 25% of the time: only cpu_core" in partly.notes[0].text
+        assert partly.readings[0].ratio == pytest.approx(0.25, abs=0.005)
+        assert partly.notes[0].code == "estimate" and "cpu_core" in partly.notes[0].text
 
     def test_a_generic_event_that_the_small_cores_lack(self, boot):
         kernel = boot(machines.alderlake)

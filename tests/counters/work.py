@@ -21,24 +21,29 @@ _PR_SET_DUMPABLE = 4
 _PRELUDE = """
 import ctypes, json, os, subprocess, sys, threading, time
 from pytest_pmu import Counters
-from pytest_pmu.counters.known_work import loop_of, machine_loop, touch_fresh_pages
+from pytest_pmu.counters.known_work import loop_of, touch_fresh_pages
 from tests.counters.work import drop_privileges, least_in_turn, tally_of
 """
 
 
 def tally_of(groups, work=int, scope=Scope()):  # noqa: B008
-    """One stretch on a fresh meter."""
+    """One span on a fresh meter."""
     groups = EventCatalog().parse(groups) if isinstance(groups, str) else groups
     with closing(PerfBackend().open(groups, scope)) as meter:
-        return stretch(meter, work)
+        return span(meter, work)
 
 
-def stretch(meter, work=int):
+def span(meter, work=int):
     meter.prepare()
     meter.begin()
     work()
     meter.end()
     return meter.collect()
+
+
+def note_codes(counters):
+    """`Counters.notes` has only their texts."""
+    return [note.code for note in counters._notes]
 
 
 def least_in_turn(count, works, rounds=12):
@@ -84,9 +89,6 @@ def drop_privileges():
         import resource  # noqa: F401
 
         import elftools.elf.elffile  # noqa: F401
-
-        import pytest_pmu.counters.breakdown
-        import pytest_pmu.counters.functions  # noqa: F401
 
         os.setgroups([])
         os.setgid(UNPRIVILEGED_ID)

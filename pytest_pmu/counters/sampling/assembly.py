@@ -4,16 +4,15 @@ import io
 import os
 import struct
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from pytest_pmu import __version__
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.types import Lost, Record, Sample, SampleId
+from pytest_pmu.counters.sampling.opened import OpenedEvents
 from pytest_pmu.counters.sampling.plan import Member
 from pytest_pmu.machine import cpu_model
 from pytest_pmu.model import Capture, Note, Profile, Stack
@@ -31,32 +30,16 @@ from pytest_pmu.profiles.naming import Namer
 from pytest_pmu.profiles.sampled import profiles_of
 
 
-@dataclass(frozen=True)
-class Recording:
-    groups: Sequence[Sequence[Member]]
-    existing: Iterable[Record]
-    records: BinaryIO
-    helpers: set[int]
-    """Processes of other samplers, which inherited the events."""
-    lost: int
-    """All that the kernel has counted as lost; LOST records can fall short of it."""
-    lost_beyond_records: int
-    """For a kernel that keeps no such count, how many are known to have gone without a record."""
-
-
-def assemble(
-    recording: Recording, root: Path | None, python_stack: Callable[[Sample], Stack] | None, notes: list[Note]
+def capture_from(
+    perf_data: BinaryIO, root: Path | None, python_stack: Callable[[Sample], Stack] | None, notes: list[Note]
 ) -> tuple[Capture, Profile]:
-    """Adds to `notes`. The profile is that of the first event."""
+    """Names the samples and compresses them. Adds to `notes`. The profile is that of the first event."""
     compressed = io.BytesIO()
-    with tempfile.TemporaryFile() as plain:
-        _write(recording, plain)
-        plain.seek(0)
-        with reading(plain, "the capture") as reader:
-            namer, samples = Namer(root, "quick"), Samples(reader)
-            profiles = profiles_of(reader, samples.each(), namer, python_stack)
-            reader.header.build_ids = namer.build_ids
-            rewrite(reader, compressed, "zstd")
+    with reading(perf_data, "the capture") as reader:
+        namer, samples = Namer(root, "quick"), Samples(reader)
+        profiles = profiles_of(reader, samples.each(), namer, python_stack)
+        reader.header.build_ids = namer.build_ids
+        rewrite(reader, compressed, "zstd")
     notes += namer.notes
     if not reader.counts[kinds.SAMPLE]:
         notes.append(
@@ -68,37 +51,50 @@ def assemble(
     return Capture(events, *counts, lambda: data), profiles[0]
 
 
-def _write(recording: Recording, output: BinaryIO) -> None:
-    header = _header(recording.groups)
+def write_perf_data(
+    output: BinaryIO,
+    events: OpenedEvents,
+    existing: Iterable[Record],
+    records: BinaryIO,
+    helpers: set[int],
+    least_lost: int,
+) -> None:
+    """Writes the `existing` records and then the rings' `records`, without the samples of the `helpers`.
+
+    `least_lost` is how many samples were lost without a record, on a kernel that does not count its losses.
+    """
+    header = _header(events.groups)
     first = header.events[0]
     pid_place, recorded_losses = first.codec.sample.places["pid"], 0
     with closing(Writer(NATIVE_ORDER)) as writer:
-        for record in recording.existing:
+        for record in existing:
             writer.add(record.kind, first.codec.encode(record))
         framer = Framer(NATIVE_ORDER, 0)
-        while chunk := recording.records.read(1 << 20):
+        while chunk := records.read(1 << 20):
             for item in framer.feed(chunk):
-                if isinstance(item, SampleRun) and recording.helpers:
+                if isinstance(item, SampleRun) and helpers:
                     for raw in item.records():
-                        if struct.unpack_from("=i", raw.data, pid_place)[0] not in recording.helpers:
+                        if struct.unpack_from("=i", raw.data, pid_place)[0] not in helpers:
                             writer.add(raw.kind, raw.data)
                     continue
                 writer.add(item.kind, item.data)
                 if item.kind == kinds.LOST and isinstance(loss := first.codec.decode(item.data), Lost):
                     recorded_losses += loss.lost
         # The kernel only writes a LOST record when the next sample comes.
-        if (rest := max(recording.lost - recorded_losses, recording.lost_beyond_records)) > 0:
+        if (unrecorded := max(events.lost() - recorded_losses, least_lost)) > 0:
             number = first.ids[0]
-            writer.add(kinds.LOST, first.codec.encode(Lost(number, rest, sample_id=SampleId(id=number))))
+            writer.add(
+                kinds.LOST, first.codec.encode(Lost(number, unrecorded, sample_id=SampleId(id=number)))
+            )
         writer.finish(header, output)
 
 
 def _header(groups: Sequence[Sequence[Member]]) -> Header:
-    header, spans = Header(NATIVE_ORDER), []
+    header, group_ranges = Header(NATIVE_ORDER), []
     for group in groups:
         members = [member for member in group if member.ids]
         if len({member.event.name for member in members}) == len(members) > 1:
-            spans.append((len(header.events), len(members)))
+            group_ranges.append((len(header.events), len(members)))
         for member in members:
             header.add_event(CapturedEvent.of(member.attr, member.ids, member.event.name, NATIVE_ORDER))
     system = os.uname()
@@ -115,6 +111,6 @@ def _header(groups: Sequence[Sequence[Member]]) -> Header:
     header.add_feature(features.NRCPUS, struct.pack("=II", *cpus))
     program = features.pack_text(os.path.basename(sys.executable), NATIVE_ORDER)
     header.add_feature(features.CMDLINE, struct.pack("=I", 1) + program)
-    if spans:
-        header.add_feature(features.GROUP_DESC, features.pack_groups(spans, NATIVE_ORDER))
+    if group_ranges:
+        header.add_feature(features.GROUP_DESC, features.pack_groups(group_ranges, NATIVE_ORDER))
     return header

@@ -33,7 +33,7 @@ class Descriptor(NamedTuple):
 
 
 class OpenedEvents:
-    """An event that is inherited can only have a ring if it is bound to a CPU."""
+    """Each event is opened for every CPU, since an inherited one can have a ring only if bound to one."""
 
     def __init__(self, groups: Sequence[Sequence[Member]], scope: Scope, rings: Rings) -> None:
         self.groups = groups
@@ -46,7 +46,7 @@ class OpenedEvents:
             if scope.threads and scope.cpus is None:
                 member.attr.update(inherit=1, inherit_thread=int(not scope.children))
         try:
-            self._open_what_the_kernel_knows()
+            self._open_with_fallbacks()
         except BaseException:
             self.close()
             raise
@@ -59,7 +59,7 @@ class OpenedEvents:
     def counts_losses(self) -> bool:
         return bool(self.members[0].attr["read_format"] & abi.PERF_FORMAT_LOST)
 
-    def _open_what_the_kernel_knows(self) -> None:
+    def _open_with_fallbacks(self) -> None:
         while True:
             try:
                 self._open_on_all_threads()
@@ -70,6 +70,7 @@ class OpenedEvents:
                     raise NotCounted(self._current.event.name, self._explain(error)) from None
 
     def _ask_for_less(self) -> bool:
+        """Drops a setting that older kernels refuse. False if there is none left to drop."""
         attr = self._current.attr
         if attr.get("inherit") and attr["sample_type"] & abi.PERF_SAMPLE_READ:
             for member in self.members:
@@ -140,7 +141,7 @@ class OpenedEvents:
                     syscall.ioctl(fd, abi.PERF_EVENT_IOC_SET_OUTPUT, ring)
 
     def processes(self) -> list[int]:
-        """Those that may be sampled if sampling starts now."""
+        """The processes that may be sampled if sampling starts now."""
         scope = self._scope
         if scope.cpus is not None:
             return [int(name) for name in os.listdir("/proc") if name.isdigit()]
@@ -169,7 +170,7 @@ class OpenedEvents:
     def lost(self) -> int:
         return sum(count.lost for _, values in self._readings() for count in values.counts)
 
-    def shortfalls(self) -> Iterator[Note]:
+    def multiplexing_notes(self) -> Iterator[Note]:
         """A note for each group that did not have the PMU all the time."""
         enabled: Counter[tuple[str, int]] = Counter()
         running: Counter[str] = Counter()
@@ -181,7 +182,7 @@ class OpenedEvents:
                 enabled[key] = max(enabled[key], values.enabled)
                 running[name] += values.running
         for name, time in running.items():
-            whole = sum(span for (other, _), span in enabled.items() if other == name)
+            whole = sum(spent for (other, _), spent in enabled.items() if other == name)
             if time < _WHOLE_TIME * whole:
                 yield Note(
                     "partly-sampled",

@@ -28,12 +28,12 @@ _SIGNALLED_PERIOD = 40_000
 
 @dataclass(eq=False)
 class Member:
-    """An event on one PMU."""
+    """A member of a sampling group: one event on one PMU."""
 
     event: Event
     attr: dict[str, int]
     cpus: tuple[int, ...]
-    """Empty for all."""
+    """The CPUs that its PMU covers; empty for all."""
     ids: list[int] = field(default_factory=list)
 
     @property
@@ -43,7 +43,7 @@ class Member:
 
     @property
     def may_signal(self) -> bool:
-        """A sample in the kernel must not, for the signal would cut the system call short."""
+        """Whether each sample may raise a signal. One in the kernel would cut a system call short."""
         if self.event.source not in ("hardware", "software") or not self.attr.get("exclude_kernel"):
             return False
         if self.attr.get("freq"):

@@ -18,28 +18,27 @@ from operator import itemgetter
 from pathlib import Path
 from types import CodeType, FrameType
 
-import pytest_pmu
 from pytest_pmu.abi.records.types import Sample
 from pytest_pmu.counters.sampling.rings import now
+from pytest_pmu.counters.tasks import read_file
 from pytest_pmu.model import Stack
 from pytest_pmu.profiles.frames import python_frame
 
 _RESUME = opmap["RESUME"]
 _F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
-_OUR_FOLDER = os.path.dirname(pytest_pmu.__file__) + os.sep
+_OUR_FOLDER = str(Path(__file__).parents[2]) + os.sep
 _TEST_RUNNER = ("_pytest/", "pluggy/")
 _time = itemgetter(0)
 
 
 def free_signal() -> int | None:
-    """One that nothing in this process handles or blocks, native libraries included."""
+    """A signal that nothing in this process handles or blocks, native libraries included."""
     if threading.current_thread() is not threading.main_thread():
         return None
     taken = 0
-    with suppress(OSError), open("/proc/thread-self/status", "rb") as status:
-        for line in status:
-            if line.startswith((b"SigCgt:", b"SigBlk:", b"SigIgn:")):
-                taken |= int(line.split()[1], 16)
+    for line in read_file("/proc/thread-self/status").splitlines():
+        if line.startswith((b"SigCgt:", b"SigBlk:", b"SigIgn:")):
+            taken |= int(line.split()[1], 16)
     # The first is ignored by default, so it can do no harm if it comes late.
     return next((number for number in (signal.SIGURG, signal.SIGPROF) if not taken >> number - 1 & 1), None)
 
@@ -58,7 +57,7 @@ class PythonStacks:
         self._stacks: dict[tuple[int, ...], Stack] = {(): ()}
 
     def arm(self) -> bool:
-        """False if there is no signal to use."""
+        """Starts noting the stack at each sample. False if there is no signal to use."""
         self._signal = free_signal() if threading.get_native_id() == self._tid else None
         if self._signal is None:
             return False
@@ -115,6 +114,7 @@ class PythonStacks:
             self._seen.append(entry)
 
     def at(self, sample: Sample) -> Stack:
+        """The Python stack at a sample; empty if it is not known."""
         index = bisect_left(self._seen, sample.time, key=_time)
         if sample.tid != self._tid or index == len(self._seen):
             return ()
@@ -124,7 +124,7 @@ class PythonStacks:
         return self._stacks[key]
 
     def _stack(self, codes: list[CodeType]) -> Stack:
-        """From the test on, without the frames that ran it. Our own stay only where they did the work."""
+        """The frames from the test inwards. pytest-pmu's own are kept only if they did the work."""
         frames = [python_frame(c.co_qualname, c.co_filename, c.co_firstlineno, self._root) for c in codes]
         ours = [code.co_filename.startswith(_OUR_FOLDER) for code in codes]
         own = [index for index, frame in enumerate(frames) if frame.own and not ours[index]]

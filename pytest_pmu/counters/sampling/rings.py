@@ -12,23 +12,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import BinaryIO
 
-from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
 from pytest_pmu.counters import tasks
+from pytest_pmu.counters.group import PLACEHOLDER
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note
 
 _RING_SIZE = 512 << 10
 _ALL_RINGS_SIZE = 16 << 20
-# Rings belong to events that count nothing, so that they and the helper can be there before any event
-# that the helper would inherit.
-_OWNER = {
-    "type": abi.PERF_TYPE_SOFTWARE,
-    "config": abi.PERF_COUNT_SW_DUMMY,
-    "disabled": 1,
-    "exclude_kernel": 1,
-}
 _CLOCK_MONOTONIC = 1
 CLOCK_ATTR = {"use_clockid": 1, "clockid": _CLOCK_MONOTONIC}
 """Events that share a ring must share a clock. This one can be read from Python too."""
@@ -36,16 +28,9 @@ CLOCK_ATTR = {"use_clockid": 1, "clockid": _CLOCK_MONOTONIC}
 now: Callable[[], int] = partial(getattr(time, "clock_gettime_ns", int), _CLOCK_MONOTONIC)
 
 
-def online_cpus() -> list[int]:
-    try:
-        with open("/sys/devices/system/cpu/online", encoding="ascii") as file:
-            spans = [span.split("-") for span in file.read().strip().split(",")]
-        return [cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)]
-    except (OSError, ValueError):
-        return sorted(os.sched_getaffinity(0))
-
-
 class Rings:
+    """A helper process copies what the kernel writes to the rings into the file `output`."""
+
     def __init__(self, cpus: Sequence[int]) -> None:
         self.fds: dict[int, int] = {}
         self.notes: list[Note] = []
@@ -55,7 +40,7 @@ class Rings:
         # unmaps it. So ours outlast the helper's, or an ordinary user would soon have none left.
         self._mappings, self._pid = ExitStack(), os.getpid()
         try:
-            self._start_helper(self._map_largest(cpus, self._mappings))
+            self._start_helper(self._map_largest(cpus))
         except BaseException:
             self.close()
             raise
@@ -64,10 +49,10 @@ class Rings:
     def helper_pid(self) -> int | None:
         return self._helper.pid if self._helper else None
 
-    def _map_largest(self, cpus: Sequence[int], mappings: ExitStack) -> int:
+    def _map_largest(self, cpus: Sequence[int]) -> int:
         share = max(1, min(_RING_SIZE, _ALL_RINGS_SIZE // len(cpus)) // mmap.PAGESIZE)
         wanted = size = mmap.PAGESIZE << share.bit_length() - 1
-        while not self._map_all(cpus, size + mmap.PAGESIZE, mappings):
+        while not self._map_all(cpus, size + mmap.PAGESIZE):
             size //= 2
             if size < mmap.PAGESIZE:
                 raise PmuError(
@@ -84,16 +69,18 @@ class Rings:
             )
         return size + mmap.PAGESIZE
 
-    def _map_all(self, cpus: Sequence[int], length: int, mappings: ExitStack) -> bool:
-        owner = pack_attr(_OWNER | CLOCK_ATTR)
+    def _map_all(self, cpus: Sequence[int], length: int) -> bool:
+        # Rings belong to events that count nothing, so that they and the helper can be there before any
+        # event that the helper would inherit.
+        owner = pack_attr(PLACEHOLDER | CLOCK_ATTR | {"disabled": 1})
         self.fds.update((cpu, syscall.perf_event_open(owner, 0, cpu)) for cpu in cpus)
         try:
             for fd in self.fds.values():
-                mappings.enter_context(syscall.mmap(fd, length))
+                self._mappings.enter_context(syscall.mmap(fd, length))
         except OSError as error:
             if error.errno not in (errno.EPERM, errno.ENOMEM):
                 raise
-            mappings.close()
+            self._mappings.close()
             self._close_owners()
             return False
         return True
@@ -117,7 +104,7 @@ class Rings:
                 raise self._failure(self._stop_helper())
 
     def _stop_helper(self) -> str:
-        """Its last line."""
+        """Ends the helper process, and returns the last line that it printed."""
         helper, self._helper = self._helper, None
         assert helper is not None
         try:

@@ -1,17 +1,18 @@
 """Taking a capture of the code between `start` and `stop`."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records.types import Comm, Mmap
 from pytest_pmu.counters import reasons, tasks
 from pytest_pmu.counters.sampling import existing
-from pytest_pmu.counters.sampling.assembly import Recording, assemble
+from pytest_pmu.counters.sampling.assembly import capture_from, write_perf_data
 from pytest_pmu.counters.sampling.opened import OpenedEvents
 from pytest_pmu.counters.sampling.plan import Member, plan
 from pytest_pmu.counters.sampling.python_stacks import PythonStacks
-from pytest_pmu.counters.sampling.rings import Rings, now, online_cpus
+from pytest_pmu.counters.sampling.rings import Rings, now
 from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.model import Capture, Note, Profile, Scope
@@ -20,8 +21,9 @@ _NO_SIGNAL = "Python functions are not named: that needs the main thread, and SI
 
 
 class Sampler:
-    """Make it before any counter that follows children, or that counter will count its helper process.
+    """Samples the code between each `start` and `stop`, and joins it all into one capture.
 
+    Make it before any counter that follows children, or that counter will count its helper process.
     `spec` is in perf's syntax; True means cycles, or cpu-clock where cycles cannot be sampled. Functions
     whose source or binary is under `root` are the project's own.
     """
@@ -60,7 +62,7 @@ class Sampler:
 
     def _open(self, groups: list[list[Member]], scope: Scope) -> None:
         try:
-            self._rings = Rings(scope.cpus or online_cpus())
+            self._rings = Rings(scope.cpus or tasks.online_cpus())
         except OSError as error:
             event = groups[0][0].event
             raise NotCounted(event.name, reasons.explain(error, event)) from None
@@ -84,7 +86,7 @@ class Sampler:
         self._events.switch(abi.PERF_EVENT_IOC_ENABLE)
 
     def stop(self) -> None:
-        """In a forked child it does nothing, for it would stop the parent's events too."""
+        """Does nothing in a forked child, where it would stop the parent's events too."""
         if not self._running or os.getpid() != self._pid:
             return
         self._events.switch(abi.PERF_EVENT_IOC_DISABLE)
@@ -94,7 +96,7 @@ class Sampler:
             self._python.disarm()
 
     def _note_existing(self, time: int) -> None:
-        """The kernel reports only what changes while the events are on."""
+        """Records the names and mappings that exist now: the kernel reports only later changes."""
         for pid in self._events.processes():
             state, known = list(existing.process_state(pid)), self._known.get(pid, set())
             for record in state:
@@ -103,7 +105,7 @@ class Sampler:
             self._known[pid] = set(state)
 
     def finish(self) -> tuple[Capture, Profile]:
-        """The capture, and the profile of its first event. The sampler is closed."""
+        """Closes the sampler. Returns the capture, and the profile of its first event."""
         if self._result is None:
             if self._closed or os.getpid() != self._pid:
                 raise PmuError("this sampler was closed, or belongs to another process. Make another one.")
@@ -116,7 +118,7 @@ class Sampler:
     def _assemble(self) -> tuple[Capture, Profile]:
         self.stop()
         events = self._events
-        self.notes += events.shortfalls()
+        self.notes += events.multiplexing_notes()
         overflowed = self._rings.finish()
         uncounted = 0 if events.counts_losses else overflowed
         if uncounted:
@@ -126,10 +128,10 @@ class Sampler:
                     "a buffer was full at the end; before Linux 6.0 what that lost is not counted",
                 )
             )
-        recording = Recording(
-            events.groups, self._existing, self._rings.output, self._other_helpers, events.lost(), uncounted
-        )
-        return assemble(recording, self._root, self._python.at if self._python else None, self.notes)
+        with tempfile.TemporaryFile() as file:
+            write_perf_data(file, events, self._existing, self._rings.output, self._other_helpers, uncounted)
+            file.seek(0)
+            return capture_from(file, self._root, self._python.at if self._python else None, self.notes)
 
     def close(self) -> None:
         if self._closed or os.getpid() != self._pid:

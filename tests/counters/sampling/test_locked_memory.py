@@ -15,10 +15,11 @@ SCRIPT = """
     import json, os, signal
     from pytest_pmu.abi import syscall
     from pytest_pmu.abi.attr import pack_attr, unpack_attr
-    from pytest_pmu.counters.sampling import rings, sampler
+    from pytest_pmu.counters import tasks
+    from pytest_pmu.counters.sampling import rings
     from tests.counters.sampling.sampling import Taken, fault, sampler_of
 
-    real, real_open = rings.online_cpus(), syscall.perf_event_open
+    real, real_open = tasks.online_cpus(), syscall.perf_event_open
 
     def open_with_idle_cpus(attr, pid=0, cpu=-1, group=-1):
         if cpu > max(real):
@@ -26,7 +27,7 @@ SCRIPT = """
         return real_open(attr, pid, cpu, group)
 
     syscall.perf_event_open = open_with_idle_cpus
-    sampler.online_cpus = lambda: real + [max(real) + n + 1 for n in range(7 * len(real))]
+    tasks.online_cpus = lambda: real + [max(real) + n + 1 for n in range(7 * len(real))]
     rings._ALL_RINGS_SIZE = 1 << 40
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     with sampler_of("page-faults/period=1/") as sampling:

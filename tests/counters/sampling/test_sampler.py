@@ -100,7 +100,7 @@ def test_nothing_is_lost_while_one_native_call_holds_the_gil(tmp_path):
     assert (taken.functions["touch"].samples, taken.capture.lost) == (pytest.approx(30_000, abs=3), 0)
 
 
-def test_stretches_accumulate_and_what_lies_between_them_is_left_out():
+def test_spans_accumulate_and_what_lies_between_them_is_left_out():
     with sampler_of(EACH_FAULT) as sampler:
         for _ in range(3):
             sampler.start()

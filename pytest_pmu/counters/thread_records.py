@@ -16,11 +16,10 @@ from weakref import WeakSet
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
+from pytest_pmu.abi.records import kinds
 from pytest_pmu.counters import tasks
-from pytest_pmu.counters.group import PLACEHOLDER, KernelGroup, pack_group
-from pytest_pmu.counters.layout import Blueprint
+from pytest_pmu.counters.group import PLACEHOLDER, GroupTemplate, KernelGroup, pack_group
 
-_RECORD_FORK, _RECORD_READ = 7, 8
 _RING_SIZE = 16 * PAGESIZE
 _HEAD_OFFSET, _TAIL_OFFSET = 1024, 1032
 _HEADER = struct.Struct("IHH")  # type, misc, size
@@ -62,7 +61,7 @@ _rings: "WeakSet[_Ring]" = WeakSet()
 
 
 def _forget_rings() -> None:
-    """A forked child has no such mappings. Later, unmapping their addresses would hit something else."""
+    """Closes the rings in a forked child. It lacks their mappings, and may later reuse their addresses."""
     for ring in _rings:
         ring.close()
 
@@ -72,10 +71,12 @@ os.register_at_fork(after_in_child=_forget_rings)
 
 @functools.cache
 def kernel_reports_endings() -> bool:
-    """Many do not, from Linux 5.13 on."""
-    lifetimes = Lifetimes([(Blueprint("software", members=[PLACEHOLDER], slots=[0]), 0)], ("inherit",), True)
+    """Whether the kernel writes a record with a thread's counts when it ends. Many since 5.13 do not."""
+    records = ThreadRecords(
+        [(GroupTemplate("software", members=[PLACEHOLDER], slots=[0]), 0)], ("inherit",), True
+    )
     try:
-        lifetimes.restart()
+        records.restart()
         thread = threading.Thread(target=int)
         thread.start()
         thread.join()
@@ -83,46 +84,46 @@ def kernel_reports_endings() -> bool:
             if thread.native_id not in tasks.threads_of("self"):
                 break
             time.sleep(0.001)
-        return bool(lifetimes.endings())
+        return bool(records.endings())
     finally:
-        lifetimes.close()
+        records.close()
 
 
-class Lifetimes:
-    """It hears of whatever the given threads start."""
+class ThreadRecords:
+    """Collects the records of the threads and processes that the `followed` threads start."""
 
     def __init__(
-        self, followed: Sequence[tuple[Blueprint, int]], flags: tuple[str, ...], endings: bool
+        self, followed: Sequence[tuple[GroupTemplate, int]], flags: tuple[str, ...], endings: bool
     ) -> None:
         self.started: set[int] = set()
         self._threads_only = "inherit_thread" in flags
         self._rings: dict[int, _Ring] = {}
         self._groups: list[KernelGroup] = []
-        self._writers: dict[int, tuple[Blueprint, int]] = {}
-        """By event id: the blueprint and the CPU."""
-        self._reads: dict[int, dict[int, tuple[Blueprint, dict[int, bytes]]]] = {}
-        """By thread, blueprint and CPU."""
+        self._writers: dict[int, tuple[GroupTemplate, int]] = {}
+        """By event id: the template and the CPU."""
+        self._reads: dict[int, dict[GroupTemplate, dict[int, bytes]]] = {}
+        """By thread, template and CPU."""
         try:
-            self._hearing = self._listen(followed, flags, endings)
+            self._listening = self._listen(followed, flags, endings)
         except OSError:
             self.close()
-            self._hearing = False
+            self._listening = False
 
     def _listen(
-        self, followed: Sequence[tuple[Blueprint, int]], flags: tuple[str, ...], endings: bool
+        self, followed: Sequence[tuple[GroupTemplate, int]], flags: tuple[str, ...], endings: bool
     ) -> bool:
         cpus = tasks.online_cpus()
         tids = list(dict.fromkeys(tid for _, tid in followed))
         # Without groups: whether a member's record still shows its group depends on the kernel.
-        apart = {id(blueprint): _members_of(blueprint) for blueprint, _ in followed}
-        witnesses = [(member, tid) for blueprint, tid in followed for member in apart[id(blueprint)]]
+        apart = {template: _members_of(template) for template, _ in followed}
+        writers = [(member, tid) for template, tid in followed for member in apart[template]]
         room = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2  # the rest is left to the measured code
         if len(cpus) * (2 + len(tids)) > room:
             return False
         for tid, cpu in product(tids, cpus):
             self._open(pack_group([PLACEHOLDER], task=1, **dict.fromkeys(flags, 1)), tid, cpu)
-        if endings and len(cpus) * (2 + len(tids) + len(witnesses)) <= room:
-            for (member, tid), cpu in product(witnesses, cpus):
+        if endings and len(cpus) * (2 + len(tids) + len(writers)) <= room:
+            for (member, tid), cpu in product(writers, cpus):
                 if not member.cpus or cpu in member.cpus:
                     fd = self._open(member.packed((*flags, "inherit_stat")), tid, cpu)
                     self._writers[syscall.event_id(fd)] = member, cpu
@@ -138,13 +139,13 @@ class Lifetimes:
 
     @property
     def fds(self) -> list[int]:
-        """They become readable when there is news."""
+        """Descriptors that become readable when there is a new record."""
         return [ring.owner.fds[0] for ring in self._rings.values()]
 
     @property
     def complete(self) -> bool:
         """Whether every thread that has started since `restart` is known."""
-        return self._hearing and not any(ring.overflowed for ring in self._rings.values())
+        return self._listening and not any(ring.overflowed for ring in self._rings.values())
 
     def restart(self) -> None:
         for group in self._groups:
@@ -155,15 +156,15 @@ class Lifetimes:
         for ring in self._rings.values():
             ring.overflowed = False
 
-    def endings(self) -> dict[int, list[tuple[Blueprint, bytes]]]:
+    def endings(self) -> dict[int, list[tuple[GroupTemplate, bytes]]]:
         """For each thread, what a read of each of its groups would have given at its end."""
         self.catch_up()
         return {
-            tid: [(blueprint, _over_all_cpus(reads.values())) for blueprint, reads in groups.values()]
+            tid: [(template, _over_all_cpus(reads.values())) for template, reads in groups.items()]
             for tid, groups in self._reads.items()
         }
 
-    def rest(self) -> None:
+    def pause(self) -> None:
         for group in self._groups:
             group.disable()
 
@@ -176,28 +177,26 @@ class Lifetimes:
     def catch_up(self) -> None:
         for ring in self._rings.values():
             for kind, body in ring.drain():
-                if kind == _RECORD_FORK and len(body) >= _FORK.size:
+                if kind == kinds.FORK and len(body) >= _FORK.size:
                     pid, tid = _FORK.unpack_from(body)
                     if pid != tid or not self._threads_only:
                         self.started.add(tid)
-                elif kind == _RECORD_READ and len(body) == _ENDING.size:
+                elif kind == kinds.READ and len(body) == _ENDING.size:
                     tid, read, event_id = _ENDING.unpack(body)
                     if event_id in self._writers:
-                        blueprint, cpu = self._writers[event_id]
-                        self._reads.setdefault(tid, {}).setdefault(id(blueprint), (blueprint, {}))[1][cpu] = (
-                            read
-                        )
+                        template, cpu = self._writers[event_id]
+                        self._reads.setdefault(tid, {}).setdefault(template, {})[cpu] = read
 
 
-def _members_of(blueprint: Blueprint) -> list[Blueprint]:
+def _members_of(template: GroupTemplate) -> list[GroupTemplate]:
     return [
-        Blueprint(blueprint.source, blueprint.pmu, blueprint.cpus, [member], [slot])
-        for member, slot in zip(blueprint.members, blueprint.slots, strict=True)
+        GroupTemplate(template.source, template.pmu, template.cpus, [member], [slot])
+        for member, slot in zip(template.members, template.slots, strict=True)
     ]
 
 
 def _over_all_cpus(reads: Iterable[bytes]) -> bytes:
-    """Each CPU's copy was enabled throughout, and ran only while the thread was there."""
+    """Joins the CPUs' reads. Each copy was enabled throughout, and ran only while the thread was there."""
     _, enabled, running, counts = zip(*map(_READ.unpack, reads), strict=True)
     whole = sum(running) if max(enabled) - sum(running) <= _SKEW_NS else max(enabled)
     return _READ.pack(1, whole, sum(running), sum(counts))

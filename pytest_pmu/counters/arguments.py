@@ -1,4 +1,4 @@
-"""Checking what `Counters` was asked for."""
+"""Checking the arguments of `Counters`."""
 
 import os
 import re
@@ -38,6 +38,7 @@ def checked_scope(
 
 
 def request_for(specs: Sequence[str], catalog: MetricCatalog) -> Request:
+    """Sorts the specs into events and metrics."""
     events: list[str] = []
     metrics: list[str] = []
     for spec in specs:

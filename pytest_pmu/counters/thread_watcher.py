@@ -9,55 +9,55 @@ from weakref import WeakMethod
 
 from pytest_pmu.counters import tasks
 
-_Orders = list[tuple[Sequence[int], "WeakMethod[Callable[[], None]]"]]
+_Requests = list[tuple[Sequence[int], "WeakMethod[Callable[[], None]]"]]
 
 
-class Lookout:
-    """Start it before the counters are opened, so that it inherits none of them."""
+class ThreadWatcher:
+    """Make it before the counters are opened, so that its thread inherits none of them."""
 
     def __init__(self) -> None:
         self._pid = 0
-        self._orders: _Orders = []
-        reading, self._bell = os.pipe()
+        self._requests: _Requests = []
+        reading, self._wake_fd = os.pipe()
         self._thread = threading.Thread(
-            target=_watch, args=(reading, self._orders), name="pytest-pmu", daemon=True
+            target=_watch, args=(reading, self._requests), name="pytest-pmu", daemon=True
         )
         self._thread.start()
         self._pid = os.getpid()
         tasks.helpers.add(self._thread.native_id or 0)
 
     def watch(self, fds: Sequence[int], method: Callable[[], None]) -> None:
-        """The method's object is not kept alive."""
-        self._orders.append((fds, WeakMethod(method)))
-        os.write(self._bell, b"!")
+        """Calls `method` whenever one of `fds` is readable. The method's object is not kept alive."""
+        self._requests.append((fds, WeakMethod(method)))
+        os.write(self._wake_fd, b"!")
 
     def close(self) -> None:
         if self._pid == os.getpid():
             self._pid = 0
-            self._orders.clear()
-            with suppress(BrokenPipeError):  # the thread may have seen that there are no orders already
-                os.write(self._bell, b"!")
-            os.close(self._bell)
+            self._requests.clear()
+            with suppress(BrokenPipeError):  # the thread may have seen that there are no requests already
+                os.write(self._wake_fd, b"!")
+            os.close(self._wake_fd)
             if self._thread is not threading.current_thread():
                 self._thread.join(1)
 
     __del__ = close
 
 
-def _watch(bell: int, orders: _Orders) -> None:
+def _watch(wake_fd: int, requests: _Requests) -> None:
     try:
-        os.read(bell, 1)
-        for fds, method in orders[:1]:
+        os.read(wake_fd, 1)
+        for fds, method in requests[:1]:
             poll = select.poll()
-            for fd in (bell, *fds):
+            for fd in (wake_fd, *fds):
                 poll.register(fd, select.POLLIN)
-            while orders:
+            while requests:
                 for fd, happened in poll.poll():
                     if happened != select.POLLIN:  # its thread has ended, and it would wake us for ever
                         poll.unregister(fd)
-                if orders and (notify := method()):
+                if requests and (notify := method()):
                     notify()
                     del notify
     finally:
-        os.close(bell)
+        os.close(wake_fd)
         tasks.helpers.discard(threading.get_native_id())

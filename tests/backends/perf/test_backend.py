@@ -1,4 +1,4 @@
-"""The back end's protocol, and its reasons, on the real kernel."""
+"""The perf back end's protocol, and its reasons, on the real kernel."""
 
 import os
 import subprocess
@@ -8,22 +8,20 @@ from contextlib import closing
 
 import pytest
 
-from pytest_pmu import PmuError
 from pytest_pmu.backends.perf.backend import PerfBackend
-from pytest_pmu.counters.affinity import pinned_to
 from pytest_pmu.counters.known_work import touch_fresh_pages
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.model import Scope
-from tests.counters.work import answer_of, server, stretch, tally_of
+from tests.counters.work import answer_of, server, span, tally_of
 
 pytestmark = pytest.mark.needs("perf_event")
 
 
-def test_a_meter_gives_each_stretch_alone():
+def test_a_meter_gives_each_span_alone():
     with closing(PerfBackend().open(EventCatalog().parse("faults"), Scope())) as meter:
-        first = stretch(meter, lambda: touch_fresh_pages(700))
+        first = span(meter, lambda: touch_fresh_pages(700))
         touch_fresh_pages(500)
-        second = stretch(meter)
+        second = span(meter)
     (reading,) = first.readings
     assert reading.value == reading.raw == pytest.approx(700, abs=10)
     assert (reading.name, reading.kind, reading.encoding) == ("faults", "faults", "type=1,config=0x2:u")
@@ -71,8 +69,8 @@ def test_a_command_is_counted_and_its_caller_is_not():
         subprocess.run(["sh", "-c", '"$0" -I -S -c "$1"; true', sys.executable, code], check=True)
 
     with closing(PerfBackend().open_command(EventCatalog().parse("faults,task-clock"), Scope())) as meter:
-        less, more = (stretch(meter, lambda: run(pages)).readings[0].value for pages in (1, 2001))  # noqa: B023
-        nothing = stretch(meter).readings[0]
+        less, more = (span(meter, lambda: run(pages)).readings[0].value for pages in (1, 2001))  # noqa: B023
+        nothing = span(meter).readings[0]
     assert less < 5000
     assert more - less == pytest.approx(2000, abs=50)
     assert nothing.value is None and "no program was started" in nothing.reason
@@ -102,45 +100,3 @@ def test_a_seccomp_filter_is_told_apart():
         answer = [reading.reason for reading in tally_of("instructions,faults,calls(malloc)").readings]
     """)
     assert all("seccomp" in reason and "--cap-add PERFMON" in reason for reason in reasons), reasons
-
-
-def test_other_systems_import_it_and_are_told_why():
-    script = """
-import os, sys, ctypes
-sys.platform = "darwin"
-sys.modules.update(resource=None, fcntl=None)
-for name in ("register_at_fork", "waitid", "sched_getaffinity", "sched_setaffinity"):
-    delattr(os, name)
-from pytest_pmu import Counters
-with Counters("instructions,page-faults,duration_time,calls(malloc)", per_thread=True) as counts:
-    pass
-assert not counts and counts.threads == ()
-print(counts.reading("page-faults").reason)
-"""
-    reason = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "needs Linux, and this is darwin" in reason and "bytecodes" in reason
-
-
-class TestAffinity:
-    def test_every_thread_is_pinned_and_then_restored(self):
-        allowed, release = os.sched_getaffinity(0), threading.Event()
-        older, newer = (threading.Thread(target=release.wait) for _ in range(2))
-        older.start()
-        try:
-            os.sched_setaffinity(older.native_id, {min(allowed)})
-            with pytest.raises(ZeroDivisionError), pinned_to([max(allowed)]):
-                newer.start()
-                inside = [os.sched_getaffinity(tid) for tid in (0, older.native_id, newer.native_id)]
-                raise ZeroDivisionError
-            assert inside == [{max(allowed)}] * 3
-            after = [os.sched_getaffinity(tid) for tid in (0, older.native_id, newer.native_id)]
-            assert after == [allowed, {min(allowed)}, allowed]
-        finally:
-            release.set(), older.join(), newer.join()
-
-    @pytest.mark.parametrize("cpus", [[4000], [0, 4000], [], [-1], "0", None])
-    def test_cpus_that_are_not_allowed_are_refused(self, cpus):
-        allowed = os.sched_getaffinity(0)
-        with pytest.raises(PmuError, match="affinity"), pinned_to(cpus):
-            pass
-        assert os.sched_getaffinity(0) == allowed

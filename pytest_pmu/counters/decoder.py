@@ -1,20 +1,17 @@
-"""From two snapshots of the counters to readings. Nothing here holds a descriptor, so it can be done late."""
+"""Turning two snapshots of the counters into readings. It needs no descriptor, so it can be done later."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pytest_pmu.counters import reasons, settings
-from pytest_pmu.counters.group import difference
-from pytest_pmu.counters.layout import Blueprint, Layout
+from pytest_pmu.counters.group import GroupTemplate, Place, difference
+from pytest_pmu.counters.layout import Layout
 from pytest_pmu.counters.preexisting_children import preexisting_child_notes
 from pytest_pmu.counters.usage import Usage, used
 from pytest_pmu.events.event import Event
-from pytest_pmu.model import Note, Number, Reading, Tally, ThreadRow
-
-if TYPE_CHECKING:
-    from pytest_pmu.counters.breakdown import ThreadMarks
+from pytest_pmu.model import Note, Number, Reading, Tally
 
 # The groups for two kinds of core are read one after the other, so their times never add up exactly.
 _HYBRID_SKEW_NS = 100_000
@@ -23,34 +20,46 @@ _OTHER_PROGRAM = (
     "Attach to it with pid=, or say children=False to count this process alone"
 )
 
-Place = tuple[int, int]
-"""perf_event_open's `pid` and `cpu`."""
-CALLER: Place = (0, -1)
+GroupReads = Sequence[tuple[GroupTemplate, bytes]]
+
+
+class ThreadSnapshot(NamedTuple):
+    """Each thread's own counters at one moment, by thread id."""
+
+    names: Mapping[int, str]
+    alive: Mapping[int, GroupReads]
+    ended: Mapping[int, GroupReads] = {}
+    """The threads that have ended since the span began, each with the counts of its whole life."""
+    started: frozenset[int] = frozenset()
+    complete: bool = True
+    """No thread can have gone unnoticed."""
 
 
 class Snapshot(NamedTuple):
+    """The counters at one moment."""
+
     reads: Sequence[bytes]
-    """One for each of the ledger's entries."""
+    """One for each of the decoder's entries."""
     usage: Usage | None = None
     preexisting: Mapping[int, int] | None = None
     """The CPU time of each child process that is older than the counters."""
-    fault: str | None = None
-    """Why nothing that ends or starts here was counted."""
-    threads: "ThreadMarks | None" = None
+    failure: str | None = None
+    """Why a span that starts or ends here is not counted."""
+    threads: ThreadSnapshot | None = None
     programs: int = 0
     """The nanoseconds for which executed programs have run, where calls are counted."""
 
 
 @dataclass(slots=True)
-class Share:
+class RawCount:
     """What one event counted on one thread, CPU or device."""
 
     raw: int
     enabled: int
     running: int
 
-    def add_other_cores(self, other: "Share") -> None:
-        """A thread is on one kind of core at a time: it was enabled once, and its running times add up."""
+    def add_other_cores(self, other: "RawCount") -> None:
+        """Adds the same thread's count on another kind of core. Running times add up; enabled ones do not."""
         self.raw += other.raw
         self.enabled = min(self.enabled, other.enabled)
         self.running += other.running
@@ -58,103 +67,89 @@ class Share:
             self.enabled = self.running
 
 
-def estimate(shares: Sequence[Share]) -> int | None:
+def estimate(parts: Sequence[RawCount]) -> int | None:
     """The count, scaled up for the time off a counter. None if there was never time on one."""
-    if all(share.running >= share.enabled for share in shares):
-        return sum(share.raw for share in shares)
-    ran = [share for share in shares if share.running]
+    if all(part.running >= part.enabled for part in parts):
+        return sum(part.raw for part in parts)
+    ran = [part for part in parts if part.running]
     if not ran:
         return None
-    scaled = sum(share.raw * share.enabled // share.running for share in ran)
-    return scaled * sum(share.enabled for share in shares) // sum(share.enabled for share in ran)
-
-
-def in_units(event: Event, count: int) -> Number:
-    return count if event.scale == 1 else count * event.scale
+    scaled = sum(part.raw * part.enabled // part.running for part in ran)
+    return scaled * sum(part.enabled for part in parts) // sum(part.enabled for part in ran)
 
 
 @dataclass(slots=True)
-class Ledger:
-    """What a meter has open."""
+class CounterDecoder:
+    """Knows which group a meter has open in which place, and so what its reads mean."""
 
     layout: Layout
-    entries: list[tuple[Blueprint, Place]] = field(default_factory=list)
+    entries: list[tuple[GroupTemplate, Place]] = field(default_factory=list)
     reasons: dict[int, str] = field(default_factory=dict)
+    """Why an event is not counted, by its index."""
     notes: list[Note] = field(default_factory=list)
     whole_cpus: bool = False
     if_idle: str | None = None
-    """What it means if no counter was ever enabled, where that is not simply a count of 0."""
-    caller: int = 0
-    """The id of the thread that opened the counters, if there are rows for threads."""
-    only_thread: tuple[int, str] | None = None
-    """The id and name for the one row, if the totals are a single thread's."""
+    """The reason to give if no counter was ever enabled. None if that is simply a count of 0."""
 
-    def shares(self, before: Sequence[bytes], after: Sequence[bytes]) -> dict[int, list[Share] | None]:
-        """By event; None for one whose group could not be read."""
-        found: dict[int, dict[object, Share]] = {}
+    def raw_counts(self, before: Sequence[bytes], after: Sequence[bytes]) -> dict[int, list[RawCount] | None]:
+        """The counts between two sets of reads, by event index. None if the event's group was not read."""
+        found: dict[int, dict[object, RawCount]] = {}
         unread: list[int] = []
-        for number, ((blueprint, place), old, new) in enumerate(
-            zip(self.entries, before, after, strict=False)
-        ):
+        for (template, place), old, new in zip(self.entries, before, after, strict=False):
             if not (old and new):
-                unread += blueprint.indexes
+                unread += template.indexes
                 continue
             enabled, running, *counts = difference(old, new)
-            if len(self.entries) == 1 == len(counts) and (only := blueprint.slots[0]) is not None:
-                return {only: [Share(counts[0], enabled, running)]}
+            if len(self.entries) == 1 == len(counts) and (only := template.slots[0]) is not None:
+                return {only: [RawCount(counts[0], enabled, running)]}
             totals: dict[int, int] = {}
-            for index, count in zip(blueprint.slots, counts, strict=True):
+            for index, count in zip(template.slots, counts, strict=True):
                 if index is not None:
                     totals[index] = totals.get(index, 0) + count
-            key = place if blueprint.source == "hardware" else number
+            key = place if template.source == "hardware" else (template, place)
             for index, count in totals.items():
-                share = Share(count, enabled, running)
-                first = found.setdefault(index, {}).setdefault(key, share)
-                if first is not share:
-                    first.add_other_cores(share)
-        return {index: list(shares.values()) for index, shares in found.items()} | dict.fromkeys(unread)
+                part = RawCount(count, enabled, running)
+                first = found.setdefault(index, {}).setdefault(key, part)
+                if first is not part:
+                    first.add_other_cores(part)
+        return {index: list(parts.values()) for index, parts in found.items()} | dict.fromkeys(unread)
 
     def tally(self, before: Snapshot, after: Snapshot) -> Tally:
-        shares = self.shares(before.reads, after.reads)
+        parts = self.raw_counts(before.reads, after.reads)
         readings, notes = [], list(self.notes)
         for index, event in enumerate(self.layout.events):
-            outcome: Sequence[Share] | str
-            if reason := self.reasons.get(index) or before.fault or after.fault:
+            outcome: Sequence[RawCount] | str
+            if reason := self.reasons.get(index) or before.failure or after.failure:
                 outcome = reason
             elif event.source == "calls" and before.programs != after.programs:
                 outcome = _OTHER_PROGRAM
             elif before.usage and after.usage and index in self.layout.usage:
                 change = used(self.layout.usage[index], before.usage, after.usage)
-                outcome = change if isinstance(change, str) else [Share(change, 0, 0)]
+                outcome = change if isinstance(change, str) else [RawCount(change, 0, 0)]
             else:
-                outcome = shares.get(index) or self._why_unread(event)
+                outcome = parts.get(index) or self._why_unread(event)
                 if self.if_idle and not isinstance(outcome, str) and not any(s.enabled for s in outcome):
                     outcome = self.if_idle
             reading = self._reading(index, event, outcome)
             readings.append(reading)
             if event.source in ("hardware", "uncore"):
-                notes += self._remarks(index, event, reading)
+                notes += self._notes_on(index, event, reading)
         if before.preexisting and after.preexisting:
             notes += preexisting_child_notes(before.preexisting, after.preexisting)
-        rows: tuple[ThreadRow, ...] = ()
-        if before.threads and after.threads:
-            rows = after.threads.rows_since(before.threads, readings)
-        elif self.only_thread:
-            values = {r.name: r.value for r in readings if r.value is not None and not r.system_wide}
-            rows = (ThreadRow(*self.only_thread, values),)
-        return Tally(tuple(readings), tuple(notes), rows)
+        return Tally(tuple(readings), tuple(notes))
 
-    def _reading(self, index: int, event: Event, outcome: Sequence[Share] | str) -> Reading:
-        value = raw = None
+    def _reading(self, index: int, event: Event, outcome: Sequence[RawCount] | str) -> Reading:
+        value: Number | None = None
+        raw = None
         enabled = running = 0
         if isinstance(outcome, str):
             reason: str | None = outcome
         else:
             raw = 0
-            for share in outcome:
-                raw, enabled, running = raw + share.raw, enabled + share.enabled, running + share.running
+            for part in outcome:
+                raw, enabled, running = raw + part.raw, enabled + part.enabled, running + part.running
             count = raw if running == enabled else estimate(outcome)
-            value = None if count is None else in_units(event, count)
+            value = count if count is None or event.scale == 1 else count * event.scale
             reason = self._why_never_ran(index) if count is None else None
         return Reading(
             event.name,
@@ -173,7 +168,7 @@ class Ledger:
 
     def _only_cores(self, index: int) -> str | None:
         """The kind of core to which a hardware event is confined, on a CPU that has several."""
-        covering = [b for b in self.layout.blueprints if b.source == "hardware" and index in b.slots]
+        covering = [b for b in self.layout.templates if b.source == "hardware" and index in b.slots]
         if len(covering) == 1 and 0 < len(covering[0].cpus) < (os.cpu_count() or 0):
             return f"{covering[0].pmu} (CPUs {','.join(map(str, covering[0].cpus))})"
         return None
@@ -194,18 +189,13 @@ class Ledger:
             "its counter could not be read. The measured code must not close descriptors that it did not open"
         )
 
-    def _remarks(self, index: int, event: Event, reading: Reading) -> list[Note]:
+    def _notes_on(self, index: int, event: Event, reading: Reading) -> list[Note]:
         if reading.estimated:
             cores = self._only_cores(index)
             cause = f"only {cores} counts it" if cores else "it shared a counter with other events"
-            return [
-                Note("estimate", f"{event.name} is an estimate from {reading.ratio:.0%} of the time: {cause}")
-            ]
+            text = f"{event.name} is an estimate from {reading.ratio:.0%} of the time: {cause}"
+            return [Note("estimate", text)]
         if reading.value == 0 and reading.running and not settings.is_generic(event.encodings[0].attr):
-            return [
-                Note(
-                    "read-zero",
-                    f"{event.name} read 0, as an event code that the hardware does not implement also does",
-                )
-            ]
+            text = f"{event.name} read 0, as an event code that the hardware does not implement also does"
+            return [Note("read-zero", text)]
         return []
