@@ -7,6 +7,7 @@ import pytest
 
 from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS
 from pytest_pmu.sessions.reader import read_session
+from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
 LIBRARY = """
@@ -156,9 +157,7 @@ class TestUnderValgrind:
 
     @staticmethod
     def event(simulated):
-        from pytest_pmu.backends.valgrind.trampolines import can_work
-
-        return "instructions" if can_work() else "bytecodes"
+        return "instructions" if X86_64_WITH_THE_GIL else "bytecodes"
 
 
 ASKING = """

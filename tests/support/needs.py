@@ -2,13 +2,18 @@
 
 import functools
 import os
+import platform
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = Path(os.environ.get("PMU_CORPUS") or ROOT.parent / "shared" / "corpus")
+FREE_THREADED_PYTHON = os.environ.get("PMU_FREE_THREADED_PYTHON", "")
 GUEST_FLAG = "pytest_pmu.guest"
+# Where the docs promise instructions by Python function under valgrind.
+X86_64_WITH_THE_GIL = platform.machine() == "x86_64" and not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def _program(name, package):
@@ -44,13 +49,21 @@ def _guest():
     return None if inside else "needs the emulated machine (python -m tests.guest)"
 
 
+def _free_threaded():
+    if shutil.which(FREE_THREADED_PYTHON):
+        return None
+    return "needs a free-threaded Python with the project installed (set PMU_FREE_THREADED_PYTHON)"
+
+
 CHECKS = {
     "actionlint": lambda: None if shutil.which("actionlint") else "needs actionlint (from conda-forge)",
+    "binutils": _program("as", "binutils"),
     "c++": _program("c++", "g++"),
     "breakpoints": _event("calls(getppid)"),
     "cc": _program("cc", "gcc"),
     "chromium": _program("chromium", "chromium"),
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
+    "free-threaded": _free_threaded,
     "git": _program("git", "git"),
     "guest": _guest,
     "libpfm": _library("pfm", "libpfm4"),

@@ -3,6 +3,8 @@
 Each pair of a node of the call tree and a code object called from it has a record, and four stubs that
 only call on. Records and stubs have the same pitch, so one offset names both; 0 is the root. A thread keeps
 its current node under a pthread key. The GIL guards the table.
+
+The code is assembled from trampolines_code.s, and kept here as bytes so that users need no assembler.
 """
 
 import ctypes
@@ -14,7 +16,7 @@ RECORD = struct.Struct("=QII16x")
 
 # The stubs of a record, by what is called through them.
 EVALUATION, ALLOCATION, LOOKUP, OVERFLOW = 0, 8, 16, 24
-STUB = bytes.fromhex("51 ffd0 59 c3 cccccc")  # push rcx; call rax; pop rcx; ret
+STUB = bytes.fromhex("51ffd059c3cccccc")
 STUB_INSTRUCTIONS = 4
 
 PEEKED_WORDS = 8
@@ -30,57 +32,20 @@ class State(ctypes.Structure):
     )
 
 
-# PyObject *hook(PyThreadState *, _PyInterpreterFrame *, int throwing)
+# Hexadecimal, with a name in braces for each address that `linked` fills in.
 HOOK = (
-    "53 55 57 56 52"  # push rbx, rbp and the three arguments
-    "48bb {state} 48ff4350"  # rbx = state; calls += 1
-    "8b3b ff5308"  # eax = getspecific(key)
-    "31ed 3b4340 0f42e8"  # ebp = that node, or the root if the table has been emptied since
-    "488b7c2408 48037b38 488b3f 4883e7f8"  # rdi = the frame's code object, without tag bits
-    "488d4d10 48034b30 488b4328 ffd1"  # find, through the node's LOOKUP stub
-    "50 50 8b3b 89d6 ff5310 59 59"  # setspecific(key, edx); rcx = the stub's offset
-    "48034b30 5a 5e 488b3c24"  # rcx += stubs; the arguments again
-    "488b4320 ffd1 48890424"  # the evaluator, through that stub; keep its result
-    "8b3b 89ee ff5310"  # setspecific(key, ebp)
-    "58 5d 5b c3"  # return the result
+    "535557565248bb{state}48ff43508b3bff530831ed3b43400f42e8488b7c240848037b38488b3f4883e7f8488d4d10"
+    "48034b30488b4328ffd150508b3b89d6ff5310595948034b305a5e488b3c24488b4320ffd1488904248b3b89eeff5310"
+    "585d5bc3"
 )
-
-# From the state in rbx, a node in rbp and a code object in rdi: a stub's offset in rax and a node in edx.
 FIND = (
-    "488b4b58 8b442910"  # rcx = table; eax = the node's first child
-    "85c0 7417"  # search: if there is none, go to new
-    "48393c01 7406"  # if it has this code, go to found
-    "8b440114 ebf0"  # eax = its sibling; go to search
-    "8b54010c c3"  # found: return it and its called node
-    "8d4518 89ea c3"  # full: return the OVERFLOW stub, and stay in the node
-    "8b4340 3b4348 73f2"  # new: eax = used; if that is the limit, go to full
-    "83434020"  # used += PITCH
-    "48893c01 896c0108"  # store the code and the calling node
-    "8b542910 89540114 89442910"  # make it the first child
-    "89ea"  # edx = the node
-    "48393c11 740a"  # climb: if edx has this code, the call is recursive and folds into it; go to done
-    "8b541108 85d2 75f2"  # edx = its calling node; go to climb, unless that is the root
-    "89c2"  # edx = the new record
-    "8954010c"  # done: store the called node
-    "50 52 52 ff5318 5a 5a 58 c3"  # Py_IncRef(code), so that its address is never used again; return
+    "488b4b588b44291085c0741748393c0174068b440114ebf08b54010cc38d451889eac38b43403b434873f28343402048"
+    "893c01896c01088b542910895401148944291089ea48393c11740a8b54110885d275f289c28954010c505252ff53185a"
+    "5a58c3"
 )
-
-# Any of malloc, calloc, realloc and free in a PyMemAllocatorEx.
-ALLOCATOR = (
-    "57 56 52"  # push the three arguments
-    "48b8 {state} 8b38 ff5008"  # rax = getspecific(key)
-    "48b9 {state} 488b4930 488d4c0108"  # rcx = the node's ALLOCATION stub
-    "5a 5e 488b3c24"  # the arguments again
-    "48b8 {real} ffd1 59 c3"  # the real function, through that stub
-)
-
-# A hook that copies the start of each frame, for finding where its code object lies.
-PEEK = (
-    "57 56 48bf {copy} b940000000 f3a4 5e 5f"  # memcpy(copy, frame, PEEKED_WORDS * 8)
-    "48b8 {evaluator} ffe0"  # go on to the evaluator
-)
-
-JUMP = "48b8 {target} ffe0"
+ALLOCATOR = "57565248b8{state}8b38ff500848b9{state}488b4930488d4c01085a5e488b3c2448b8{real}ffd159c3"
+PEEK = "575648bf{copy}b940000000f3a45e5f48b8{evaluator}ffe0"
+JUMP = "48b8{target}ffe0"
 
 
 def linked(code: str, **addresses: int) -> bytes:

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
-from pytest_pmu.backends.valgrind.trampolines import can_work
+from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
 pytestmark = [
     pytest.mark.needs("valgrind"),
-    pytest.mark.skipif(sys.platform != "linux" or not can_work(), reason="needs x86-64 and the GIL"),
+    pytest.mark.skipif(not X86_64_WITH_THE_GIL, reason="needs x86-64 and the GIL"),
 ]
 
 WORK = """
