@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.events.event import Event, EventGroup, Pass
 from pytest_pmu.model import Scope, Tally
 
@@ -42,6 +43,9 @@ class Backend(Protocol):
 
     def conditions(self) -> Mapping[str, str]:
         """What changes the counts, as the measuring process sees it."""
+
+    def checks(self) -> list[Check]:
+        """Work of known size, by which `pytest-pmu doctor` tells whether this back end counts correctly."""
 
     def open(self, groups: Pass, scope: Scope) -> Meter:
         """An event that cannot be counted raises nothing: its readings carry the reason."""

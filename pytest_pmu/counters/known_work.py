@@ -5,6 +5,7 @@ import ctypes
 import functools
 import mmap
 import platform
+import time
 from collections.abc import Callable
 
 from pytest_pmu.abi.machine_code import executable
@@ -34,3 +35,10 @@ def touch_fresh_pages(pages: int) -> None:
             memory.madvise(mmap.MADV_NOHUGEPAGE)
         for offset in range(0, len(memory), mmap.PAGESIZE):
             memory[offset] = 1
+
+
+def spin(nanoseconds: int) -> None:
+    """Keeps the thread on a CPU for this long."""
+    until = time.thread_time_ns() + nanoseconds
+    while time.thread_time_ns() < until:
+        pass

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from pytest_pmu.cli import checkup, main
+from pytest_pmu.backends.perf import checks as perf_checks
+from pytest_pmu.cli import doctor, main
 from tests.guest.privileges import paranoid, unprivileged
 
 
@@ -20,7 +21,7 @@ def without_valgrind(project):
 
 
 @pytest.mark.needs("perf_event", "valgrind")
-def test_each_back_end_is_held_against_known_work(project):
+def test_each_back_end_is_checked_against_known_work(project):
     default, found = checks(project)
     assert default in ("perf", "valgrind")
     for key, expected in {
@@ -40,12 +41,15 @@ def test_what_is_missing_comes_with_its_remedy(project):
 
 @pytest.mark.needs("perf_event")
 def test_a_counter_that_disagrees_with_the_work_is_called_wrong(monkeypatch, capsys):
-    touch = checkup.known_work.touch_fresh_pages
-    monkeypatch.setattr(checkup.known_work, "touch_fresh_pages", lambda pages: touch(pages // 2 + 1))
-    only = [check for check in checkup._checks() if check.event == "page-faults"]
-    monkeypatch.setattr(checkup, "_checks", lambda: only)
-    assert main(["doctor"]) == 2
-    assert "wrong  fresh pages: expected 1,000, counted 500" in capsys.readouterr().out
+    touch = perf_checks.touch_fresh_pages
+    monkeypatch.setattr(perf_checks, "touch_fresh_pages", lambda pages: touch(pages // 2 + 1))
+    only = [check for check in perf_checks.checks() if check.event == "page-faults"]
+    monkeypatch.setattr(perf_checks, "checks", lambda: only)
+    monkeypatch.setattr(doctor, "CHOICES", ("auto", "perf"))
+    assert main(["doctor", "--format", "json"]) == 2
+    (check,) = json.loads(capsys.readouterr().out)["checks"]
+    assert list(check) == ["backend", "event", "status", "detail", "expected", "counted"]
+    assert (check["status"], check["expected"], check["counted"]) == ("wrong", 1000, 500)
 
 
 @pytest.mark.needs("guest")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.counters import probe
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.passes import plan_passes
@@ -23,6 +24,11 @@ class PerfBackend:
 
     def conditions(self) -> Mapping[str, str]:
         return {"CPU model": cpu_model(), "architecture": architecture()}
+
+    def checks(self) -> list[Check]:
+        from pytest_pmu.backends.perf.checks import checks
+
+        return checks()
 
     def open(self, groups: Pass, scope: Scope) -> PerfMeter:
         """The calling thread is the one that must call the meter's `begin` and `end`."""

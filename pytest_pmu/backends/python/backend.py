@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
@@ -38,6 +39,11 @@ class PythonBackend:
 
     def conditions(self) -> Mapping[str, str]:
         return {}
+
+    def checks(self) -> list[Check]:
+        from pytest_pmu.backends.python.checks import checks
+
+        return checks()
 
     def open(self, groups: Pass, scope: Scope) -> "_Meter":
         return _Meter([event for group in groups for event in group.events], scope, self._root)

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
@@ -49,6 +50,11 @@ class ValgrindBackend:
 
     def conditions(self) -> Mapping[str, str]:
         return _conditions()
+
+    def checks(self) -> list[Check]:
+        from pytest_pmu.backends.valgrind.checks import checks
+
+        return checks()
 
     def open(self, groups: Pass, scope: Scope) -> Meter:
         assert self._folder and self._take, "not under valgrind"

@@ -18,6 +18,7 @@ from typing import Any
 
 import pytest_pmu
 from pytest_pmu.abi.machine_code import executable
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.protocol import Backend, Meter
 from pytest_pmu.backends.valgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.constructors import expose_constructors
@@ -70,6 +71,9 @@ class TrampolineBackend:
 
     def conditions(self) -> Mapping[str, str]:
         return self._inner.conditions()
+
+    def checks(self) -> list[Check]:
+        return self._inner.checks()
 
     def open(self, groups: Pass, scope: Scope) -> Meter:
         return _Meter(self._inner.open(groups, scope), trampolines(), self._root)

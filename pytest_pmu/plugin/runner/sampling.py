@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.counters.sampling.sampler import Sampler
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.catalog import EventCatalog
@@ -32,6 +33,9 @@ class RegionSampler:
 
     def conditions(self) -> Mapping[str, str]:
         return {}
+
+    def checks(self) -> list[Check]:
+        return []
 
     def open(self, groups: Pass, scope: Scope) -> "RegionSampler":
         try:

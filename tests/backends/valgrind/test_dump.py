@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_pmu.backends.valgrind.checks import checks
 from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
-from pytest_pmu.backends.valgrind.selftest import count_known_loop
 from pytest_pmu.errors import PmuError
 
 DUMP = """# callgrind format
@@ -75,5 +75,5 @@ def test_damage_gives_totals_or_an_error(start, length, text, inclusive):
 
 @pytest.mark.needs("valgrind")
 def test_a_known_loop_counts_exactly():
-    expected, counted = count_known_loop()
-    assert counted == expected == 1_000_000
+    (check,) = checks()
+    assert check.measure(None) == check.expected == 1_000_000

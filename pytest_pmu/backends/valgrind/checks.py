@@ -1,4 +1,4 @@
-"""Callgrind held against a loop whose length is known."""
+"""A loop of known length for valgrind. Run as a program, this module is the process that is counted."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
 from pytest_pmu.backends.valgrind.store import DumpStore
@@ -16,8 +17,15 @@ _TURNS = 500_000
 _WARM_UPS = 12
 
 
-def count_known_loop() -> tuple[int, int]:
-    """How many instructions a longer loop adds, and how many valgrind says that it adds."""
+def checks() -> list[Check]:
+    added = INSTRUCTIONS_PER_TURN * _TURNS
+    return [
+        Check("instructions", "a loop in machine code", added, lambda _: _count_added_turns(), 0.001, 0.001)
+    ]
+
+
+def _count_added_turns() -> int:
+    """How many instructions valgrind counts for `_TURNS` more turns of the loop."""
     with tempfile.TemporaryDirectory(prefix="pytest-pmu-") as name:
         folder = Path(name)
         command = [*Simulation().command(folder, "--instr-atstart=no"), sys.executable, "-m", __name__]
@@ -27,7 +35,7 @@ def count_known_loop() -> tuple[int, int]:
             raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
         store = DumpStore(folder)
         short, long = (store.take(folder, f"dump.*.{_WARM_UPS + n}").adjusted["Ir"] for n in (1, 2))
-    return INSTRUCTIONS_PER_TURN * _TURNS, long - short
+    return long - short
 
 
 def _run_loops() -> None:
