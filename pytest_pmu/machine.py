@@ -9,18 +9,26 @@ from pathlib import Path
 from typing import Any
 
 _CPUS = Path("/sys/devices/system/cpu")
-_CPUINFO = Path("/proc/cpuinfo")
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
-def _text(path: Path) -> str | None:
+def read_value(path: Path, limit: int = 65_536) -> str | None:
+    """The text of a kernel file, or None if it cannot be read. A negative `limit` reads all of it."""
     try:
-        return path.read_text(encoding="utf-8", errors="replace").strip()
+        with open(path, "rb") as file:
+            return file.read(limit).decode("utf-8", "replace").lstrip("\ufeff").strip()
     except OSError:
         return None
 
 
+def fields_in(text: str) -> dict[str, str]:
+    """The first value of each name in lines of "name : value", as /proc/cpuinfo has them."""
+    pairs = (line.partition(":") for line in reversed(text.splitlines()))
+    return {name.strip(): " ".join(value.split()) for name, _, value in pairs}
+
+
 def _integer(path: Path) -> int | None:
-    text = _text(path) or ""
+    text = read_value(path) or ""
     return int(text) if re.fullmatch(r"-?\d+", text) else None
 
 
@@ -32,14 +40,12 @@ def architecture() -> str:
 @functools.cache
 def cpu_model() -> str:
     """The same on every machine with this CPU. A CPU with several kinds of core names each."""
-    return cpu_model_in(_text(_CPUINFO) or "") or platform.processor() or architecture()
+    return cpu_model_in(read_value(Path("/proc/cpuinfo"), -1) or "") or platform.processor() or architecture()
 
 
 def cpu_model_in(cpuinfo: str) -> str:
     models = set()
-    for block in cpuinfo.split("\n\n"):
-        pairs = (line.partition(":") for line in block.splitlines())
-        fields = {name.strip(): " ".join(value.split()) for name, _, value in pairs}
+    for fields in map(fields_in, cpuinfo.split("\n\n")):
         if "CPU part" in fields:
             models.add(f"Arm implementer {fields.get('CPU implementer')} part {fields['CPU part']}")
         elif "cpu family" in fields:
@@ -51,11 +57,6 @@ def cpu_model_in(cpuinfo: str) -> str:
     return " + ".join(sorted(models))
 
 
-def _governor() -> str | None:
-    governors = {_text(path) for path in _CPUS.glob("cpufreq/policy*/scaling_governor")}
-    return ", ".join(sorted(filter(None, governors))) or None
-
-
 def _turbo() -> bool | None:
     if (disabled := _integer(_CPUS / "intel_pstate/no_turbo")) is not None:
         return not disabled
@@ -63,14 +64,11 @@ def _turbo() -> bool | None:
     return None if boost is None else bool(boost)
 
 
-def _huge_pages() -> str | None:
-    chosen = re.search(r"\[(\w+)\]", _text(Path("/sys/kernel/mm/transparent_hugepage/enabled")) or "")
-    return chosen[1] if chosen else None
-
-
 def describe_machine() -> dict[str, Any]:
     """Plain data for JSON. What this system does not have, or does not tell, is left out."""
     smt = _integer(_CPUS / "smt/active")
+    governors = {read_value(path) for path in _CPUS.glob("cpufreq/policy*/scaling_governor")}
+    huge_pages = re.search(r"\[(\w+)\]", read_value(_HUGE_PAGES) or "")
     description = {
         "host": platform.node(),
         "system": platform.system(),
@@ -79,10 +77,10 @@ def describe_machine() -> dict[str, Any]:
         "cpu": cpu_model(),
         "cpus": os.cpu_count(),
         "python": f"{platform.python_implementation()} {sys.version.split()[0]}",
-        "governor": _governor(),
+        "governor": ", ".join(sorted(filter(None, governors))) or None,
         "turbo": _turbo(),
         "smt": None if smt is None else bool(smt),
-        "huge_pages": _huge_pages(),
+        "huge_pages": huge_pages and huge_pages[1],
         "nmi_watchdog": _integer(Path("/proc/sys/kernel/nmi_watchdog")),
         "perf_event_paranoid": _integer(Path("/proc/sys/kernel/perf_event_paranoid")),
     }

@@ -4,22 +4,13 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_pmu.cli.other_machine import (
-    accept_words_after_options,
-    add_machine_arguments,
-    catalog_for,
-)
-from pytest_pmu.cli.output import (
-    add_output_arguments,
-    chosen_form,
-    emit,
-    emit_json,
-)
+from pytest_pmu.cli.other_machine import accept_words_after_options, add_machine_arguments, catalog_for
+from pytest_pmu.cli.output import add_output_arguments, emit_as_chosen
 from pytest_pmu.errors import PmuError, SpecError
 from pytest_pmu.events.event import ONLY_BACKEND, Event, EventGroup
 from pytest_pmu.metrics.catalog import MetricCatalog
-from pytest_pmu.report.text import printable
 
+_OTHER_MACHINE = " For another machine, give --sysfs DIR or --cpuid ID."
 _WORDS = ("config", "config1", "config2")
 _FLAGS = (
     *("exclude_user", "exclude_kernel", "exclude_hv", "exclude_idle", "exclude_host", "exclude_guest"),
@@ -47,10 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         is_group = len(group.events) > 1
         rows += [row for event in group.events for row in _rows(event, groups if is_group else None)]
         groups += is_group
-    if chosen_form(arguments) == "json":
-        emit_json(arguments, {"events": rows})
-    else:
-        emit(arguments, "\n".join(map(_line, rows)))
+    emit_as_chosen(arguments, {"events": rows}, map(_line, rows))
     return 0
 
 
@@ -69,9 +57,7 @@ def _parse(catalog: MetricCatalog, text: str) -> Sequence[EventGroup]:
 def _rows(event: Event, group: int | None) -> list[dict[str, Any]]:
     """One for each PMU or tracepoint that the event sums."""
     if event.unavailable:
-        remedy = (
-            "" if event.source == "tracepoint" else " For another machine, give --sysfs DIR or --cpuid ID."
-        )
+        remedy = "" if event.source == "tracepoint" else _OTHER_MACHINE
         raise PmuError(f"{event.name} cannot be encoded: {event.unavailable}.{remedy}")
     source = ONLY_BACKEND.get(event.source, event.source)
     about = {"group": group, "source": source, "scale": event.scale, "unit": event.unit}
@@ -86,7 +72,7 @@ def _rows(event: Event, group: int | None) -> list[dict[str, Any]]:
 
 def _line(row: dict[str, Any]) -> str:
     if row["type"] is None:
-        return printable(f"{row['name']}: {_WITHOUT_ATTR[row['source']]}")
+        return f"{row['name']}: {_WITHOUT_ATTR[row['source']]}"
     words = [f"type={row['type']}", f"config={row['config']:#x}"]
     for key, value in row.items():
         if key in ("name", "type", "config", "source") or (key, value) == ("scale", 1.0):
@@ -95,4 +81,4 @@ def _line(row: dict[str, Any]) -> str:
             value = ",".join(map(str, value))
         if value or (key == "group" and value is not None):
             words.append(f"{key}={value:#x}" if key.startswith("config") else f"{key}={value}")
-    return printable(f"{row['name']}: {' '.join(words)}")
+    return f"{row['name']}: {' '.join(words)}"

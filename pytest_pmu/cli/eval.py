@@ -5,28 +5,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_pmu.cli.other_machine import (
-    accept_words_after_options,
-    add_machine_arguments,
-    catalog_for,
-)
-from pytest_pmu.cli.output import (
-    add_output_arguments,
-    chosen_form,
-    emit,
-    emit_json,
-    note,
-)
+from pytest_pmu.cli.other_machine import accept_words_after_options, add_machine_arguments, catalog_for
+from pytest_pmu.cli.output import add_output_arguments, emit_as_chosen, note
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.events.names import identity, is_time, split_modifiers
-from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.binder import spec_of
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.metric import Metric
 from pytest_pmu.metrics.parser import parse_bound, parse_formula, walk
 from pytest_pmu.metrics.tokens import unescape
-from pytest_pmu.report.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,12 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
     results = [calculator.result(definition) for definition in calculator.definitions(arguments.expression)]
     for text in calculator.notes(results):
         note(text)
-    if chosen_form(arguments) == "json":
-        emit_json(arguments, results[0] if len(results) == 1 else {"value": None, "metrics": results})
-    elif len(results) == 1:
-        emit(arguments, _shown(results[0]))
+    if len(results) == 1:
+        emit_as_chosen(arguments, results[0], [_shown(results[0])])
     else:
-        emit(arguments, "\n".join(f"{printable(each['name'])} = {_shown(each)}" for each in results))
+        lines = (f"{each['name']} = {_shown(each)}" for each in results)
+        emit_as_chosen(arguments, {"value": None, "metrics": results}, lines)
     return 0
 
 
@@ -85,10 +73,10 @@ class _Calculator:
     def _refuse_chain(self, expression: str) -> None:
         """perf reads `1 < x < 4` as `(1 < x) < 4`, which is true of every x, and a bound does not."""
         try:
-            is_chain = len(parse_bound(expression, self._binder.is_known).comparisons) > 1
+            _, comparisons = parse_bound(expression, self._binder.is_known)
         except SpecError:
             return
-        if is_chain:
+        if len(comparisons) > 1:
             raise SpecError(
                 "a formula has no chains of comparisons, as a bound has. Write (1 < x) & (x < 4).", expression
             )
@@ -101,9 +89,7 @@ class _Calculator:
             return result
         exceeded = None
         if definition.threshold:
-            threshold = definition._replace(
-                name=f"{definition.name}'s threshold", formula=definition.threshold
-            )
+            threshold = definition._replace(name=f"{metric.name}'s threshold", formula=definition.threshold)
             exceeded = self._value(self._binder.metric(threshold))
         return {
             "name": definition.name,
@@ -116,13 +102,12 @@ class _Calculator:
     def notes(self, results: Sequence[dict[str, Any]]) -> list[str]:
         missing = list(dict.fromkeys(name for result in results for name in result["missing"]))
         notes = [f"no count was given for {', '.join(missing)}. Add NAME=VALUE for each."] if missing else []
-        notes += [self._binder.unknown(name) for name in missing[:3] if self._is_mistyped(name, results)]
+        if "name" not in results[0]:  # the user's own formula, where a name may be mistyped
+            plain = [name for name in missing[:3] if not set(name) & set("/(")]
+            notes += [self._binder.unknown(name) for name in plain if not self._binder.is_known(name)]
         if assumed := [f"{fact}={value:g}" for fact, value in self._binder.assumed.items()]:
             notes.append(f"taking {', '.join(assumed)}. Give NAME=VALUE to change that.")
         return notes
-
-    def _is_mistyped(self, name: str, results: Sequence[dict[str, Any]]) -> bool:
-        return "name" not in results[0] and not set(name) & set("/(") and not self._binder.is_known(name)
 
     def _choose(self, spec: str) -> str:
         """`cpu_core/x/` also takes the count that was given for a plain `x`."""
@@ -158,7 +143,7 @@ def _parse_assignment(assignment: str) -> tuple[str, float]:
     except SpecError as error:
         raise SpecError(error.problem, assignment, offset + error.start, error.length) from None
     except Undefined as undefined:
-        raise SpecError(f"{undefined.describe(text)}.", assignment, offset, len(text)) from None
+        raise SpecError(f"{undefined}.", assignment, offset, len(text)) from None
     in_seconds = any(node.kind == "number" and node.text == "s" for node in walk(tree))
     if is_time(name) and not in_seconds:
         if value % 1 > 0:
@@ -175,4 +160,4 @@ def _shown(result: dict[str, Any]) -> str:
         text += f" ({value * result['scale']:.6g} {result['unit']})"
     elif result.get("unit"):
         text += f" {result['unit']}"
-    return printable(text + (", over its threshold" if result.get("over_threshold") else ""))
+    return text + (", over its threshold" if result.get("over_threshold") else "")

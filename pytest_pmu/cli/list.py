@@ -6,22 +6,15 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from pytest_pmu.cli.other_machine import add_machine_arguments, catalog_for
-from pytest_pmu.cli.output import (
-    add_output_arguments,
-    chosen_form,
-    emit,
-    emit_json,
-    note,
-)
+from pytest_pmu.cli.output import add_output_arguments, emit_as_chosen, note
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.devices import belongs_to
 from pytest_pmu.events.event import ONLY_BACKEND
 from pytest_pmu.events.names import split_modifiers
-from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.binder import Binder
-from pytest_pmu.report.text import printable
 
 _NAME_WIDTH = 44
 _DESCRIPTION_WIDTH = 100
@@ -49,34 +42,29 @@ def run(arguments: argparse.Namespace) -> int:
 
     binder = catalog.binder(_as_reported)
     events = [row for row in _events(catalog.events) if wanted(row["name"], row["pmu"])]
-    metrics = [
-        _metric(each, binder) for each in catalog.definitions.every() if wanted(each.name, *each.groups)
-    ]
+    definitions = [each for each in catalog.definitions.every() if wanted(each.name, *each.groups)]
+    metrics = [_metric(definition, binder) for definition in definitions]
     if not events and not metrics:
         nearest = did_you_mean(pattern, [*catalog.events.named.names(), *catalog.definitions.names()])
         note(f"no event or metric matches {arguments.pattern!r}.{nearest}")
-    if chosen_form(arguments) == "json":
-        emit_json(arguments, {"events": events, "metrics": metrics})
-    else:
-        emit(arguments, "\n".join(printable(line).rstrip() for line in _lines(events, metrics)))
+    lines = (line.rstrip(" ") for line in _lines(events, metrics))
+    emit_as_chosen(arguments, {"events": events, "metrics": metrics}, lines)
     return 0
 
 
 def _events(catalog: EventCatalog) -> list[dict[str, str]]:
-    rows: dict[tuple[str, str], str] = {}
-    for event in generic.every():
-        rows[event.name, ONLY_BACKEND.get(event.source, event.source)] = ""
-    for alias, name in generic.ALIASES.items():
-        rows[alias, (generic.find(name) or event).source] = f"The same as {name}"
+    places = {event.name: ONLY_BACKEND.get(event.source, event.source) for event in generic.EVERY}
+    rows = dict.fromkeys(places.items(), "")
+    rows |= {(alias, places[name]): f"The same as {name}" for alias, name in generic.ALIASES.items()}
     rows["calls(SYMBOL)", "calls"] = (
         "Calls of a native function, as in calls(malloc) or calls(libfoo.so:parse)"
     )
-    for pmu in catalog.pmus():
-        rows.update({(name, pmu.name): "" for name in pmu.alias_names})
+    pmus = catalog.devices.pmus
+    rows |= {(name, pmu.name): "" for pmu in pmus for name in pmu.alias_names}
     core = catalog.devices.cores[0].name if catalog.devices.cores else "cpu"
-    for each in catalog.vendor.events():
+    for each in catalog.vendor.events:
         # Tables hold the devices of every system-on-chip; only this machine's are of interest.
-        if each.compat and catalog.devices.are_known and not any(belongs_to(each, p) for p in catalog.pmus()):
+        if each.compat and catalog.devices.are_known and not any(belongs_to(each, p) for p in pmus):
             continue
         rows[each.name, each.pmu or core] = each.description
     rows.update({(name, "tracepoint"): "" for name in catalog.tracepoints.names()})

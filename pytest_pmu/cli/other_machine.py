@@ -8,17 +8,12 @@ from pytest_pmu.cli.configuration import find_configuration
 from pytest_pmu.cli.output import note
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.devices import is_compatible
 from pytest_pmu.metrics.catalog import MetricCatalog
 
 
 def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--tables",
-        type=Path,
-        metavar="DIR",
-        help="a copy of Linux's tools/perf/pmu-events (default: pmu_tables)",
-    )
+    tables = "a copy of Linux's tools/perf/pmu-events (default: pmu_tables)"
+    parser.add_argument("--tables", type=Path, metavar="DIR", help=tables)
     parser.add_argument(
         "--cpuid", metavar="ID", help="another CPU, such as GenuineIntel-6-5E-3 or 0x410fd0c0"
     )
@@ -48,10 +43,10 @@ def catalog_for(arguments: argparse.Namespace) -> MetricCatalog:
             "Correct it, or give --tables."
         )
     catalog = EventCatalog(tables, arguments.cpuid, arguments.sysfs)
-    pmus = catalog.pmus()
-    if tables and (gap := catalog.vendor.gap()):
-        compats = {alias.compat for alias in catalog.vendor.events() if alias.compat}
-        if arguments.cpuid and not any(is_compatible(compat, pmu) for compat in compats for pmu in pmus):
+    _ = catalog.devices.pmus  # raises for a wrong --sysfs
+    if tables and (gap := catalog.vendor.gap):
+        compats = {alias.compat for alias in catalog.vendor.events if alias.compat}
+        if arguments.cpuid and not any(map(catalog.devices.has_compatible, compats)):
             raise PmuError(gap)
         note(f"{gap} --cpuid chooses another CPU.")
     return MetricCatalog(catalog, configuration.formulas())

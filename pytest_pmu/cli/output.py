@@ -66,5 +66,13 @@ def emit_json(arguments: argparse.Namespace, document: object) -> None:
     emit(arguments, json.dumps(document, indent=2, allow_nan=False))
 
 
+def emit_as_chosen(arguments: argparse.Namespace, document: object, lines: Iterable[str]) -> None:
+    """Write `document` if JSON was asked for, and otherwise `lines`, with control characters escaped."""
+    if chosen_form(arguments) == "json":
+        emit_json(arguments, document)
+    else:
+        emit(arguments, "\n".join(map(printable, lines)))
+
+
 def note(text: str) -> None:
     print(f"pytest-pmu: {printable(text)}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """A core PMU with its architecture's usual format, for looking at a CPU whose sysfs is not at hand."""
 
+import re
 from pathlib import Path
 
 from pytest_pmu.events.generic import RAW
@@ -17,29 +18,22 @@ _INTEL = {
     "ldlat": "config1:0-15",
     "frontend": "config1:0-23",
 }
+# A pattern for the start of a CPU's identity, its core PMU's name, and that PMU's format files.
+_CORES = (
+    ("genuineintel", "cpu", _INTEL),
+    ("authenticamd|hygongenuine", "cpu", {**_X86, "event": "config:0-7,32-35"}),
+    ("ibm", "cpum_cf", {"event": "config:0-63"}),
+    ("0x.*-", "cpu", {"event": "config:0-47"}),  # RISC-V
+    ("0x0*.{0,7}$", "cpu", {"event": "config:0-63"}),  # POWER; an Arm identity has 8 significant digits
+    ("0x", "armv8_pmuv3", {"event": "config:0-15", "long": "config1:0"}),
+)
 
 
 def assumed_core(cpuid: str) -> Pmu | None:
-    """None for a CPU of unknown make."""
-    cpuid = cpuid.strip().lower()
-    if cpuid.startswith("genuineintel"):
-        return _pmu("cpu", _INTEL)
-    if cpuid.startswith(("authenticamd", "hygongenuine")):
-        return _pmu("cpu", {**_X86, "event": "config:0-7,32-35"})
-    if cpuid.startswith("ibm"):
-        return _pmu("cpum_cf", {"event": "config:0-63"})
-    if not cpuid.startswith("0x"):
-        return None
-    if "-" in cpuid:  # RISC-V
-        return _pmu("cpu", {"event": "config:0-47"})
-    if (
-        len(cpuid[2:].lstrip("0")) < 8
-    ):  # POWER: an Arm identity starts with its maker's code, which is never 0
-        return _pmu("cpu", {"event": "config:0-63"})
-    return _pmu("armv8_pmuv3", {"event": "config:0-15", "long": "config1:0"})
-
-
-def _pmu(name: str, terms: dict[str, str]) -> Pmu:
-    pmu = Pmu(Path("<assumed>") / name)
-    pmu.type, pmu.terms, pmu.is_core = RAW, terms, True
-    return pmu
+    """The core PMU that a CPU with this identity usually has, or None for an unknown make."""
+    for pattern, name, terms in _CORES:
+        if re.match(pattern, cpuid.strip().lower()):
+            pmu = Pmu(Path("<assumed>") / name)
+            pmu.type, pmu.terms, pmu.is_core = RAW, terms, True
+            return pmu
+    return None

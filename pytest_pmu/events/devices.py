@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
+from pytest_pmu.events.assumed import assumed_core
 from pytest_pmu.events.generic import RAW
 from pytest_pmu.events.sysfs import DEVICES, Alias, Pmu, in_family, read_pmus
 
 # A missing PMU of one of these families is another machine's, not a typing mistake.
-_REAL_FAMILY = re.compile(
+REAL_FAMILY = re.compile(
     r"(cpu|cpu_core|cpu_atom|cpu_lowpower|msr|power|power_core|i915|software|tracepoint|breakpoint|[ku]probe)$"
     r"|(uncore|cstate|intel|amd|ibs|arm|armv[789]|apple|hisi|ali|nvidia|imx[0-9]*|smmuv3|hv|nest|cpum|pai)_",
     re.IGNORECASE,
@@ -28,8 +29,6 @@ class Devices:
     @cached_property
     def pmus(self) -> tuple[Pmu, ...]:
         if self._cpuid and not self._sysfs:
-            from pytest_pmu.events.assumed import assumed_core
-
             everywhere = [pmu for pmu in read_pmus(DEVICES) if pmu.name in _ON_EVERY_MACHINE]
             return tuple(filter(None, [assumed_core(self._cpuid), *everywhere]))
         pmus = read_pmus(self._sysfs or DEVICES)
@@ -51,9 +50,9 @@ class Devices:
             return ()
         return [pmu for pmu in self.pmus if pmu.name.lower().startswith(prefix.lower())]
 
-
-def is_real_family(name: str) -> bool:
-    return _REAL_FAMILY.match(name) is not None
+    def has_compatible(self, compat: str) -> bool:
+        """Whether some PMU here matches the `Compat` pattern of a vendor's table."""
+        return any(_is_compatible(compat, pmu) for pmu in self.pmus)
 
 
 def belongs_to(alias: Alias, pmu: Pmu) -> bool:
@@ -62,10 +61,10 @@ def belongs_to(alias: Alias, pmu: Pmu) -> bool:
         return alias.type == pmu.type or (alias.type == RAW and pmu.is_core and pmu.name.startswith("arm"))
     if not alias.pmu:
         return pmu.is_core
-    return in_family(alias.pmu, pmu.name) and (not alias.compat or is_compatible(alias.compat, pmu))
+    return in_family(alias.pmu, pmu.name) and (not alias.compat or _is_compatible(alias.compat, pmu))
 
 
-def is_compatible(compat: str, pmu: Pmu) -> bool:
+def _is_compatible(compat: str, pmu: Pmu) -> bool:
     try:
         return re.fullmatch(compat, pmu.identifier) is not None
     except (re.error, OverflowError, RecursionError):

@@ -35,16 +35,16 @@ class Encoding:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    name: str
-    """What it is reported as. Known names are in lower case; modifiers and symbols keep theirs."""
-    spec: str
-    """Text that parses back to this event, outside its group."""
     source: EventSource
     kind: Kind = "varying"
     generic: str = ""
     """perf's main name for a generic event, without modifiers: "page-faults" for `faults:u`."""
     encodings: tuple[Encoding, ...] = ()
     """Summed into one figure: one for each kind of core, uncore device or matching tracepoint."""
+    name: str = ""
+    """What it is reported as. Known names are in lower case; modifiers and symbols keep theirs."""
+    spec: str = ""
+    """Text that parses back to this event, outside its group."""
     modifiers: str = ""
     """As written, the group's included. Without `u`, `k` or `h` the back end picks the privilege levels."""
     unit: str = ""

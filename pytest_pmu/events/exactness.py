@@ -1,6 +1,7 @@
 """Which of a CPU's own events count retired instructions or branches, and so repeat exactly."""
 
-import os
+from pytest_pmu.machine import architecture
+from pytest_pmu.model import Kind
 
 _NAMES = frozenset(
     {
@@ -12,16 +13,14 @@ _NAMES = frozenset(
         *("pm_inst_cmpl", "pm_run_inst_cmpl"),
     }
 )
-_CODES = {"x86": {0xC0}, "arm": {0x08, 0x21}}
 
 
-def is_exact_name(name: str) -> bool:
-    return name.lower().rpartition("::")[2].replace(":", ".") in _NAMES
+def kind_of_name(name: str) -> Kind:
+    return "exact" if name.lower().rpartition("::")[2].replace(":", ".") in _NAMES else "varying"
 
 
-def is_exact_code(config: int, pmu: str) -> bool:
-    """For a raw code on a core PMU. Without a PMU's name to go by, it is this machine's."""
-    machine = os.uname().machine if hasattr(os, "uname") else ""
-    if pmu.startswith("arm") or (not pmu and machine.startswith(("aarch64", "arm"))):
-        return config in _CODES["arm"]
-    return machine in ("x86_64", "i686") and config in _CODES["x86"]
+def kind_of_code(config: int, pmu: str) -> Kind:
+    """Whether a core PMU's raw code repeats exactly. An empty `pmu` stands for this machine's."""
+    if pmu.startswith("arm") or (not pmu and architecture().startswith(("aarch64", "arm"))):
+        return "exact" if config in (0x08, 0x21) else "varying"
+    return "exact" if config == 0xC0 and architecture() in ("x86_64", "i686") else "varying"

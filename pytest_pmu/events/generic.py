@@ -1,6 +1,6 @@
 """The events that have the same name on every machine."""
 
-from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from pytest_pmu.events.event import EventSource
@@ -62,8 +62,6 @@ ALIASES = {
     "cs": "context-switches",
     "migrations": "cpu-migrations",
 }
-_BY_NAME = {event.name: event for event in _EVENTS}
-_BY_NUMBER = {(event.type, event.config): event for event in _EVENTS}
 
 # In the kernel's order. The first spelling of each is perf's own.
 _CACHES = (
@@ -84,44 +82,35 @@ _RESULTS = (("refs", "reference", "ops", "access"), ("misses", "miss"))
 _IMPOSSIBLE = {(1, 1), (4, 1), (4, 2), (5, 1), (5, 2)}  # such as stores to the instruction cache
 
 
+def _cache_event(cache: int, operation: int, result: int) -> Generic:
+    singular, plural = _OPERATIONS[operation][:2]
+    name = f"{_CACHES[cache][0]}-{f'{singular}-misses' if result else plural}"
+    return Generic(name, "hardware", HW_CACHE, cache | operation << 8 | result << 16)
+
+
+_CACHE_EVENTS = {
+    parts: _cache_event(*parts)
+    for parts in product(range(len(_CACHES)), range(len(_OPERATIONS)), range(len(_RESULTS)))
+    if parts[:2] not in _IMPOSSIBLE
+}
+EVERY = (*_EVENTS, *_CACHE_EVENTS.values())
+BY_NUMBER = {(event.type, event.config): event for event in EVERY}
+_BY_NAME = {event.name: event for event in _EVENTS}
+
+
 def find(name: str) -> Generic | None:
     """The generic event that goes by this name, in any letter case."""
     name = name.lower()
     return _BY_NAME.get(ALIASES.get(name, name)) or _parse_cache(name)
 
 
-def find_number(type_: int, config: int) -> Generic | None:
-    if type_ == HW_CACHE:
-        return _cache(config & 0xFF, config >> 8 & 0xFF, config >> 16)
-    return _BY_NUMBER.get((type_, config))
-
-
-def every() -> Iterator[Generic]:
-    yield from _EVENTS
-    for cache in range(len(_CACHES)):
-        for operation in range(len(_OPERATIONS)):
-            yield from filter(None, (_cache(cache, operation, 0), _cache(cache, operation, 1)))
-
-
-def _cache(cache: int, operation: int, result: int) -> Generic | None:
-    if cache >= len(_CACHES) or operation >= len(_OPERATIONS) or result > 1:
-        return None
-    if (cache, operation) in _IMPOSSIBLE:
-        return None
-    singular, plural = _OPERATIONS[operation][:2]
-    name = f"{_CACHES[cache][0]}-{f'{singular}-misses' if result else plural}"
-    return Generic(name, "hardware", HW_CACHE, cache | operation << 8 | result << 16)
-
-
 def _parse_cache(name: str) -> Generic | None:
     cache, rest = _strip(_CACHES, name + "-")
-    if cache is None:
-        return None
     operation, rest = _strip(_OPERATIONS, rest)
     result, rest = _strip(_RESULTS, rest)
     if operation is None:
         operation, rest = _strip(_OPERATIONS, rest)
-    return None if rest else _cache(cache, operation or 0, result or 0)
+    return None if rest or cache is None else _CACHE_EVENTS.get((cache, operation or 0, result or 0))
 
 
 def _strip(choices: tuple[tuple[str, ...], ...], text: str) -> tuple[int | None, str]:

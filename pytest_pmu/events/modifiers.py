@@ -19,18 +19,18 @@ def combine(own: Word, group: Word, *, leader: bool) -> str:
     """An event's modifiers with its group's added."""
     for word in (own, group):
         for index, letter in enumerate(word.text):
+            here = word.part(index, index + 1)
             if letter == _RETIREMENT_LATENCY:
-                problem = (
+                raise here.error(
                     "the modifier 'R' asks for a sampled latency, which is not supported. Use perf for it."
                 )
-                raise word.part(index, index + 1).error(problem)
             if letter not in LETTERS:
-                raise word.part(index, index + 1).error(
+                raise here.error(
                     f"unknown modifier {letter!r}. The modifiers are u (user), k (kernel), h (hypervisor), "
                     "I, G, H, p, P, S, D, W and e, and their case matters."
                 )
             if letter != "p" and letter in word.text[:index]:
-                raise word.part(index, index + 1).error(f"the modifier {letter!r} is given twice.")
+                raise here.error(f"the modifier {letter!r} is given twice.")
     inherited = (letter for letter in group.text if leader or letter not in _LEADER_ONLY)
     letters = own.text + "".join(letter for letter in inherited if letter == "p" or letter not in own.text)
     if letters.count("p") > _MAX_PRECISION:

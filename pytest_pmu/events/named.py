@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
-from pytest_pmu.events.devices import Devices, belongs_to, is_real_family
+from pytest_pmu.events.devices import REAL_FAMILY, Devices, belongs_to
 from pytest_pmu.events.event import Encoding, Event, EventSource
-from pytest_pmu.events.exactness import is_exact_code, is_exact_name
+from pytest_pmu.events.exactness import kind_of_code, kind_of_name
 from pytest_pmu.events.syntax import Term, Word, parse_terms
 from pytest_pmu.events.sysfs import Alias, Pmu, families
 from pytest_pmu.events.terms import encode_alias, encode_terms, is_setting
-from pytest_pmu.events.vendor.sources import Sources
-from pytest_pmu.model import Kind
+from pytest_pmu.events.vendor.catalog import VendorCatalog
 
 _KERNEL_SOURCES: dict[int, EventSource] = {
     generic.SOFTWARE: "software",
@@ -31,10 +30,14 @@ _KERNEL_ALIASES = {
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
+class UnknownEvent(SpecError):
+    """A name that is no event's. Within a formula it may have been meant as a metric or a number."""
+
+
 class NamedEvents:
     """The events that it returns have neither name nor modifiers yet."""
 
-    def __init__(self, devices: Devices, vendor: Sources) -> None:
+    def __init__(self, devices: Devices, vendor: VendorCatalog) -> None:
         self._devices = devices
         self._vendor = vendor
 
@@ -48,11 +51,11 @@ class NamedEvents:
         return self.is_kernel_alias(name) or bool(self._vendor.lookup(name))
 
     def names(self) -> Iterator[str]:
-        yield from (event.name for event in generic.every())
+        yield from (event.name for event in generic.EVERY)
         yield from generic.ALIASES
         for pmu in self._devices.pmus:
             yield from pmu.alias_names
-        yield from (alias.name for alias in self._vendor.events())
+        yield from (alias.name for alias in self._vendor.events)
 
     def bare(self, name: Word, terms: Sequence[Term]) -> Event | None:
         """`inst_retired.any`: on every PMU that has it."""
@@ -79,55 +82,44 @@ class NamedEvents:
         if name and not exact and (found := self._having(name.text, wider)):
             return self._encode(found, name, settings)
         if not pmus:
-            return (
-                _absent(family.text.lower(), name.text if name else "") if self._is_pmu(family.text) else None
-            )
+            absent = _absent(family.text.lower(), name.text if name else "")
+            return absent if self._is_pmu(family.text) else None
         if name and name.text.lower() in _KERNEL_ALIASES:
-            return replace(
-                _absent(pmus[0].name, ""), unavailable=f"{pmus[0].name} has no {name.text.lower()} here"
-            )
+            return _absent(pmus[0].name, reason=f"{pmus[0].name} has no {name.text.lower()} here")
         if name:
             known_here = [*pmus[0].alias_names, *pmus[0].terms]
-            known_here += [alias.name for alias in self._vendor.events() if belongs_to(alias, pmus[0])]
-            nearest = (
-                did_you_mean(name.text, known_here) or f" `pytest-pmu list {pmus[0].name}` shows its events."
-            )
+            known_here += [alias.name for alias in self._vendor.events if belongs_to(alias, pmus[0])]
+            nearest = did_you_mean(name.text, known_here)
+            nearest = nearest or f" `pytest-pmu list {pmus[0].name}` shows its events."
             raise name.error(f"unknown event or term {name.text!r} for the PMU {family.text!r}.{nearest}")
-        return self.build([(pmu, encode_terms({}, settings, pmu)) for pmu in pmus], None)
+        return self.build([(pmu, encode_terms({}, settings, pmu)) for pmu in pmus])
 
-    def build(self, encoded: Sequence[tuple[Pmu, dict[str, int]]], alias: Alias | None) -> Event:
-        first, attr = encoded[0]
+    def build(self, encoded: Sequence[tuple[Pmu, dict[str, int]]]) -> Event:
+        """The event that sums these PMUs, each with its perf_event_attr fields."""
+        first, config = encoded[0][0], encoded[0][1].get("config", 0)
         hybrid = len(self._devices.cores) > 1
         encodings = tuple(
-            Encoding(
-                {**attr, "type": pmu.type}, pmu.name, pmu.cpus if hybrid and pmu.is_core else pmu.cpumask
-            )
+            Encoding(attr | {"type": pmu.type}, pmu.name, pmu.cpus if hybrid and pmu.is_core else pmu.cpumask)
             for pmu, attr in encoded
         )
-        if first.type == generic.SOFTWARE and (
-            known := generic.find_number(first.type, attr.get("config", 0))
-        ):
-            return Event("", "", "software", known.kind, known.name, encodings, unit=known.unit)
-        exact = first.is_core and is_exact_code(attr.get("config", 0), first.name)
-        return Event(
-            "",
-            "",
-            _source(first),
-            "exact" if exact else "varying",
-            encodings=encodings,
-            unit=alias.unit if alias else "",
-            scale=alias.scale if alias else 1.0,
-        )
+        if first.type == generic.SOFTWARE and (known := generic.BY_NUMBER.get((first.type, config))):
+            return Event("software", known.kind, known.name, encodings, unit=known.unit)
+        if first.is_core:
+            return Event("hardware", kind_of_code(config, first.name), encodings=encodings)
+        source = _KERNEL_SOURCES.get(first.type) or ("uncore" if first.cpumask else "device")
+        return Event(source, encodings=encodings)
 
     def unknown(self, name: Word, *, as_pmu: bool = False) -> SpecError:
-        pmus = [*families(self._devices.pmus), *(pmu.name for pmu in self._devices.pmus)] if as_pmu else []
-        what = "PMU or event" if as_pmu else "event"
-        return name.error(f"unknown {what} {name.text[:80]!r}.{self.advice(name.text, pmus)}")
+        if not as_pmu:
+            problem = f"unknown event {name.text[:80]!r}.{self.advice(name.text)}"
+            return UnknownEvent(*name.error(problem).args)
+        pmus = [*families(self._devices.pmus), *(pmu.name for pmu in self._devices.pmus)]
+        return name.error(f"unknown PMU or event {name.text[:80]!r}.{self.advice(name.text, pmus)}")
 
     def advice(self, name: str, more: Iterable[str] = ()) -> str:
         """What to say after "unknown event", with a leading space."""
         nearest = did_you_mean(name, [*more, *self.names()])
-        if gap := self._vendor.gap():
+        if gap := self._vendor.gap:
             return f"{nearest} {gap}"
         if not nearest and ("." in name or "_" in name):
             return " A vendor's name needs its CPU's tables: set pmu_tables, or install perf or libpfm4."
@@ -138,18 +130,18 @@ class NamedEvents:
         if not (aliases := self._vendor.lookup(name.text)):
             if (family := _KERNEL_ALIASES.get(name.text.lower())) is None:
                 return None
-            return replace(_absent(family, ""), unavailable=f"no PMU of this machine has {name.text.lower()}")
+            return _absent(family, reason=f"no PMU of this machine has {name.text.lower()}")
         if aliases[0].type != generic.RAW or self._devices.cores:
             return _absent(aliases[0].pmu, name.text)
         # The kernel may take a raw code all the same, and if not, its answer tells why.
         attr = encode_terms({"type": generic.RAW}, (*parse_terms(aliases[0].terms), *terms), None)
-        return Event("", "", "hardware", _kind(name.text), encodings=(Encoding(attr),))
+        return Event("hardware", kind_of_name(name.text), encodings=(Encoding(attr),))
 
     def _is_pmu(self, name: str) -> bool:
-        if is_real_family(name):
+        if REAL_FAMILY.match(name):
             return True
         stem = name.lower().rstrip("_0123456789")
-        return any(alias.pmu.removeprefix("uncore_") == stem for alias in self._vendor.events() if alias.pmu)
+        return any(alias.pmu.removeprefix("uncore_") == stem for alias in self._vendor.events if alias.pmu)
 
     def _having(self, name: str, pmus: Sequence[Pmu]) -> list[tuple[Pmu, Alias]]:
         """Vendor sources are slow to load, so they are asked only for what sysfs lacks."""
@@ -163,19 +155,15 @@ class NamedEvents:
         ]
 
     def _encode(self, found: Sequence[tuple[Pmu, Alias]], name: Word, terms: Sequence[Term]) -> Event:
-        event = self.build(
-            [(pmu, encode_alias(alias, pmu, terms, name)) for pmu, alias in found], found[0][1]
-        )
+        event = self.build([(pmu, encode_alias(alias, pmu, terms, name)) for pmu, alias in found])
+        if not event.generic:
+            event = replace(event, unit=found[0][1].unit, scale=found[0][1].scale)
         if doubts := [alias.doubt for _, alias in found if alias.doubt]:
             return replace(event, encodings=(), unavailable=doubts[0])
         filtered = any(term.key.text.lower() in found[0][0].terms for term in terms)
-        if event.source == "hardware" and is_exact_name(name.text) and not filtered:
+        if event.source == "hardware" and kind_of_name(name.text) == "exact" and not filtered:
             return replace(event, kind="exact")
         return event
-
-
-def _kind(name: str) -> Kind:
-    return "exact" if is_exact_name(name) else "varying"
 
 
 def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Term]]:
@@ -189,12 +177,6 @@ def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Te
     return None, list(terms)
 
 
-def _source(pmu: Pmu) -> EventSource:
-    if pmu.is_core:
-        return "hardware"
-    return _KERNEL_SOURCES.get(pmu.type) or ("uncore" if pmu.cpumask else "device")
-
-
 def _generic_on(pmus: Sequence[Pmu], known: generic.Generic, name: Word, terms: Sequence[Term]) -> Event:
     """`cpu_core/L1-dcache-loads/`: the upper half of config says which PMU."""
     if known.source != "hardware" or known.type is None:
@@ -204,16 +186,15 @@ def _generic_on(pmus: Sequence[Pmu], known: generic.Generic, name: Word, terms: 
         config = known.config | (pmu.type << generic.PMU_TYPE_SHIFT if pmu.name != "cpu" else 0)
         attr = encode_terms({"type": known.type, "config": config}, terms, None)
         encodings.append(Encoding(attr, pmu.name, pmu.cpus))
-    return Event("", "", "hardware", known.kind, encodings=tuple(encodings))
+    return Event("hardware", known.kind, encodings=tuple(encodings))
 
 
-def _absent(family: str, name: str) -> Event:
-    is_core = not family or family.startswith(("cpu", "armv"))
-    return Event(
-        "",
-        "",
-        "hardware" if is_core else "device" if family == "msr" else "uncore",
-        _kind(name) if is_core else "varying",
-        unavailable=f"this machine has no {f'{family!r} PMU' if family else 'PMU for its CPU'}. "
-        "Run on one that has; `pytest-pmu doctor` says what this one can count",
+def _absent(family: str, name: str = "", reason: str = "") -> Event:
+    """An event that is spelt correctly and that this machine cannot count."""
+    reason = reason or (
+        f"this machine has no {f'{family!r} PMU' if family else 'PMU for its CPU'}. "
+        "Run on one that has; `pytest-pmu doctor` says what this one can count"
     )
+    if not family or family.startswith(("cpu", "armv")):
+        return Event("hardware", kind_of_name(name), unavailable=reason)
+    return Event("device" if family == "msr" else "uncore", unavailable=reason)

@@ -1,4 +1,4 @@
-"""perf's event syntax, read into its parts. What the names mean is the resolver's business."""
+"""perf's event syntax, read into its parts. What the names mean is decided in catalog.py."""
 
 import re
 from typing import NamedTuple
@@ -48,15 +48,14 @@ class Term(NamedTuple):
 
 class EventSyntax(NamedTuple):
     head: Word
-    """All before any `/terms/`. In `a:b`, only the resolver can tell a tracepoint from a modifier."""
+    """All before any `/terms/`. In `a:b`, `b` may be a tracepoint's name or a modifier."""
     terms: tuple[Term, ...] | None
     modifiers: Word
     symbol: Word | None = None
 
 
-class GroupSyntax(NamedTuple):
-    members: tuple[EventSyntax, ...]
-    modifiers: Word
+GroupSyntax = tuple[list[EventSyntax], Word]
+"""The events of a group, and the modifiers after its closing brace."""
 
 
 def parse_specs(text: str) -> list[GroupSyntax]:
@@ -100,13 +99,13 @@ class _Parser:
     def _group(self) -> GroupSyntax:
         self._match(_SPACE)
         if not self._match(_GROUP_OPENING):
-            return GroupSyntax((self._event(),), Word(""))
+            return [self._event()], Word("")
         members = [self._event()]
         while self._take(","):
             members.append(self._event())
         if not self._take("}"):
             raise self._unexpected("a comma or the '}' that closes the group")
-        return GroupSyntax(tuple(members), self._modifiers())
+        return members, self._modifiers()
 
     def _event(self) -> EventSyntax:
         self._match(_SPACE)

@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError
+from pytest_pmu.machine import read_value
 
 DEVICES = Path("/sys/bus/event_source/devices")
 _MAX_CPU = 65_535
-_MAX_FILE_SIZE = 65_536
 _SIDE_FILES = (".scale", ".unit", ".snapshot", ".per-pkg")
 
 
@@ -51,22 +53,6 @@ def parse_ranges(text: str, highest: int = _MAX_CPU) -> tuple[int, ...]:
     return tuple(sorted(numbers))
 
 
-def parse_field(text: str) -> Field:
-    word, _, ranges = text.partition(":")
-    if not re.fullmatch(r"config[1-4]?", word) or not ranges:
-        raise ValueError(text)
-    return Field(word, parse_ranges(ranges, 63))
-
-
-def read_value(path: Path) -> str | None:
-    """A one-line kernel file; None if it is absent or unreadable."""
-    try:
-        with open(path, "rb") as file:
-            return file.read(_MAX_FILE_SIZE).decode("utf-8", "replace").lstrip("\ufeff").strip()
-    except OSError:
-        return None
-
-
 def list_folder(path: Path) -> list[str]:
     try:
         return sorted(os.listdir(path))
@@ -80,9 +66,6 @@ class Pmu:
     def __init__(self, folder: Path) -> None:
         self.name = folder.name
         self.folder = folder
-
-    def __repr__(self) -> str:
-        return f"<Pmu {self.name}>"
 
     @cached_property
     def type(self) -> int:
@@ -122,10 +105,12 @@ class Pmu:
         return {name.lower(): name for name in names if not name.endswith(_SIDE_FILES)}
 
     def field(self, term: str) -> Field | None:
-        try:
-            return parse_field(self.terms[term]) if term in self.terms else None
-        except ValueError:
-            raise self._damaged(f"format/{term}", "bit ranges such as config:0-7") from None
+        if term not in self.terms:
+            return None
+        with suppress(ValueError):
+            if found := re.fullmatch(r"(config[1-4]?):(.+)", self.terms[term], re.DOTALL):
+                return Field(found[1], parse_ranges(found[2], 63))
+        raise self._damaged(f"format/{term}", "bit ranges such as config:0-7")
 
     def alias(self, name: str) -> Alias | None:
         if (file := self.alias_names.get(name.lower())) is None:
@@ -166,8 +151,6 @@ def in_family(family: str, device: str) -> bool:
     """
     family, device = family.lower(), device.lower()
     if any(wildcard in family for wildcard in "*?["):
-        from fnmatch import fnmatchcase
-
         return fnmatchcase(device, family) or fnmatchcase(device, f"uncore_{family}")
     stem = "[0-9]*_".join(map(re.escape, family.removeprefix("uncore_").split(",")))
     number = "" if family[-1:].isdigit() else "[0-9]*"

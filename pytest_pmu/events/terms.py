@@ -1,7 +1,7 @@
 """From `term=value` pairs to perf_event_attr fields."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events.syntax import Term, Word, parse_terms
@@ -11,19 +11,8 @@ RAW_CODE = re.compile(r"r(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,32}")
 _WORDS = {word: Field(word, tuple(range(64))) for word in ("config", "config1", "config2", "config3")}
 # These shape perf's own output or its samples, and change no count.
-_WITHOUT_EFFECT = frozenset(
-    {
-        "name",
-        "metric-id",
-        "percore",
-        "time",
-        "call-graph",
-        "stack-size",
-        "max-stack",
-        "inherit",
-        "no-overwrite",
-    }
-)
+_OF_OUTPUT = {"name", "metric-id", "percore"}
+_WITHOUT_EFFECT = _OF_OUTPUT | {"time", "call-graph", "stack-size", "max-stack", "inherit", "no-overwrite"}
 _UNSUPPORTED = {
     "no-inherit": "Use threads=False and children=False instead.",
     "cpu": "Use cpus= or affinity= instead.",
@@ -57,14 +46,11 @@ def is_setting(term: Term, pmu: Pmu | None) -> bool:
     key = term.key.text.lower()
     if term.value is not None or key in _COMMON or key in _UNSUPPORTED:
         return True
-    return pmu is not None and (
-        key in pmu.terms or (RAW_CODE.fullmatch(key) is not None and not pmu.alias(key))
-    )
+    return pmu is not None and (key in pmu.terms or bool(RAW_CODE.fullmatch(key) and not pmu.alias(key)))
 
 
-def encode_alias(alias: Alias, pmu: Pmu, given: Iterable[Term], where: Word) -> dict[str, int]:
+def encode_alias(alias: Alias, pmu: Pmu, given: Sequence[Term], where: Word) -> dict[str, int]:
     """A named event's fields. A term that the user gives replaces the event's own."""
-    given = tuple(given)
     replaced = {term.key.text.lower() for term in given}
     try:
         # A table's period is a hint for `perf record`, not a part of the event.
@@ -84,7 +70,8 @@ def encode_terms(attr: dict[str, int], terms: Iterable[Term], pmu: Pmu | None) -
         elif key in ("period", "freq"):
             for earlier in ("sample_period", "sample_freq", "freq"):
                 attr.pop(earlier, None)
-            attr.update({"sample_period": _value(term)} if key == "period" else _frequency(term))
+            value = _value(term)
+            attr |= {"sample_period": value} if key == "period" else {"sample_freq": value, "freq": 1}
         elif pmu and term.value is None and (raw := RAW_CODE.fullmatch(key)):
             attr["config"] = int(raw[1], 16)
         elif key in _UNSUPPORTED:
@@ -97,18 +84,13 @@ def encode_terms(attr: dict[str, int], terms: Iterable[Term], pmu: Pmu | None) -
     return attr
 
 
-def _frequency(term: Term) -> dict[str, int]:
-    return {"sample_freq": _value(term), "freq": 1}
-
-
 def _value(term: Term) -> int:
     if term.value is None:
         return 1
+    key = term.key.text
     if term.value.text == "?":
-        raise term.value.error(
-            f"the term {term.key.text!r} needs a value: add {term.key.text}=N to the terms."
-        )
-    return parse_number(term.value, f"the value of {term.key.text!r}")
+        raise term.value.error(f"the term {key!r} needs a value: add {key}=N to the terms.")
+    return parse_number(term.value, f"the value of {key!r}")
 
 
 def _place(word: int, field: Field, term: Term) -> int:

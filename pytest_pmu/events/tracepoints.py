@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from pytest_pmu.events.sysfs import list_folder, read_value
+from pytest_pmu.events.sysfs import list_folder
+from pytest_pmu.machine import read_value
 
 _USUAL_MOUNTS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")
 UNREADABLE = (
@@ -15,13 +16,10 @@ UNREADABLE = (
 
 
 class Tracepoints:
-    def __init__(self, mount: Path | None = None) -> None:
-        self._mount = mount
-
     @cached_property
     def folder(self) -> Path | None:
         """tracefs's events/, if this user may read it."""
-        for mount in [self._mount] if self._mount else _mounts():
+        for mount in _mounts():
             if os.access(mount / "events", os.R_OK | os.X_OK):
                 return mount / "events"
         return None

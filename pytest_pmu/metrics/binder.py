@@ -1,21 +1,29 @@
 """Resolves the names in formulas to metrics and events."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.event import Event
+from pytest_pmu.events.named import UnknownEvent
 from pytest_pmu.events.names import identity, split_modifiers
 from pytest_pmu.events.terms import RAW_CODE
-from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.events.vendor.cpuid import is_cpu
+from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.definitions import Definitions
 from pytest_pmu.metrics.evaluation import fold
+from pytest_pmu.metrics.literals import LITERALS, read_literal
 from pytest_pmu.metrics.metric import Input, Metric, Missing
-from pytest_pmu.metrics.parser import Node, parse_formula, walk
+from pytest_pmu.metrics.parser import parse_formula, walk
+from pytest_pmu.metrics.tokens import Node
 
 MAX_METRIC_DEPTH = 64
 _KINDS_OF_CORE = ("cpu_", "armv")
+
+
+class FaultyMetric(SpecError):
+    """A fault whose message already names the metric that it is in."""
 
 
 def spec_of(name: str) -> str:
@@ -67,12 +75,11 @@ class Binder:
     def metric(self, definition: Definition) -> Metric:
         if definition in self._bound:
             return self._bound[definition]
+        name = definition.name
         if definition in self._path:
-            circle = " → ".join(
-                each.name for each in (*self._path[self._path.index(definition) :], definition)
-            )
+            circle = " → ".join(each.name for each in self._path[self._path.index(definition) :])
             raise SpecError(
-                f"the metric {definition.name!r} is circular: {circle}. Change one of these formulas."
+                f"the metric {name!r} is circular: {circle} → {name}. Change one of these formulas."
             )
         if len(self._path) >= MAX_METRIC_DEPTH:
             raise SpecError(f"{self._path[0].name!r} is built on over {MAX_METRIC_DEPTH} levels of metrics.")
@@ -80,44 +87,35 @@ class Binder:
         try:
             self._bound[definition] = self._bind(definition)
         except SpecError as error:
-            if (
-                error.text != definition.formula
-                or error.problem.startswith("in the metric")
-                or not definition.name
-            ):
+            if not name or error.text != definition.formula or isinstance(error, FaultyMetric):
                 raise
-            problem = f"in the metric {definition.name}: {error.problem}"
-            raise SpecError(problem, error.text, error.start, error.length) from None
+            raise FaultyMetric(f"in the metric {name}: {error.problem}", *error.args[1:]) from None
         finally:
             self._path.pop()
         return self._bound[definition]
 
-    def fold(self, tree: Node, source: str, within: Definition | None = None) -> Node:
-        from pytest_pmu.metrics.literals import LITERALS
-
+    def fold(self, tree: Node, within: Definition | None = None) -> Node:
         for node in walk(tree):
             if node.kind == "literal" and node.text not in LITERALS:
                 advice = did_you_mean(node.text, LITERALS) or f" The literals are {', '.join(LITERALS)}."
-                raise _error(f"unknown literal {node.text!r}.{advice}", source, node)
+                raise node.error(f"unknown literal {node.text!r}.{advice}")
         return fold(tree, lambda node: self._fact(node, within))
 
-    def inputs(
-        self, trees: Sequence[Node], source: str, within: Definition | None = None
-    ) -> dict[str, Input]:
+    def inputs(self, trees: Sequence[Node], within: Definition | None = None) -> dict[str, Input]:
         inputs: dict[str, Input] = {}
         for node in (node for tree in trees for node in walk(tree)):
             if node.kind == "name" and node.text not in inputs:
-                inputs[node.text] = self._input(node, source, within)
+                inputs[node.text] = self._input(node, within)
         return inputs
 
     def _bind(self, definition: Definition) -> Metric:
         written = parse_formula(definition.formula, None if definition.vendor else self.is_known)
-        tree = self.fold(written, definition.formula, definition)
+        tree = self.fold(written, definition)
         ruled_out = any(node.text == "has_event" for node in walk(written)) and definition.vendor
-        inputs = self.inputs([tree], definition.formula, definition)
-        return Metric(definition, tree, inputs, ruled_out=ruled_out)
+        inputs = self.inputs([tree], definition)
+        return Metric(definition, tree, inputs, ruled_out)
 
-    def _input(self, node: Node, source: str, within: Definition | None) -> Input:
+    def _input(self, node: Node, within: Definition | None) -> Input:
         spec = spec_of(node.text)
         if identity(spec) not in self._taken and (definition := self._definitions.find(node.text, within)):
             return self.metric(definition)
@@ -125,14 +123,13 @@ class Binder:
             return self._choose(self._on_its_core(spec, within))
         except SpecError as error:
             if within and within.vendor:
-                return Missing(
-                    f"it needs {spec}, which this machine lacks ({error.problem.split('. ')[0].rstrip('.')})"
-                )
-            if error.problem.startswith("unknown event '"):
-                raise _error(self.unknown(split_modifiers(spec)[0]), source, node) from None
-            if source.startswith(error.text, node.start):
-                raise SpecError(error.problem, source, node.start + error.start, error.length) from None
-            raise _error(error.problem, source, node) from None
+                cause = error.problem.split(". ")[0].rstrip(".")
+                return Missing(f"it needs {spec}, which this machine lacks ({cause})")
+            if isinstance(error, UnknownEvent):
+                raise node.error(self.unknown(split_modifiers(spec)[0])) from None
+            if node.source.startswith(error.text, node.start):
+                raise SpecError(error.problem, node.source, node.start + error.start, error.length) from None
+            raise node.error(error.problem) from None
 
     def unknown(self, name: str) -> str:
         if name[0] in "0123456789.":
@@ -148,21 +145,17 @@ class Binder:
 
     def _on_its_core(self, spec: str, within: Definition | None) -> str:
         """A metric for one kind of core counts its events on that kind alone."""
-        if (
-            within is None
-            or not within.pmu.startswith(_KINDS_OF_CORE)
-            or "/" in spec
-            or identity(spec) in self._taken
-        ):
+        core = within.pmu if within else ""
+        if not core.startswith(_KINDS_OF_CORE) or "/" in spec or identity(spec) in self._taken:
             return spec
         base, modifiers = split_modifiers(spec)
         if known := generic.find(base):
             is_its = known.source == "hardware"
         else:
-            is_its = any(base.lower() in pmu.alias_names for pmu in self._events.devices.named(within.pmu))
-            is_its = is_its or any(alias.pmu == within.pmu for alias in self._events.vendor.lookup(base))
+            is_its = any(base.lower() in pmu.alias_names for pmu in self._events.devices.named(core))
+            is_its = is_its or any(alias.pmu == core for alias in self._events.vendor.lookup(base))
             is_its = is_its or base.lower().startswith("topdown-")
-        return f"{within.pmu}/{base}/{modifiers}" if is_its else spec
+        return f"{core}/{base}/{modifiers}" if is_its else spec
 
     def _fact(self, node: Node, within: Definition | None) -> float:
         argument = node.operands[0].text if node.operands else ""
@@ -173,23 +166,12 @@ class Binder:
 
     def _ask(self, question: str, argument: str, within: Definition | None) -> float:
         if question == "strcmp_cpuid_str":
-            return float(self._events.is_cpu(argument))
+            return float(is_cpu(argument, self._events.vendor.cpuid))
+        if not argument:
+            return float(read_literal(question, self._events.devices.cores))
+        event = None
+        with suppress(SpecError):
+            event = self._events.parse(self._on_its_core(spec_of(argument), within))[0].events[0]
         if question == "has_event":
-            event = self._event(argument, within)
             return float(identity(spec_of(argument)) in self._taken or bool(event and not event.unavailable))
-        if question == "source_count":
-            event = self._event(argument, within)
-            return float(len(event.encodings) if event and event.encodings else 1)
-        from pytest_pmu.metrics.literals import read_literal
-
-        return float(read_literal(question, self._events.devices.cores))
-
-    def _event(self, name: str, within: Definition | None) -> Event | None:
-        try:
-            return self._events.parse(self._on_its_core(spec_of(name), within))[0].events[0]
-        except SpecError:
-            return None
-
-
-def _error(problem: str, source: str, node: Node) -> SpecError:
-    return SpecError(problem, source, node.start, node.end - node.start)
+        return float(len(event.encodings) if event and event.encodings else 1)  # source_count

@@ -2,15 +2,18 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from pytest_pmu.errors import NotCounted, SpecError
+from pytest_pmu.events.event import Event
 from pytest_pmu.metrics.binder import Binder
-from pytest_pmu.metrics.dimensions import Dimensions, Power
+from pytest_pmu.metrics.dimensions import Power, common_power
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.metric import Metric, Missing, counted, events_of, in_formula_units
-from pytest_pmu.metrics.parser import Node, parse_bound, walk
+from pytest_pmu.metrics.parser import has_names, parse_bound
+from pytest_pmu.metrics.tokens import Node
 from pytest_pmu.model import Reading
 
 _COMPARE: dict[str, Callable[[float, float], bool]] = {
@@ -28,46 +31,33 @@ class Judgement(NamedTuple):
     message: str
 
 
-_HELD = Judgement("held", "")
-
-
 class Bound:
-    def __init__(self, text: str, binder: Binder, unit_of: Callable[[str], str]) -> None:
-        """`unit_of` gives the unit of an event that `binder` has chosen."""
-        self._source = text
+    def __init__(self, text: str, binder: Binder, chosen: Mapping[str, Event]) -> None:
+        """`chosen` holds the events that `binder` picks for names, and grows as it does so."""
         self.text = " ".join(text.split())
         self._written, self._comparisons = parse_bound(text, binder.is_known)
-        if not any(map(_has_names, self._written)):
+        if not any(map(has_names, self._written)):
             raise SpecError("the bound names no event or metric, so it measures nothing.", text, 0, len(text))
-        self._sides = [binder.fold(side, text) for side in self._written]
-        self.inputs = binder.inputs(self._sides, text)
+        self._sides = [binder.fold(side) for side in self._written]
+        self.inputs = binder.inputs(self._sides)
         self.events = events_of(self.inputs.values())
         self.metrics = tuple(each for each in self.inputs.values() if isinstance(each, Metric))
-
-        def power_of(name: str) -> Power:
-            source = self.inputs.get(name)
-            return int(unit_of(source) == "ns") if isinstance(source, str) else None
-
-        dimensions = Dimensions(text, power_of)
-        self._units = [self._shown_unit(*pair, dimensions) for pair in pairwise(self._written)]
-
-    def __repr__(self) -> str:
-        return f"<Bound {self.text}>"
+        units = {name: chosen[each].unit for name, each in self.inputs.items() if isinstance(each, str)}
+        powers = {name: int(unit == "ns") for name, unit in units.items()}
+        self._units = [self._shown_unit(*pair, powers) for pair in pairwise(self._written)]
 
     def judge(self, readings: Mapping[str, Reading]) -> Judgement:
         try:
             events = counted(self.events, readings)
-            values = [evaluate(side, self._lookup(readings), strict=True) for side in self._sides]
-        except NotCounted as error:
+            values = [evaluate(side, partial(self._value, readings), strict=True) for side in self._sides]
+        except (NotCounted, Undefined) as error:
             return self._not_counted(str(error))
-        except Undefined as undefined:
-            return self._not_counted(undefined.describe(self._source))
         if not events:
             return self._not_counted("it depends on no event on this machine")
         links = range(len(self._comparisons))
         broken = [i for i in links if not _COMPARE[self._comparisons[i]](values[i], values[i + 1])]
         if not broken:
-            return _HELD
+            return Judgement("held", "")
         facts = self._describe(broken[0], values)
         if estimates := [each for each in events if each.estimated]:
             facts += f" (an estimate, from {min(each.ratio for each in estimates):.0%} of the time)"
@@ -76,23 +66,20 @@ class Bound:
     def _not_counted(self, reason: str) -> Judgement:
         return Judgement("not-counted", f"{self.text} cannot be judged: {reason}")
 
-    def _lookup(self, readings: Mapping[str, Reading]) -> Callable[[Node], float]:
-        def value_of(node: Node) -> float:
-            source = self.inputs[node.text]
-            if isinstance(source, Missing):
-                raise NotCounted(node.text, source.reason)
-            if isinstance(source, Metric):
-                return source.value(readings, strict=True)
-            return in_formula_units(readings[source].value or 0, readings[source].unit)
-
-        return value_of
+    def _value(self, readings: Mapping[str, Reading], name: Node) -> float:
+        meaning = self.inputs[name.text]
+        if isinstance(meaning, Missing):
+            raise NotCounted(name.text, meaning.reason)
+        if isinstance(meaning, Metric):
+            return meaning.value(readings)
+        return in_formula_units(readings[meaning].value or 0, readings[meaning].unit)
 
     def _describe(self, link: int, values: list[float]) -> str:
         figures = _distinct_figures(values[link], values[link + 1], self._units[link])
         actual, limits = [], []
         for side, figure in zip(self._written[link : link + 2], figures, strict=True):
-            if _has_names(side):
-                actual.append(f"{' '.join(self._source[side.start : side.end].split())} was {figure}")
+            if has_names(side):
+                actual.append(f"{' '.join(side.written.split())} was {figure}")
             else:
                 limits.append(figure)
         if not actual:
@@ -100,8 +87,8 @@ class Bound:
         wanted = "expected" if self._comparisons[link] == "==" else "the limit is"
         return " and ".join(actual) + "".join(f", {wanted} {limit}" for limit in limits)
 
-    def _shown_unit(self, left: Node, right: Node, dimensions: Dimensions) -> str:
-        if dimensions.common(left, right) == 1:
+    def _shown_unit(self, left: Node, right: Node, powers: Mapping[str, Power]) -> str:
+        if common_power(left, right, powers) == 1:
             return "s"
         for limit, other in ((left, right), (right, left)):
             if limit.kind == "number" and limit.text == "%":
@@ -116,11 +103,7 @@ class Bound:
             return
         if metric.definition.unit.lower().startswith(("%", "percent")):
             problem = f"{metric.name} is in percent already. Write {limit.value * 100:g}, without the sign."
-            raise SpecError(problem, self._source, limit.start, limit.end - limit.start)
-
-
-def _has_names(side: Node) -> bool:
-    return any(node.kind == "name" for node in walk(side))
+            raise limit.error(problem)
 
 
 def _distinct_figures(left: float, right: float, unit: str) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """Metrics over generic events, which mean the same on every CPU."""
 
-from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.events.vendor.entries import Definition
 
 
 def _rate(name: str, misses: str, accesses: str, what: str) -> Definition:

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from itertools import starmap
 
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events import generic
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.devices import is_compatible
 from pytest_pmu.events.names import split_modifiers
 from pytest_pmu.events.terms import RAW_CODE
-from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.builtin import BUILT_IN
 
 _BUILT_IN = {definition.name.lower(): definition for definition in BUILT_IN}
@@ -18,46 +17,11 @@ _QUALIFIED = re.compile(r"([\w,]+)[/@](.+)[/@]")
 _WITH_PARAMETER = re.compile(r"(.+)_([0-9]{1,9})")
 
 
-class VendorMetrics:
-    """A name that a table defines for two kinds of core is the first one's; the other is `cpu_atom/NAME/`."""
-
-    def __init__(self, events: EventCatalog) -> None:
-        self._events = events
-
-    @cached_property
-    def by_name(self) -> dict[str, Definition]:
-        found: dict[str, Definition] = {}
-        metrics = self._events.vendor.metrics()
-        for definition in sorted(metrics, key=lambda each: (not self.fits(each), each.pmu != "cpu_core")):
-            first = found.setdefault(definition.name.lower(), definition)
-            if first.pmu != definition.pmu:
-                qualified = definition._replace(name=f"{definition.pmu or 'cpu'}/{definition.name}/")
-                found.setdefault(qualified.name.lower(), qualified)
-        return found
-
-    def fits(self, definition: Definition) -> bool:
-        """False for a metric of a system-on-chip device that this machine does not have."""
-        return not definition.compat or any(is_compatible(definition.compat, p) for p in self._events.pmus())
-
-    def find(self, name: str, pmu: str) -> Definition | None:
-        if qualified := _QUALIFIED.fullmatch(name):
-            definition = self.find(qualified[2], qualified[1])
-            return definition if definition and definition.pmu == qualified[1] else None
-        if definition := self.by_name.get(f"{pmu}/{name}/") or self.by_name.get(name):
-            return definition
-        # As in perf, NAME_3 is the metric whose events have 3 for their `?`.
-        numbered = _WITH_PARAMETER.fullmatch(name)
-        if numbered and (template := self.by_name.get(numbered[1])) and "?" in template.formula:
-            formula = template.formula.replace("?", numbered[2])
-            return template._replace(name=f"{template.name}_{numbered[2]}", formula=formula)
-        return None
-
-
 class Definitions:
-    def __init__(self, events: EventCatalog, formulas: Mapping[str, str], vendor: VendorMetrics) -> None:
+    def __init__(self, events: EventCatalog, formulas: Mapping[str, str]) -> None:
         self._events = events
-        self._vendor = vendor
-        self._own = {name.lower(): _checked(name, formula) for name, formula in _named(formulas).items()}
+        self._vendor = events.vendor
+        self._own = {each.name.lower(): each for each in starmap(_checked, formulas.items())}
 
     def own(self, name: str) -> Definition | None:
         """One that can be had without loading anything."""
@@ -67,51 +31,58 @@ class Definitions:
         name = name.lower()
         if within and within.vendor:
             # A table is a whole: a user's metric of the same name must not change what its formulas mean.
-            return None if generic.find(name) else self._vendor.find(name, within.pmu)
+            return None if generic.find(name) else self._of_vendor(name, within.pmu)
         if name in self._own:
             return self._own[name]
         if self._is_plainly_an_event(name):
             return None
-        if name in _BUILT_IN and not self._events.has_tables:
+        if name in _BUILT_IN and not self._vendor.tables:
             return _BUILT_IN[name]  # or `IPC` would change with the perf that happens to be installed
-        return self._vendor.find(name, "") or _BUILT_IN.get(name)
+        return self._of_vendor(name, "") or _BUILT_IN.get(name)
 
     def every(self) -> list[Definition]:
         unknown_devices = not self._events.devices.are_known
-        vendor = [n for n, each in self._vendor.by_name.items() if unknown_devices or self._vendor.fits(each)]
+        vendor = [n for n, each in self._vendor.metrics.items() if unknown_devices or self._vendor.fits(each)]
         names = dict.fromkeys([*self._own, *_BUILT_IN, *vendor])
         return [definition for name in names if (definition := self.find(name))]
 
     def group(self, name: str) -> list[Definition]:
-        def members(among: list[Definition]) -> list[Definition]:
+        def members(among: Iterable[Definition]) -> list[Definition]:
             return [each for each in among if name.lower() in map(str.lower, each.groups)]
 
-        portable = members(list(BUILT_IN))
-        if portable and not self._events.has_tables:
+        portable = members(BUILT_IN)
+        if portable and not self._vendor.tables:
             return [self._own.get(each.name.lower(), each) for each in portable]
-        return members(list(self._vendor.by_name.values())) or portable
+        return members(self._vendor.metrics.values()) or portable
 
     def names(self) -> list[str]:
         return [name for definition in self.every() for name in (definition.name, *definition.groups)]
+
+    def _of_vendor(self, name: str, pmu: str) -> Definition | None:
+        if qualified := _QUALIFIED.fullmatch(name):
+            definition = self._of_vendor(qualified[2], qualified[1])
+            return definition if definition and definition.pmu == qualified[1] else None
+        metrics = self._vendor.metrics
+        if definition := metrics.get(f"{pmu}/{name}/") or metrics.get(name):
+            return definition
+        # As in perf, NAME_3 is the metric whose events have 3 for their `?`.
+        numbered = _WITH_PARAMETER.fullmatch(name)
+        if numbered and (template := metrics.get(numbered[1])) and "?" in template.formula:
+            formula = template.formula.replace("?", numbered[2])
+            return template._replace(name=f"{template.name}_{numbered[2]}", formula=formula)
+        return None
 
     def _is_plainly_an_event(self, name: str) -> bool:
         base = split_modifiers(name)[0]
         if generic.find(base) or RAW_CODE.fullmatch(base) or any(sign in name for sign in "(:="):
             return True
         qualified = _QUALIFIED.fullmatch(name)
-        return not self._events.has_tables and self._events.named.in_sysfs(
-            qualified[2] if qualified else name
-        )
-
-
-def _named(formulas: Mapping[str, str]) -> Mapping[str, str]:
-    for name in formulas:
-        if not isinstance(name, str) or not name.strip() or not name.isprintable():
-            raise SpecError(f"a metric's name must be a word such as 'mpki', not {name!r:.80}.")
-    return formulas
+        return not self._vendor.tables and self._events.named.in_sysfs(qualified[2] if qualified else name)
 
 
 def _checked(name: str, formula: str) -> Definition:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise SpecError(f"a metric's name must be a word such as 'mpki', not {name!r:.80}.")
     if not isinstance(formula, str):
         raise SpecError(f"the formula of the metric {name!r} must be a string, not {formula!r:.80}.")
     # `llc` or `node` alone is a cache event to perf, but nobody who picks such a name means that.

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from pytest_pmu.metrics.parser import Node
+from pytest_pmu.metrics.tokens import Node
 
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
@@ -24,11 +24,7 @@ class Undefined(Exception):
     """A formula has no value on these counts."""
 
     def __init__(self, node: Node, problem: str) -> None:
-        self.node = node
-        self.problem = problem
-
-    def describe(self, source: str) -> str:
-        return f"{' '.join(source[self.node.start : self.node.end].split())[:200]} {self.problem}"
+        super().__init__(f"{' '.join(node.written.split())[:200]} {problem}")
 
 
 def evaluate(node: Node, value_of: Callable[[Node], float], *, strict: bool) -> float:
@@ -89,7 +85,7 @@ def _is_constant(node: Node) -> bool:
 
 
 def _number(node: Node, value: float) -> Node:
-    return Node("number", "", node.start, node.end, value=value)
+    return Node("number", "", node.start, node.end, value, node.source)
 
 
 def _apply(node: Node, left: float, right: float, strict: bool) -> float:
@@ -98,10 +94,8 @@ def _apply(node: Node, left: float, right: float, strict: bool) -> float:
         if strict:
             raise Undefined(node.operands[1], "is 0, and is a denominator")
         return 0.0 if sign == "d_ratio" else math.nan
-    if sign == "min":
-        return left if left < right else right
-    if sign == "max":
-        return left if left > right else right
+    if sign in ("min", "max"):  # with a NaN on either side, perf gives the right one
+        return min(right, left) if sign == "min" else max(right, left)
     if sign == "%":
         if abs(right) < 1:
             raise Undefined(node.operands[1], "is 0 as a whole number, and follows '%'")

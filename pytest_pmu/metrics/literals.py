@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_pmu.events.sysfs import Pmu, parse_ranges, read_value
-from pytest_pmu.events.vendor.cpuid import read_cpuinfo
+from pytest_pmu.events.sysfs import Pmu, parse_ranges
+from pytest_pmu.machine import fields_in, read_value
 
 _CPUS = "sys/devices/system/cpu"
 _TOPOLOGY = {
@@ -49,7 +49,7 @@ def _cpus(root: Path, which: str) -> tuple[int, ...]:
 
 
 def _tsc_frequency(root: Path) -> float:
-    info = read_cpuinfo(root)
+    info = fields_in(read_value(root / "proc/cpuinfo") or "")
     if "constant_tsc" not in info.get("flags", "").split() or "bogomips" not in info:
         return math.nan
     # On x86 the kernel derives BogoMIPS from the TSC: it is twice the frequency in MHz.

@@ -1,13 +1,16 @@
 """A metric whose names are all resolved, and its value on given readings."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from statistics import median
 from typing import NamedTuple
 
 from pytest_pmu.errors import NotCounted
-from pytest_pmu.events.vendor.source import Definition
+from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
-from pytest_pmu.metrics.parser import Node
+from pytest_pmu.metrics.tokens import Node
 from pytest_pmu.model import Number, Reading
 
 
@@ -15,6 +18,7 @@ class Missing(NamedTuple):
     """An event that a vendor's formula names and this machine cannot resolve."""
 
     reason: str
+    events: tuple[str, ...] = ()
 
 
 def in_formula_units(value: Number, unit: str) -> float:
@@ -34,7 +38,7 @@ def counted(names: Iterable[str], readings: Mapping[str, Reading]) -> list[Readi
 
 class Metric:
     def __init__(
-        self, definition: Definition, tree: Node, inputs: "Mapping[str, Input]", *, ruled_out: bool = False
+        self, definition: Definition, tree: Node, inputs: "Mapping[str, Input]", ruled_out: bool
     ) -> None:
         self.definition = definition
         self.name = definition.name
@@ -51,25 +55,25 @@ class Metric:
         """Why it can have no value here, whatever is counted."""
         self._ruled_out = ruled_out and not self.events
 
-    def __repr__(self) -> str:
-        return f"<Metric {self.name} = {self.formula}>"
-
     def compute(self, counts: Mapping[str, float], *, strict: bool = False) -> float:
         """The value on one round's counts, in formula units. Raises NotCounted where there is none."""
         # Each metric is computed once, those it uses first. A fault matters only if its branch is taken.
-        results: dict[Metric, float | NotCounted] = {}
+        results: dict[Input, float | NotCounted] = {name: counts.get(name, math.nan) for name in self.events}
         for metric in (*self._prerequisites, self):
             try:
-                results[metric] = evaluate(metric._tree, metric._lookup(counts, results), strict=strict)
+                results[metric] = evaluate(metric._tree, partial(metric._value, results), strict=strict)
             except Undefined as undefined:
-                results[metric] = NotCounted(metric.name, undefined.describe(metric.formula))
+                results[metric] = NotCounted(metric.name, str(undefined))
             except NotCounted as error:
                 results[metric] = error
         return _unwrap(results[self])
 
-    def value(self, readings: Mapping[str, Reading], *, strict: bool = False) -> float:
-        """The median over the rounds. Raises NotCounted."""
-        return _median(self._rounds(readings, strict))
+    def _value(self, results: "Mapping[Input, float | NotCounted]", name: Node) -> float:
+        return _unwrap(results.get(self._inputs[name.text], math.nan))
+
+    def value(self, readings: Mapping[str, Reading]) -> float:
+        """The median over the rounds, for a bound. Raises NotCounted, also for a denominator of 0."""
+        return _median(self._rounds(readings, strict=True))
 
     def reading(self, readings: Mapping[str, Reading]) -> Reading:
         present = [readings[name] for name in self.events if name in readings]
@@ -118,28 +122,14 @@ class Metric:
         # Where perf's rules give no number, the strict ones raise with the cause.
         return value if math.isfinite(value) else self.compute(counts, strict=True)
 
-    def _lookup(
-        self, counts: Mapping[str, float], results: "Mapping[Metric, float | NotCounted]"
-    ) -> Callable[[Node], float]:
-        def value_of(node: Node) -> float:
-            source = self._inputs[node.text]
-            if isinstance(source, Metric):
-                return _unwrap(results[source])
-            return counts.get(source, math.nan) if isinstance(source, str) else math.nan
-
-        return value_of
-
 
 Input = str | Metric | Missing
 """What a name in a formula stands for. A string is an event's name."""
 
 
 def events_of(inputs: Iterable[Input]) -> tuple[str, ...]:
-    names: dict[str, None] = {}
-    for each in inputs:
-        if not isinstance(each, Missing):
-            names.update(dict.fromkeys([each] if isinstance(each, str) else each.events))
-    return tuple(names)
+    events = ((each,) if isinstance(each, str) else each.events for each in inputs)
+    return tuple(dict.fromkeys(chain.from_iterable(events)))
 
 
 def _have_rounds(events: Sequence[Reading]) -> bool:
@@ -153,6 +143,4 @@ def _unwrap(result: float | NotCounted) -> float:
 
 
 def _median(values: Sequence[float]) -> float:
-    ordered = sorted(values)
-    lower, upper = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
-    return lower if lower == upper else lower / 2 + upper / 2
+    return 2 * median(value / 2 for value in values)  # halved, so that the middle two cannot overflow

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pytest_pmu.errors import SpecError, did_you_mean
-from pytest_pmu.metrics.tokens import Known, Token, tokenize
+from pytest_pmu.metrics.tokens import Known, Node, tokenize
 
 MAX_NESTING = 100
 MAX_DEPTH = 400
@@ -18,25 +18,8 @@ _OF_VALUES = ("min", "max", "d_ratio")
 _OF_A_NAME = ("source_count", "has_event", "strcmp_cpuid_str")
 _DIGIT_COMMA = re.compile(r"[0-9],[0-9]")
 _COMMA_ADVICE = "a number holds no comma. Write a decimal point (0.5), and 2_000_000 or 2M for thousands."
-
-
-class Node(NamedTuple):
-    kind: Literal["number", "name", "literal", "query", "negative", "binary", "if"]
-    text: str
-    """The name, operator or function. For a number, its unit."""
-    start: int
-    end: int
-    operands: tuple["Node", ...] = ()
-    """For "if": the condition, then the two branches."""
-    value: float = 0.0
-    depth: int = 1
-
-
-class Chain(NamedTuple):
-    """`a < b <= c`"""
-
-    sides: tuple[Node, ...]
-    comparisons: tuple[str, ...]
+_SPLIT_ADVICE = "Split it into named metrics."
+_Chain = tuple[list[Node], list[str]]
 
 
 def parse_formula(source: str, known: Known | None = None) -> Node:
@@ -46,7 +29,8 @@ def parse_formula(source: str, known: Known | None = None) -> Node:
     return tree
 
 
-def parse_bound(source: str, known: Known | None = None) -> Chain:
+def parse_bound(source: str, known: Known | None = None) -> _Chain:
+    """The sides of a bound such as `a < b <= c`, and the comparisons between them."""
     return _Parser(source, known).chain()
 
 
@@ -58,28 +42,33 @@ def walk(tree: Node) -> Iterator[Node]:
         pending += sorted(node.operands, key=lambda operand: -operand.start)
 
 
+def has_names(tree: Node) -> bool:
+    return any(node.kind == "name" for node in walk(tree))
+
+
 class _Parser:
     def __init__(self, source: str, known: Known | None) -> None:
-        self._source = source
         self._tokens = tokenize(source, known)
         self._at = 0
         self._nesting = 0
 
-    def chain(self) -> Chain:
+    def chain(self) -> _Chain:
         # The sides stop at sums: read as one of perf's expressions, `a < 1 & b < 2` would be a < (1 & b) < 2.
         sides, comparisons = [self._binary(_SUM)], []
         while self._sign in COMPARISONS:
             comparisons.append(self._advance().text)
             sides.append(self._binary(_SUM))
         if self._sign in ("&", "|", "^", "if") or self._next.text.lower() in ("and", "or"):
-            raise self._error(
+            raise self._next.error(
                 f"{self._next.text!r} cannot join the parts of a bound. Give each bound as its own string, "
                 "or put that side in parentheses."
             )
         self.finish()
         if not comparisons:
-            raise self._error("a bound needs a comparison (<, <=, >, >= or ==), as in 'instructions < 2M'.")
-        return Chain(tuple(sides), tuple(comparisons))
+            raise self._next.error(
+                "a bound needs a comparison (<, <=, >, >= or ==), as in 'instructions < 2M'."
+            )
+        return sides, comparisons
 
     def expression(self) -> Node:
         self._descend()
@@ -104,10 +93,9 @@ class _Parser:
             while signs and _PRECEDENCE[signs[-1]] >= precedence:
                 operands[-2:] = [self._node("binary", signs.pop(), *operands[-2:])]
             if precedence < loosest:
-                break
+                return operands[0]
             signs.append(self._advance().text)
             operands.append(self._unary())
-        return operands[0]
 
     def _unary(self) -> Node:
         if self._sign not in ("-", "("):
@@ -122,73 +110,70 @@ class _Parser:
         return tree._replace(start=opening.start)
 
     def _atom(self) -> Node:
-        kind, text, start, end, value = self._next
-        if kind == "operator" or kind == "end":
+        if self._next.kind in ("operator", "end"):
             raise self._unexpected("a number, a name or '('")
-        self._advance()
-        if kind == "name" and text.lower() == "nan":
-            return Node("number", "", start, end, value=float("nan"))
-        if kind != "name" or self._sign != "(":
-            return Node(kind, text, start, end, value=value)
-        if text.lower() not in (*_OF_VALUES, *_OF_A_NAME, "calls"):
-            advice = did_you_mean(text, (*_OF_VALUES, *_OF_A_NAME, "calls"))
+        token = self._advance()
+        function = token.text.lower()
+        if token.kind == "name" and function == "nan":
+            return token._replace(kind="number", text="", value=float("nan"))
+        if token.kind != "name" or self._sign != "(":
+            return token
+        if function not in (*_OF_VALUES, *_OF_A_NAME, "calls"):
+            advice = did_you_mean(function, (*_OF_VALUES, *_OF_A_NAME, "calls"))
             advice = advice or f" The functions are {', '.join((*_OF_VALUES, *_OF_A_NAME))} and calls."
-            raise SpecError(f"unknown function {text!r}.{advice}", self._source, start, end - start)
+            raise token.error(f"unknown function {token.text!r}.{advice}")
         self._advance()
         self._descend()
-        if text.lower() in _OF_VALUES:
+        if function in _OF_VALUES:
             first = self._binary(1)
             self._expect(",")
-            tree = self._node("binary", text.lower(), first, self._binary(1))
-        elif text.lower() == "calls":
-            raise self._error("calls() takes one symbol and a closing ')', as in calls(malloc).")
+            tree = self._node("binary", function, first, self._binary(1))
+        elif function == "calls":
+            raise self._next.error("calls() takes one symbol and a closing ')', as in calls(malloc).")
         elif self._next.kind == "name":
-            tree = self._node("query", text.lower(), self._atom())
+            tree = self._node("query", function, self._atom())
         else:
             raise self._unexpected("a name")
         self._nesting -= 1
-        return tree._replace(start=start, end=self._expect(")").end)
+        return tree._replace(start=token.start, end=self._expect(")").end)
 
     def _node(self, kind: Literal["query", "negative", "binary", "if"], text: str, *operands: Node) -> Node:
         if (depth := 1 + max(operand.depth for operand in operands)) > MAX_DEPTH:
-            raise self._error(f"the formula is over {MAX_DEPTH} operators deep. Split it into named metrics.")
+            raise self._next.error(f"the formula is over {MAX_DEPTH} operators deep. {_SPLIT_ADVICE}")
         start, end = min(operand.start for operand in operands), max(operand.end for operand in operands)
-        return Node(kind, text, start, end, operands, depth=depth)
+        return Node(kind, text, start, end, 0.0, self._next.source, operands, depth)
 
     def _descend(self) -> None:
         self._nesting += 1
         if self._nesting > MAX_NESTING:
-            raise self._error(f"the formula is nested over {MAX_NESTING} deep. Split it into named metrics.")
+            raise self._next.error(f"the formula is nested over {MAX_NESTING} deep. {_SPLIT_ADVICE}")
 
     @property
-    def _next(self) -> Token:
+    def _next(self) -> Node:
         return self._tokens[self._at]
 
     @property
     def _sign(self) -> str:
         return self._next.text if self._next.kind == "operator" else ""
 
-    def _advance(self) -> Token:
+    def _advance(self) -> Node:
         self._at += 1
         return self._tokens[self._at - 1]
 
-    def _expect(self, sign: str) -> Token:
+    def _expect(self, sign: str) -> Node:
         if self._sign != sign:
             raise self._unexpected(repr(sign))
         return self._advance()
-
-    def _error(self, problem: str) -> SpecError:
-        return SpecError(problem, self._source, self._next.start, self._next.end - self._next.start)
 
     def _unexpected(self, wanted: str) -> SpecError:
         token, sign = self._next, self._sign
         previous = self._tokens[self._at - 1] if self._at else token
         after_number = self._at > 0 and previous.kind == "number"
-        if sign == "," and after_number and _DIGIT_COMMA.match(self._source, token.start - 1):
-            return self._error(_COMMA_ADVICE)
+        if sign == "," and after_number and _DIGIT_COMMA.match(token.source, token.start - 1):
+            return self._next.error(_COMMA_ADVICE)
         if after_number and token.kind == "number":
-            return self._error("a number holds no space and one point at most. Write 2_000_000 or 2M.")
-        found = repr(self._source[token.start : token.end][:80]) if token.kind != "end" else "the end"
+            return self._next.error("a number holds no space and one point at most. Write 2_000_000 or 2M.")
+        found = repr(token.written[:80]) if token.kind != "end" else "the end"
         problem = f"expected {wanted}, found {found}."
         if sign in ("=", "!="):
             problem += " The comparisons are <, <=, >, >= and ==."
@@ -198,4 +183,4 @@ class _Parser:
             problem += " An if/else needs parentheses here."
         elif after_number and token.kind == "name":
             problem += " The suffixes are k, M, G, T and %, and for times ns, us, ms and s."
-        return self._error(problem)
+        return self._next.error(problem)

@@ -7,7 +7,6 @@ from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.event import Event, EventGroup
 from pytest_pmu.events.names import identity
-from pytest_pmu.events.topdown import led_by_slots
 from pytest_pmu.metrics.bound import Bound
 from pytest_pmu.metrics.metric import Metric
 
@@ -28,7 +27,7 @@ class EventList:
 
     def __init__(self, catalog: EventCatalog, named: Iterable[EventGroup]) -> None:
         self._catalog = catalog
-        self._groups: list[EventGroup] = []
+        self.groups: list[EventGroup] = []
         self._by_identity: dict[str, Event] = {}
         self.by_name: dict[str, Event] = {}
         self.together: list[frozenset[str]] = []
@@ -62,12 +61,9 @@ class EventList:
             spec = event.name
         return self._by_identity[identity(spec)].name
 
-    def groups(self) -> tuple[EventGroup, ...]:
-        return led_by_slots(self._groups, self._catalog)
-
     def _add(self, events: list[Event]) -> None:
         if events:
-            self._groups.append(EventGroup(tuple(events)))
+            self.groups.append(EventGroup(tuple(events)))
         for event in events:
             self.by_name[event.name] = event
             self._by_identity.setdefault(identity(event.name), event)

@@ -37,33 +37,46 @@ _OPERAND = re.compile(r"\s*(?!(?:if|else)\b)[\w.#(]")
 _PERCENT = re.compile(r"\s*%(?!-\S)")
 
 
-class Token(NamedTuple):
-    kind: Literal["number", "name", "literal", "operator", "end"]
+class Node(NamedTuple):
+    """A token of a formula, or an operation in its tree."""
+
+    kind: Literal["number", "name", "literal", "operator", "end", "query", "negative", "binary", "if"]
     text: str
-    """For a number, its unit: "s", "%" or nothing. For a name, without escapes."""
+    """The operator, the function, or the name without escapes. For a number, its unit: "s", "%" or ""."""
     start: int
     end: int
     value: float = 0.0
+    source: str = ""
+    """The whole formula, which `start` and `end` point into."""
+    operands: tuple["Node", ...] = ()
+    """For "if": the condition, then the two branches."""
+    depth: int = 1
+
+    @property
+    def written(self) -> str:
+        return self.source[self.start : self.end]
+
+    def error(self, problem: str) -> SpecError:
+        return SpecError(problem, self.source, self.start, self.end - self.start)
 
 
-def tokenize(source: str, known: Known | None) -> list[Token]:
+def tokenize(source: str, known: Known | None) -> list[Node]:
     """Without `known`, as for vendor tables, a hyphen is always a minus and a slash a division."""
     if len(source) > MAX_LENGTH:
         raise SpecError(f"the formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
     text = source.translate(LOOKALIKES).translate(_SIGNS)
-    tokens: list[Token] = []
+    tokens: list[Node] = []
     at = 0
     while (at := _skip_space(text, at)) < len(text):
         token = _number(text, at, known is not None) or _symbol(text, at) or _name(text, at, known)
         if token is None:
             raise SpecError(_stray(text[at]), source, at)
-        tokens.append(token)
+        tokens.append(token._replace(source=source))
         at = token.end
         if len(tokens) > MAX_TOKENS:
-            raise SpecError(
-                f"the formula has over {MAX_TOKENS:,} parts. Split it into named metrics.", source, at
-            )
-    return [*tokens, Token("end", "", len(text), len(text) + 1)]
+            problem = f"the formula has over {MAX_TOKENS:,} parts. Split it into named metrics."
+            raise SpecError(problem, source, at)
+    return [*tokens, Node("end", "", len(text), len(text) + 1, source=source)]
 
 
 def unescape(name: str) -> str:
@@ -75,7 +88,7 @@ def _skip_space(text: str, at: int) -> int:
     return found.end() if found else at
 
 
-def _number(text: str, at: int, with_units: bool) -> Token | None:
+def _number(text: str, at: int, with_units: bool) -> Node | None:
     if not (found := _NUMBER.match(text, at)):
         return None
     end, exponent, unit = found.end(), int(found[2] or 0), ""
@@ -87,7 +100,7 @@ def _number(text: str, at: int, with_units: bool) -> Token | None:
     elif _NAME.match(text, end):
         return None  # a name that starts with a digit, such as 0x1
     # One conversion, with the exponent inside it, keeps 1.1k at exactly 1100.
-    return Token("number", unit, at, end, float(f"{found[1]}e{exponent}"))
+    return Node("number", unit, at, end, float(f"{found[1]}e{exponent}"))
 
 
 def _is_remainder(text: str, sign: re.Match[str]) -> bool:
@@ -96,24 +109,24 @@ def _is_remainder(text: str, sign: re.Match[str]) -> bool:
     return spaced_minus or _OPERAND.match(text, sign.end()) is not None
 
 
-def _symbol(text: str, at: int) -> Token | None:
+def _symbol(text: str, at: int) -> Node | None:
     if found := _OPERATOR.match(text, at):
-        return Token("operator", _OPERATORS.get(found[0], found[0]), at, found.end())
+        return Node("operator", _OPERATORS.get(found[0], found[0]), at, found.end())
     if found := _LITERAL.match(text, at):
-        return Token("literal", found[0].lower(), at, found.end())
+        return Node("literal", found[0].lower(), at, found.end())
     return None
 
 
-def _name(text: str, at: int, known: Known | None) -> Token | None:
+def _name(text: str, at: int, known: Known | None) -> Node | None:
     end = _event_spec_end(text, at, known) if known else None
     if end is None:
         if not (found := _NAME.match(text, at)):
             return None
         if found[0] in ("if", "else"):
-            return Token("operator", found[0], at, found.end())
+            return Node("operator", found[0], at, found.end())
         end = _hyphenated_end(text, at, known) if known else None
         end = end or found.end()
-    return Token("name", unescape(text[at:end]), at, end)
+    return Node("name", unescape(text[at:end]), at, end)
 
 
 def _event_spec_end(text: str, at: int, known: Known) -> int | None:
@@ -143,10 +156,10 @@ def _hyphenated_end(text: str, at: int, known: Known) -> int | None:
         return is_function or (number is not None and number.end == len(word)) or known(unescape(word))
 
     def first_of(words: list[str]) -> int:
-        lengths = range(len(words), 0, -1)
-        return next(
-            (n for n in lengths if is_operand(words[:n]) and (not words[n:] or first_of(words[n:]))), 0
-        )
+        for count in range(len(words), 0, -1):
+            if is_operand(words[:count]) and (not words[count:] or first_of(words[count:])):
+                return count
+        return 0
 
     return at + len("-".join(pieces[: first_of(pieces) or len(pieces)]))
 

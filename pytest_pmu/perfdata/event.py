@@ -55,9 +55,9 @@ def _swapped(attr: bytes) -> bytes:
 
 
 def _base_name(attr: Mapping[str, int]) -> str:
-    from pytest_pmu.events.generic import find_number
+    from pytest_pmu.events.generic import BY_NUMBER
 
-    if generic := find_number(attr["type"], attr["config"]):
+    if generic := BY_NUMBER.get((attr["type"], attr["config"])):
         return generic.name
     if attr["type"] == abi.PERF_TYPE_RAW:
         return f"raw {attr['config']:#x}"

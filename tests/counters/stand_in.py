@@ -38,7 +38,7 @@ class _Group:
 class Kernel:
     def __init__(self, monkeypatch, sysfs, *, counters=4):
         self.catalog = EventCatalog(sysfs=sysfs)
-        self.pmus = {pmu.type: pmu for pmu in self.catalog.pmus()}
+        self.pmus = {pmu.type: pmu for pmu in self.catalog.devices.pmus}
         self.cores = [pmu for pmu in self.pmus.values() if pmu.is_core]
         self.counters = counters
         self.settings = {"perf_event_paranoid": 2, "nmi_watchdog": 0}

@@ -142,6 +142,6 @@ def test_real_sysfs_copies(corpus):
         "config1": 1,
         "exclude_guest": 1,
     }
-    assert [(pmu.name, pmu.type, pmu.cpus, pmu.is_core) for pmu in arm.pmus()] == [
+    assert [(pmu.name, pmu.type, pmu.cpus, pmu.is_core) for pmu in arm.devices.pmus] == [
         ("armv8_pmuv3", 8, (0,), True)
     ]

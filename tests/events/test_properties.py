@@ -11,7 +11,7 @@ from tests.events import machines
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
-NAMES = [event.name for event in generic.every() if event.type is not None]
+NAMES = [event.name for event in generic.EVERY if event.type is not None]
 PIECES = [
     *(
         "cycles",

@@ -203,7 +203,7 @@ def test_specs_encode_as_perf_was_seen_to(corpus, tmp_path):
 
 @pytest.mark.needs("perf", "perf_event")
 def test_software_events_encode_as_the_installed_perf_does():
-    names = [event.name for event in generic.every() if event.type == generic.SOFTWARE and event.config < 9]
+    names = [event.name for event in generic.EVERY if event.type == generic.SOFTWARE and event.config < 9]
     specs = ",".join(f"{name}:u" for name in [*names, "faults", "cs", "migrations"])
     log = subprocess.run(["perf", "stat", "-vv", "-e", specs, "true"], capture_output=True, text=True).stderr
     configs = [re.search(r"^  config +(\w+)", block, re.M) for block in log.split("perf_event_attr:")[1:]]
