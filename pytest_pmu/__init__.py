@@ -7,7 +7,6 @@ PYTEST_DONT_REWRITE
 
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
 __all__ = [
     "BenchmarkFixture",
     "Counters",
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from pytest_pmu.plugin.benchmark.fixture import BenchmarkFixture
     from pytest_pmu.plugin.fixture import PmuFixture
     from pytest_pmu.plugin.marker import mark
+    from pytest_pmu.version import __version__ as __version__
 
 # Loaded on use: pytest imports this package in every run, measured or not.
 _HOMES = {
@@ -38,6 +38,7 @@ _HOMES = {
     "PmuFixture": "plugin.fixture",
     "Reading": "model",
     "mark": "plugin.marker",
+    "__version__": "version",
 }
 
 

@@ -105,7 +105,7 @@ def pack_attr(fields: Mapping[str, int]) -> bytes:
 
 
 def unpack_attr(data: bytes) -> dict[str, int]:
-    """Every field of a structure of any age: what it is too short for is 0, and what is newer is ignored.
+    """The fields of a structure from any kernel version. Missing ones are 0, and unknown ones are ignored.
 
     A union appears under its first name, but `sample_freq` replaces `sample_period` if `freq` is set.
     """

@@ -1,6 +1,6 @@
 """Every perf_event system call that pytest-pmu makes. Failures are OSErrors with the kernel's errno.
 
-Call these as `syscall.name(…)`, so that a test can stand in for a kernel that is not at hand.
+Call these as `syscall.name(…)`, so that tests can replace them with a model of the kernel.
 """
 
 import ctypes
@@ -8,7 +8,6 @@ import errno
 import functools
 import mmap as mapping
 import os
-import struct
 import sys
 from collections.abc import Callable
 
@@ -85,10 +84,10 @@ def ioctl(fd: int, request: int, argument: int = 0) -> int:
 
 
 def event_id(fd: int) -> int:
-    """The number that stands for this event in its records."""
-    answer = ctypes.create_string_buffer(8)
+    """The id by which records refer to this event."""
+    answer = ctypes.c_uint64()
     ioctl(fd, PERF_EVENT_IOC_ID, ctypes.addressof(answer))
-    return int(struct.unpack("Q", answer.raw)[0])
+    return answer.value
 
 
 read = os.read
@@ -98,8 +97,8 @@ close = os.close
 def reader(fd: int, into: bytearray) -> Callable[[], int]:
     """A call that reads into the buffer and returns the length, or -1.
 
-    It is for the edges of a counted region: it runs no bytecode and keeps the GIL, so no other thread's
-    turn falls between it and the work.
+    It is for the start and end of counted work: it runs no bytecode and keeps the GIL, so no other thread
+    runs between it and the work.
     """
     buffer = ctypes.byref(ctypes.c_char.from_buffer(into))
     return functools.partial(_bare_read(), _word(fd), buffer, _word(len(into)))

@@ -102,13 +102,17 @@ def _open_all(
             if error.errno == errno.EINVAL and ("inherit_thread" in flags or template.source == "calls"):
                 reason = "following threads but not other programs needs Linux 5.13. Pass threads=False"
         decoder.reasons.update(dict.fromkeys(template.indexes, reason))
-    opened.sort(key=lambda entry: entry[1] != CALLER)
-    decoder.entries = [(template, place) for template, place, _ in opened]
+    if len(opened) > 1:
+        opened.sort(key=lambda entry: entry[1] != CALLER)
+    groups = []
+    for template, place, group in opened:
+        decoder.entries.append((template, place))
+        groups.append(group)
     if decoder.whole_cpus:
         covered = {index for template, _ in decoder.entries for index in template.indexes}
         for index in set(range(len(layout.events))) - covered - layout.usage.keys():
             decoder.reasons.setdefault(index, "none of these CPUs is of the kind that counts it. Name others")
-    return decoder, [group for _, _, group in opened]
+    return decoder, groups
 
 
 def _places_for(template: GroupTemplate, places: Sequence[Place]) -> Sequence[Place]:

@@ -104,9 +104,10 @@ class Counters:
         """The thread that may start a span without any preparation, or 0."""
         self._edge: Edge | None = None
         """How the running span began; None if there is none."""
-        self._marks: list[Mark] = []
+        self._marks: Marks = []
         """The running span's marks, once `read` has been called."""
         self._span: Marks = []
+        """The latest span's marks, filled in when it ends."""
         self._counts: Counts | None = None
         self._interval: Counts | None = None
 
@@ -163,7 +164,7 @@ class Counters:
             return self._counts
         self._mark(self._edge, "read", read)
         interval = self._marks[-2:]
-        # Only the edges of older marks matter, for their cost.
+        # Of older marks only their number matters, for the cost of making them.
         if len(self._marks) > 3:
             self._marks[-3] = _DISCARDED
         self._interval = self._counts_of(interval)
@@ -190,10 +191,8 @@ class Counters:
     def _notes(self) -> tuple[Note, ...]:
         if not self._span:
             return ()
-        return (
-            *self._decoder.tally(self._span).notes,
-            *((_SAMPLING_COUNTED, *self._sampler.notes) if self._sampler else ()),
-        )
+        notes = self._decoder.tally(self._span).notes
+        return (*notes, _SAMPLING_COUNTED, *self._sampler.notes) if self._sampler else notes
 
     @property
     def capture(self) -> Capture | None:

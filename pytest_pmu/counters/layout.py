@@ -28,6 +28,7 @@ class Layout:
     reasons: dict[int, str] = field(default_factory=dict)
     """Why each of the events that cannot be counted is left out."""
     notes: list[Note] = field(default_factory=list)
+    counts_calls: bool = False
 
 
 _layouts: dict[tuple[EventGroup, ...], Layout] = {}
@@ -80,6 +81,7 @@ class _Builder:
         layout, access = self._layout, probe.access(event)
         index = len(layout.events)
         layout.events.append(event)
+        layout.counts_calls |= event.source == "calls"
         layout.group_numbers.append(self._next_number)
         layout.encodings.append(access.usage or settings.describe(event, access.opened))
         if access.reason:

@@ -58,10 +58,10 @@ class PerfMeter:
 
             self._threads = thread_counters.ThreadCounters(scope)
         self.decoder, self._groups = attach(layout, scope, commands=commands)
-        self._programs = self._watch_programs()
+        self._programs = self._watch_programs() if layout.counts_calls else None
         self._own: list[KernelGroup] = []
         """The calling thread's groups."""
-        self._paused_between: list[KernelGroup] = []
+        self._pausable: list[KernelGroup] = []
         """The groups that are disabled between spans, because they take a counter or slow the process."""
         for (template, place), group in zip(self.decoder.entries, self._groups, strict=True):
             if place == CALLER:
@@ -69,7 +69,7 @@ class PerfMeter:
                 if commands:
                     continue
             if template.source != "software":
-                self._paused_between.append(group)
+                self._pausable.append(group)
             else:
                 group.enable()
         self._others = self._groups[len(self._own) :]
@@ -78,9 +78,9 @@ class PerfMeter:
             tasks.own_descendants() if follows_children and self._groups and not commands else []
         )
 
-        at_edges = self._own + (
-            self._threads.follow(self.decoder, self._preexisting) if self._threads else []
-        )
+        at_edges = self._own
+        if self._threads:
+            at_edges = self._own + self._threads.follow(self.decoder, self._preexisting)
         starts, ends = list(map(_read_before, at_edges)), list(map(_read_after, at_edges))
         self._usage = None
         if layout.usage:
@@ -111,7 +111,7 @@ class PerfMeter:
     @property
     def only_group(self) -> KernelGroup | None:
         """The meter's only group, if a span needs nothing but a read of it at each end."""
-        extras = self._others or self._paused_between or self._usage or self._preexisting or self._threads
+        extras = self._others or self._pausable or self._usage or self._preexisting or self._threads
         return self._own[0] if len(self._own) == 1 and not extras else None
 
     def prepare(self) -> None:
@@ -120,10 +120,10 @@ class PerfMeter:
             return
         if self._scope.pid is not None and not tasks.is_alive(self._scope.pid):
             failure = f"process {self._scope.pid} does not exist, or has ended. Attach to a running process"
-        preexisting = cpu_times(self._preexisting)
+        preexisting = cpu_times(self._preexisting) if self._preexisting else None
         if self._usage:
             self._usage.prepare()
-        for group in self._paused_between:
+        for group in self._pausable:
             with suppress(OSError):  # its read will fail too, and say so
                 group.enable()
         if self._threads:
@@ -135,7 +135,7 @@ class PerfMeter:
             group.clear()
 
     def opening(self) -> Snapshot:
-        """The counters at the last `begin`."""
+        """The counters at the last `begin`, or at `prepare` for those that `begin` does not read."""
         early, _, preexisting, failure, _, programs = self._prepared
         if failure:
             return self._prepared
@@ -153,13 +153,14 @@ class PerfMeter:
         reads = [*map(KernelGroup.at_end, self._own), *map(KernelGroup.read, self._others)]
         usage = self._usage.at_end() if self._usage else None
         threads = self._threads.closing() if self._threads else None
-        return Snapshot(reads, usage, cpu_times(self._preexisting), None, threads, self._programs_ran())
+        preexisting = cpu_times(self._preexisting) if self._preexisting else None
+        return Snapshot(reads, usage, preexisting, None, threads, self._programs_ran())
 
     def pause(self) -> None:
         """Frees the hardware counters, and stops trapping calls, until the next `prepare`."""
-        if not (self._paused_between or self._threads) or self._failure():
+        if not (self._pausable or self._threads) or self._failure():
             return
-        for group in self._paused_between:
+        for group in self._pausable:
             with suppress(OSError):
                 group.disable()
         if self._threads:

@@ -9,7 +9,8 @@ from weakref import WeakMethod
 
 from pytest_pmu.counters import tasks
 
-_Requests = list[tuple[Sequence[int], "WeakMethod[Callable[[], None]]"]]
+_Request = tuple[Sequence[int], "WeakMethod[Callable[[], None]]"]
+"""The descriptors to watch, and the method to call."""
 
 
 class ThreadWatcher:
@@ -17,7 +18,7 @@ class ThreadWatcher:
 
     def __init__(self) -> None:
         self._pid = 0
-        self._requests: _Requests = []
+        self._requests: list[_Request] = []
         reading, self._wake_fd = os.pipe()
         self._thread = threading.Thread(
             target=_watch, args=(reading, self._requests), name="pytest-pmu", daemon=True
@@ -44,7 +45,7 @@ class ThreadWatcher:
     __del__ = close
 
 
-def _watch(wake_fd: int, requests: _Requests) -> None:
+def _watch(wake_fd: int, requests: list[_Request]) -> None:
     try:
         os.read(wake_fd, 1)
         for fds, method in requests[:1]:

@@ -88,7 +88,7 @@ class RecordCodec:
             fixed += (cursor.string(),)
         elif kind == kinds.READ:
             fixed += (self.sample.read.decode(cursor),)
-        # Records that a recorder made up may lack the trailer.
+        # Records that `perf record` made up may lack the trailer.
         if cursor.left >= self._trailer.size:
             trailer = self._trailer.unpack_from(data, len(data) - self._trailer.size)
             more["sample_id"] = SampleId(**dict(zip(self._trailer_names, trailer, strict=True)))

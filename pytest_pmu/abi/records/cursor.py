@@ -7,7 +7,7 @@ from pytest_pmu.abi.records.types import MalformedRecord
 
 
 class Cursor:
-    """`order` is the struct module's: "<" or ">"."""
+    """A position in some bytes. `order` is the byte order: "<" or ">"."""
 
     __slots__ = ("data", "order", "position")
 

@@ -9,7 +9,7 @@ from pytest_pmu.abi.records import kinds
 
 
 class MalformedRecord(ValueError):
-    """A record that does not fit its own size. Whoever knows its place in a file adds that."""
+    """A record whose fields do not fit its size. The reader of a file adds the offset to the message."""
 
 
 class SampleId(NamedTuple):

@@ -9,7 +9,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from pytest_pmu import __version__
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.types import Lost, Record, Sample, SampleId
 from pytest_pmu.counters.sampling.opened import OpenedEvents
@@ -28,6 +27,7 @@ from pytest_pmu.perfdata.writer import Writer
 from pytest_pmu.profiles import payload
 from pytest_pmu.profiles.naming import Namer
 from pytest_pmu.profiles.sampled import profiles_of
+from pytest_pmu.version import __version__
 
 
 def capture_from(

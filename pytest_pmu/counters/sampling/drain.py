@@ -1,4 +1,4 @@
-"""The program that empties the ring buffers into a file. It is run by its path, and imports none of ours.
+"""The program that empties the ring buffers into a file. It imports nothing from this package.
 
 A thread could not do this while the measured code holds the GIL.
 
