@@ -13,7 +13,7 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", ".git", 
 
 
 def project_folder(start: Path) -> Path | None:
-    """Of a project without pytest settings."""
+    """The nearest folder at or above `start` that looks like a project's root."""
     folders = (start, *start.parents)
     return next((f for f in folders if any((f / name).exists() for name in _PROJECT_FILES)), None)
 

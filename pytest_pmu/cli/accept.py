@@ -1,4 +1,4 @@
-"""`pytest-pmu accept`."""
+"""`pytest-pmu accept`: copy chosen tests' results from a new session into a baseline."""
 
 import argparse
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,9 +67,9 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
 
     terminal = terminal_for(arguments)
-    moves = [line for test, now in replacements.items() for line in _moves(before.get(test, ()), now)]
+    table = [line for test, now in replacements.items() for line in _table_lines(before.get(test, ()), now)]
     accepted = Session({}, tuple(each for now in replacements.values() for each in now))
-    lines = terminal.table(_HEADS, moves, whole_labels=True)
+    lines = terminal.table(_HEADS, table, whole_labels=True)
     lines += remark_lines(terminal, session_remarks(accepted), verbose=False)
     if chosen - absent and new.partial:
         lines += terminal.paragraph(f"note: {arguments.new} may lack tests: {caveat(new)}", "yellow")
@@ -77,11 +77,10 @@ def run(arguments: argparse.Namespace) -> int:
     if absent and arguments.prune:
         summary.append(f"Removed {counted(len(absent), 'test')}.")
     elif absent:
-        summary.append(
-            f"Kept {counted(len(absent), 'test')} that {arguments.new} lacks (--prune removes such)."
-        )
+        summary.append(f"Kept {counted(len(absent), 'test')} that {arguments.new} lacks.")
+        summary.append("Use --prune to remove them from the baseline.")
     if not arguments.patterns and (unchanged := after.keys() - chosen):
-        summary.append(f"Left {counted(len(unchanged), 'unchanged test')} alone (-k moves any).")
+        summary.append(f"Left {counted(len(unchanged), 'unchanged test')} alone. Use -k to accept them too.")
     emit(arguments, "\n".join(lines + terminal.paragraph(" ".join(summary))))
     return 0
 
@@ -107,7 +106,7 @@ def _named(arguments: argparse.Namespace, before: _ByTest, after: _ByTest) -> se
 
 
 def _changed(before: _ByTest, after: _ByTest, new: Session) -> set[str]:
-    """Moving the others would churn the file, and let slow drift creep into the baseline."""
+    """The tests that the gate does not find unchanged. Accepting the others would hide slow drift."""
 
     def is_unchanged(test: str) -> bool:
         rows = compare_test(before[test], after[test], (new.tolerances,))
@@ -129,7 +128,7 @@ def _refuse_uncounted(before: _ByTest, replacements: Replacements) -> None:
                 )
 
 
-def _moves(was: Sequence[Measurement], now: Sequence[Measurement]) -> Iterator[Line]:
+def _table_lines(was: Sequence[Measurement], now: Sequence[Measurement]) -> Iterator[Line]:
     earlier, later = figures_of(was), figures_of(now)
     for key, (measurement, reading) in (earlier | later).items():
         old_measurement, old = earlier.get(key, (measurement, Reading(reading.name)))

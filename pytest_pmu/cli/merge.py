@@ -1,4 +1,4 @@
-"""`pytest-pmu merge`."""
+"""`pytest-pmu merge`: join shards, or recover the journal of a killed run."""
 
 import argparse
 import sys

@@ -93,7 +93,8 @@ def measurement_from_json(
     arguments = _MEASUREMENT.load(record)
     backend = arguments["backend"]
     arguments["readings"] = tuple([_reading_from_json(item, backend) for item in list_at(record, "readings")])
-    arguments["notes"] = _notes_from_json(record)
+    if "notes" in record:
+        arguments["notes"] = _notes_from_json(record)
     arguments["profiles"] = profiles_from_json(record) if "profiles" in record else profiles
     if "capture" in record:
         arguments["capture"] = Capture(
@@ -103,7 +104,7 @@ def measurement_from_json(
 
 
 def _notes_from_json(record: Json) -> tuple[Note, ...]:
-    texts, codes = record.get("notes", []), record.get("note_codes", [])
+    texts, codes = record["notes"], record.get("note_codes", [])
     if not is_texts(texts):
         raise Malformed('"notes" must be a list of texts')
     if not is_texts(codes) or len(codes) != len(texts):

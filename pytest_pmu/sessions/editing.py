@@ -9,24 +9,24 @@ from pytest_pmu.errors import SessionError
 from pytest_pmu.files import replacing
 from pytest_pmu.model import Measurement, Session
 from pytest_pmu.sessions import records
+from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import slim
-from pytest_pmu.sessions.source import Source
 from pytest_pmu.sessions.writer import LineEncoder, write_compressed
 
 Replacements = Mapping[str, Sequence[Measurement]]
-"""By test. An empty one removes the test."""
+"""The new measurements of each test. An empty list removes the test."""
 
 
 def replace_tests(path: Path, base: Session, replacements: Replacements) -> None:
-    """`base` is what was read from `path`, which keeps its form whatever its name."""
-    source = Source(path) if path.is_file() else None
-    if source is None or source.zipped:
+    """Rewrite `path`, from which `base` was read. It stays plain or compressed, whatever its name."""
+    stored = SessionFile(path) if path.is_file() else None
+    if stored is None or stored.zipped:
         raise SessionError(
             f"{path} is a zip archive or a pipe, which cannot be changed in place. "
             "Name the baseline's own file first, and the run to accept from second."
         )
-    if not source.compressed:
-        _edit_lines(source, replacements)
+    if not stored.compressed:
+        _edit_lines(stored, replacements)
         return
     kept = [measurement for measurement in base.measurements if measurement.test not in replacements]
     added = [measurement for measurements in replacements.values() for measurement in measurements]
@@ -34,10 +34,10 @@ def replace_tests(path: Path, base: Session, replacements: Replacements) -> None
     write_compressed(path, replace(base, measurements=(*kept, *added), statuses=statuses))
 
 
-def _edit_lines(source: Source, replacements: Replacements) -> None:
-    """The other lines keep their bytes: their endings, and any keys that a later version added."""
+def _edit_lines(stored: SessionFile, replacements: Replacements) -> None:
+    """Edit a plain file. Untouched lines keep their bytes, line endings and unknown keys included."""
     header, *body, end = (
-        line + b"\n" for line in source.lines() if line.removeprefix(codecs.BOM_UTF8).strip()
+        line + b"\n" for line in stored.lines() if line.removeprefix(codecs.BOM_UTF8).strip()
     )
     newline = b"\r\n" if header.endswith(b"\r\n") else b"\n"
     conditions: dict[str, bytes] = {}
@@ -62,7 +62,7 @@ def _edit_lines(source: Source, replacements: Replacements) -> None:
     for line in (*encoder.new_conditions(), *added):
         place(line[:-1] + newline, is_new=True)
     in_use = {name for name, _ in measurements.values() if isinstance(name, str)}
-    with replacing(source.path) as file:
+    with replacing(stored.path) as file:
         file.write(header)
         file.writelines(conditions[name] for name in sorted(in_use))
         file.writelines(others)

@@ -59,6 +59,7 @@ class Fields:
 
     def __init__(self, table: Mapping[str, tuple[str, ValueType]], *, required: tuple[str, ...]) -> None:
         self._table = table
+        self._checks = {key: (attribute, kind.is_valid) for key, (attribute, kind) in table.items()}
         self._required = frozenset(required)
 
     def dump(self, instance: object) -> Json:
@@ -80,12 +81,12 @@ class Fields:
         if not self._required <= record.keys():
             raise Malformed(f'"{min(self._required - record.keys())}" is missing')
         arguments = {}
-        table = self._table
+        checks = self._checks
         for key, value in record.items():
-            if key in table:
-                attribute, value_type = table[key]
-                if not value_type.is_valid(value):
-                    raise Malformed(f'"{key}" must be {value_type.description}')
+            if key in checks:
+                attribute, is_valid = checks[key]
+                if not is_valid(value):
+                    raise Malformed(f'"{key}" must be {self._table[key][1].description}')
                 arguments[attribute] = tuple(value) if type(value) is list else value
         return arguments
 

@@ -15,10 +15,10 @@ _FASTEST = 1
 
 
 class Journal:
-    """Each entry is a whole zstd frame, so a torn last one is told from those before it."""
+    """Each entry is a zstd frame of its own, so an incomplete last entry does not spoil the others."""
 
     def __init__(self, target: Path, header: Session) -> None:
-        # Absolute, for tests change directory; random, so as to spare the journal of an earlier, killed run.
+        # Absolute, because tests change directory. Random, so that a killed run's journal is not overwritten.
         self.path = target.absolute().with_name(f"{target.name[:100]}.{os.urandom(3).hex()}.journal")
         self._header = header
         self._encoder = LineEncoder()
@@ -27,15 +27,15 @@ class Journal:
         self._failure: SessionError | None = None
 
     def add(self, test: str, measurements: Sequence[Measurement]) -> None:
-        """A test's last entry is the one that counts; an empty one withdraws it."""
-        if self._failure:  # nothing after a torn frame could be read
+        """Append a test's measurements. They replace its earlier ones, so an empty list removes the test."""
+        if self._failure:  # nothing after an incomplete frame could be read
             raise self._failure
         try:
             if self._frames is None:
                 self._frames = FrameWriter(self._write, _FASTEST)
                 self._frames.text([records.header_line(self._header, journal=True)])
-            lines = [self._encoder.line(each, self._frames.capture(each)) for each in measurements]
-            self._frames.text([*self._encoder.new_conditions(), *lines, records.finished_line(test)])
+            places = [self._frames.capture(each) for each in measurements]
+            self._frames.text([*self._encoder.lines(measurements, places), records.finished_line(test)])
         except OSError as error:
             self._failure = SessionError(
                 f"cannot write the journal {self.path}: {error.strerror or error}. "

@@ -1,4 +1,4 @@
-"""Shards and recovered journals into one session."""
+"""Joining shards and recovered journals into one session."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -11,7 +11,7 @@ from pytest_pmu.sessions.records import STATUS_KINDS
 
 
 def merge(parts: Mapping[str, Session]) -> Session:
-    """`parts` are by file name. The whole passed only if every part did, and is partial if any is."""
+    """Join sessions, given by file name. The result passed if every part did, and is partial if any is."""
     _check_one_commit(parts)
     _check_same_tolerances(parts)
     sessions = list(parts.values())
@@ -77,7 +77,7 @@ def _measurements(parts: Mapping[str, Session]) -> tuple[Measurement, ...]:
 
 
 def _statuses(sessions: Sequence[Session]) -> dict[str, Status]:
-    """A shard deselects or skips the tests of the others, so what happened where a test ran counts."""
+    """Each test's status in the shard that ran it. The other shards deselect or skip it."""
     measured = {
         each.test for part in sessions for each in part.measurements if each.test not in part.statuses
     }
@@ -90,9 +90,11 @@ def _statuses(sessions: Sequence[Session]) -> dict[str, Status]:
 
 
 def _machine(machines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Comparability is judged by each measurement's conditions, so shards may come from unlike machines."""
+    """What the machines have in common, with their differences under "shards"."""
     common = {
         key: value for key, value in machines[0].items() if all(each.get(key) == value for each in machines)
     }
-    apart = [{key: value for key, value in machine.items() if key not in common} for machine in machines]
-    return common | ({"shards": apart} if any(apart) else {})
+    differences = [
+        {key: value for key, value in machine.items() if key not in common} for machine in machines
+    ]
+    return common | ({"shards": differences} if any(differences) else {})

@@ -1,4 +1,4 @@
-"""Reading a session or a journal, by its content."""
+"""Reading a session or a journal. The content decides the form, not the file's name."""
 
 import codecs
 import gc
@@ -18,8 +18,8 @@ from pytest_pmu.sessions.codec import measurement_from_json
 from pytest_pmu.sessions.fields import Json, Malformed, is_integer
 from pytest_pmu.sessions.frames import Damaged
 from pytest_pmu.sessions.profile_codec import DeferredProfiles, profiles_from_json
+from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import without_capture
-from pytest_pmu.sessions.source import Source
 
 _RESTORE = "Restore it from version control or download it again, or record a new one with --pmu-record."
 _CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -33,8 +33,8 @@ class Recovered(NamedTuple):
 
 
 def read_session(path: Path) -> Session:
-    with _explained(path):
-        parser = _Parser(Source(path))
+    with _as_session_errors(path):
+        parser = _Parser(SessionFile(path))
         if parser.is_journal:
             raise SessionError(
                 f"{path} is the journal of a run that did not finish. To recover its measurements: "
@@ -45,20 +45,20 @@ def read_session(path: Path) -> Session:
 
 def read_header(path: Path) -> Session:
     """The session without its measurements and statuses, which are neither read nor verified."""
-    with _explained(path):
-        return _Parser(Source(path)).header
+    with _as_session_errors(path):
+        return _Parser(SessionFile(path)).header
 
 
 def recover(path: Path) -> Recovered:
     """A session, or all the tests that a journal holds whole."""
-    with _explained(path):
-        parser = _Parser(Source(path))
+    with _as_session_errors(path):
+        parser = _Parser(SessionFile(path))
         return parser.journal() if parser.is_journal else Recovered(parser.session())
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Sessions hold no cycles, and collections that walk a large one only cost time."""
+    """Pause the garbage collector: sessions hold no cycles, so searching a large one only costs time."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
@@ -69,7 +69,7 @@ def collector_paused() -> Iterator[None]:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_session_errors(path: Path) -> Iterator[None]:
     try:
         with collector_paused():
             yield
@@ -86,11 +86,11 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 class _Parser:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, file: SessionFile) -> None:
+        self._file = file
         self._line_number = 0
         self._conditions: dict[str, object] = {}
-        with self._located():
+        with self._with_line_number():
             record = self._header_record()
             self.header = records.header_from_json(record)
         self.is_journal = record.get("journal") is True
@@ -98,15 +98,15 @@ class _Parser:
             self.header = replace(self.header, passed=False, partial=True)
 
     def session(self) -> Session:
-        self._source.check()
+        self._file.check()
         found: dict[tuple[str, str, str], Measurement] = {}
         statuses = {}
         ended = False
-        with self._located():
+        with self._with_line_number():
             for item in self._body():
                 if ended:
                     raise SessionError(
-                        f"{self._source.name} goes on after its end marker, at line {self._line_number}. "
+                        f"{self._file.path} goes on after its end marker, at line {self._line_number}. "
                         "Join sessions with `pytest-pmu merge`, not by appending one to another."
                     )
                 if not isinstance(item, Measurement):
@@ -115,23 +115,21 @@ class _Parser:
                         statuses[_id_of(item)] = status
                 elif found.setdefault(item.key, item) is not item:
                     raise SessionError(
-                        f"{self._source.name} has a second measurement of {item.test!r} at line "
+                        f"{self._file.path} has a second measurement of {item.test!r} at line "
                         f"{self._line_number}, as after a merge that kept both sides. Delete one of the two."
                     )
         if not ended:
             raise Damaged(f"it is truncated (it stops after line {self._line_number}, with no end marker)")
-        return replace(
-            self.header, measurements=tuple(found[key] for key in sorted(found)), statuses=statuses
-        )
+        return replace(self.header, measurements=_sorted(found), statuses=statuses)
 
     def journal(self) -> Recovered:
-        with suppress(Damaged):  # met again below, once all that precedes it has been read
-            self._source.check()
+        with suppress(Damaged):  # raised again below, after the tests that precede the damage
+            self._file.check()
         finished: dict[str, list[Measurement]] = {}
         pending: list[Measurement] = []
         damage = ""
         try:
-            with self._located():
+            with self._with_line_number():
                 for item in self._body():
                     if isinstance(item, Measurement):
                         pending.append(item)
@@ -140,26 +138,24 @@ class _Parser:
         except Damaged as error:
             damage = str(error)
         found = {measurement.key: measurement for entry in finished.values() for measurement in entry}
-        return Recovered(
-            replace(self.header, measurements=tuple(found[key] for key in sorted(found))), True, damage
-        )
+        return Recovered(replace(self.header, measurements=_sorted(found)), True, damage)
 
     @contextmanager
-    def _located(self) -> Iterator[None]:
+    def _with_line_number(self) -> Iterator[None]:
         try:
             yield
         except Malformed as error:
             raise Damaged(f"at line {self._line_number}, {error}") from None
 
     def _lines(self) -> Iterator[bytes]:
-        for self._line_number, line in enumerate(self._source.lines(), 1):  # noqa: B020
+        for self._line_number, line in enumerate(self._file.lines(), 1):  # noqa: B020
             if self._line_number == 1:
                 line = line.removeprefix(codecs.BOM_UTF8)
             elif self._line_number > limits.MAX_LINES:
-                self._source.check()
+                self._file.check()
             if line.startswith(_CONFLICT_MARKERS):
                 raise SessionError(
-                    f"{self._source.name} has an unresolved merge conflict at line {self._line_number}. "
+                    f"{self._file.path} has an unresolved merge conflict at line {self._line_number}. "
                     "Keep one line for each measurement and delete the markers, or take either side "
                     "and run `pytest-pmu accept` again."
                 )
@@ -167,19 +163,24 @@ class _Parser:
                 yield line
 
     def _header_record(self) -> Json:
-        name = self._source.name
+        path = self._file.path
         line = next(self._lines(), None)
         if line is None:
-            raise SessionError(f"{name} is empty. {_RESTORE}")
+            raise SessionError(f"{path} is empty. {_RESTORE}")
         if line.strip() == b"{":
             raise SessionError(
-                f"{name} is indented JSON, such as a report or a reformatted session. A session has one "
+                f"{path} is indented JSON, such as a report or a reformatted session. A session has one "
                 "object a line: name a file from --pmu-record, or undo the formatting with `jq -c .`."
             )
-        record = records.from_line(line) if records.FORMAT.encode() in line[:40] else _if_json(line)
+        try:
+            record = records.from_line(line)
+        except Malformed:
+            if records.FORMAT.encode() in line[:40]:
+                raise
+            record = {}
         if record.get("format") != records.FORMAT:
             raise SessionError(
-                f"{name} is not a pytest-pmu session: it does not start with a session's header. "
+                f"{path} is not a pytest-pmu session: it does not start with a session's header. "
                 "Name a file that --pmu-record wrote."
             )
         version = record.get("version")
@@ -187,19 +188,19 @@ class _Parser:
             raise Malformed('"version" must be a whole number from 1')
         if version > records.VERSION:
             raise SessionError(
-                f"{name} is in session format {version}, from a later pytest-pmu; this one reads format "
+                f"{path} is in session format {version}, from a later pytest-pmu; this one reads format "
                 f"{records.VERSION}. Upgrade pytest-pmu, or record the session again with this version."
             )
         return record
 
     def _body(self) -> Iterator[Measurement | Json]:
-        """Measurements, and the other records, of which unknown kinds are for later versions."""
+        """The measurements and other records after the header."""
         lines = self._lines()
         next(lines, None)
         for line in lines:
             if not line.rstrip().endswith(b"}"):
                 raise Malformed("it is truncated, or is not a JSON object")
-            if self._source.compressed and (measurement := self._deferring_profiles(line)):
+            if self._file.compressed and (measurement := self._deferring_profiles(line)):
                 yield measurement
                 continue
             record = records.from_line(line)
@@ -213,12 +214,12 @@ class _Parser:
                 yield self._measurement(record)
 
     def _deferring_profiles(self, line: bytes) -> Measurement | None:
-        """Where a checksum vouches for the line, profiles that end it can wait until they are needed."""
+        """Parse a line but leave its profiles until they are used. Only for lines that a checksum covers."""
         head, found, _ = line.partition(b',"profiles":[{')
         if not found or not line.endswith(b"}]}") or not head.startswith(b'{"test":'):
             return None
         try:
-            profiles = DeferredProfiles(partial(_profiles_in, line, self._source.path, self._line_number))
+            profiles = DeferredProfiles(partial(_profiles_in, line, self._file.path, self._line_number))
             return self._measurement(records.from_line(head + b"}"), profiles)
         except Malformed:
             return None  # its keys are in another order
@@ -230,24 +231,24 @@ class _Parser:
                 raise Malformed(f"the conditions {shared[:40]!r} are not defined on an earlier line")
             record["conditions"] = self._conditions[shared]
         measurement = measurement_from_json(record, self._payload_loader, profiles)
-        return measurement if self._source.holds_captures else without_capture(measurement)
+        return measurement if self._file.holds_captures else without_capture(measurement)
 
     def _payload_loader(self, capture: Json) -> Callable[[], bytes]:
-        source = self._source
-        if not source.holds_captures:
+        file = self._file
+        if not file.holds_captures:
             return bytes
         if not all(is_integer(capture.get(key)) for key in ("frame", "size", "crc32")):
             raise Malformed('a capture must have a "frame", a "size" and a "crc32"')
-        offset, size, checksum = source.capture_offset(capture["frame"]), capture["size"], capture["crc32"]
+        offset, size, checksum = file.capture_offset(capture["frame"]), capture["size"], capture["crc32"]
         if offset is None:
             raise Malformed("the frame of its capture is missing")
         if size > limits.MAX_CAPTURE:
             raise Malformed(f"its capture is over the limit of {limits.MAX_CAPTURE // limits.MIB:,} MiB")
 
         def load() -> bytes:
-            with _explained(source.path):
+            with _as_session_errors(file.path):
                 try:
-                    payload = source.capture_at(offset, size)
+                    payload = file.capture_at(offset, size)
                     if crc32(payload) != checksum:
                         raise Damaged("it is not the one that was recorded")
                 except Damaged as error:
@@ -255,6 +256,10 @@ class _Parser:
             return payload
 
         return load
+
+
+def _sorted(by_key: dict[tuple[str, str, str], Measurement]) -> tuple[Measurement, ...]:
+    return tuple(by_key[key] for key in sorted(by_key))
 
 
 def _profiles_in(line: bytes, path: Path, line_number: int) -> Sequence[Profile]:
@@ -269,10 +274,3 @@ def _id_of(record: Json) -> str:
     if type(name) is not str:
         raise Malformed('"id" must be text')
     return name
-
-
-def _if_json(line: bytes) -> Json:
-    try:
-        return records.from_line(line)
-    except Malformed:
-        return {}

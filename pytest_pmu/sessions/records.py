@@ -58,13 +58,13 @@ END = to_line({"record": "end"})
 def header_line(session: Session, *, journal: bool = False) -> bytes:
     marks = {"format": FORMAT, "version": VERSION} | ({"journal": True} if journal else {})
     errors = {"errors": list(map(_ERROR.dump, session.errors))} if session.errors else {}
-    return to_line(marks | _tamed(_HEADER.dump(session)) | errors)
+    return to_line(marks | _json_safe(_HEADER.dump(session)) | errors)
 
 
 def header_from_json(record: Json) -> Session:
     arguments = _HEADER.load(record)
     for name in arguments.keys() & {"machine", "revision"}:
-        arguments[name] = _tamed(arguments[name], depth=1)
+        arguments[name] = _json_safe(arguments[name], depth=1)
     if "errors" in record:
         arguments["errors"] = tuple(Note(**_ERROR.load(error)) for error in list_at(record, "errors"))
     return Session(**arguments)
@@ -84,7 +84,7 @@ def status_from_json(record: Json) -> Status | None:
 
 @lru_cache(maxsize=64)
 def conditions_line(items: tuple[tuple[str, str], ...]) -> tuple[str, bytes]:
-    """The id comes from the content, so a line never changes because others came or went."""
+    """The id and the line of a set of conditions. The id is a hash, so it never depends on other lines."""
     from hashlib import sha256
 
     name = sha256(_encode(sorted(items)).encode()).hexdigest()[:12]
@@ -92,16 +92,16 @@ def conditions_line(items: tuple[tuple[str, str], ...]) -> tuple[str, bytes]:
 
 
 def finished_line(test: str) -> bytes:
-    """In a journal: the measurements since the last such line are all that this test has."""
+    """The line that ends a test's entry in a journal."""
     return to_line({"record": "finished", "id": test})
 
 
-def _tamed(value: Any, depth: int = 0) -> Any:
-    """Hooks may put anything in the machine's description; what JSON cannot hold becomes text."""
+def _json_safe(value: Any, depth: int = 0) -> Any:
+    """Turn what JSON cannot hold into text, since hooks may put anything in the machine's description."""
     if depth > limits.MAX_DEPTH:
         return "..."
     if isinstance(value, Mapping):
-        return {str(key): _tamed(item, depth + 1) for key, item in value.items()}
+        return {str(key): _json_safe(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_tamed(item, depth + 1) for item in value]
+        return [_json_safe(item, depth + 1) for item in value]
     return value if value is None or isinstance(value, str | bool) or is_number(value) else str(value)

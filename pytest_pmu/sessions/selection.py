@@ -17,12 +17,7 @@ def select(pattern: str, tests: Collection[str]) -> set[str]:
         return set(tests)
     if "::" in pattern and (under := _under(pattern, tests)):
         return under
-    if (
-        "::" in pattern
-        and pattern.endswith("]")
-        and pattern.count("[") == 1
-        and " " not in pattern.split("[")[0]
-    ):
+    if "::" in pattern and re.fullmatch(r"[^ \[]*\[[^\[]*\]", pattern):
         return set()  # the id of a test that is not here, whose parameters may read like an expression
     return _Expression(pattern, tests).matches()
 

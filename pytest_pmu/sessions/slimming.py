@@ -1,4 +1,4 @@
-"""What a measurement gives up to fit a baseline that is committed and reviewed."""
+"""Making a measurement small enough for a committed baseline: no capture, and abridged profiles."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from pytest_pmu.profiles.functions import identity
 
 Function = tuple[str, str, str]
 
-# Of the project's own functions, and as many of the others.
+# This many of the project's own functions are kept, and this many others.
 _FUNCTIONS_KEPT = 24
 # A cheap function may be the one that loops over the costly ones.
 _CALLERS_KEPT = 16
@@ -22,14 +22,14 @@ def slim(measurement: Measurement) -> Measurement:
 
 
 def without_capture(measurement: Measurement) -> Measurement:
-    """Lost samples bear on the profile, which stays, so they become a note."""
+    """Drop the capture. Its warnings become notes, since they also apply to the profile."""
     if measurement.capture is None:
         return measurement
     return replace(measurement, capture=None, notes=(*measurement.notes, *measurement.capture.warnings))
 
 
 def abridged(profile: Profile, like: Profile | None = None) -> Profile:
-    """Only the frames that culprits are found from. Each function that stays keeps its exact total.
+    """Keep only the frames needed to name culprits. Each function that stays keeps its exact total.
 
     With `like`, an abridged profile, the same functions stay as there, and any above its floor.
     """
@@ -61,7 +61,7 @@ def abridged(profile: Profile, like: Profile | None = None) -> Profile:
 
 
 def _main_callers(profile: Profile) -> list[Function]:
-    """The own functions that cost most with all that they call. Once abridged, all that were kept."""
+    """The project's functions with the highest inclusive cost; all of them if it is already abridged."""
     totals: Counter[Function] = Counter()
     for stack, cost in profile.costs.items():
         totals.update(dict.fromkeys((identity(frame) for frame in stack if frame.own), cost))

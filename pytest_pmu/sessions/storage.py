@@ -46,12 +46,12 @@ def newest_passed(folder: Path) -> Path:
 
 
 def is_stored(path: Path) -> bool:
-    """Whether it has the name of a session in such a folder."""
+    """Whether the file is named like a numbered session, such as 0007.pmu."""
     return bool(_SESSION.fullmatch(path.name))
 
 
 def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
-    """Every session in a folder, whatever its name, and why each other file like one could not be read."""
+    """The sessions in a folder, and an error message for each .pmu or .jsonl file that cannot be read."""
     try:
         paths = sorted(
             path for path in folder.iterdir() if path.suffix in (".pmu", ".jsonl") and path.is_file()

@@ -23,12 +23,12 @@ LEVELS = range(1, 23)
 def write_session(path: Path, session: Session, level: int = DEFAULT_LEVEL) -> None:
     """Plain if the name ends in .jsonl, else compressed."""
     if path.suffix.lower() == ".jsonl":
-        write_plain(path, session)
+        _write_plain(path, session)
     else:
         write_compressed(path, session, level)
 
 
-def write_plain(path: Path, session: Session) -> None:
+def _write_plain(path: Path, session: Session) -> None:
     encoder = LineEncoder()
     lines = [encoder.line(slim(measurement)) for measurement in _in_order(session)]
     start = [records.header_line(session), *encoder.new_conditions(), *records.status_lines(session.statuses)]
@@ -45,17 +45,10 @@ def write_compressed(path: Path, session: Session, level: int = DEFAULT_LEVEL) -
         frames.text(_within_limits([records.header_line(session)]))
         # Captures go before the lines: wherever the file is cut short, the end marker is lost.
         places = [frames.capture(measurement) for measurement in measurements]
-        lines = chain(records.status_lines(session.statuses), _body(measurements, places))
-        frames.stream(file, _within_limits(lines))
-
-
-def _body(measurements: list[Measurement], places: list[Json]) -> Iterator[bytes]:
-    encoder = LineEncoder()
-    for measurement, place in zip(measurements, places, strict=True):
-        line = encoder.line(measurement, place)
-        yield from encoder.new_conditions()
-        yield line
-    yield records.END
+        body = LineEncoder().lines(measurements, places)
+        frames.stream(
+            file, _within_limits(chain(records.status_lines(session.statuses), body, [records.END]))
+        )
 
 
 class LineEncoder:
@@ -64,6 +57,13 @@ class LineEncoder:
     def __init__(self) -> None:
         self._known: set[str] = set()
         self._new: list[bytes] = []
+
+    def lines(self, measurements: Iterable[Measurement], capture_places: Iterable[Json]) -> Iterator[bytes]:
+        """Each measurement's line, preceded by that of its conditions where they are new."""
+        for measurement, place in zip(measurements, capture_places, strict=True):
+            line = self.line(measurement, place)
+            yield from self.new_conditions()
+            yield line
 
     def line(self, measurement: Measurement, capture_place: Json | None = None) -> bytes:
         line = self._line(measurement, capture_place)
@@ -101,9 +101,11 @@ class FrameWriter:
         self._captures = 0
 
     def text(self, lines: Iterable[bytes]) -> None:
+        """Write the lines as one frame."""
         self._write(self._compressor.compress(b"".join(lines)))
 
     def stream(self, file: BinaryIO, lines: Iterable[bytes]) -> None:
+        """As `text`, without holding all the lines in memory."""
         with self._compressor.stream_writer(file, closefd=False) as stream:
             for line in lines:
                 stream.write(line)

@@ -1,11 +1,11 @@
-"""From a path to a session's lines, whatever form the file has taken on its way here."""
+"""Reading the lines of a session that is plain, compressed, zipped, in UTF-16 or in a pipe."""
 
 import codecs
 import io
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.sessions import limits
@@ -22,12 +22,11 @@ _OTHER_FILES = {
 }
 
 
-class Source:
+class SessionFile:
     """A session's bytes, which can be read more than once. Its methods may raise OSError."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.name = str(path)
         self._location = path.absolute()  # captures are loaded later, perhaps from another directory
         self._content: bytes | None = None
         self._frames: FrameReader | None = None
@@ -36,7 +35,7 @@ class Source:
             raise SessionError(f"{path} is a folder. Name one session file in it.")
         if not stat.S_ISREG(mode):
             with path.open("rb") as stream:
-                self._content = self._whole(stream)
+                self._content = self._read_all(stream)
         self.zipped = self._start().startswith(_ZIP_STARTS)
         if self.zipped:
             self._unzip()
@@ -45,12 +44,12 @@ class Source:
         start = self._start()
         for prefix, complaint in _OTHER_FILES.items():
             if start.removeprefix(codecs.BOM_UTF8).startswith(prefix):
-                raise SessionError(f"{self.name} {complaint}")
+                raise SessionError(f"{self.path} {complaint}")
         self.compressed = is_zstd(start)
 
     @property
     def holds_captures(self) -> bool:
-        """False once `zstd -dc` has stripped them. It knows only of what has been read so far."""
+        """Whether the part read so far had a capture. A copy made with `zstd -dc` has none."""
         return self._frames is not None and self._frames.has_skippable
 
     def capture_offset(self, number: int) -> int | None:
@@ -78,7 +77,7 @@ class Source:
                 raise self._too_large(f"has more than {limits.MAX_LINES:,} lines")
 
     def lines(self) -> Iterator[bytes]:
-        """Without the line feeds."""
+        """Each line, without its line feed."""
         pieces: list[bytes] = []
         length = 0
         for chunk in self._chunks():
@@ -111,13 +110,13 @@ class Source:
         with self._open() as file:
             return file.read(32)
 
-    def _whole(self, stream: io.BufferedIOBase | BinaryIO) -> bytes:
+    def _read_all(self, stream: IO[bytes]) -> bytes:
         content = io.BytesIO()
         while chunk := stream.read(_CHUNK):
             content.write(chunk)
             if content.tell() > limits.MAX_IN_MEMORY:
                 raise SessionError(
-                    f"{self.name} is over {limits.MAX_IN_MEMORY // limits.MIB} MiB, the limit for a pipe, "
+                    f"{self.path} is over {limits.MAX_IN_MEMORY // limits.MIB} MiB, the limit for a pipe, "
                     "a zip archive or UTF-16. Save the session as an ordinary file, and name that."
                 )
         return content.getvalue()
@@ -132,10 +131,10 @@ class Source:
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise NotImplementedError("its compression method is not deflate")
                 with archive.open(member) as stream:
-                    self._content = self._whole(stream)  # type: ignore[arg-type]
+                    self._content = self._read_all(stream)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError) as error:
             raise SessionError(
-                f"{self.name} is a zip archive that cannot be read: {error}. Download it again, or unzip it."
+                f"{self.path} is a zip archive that cannot be read: {error}. Download it again, or unzip it."
             ) from None
 
     def _only_session(self, members: Iterable[str]) -> str:
@@ -143,7 +142,7 @@ class Source:
         if len(found) != 1:
             listed = f" ({', '.join(map(ascii, found[:5]))})" if found else ""
             raise SessionError(
-                f"{self.name} is a zip archive with {len(found)} session files{listed}. "
+                f"{self.path} is a zip archive with {len(found)} session files{listed}. "
                 "Unzip it, and name the session that you mean."
             )
         return found[0]
@@ -152,12 +151,12 @@ class Source:
         """Windows PowerShell's `>` writes UTF-16."""
         with self._open() as file:
             try:
-                self._content = self._whole(file).decode("utf-16").encode()
+                self._content = self._read_all(file).decode("utf-16").encode()
             except UnicodeError:
-                raise Damaged("it starts as UTF-16 but does not go on so") from None
+                raise Damaged("it starts as UTF-16 but is not valid UTF-16 throughout") from None
 
     def _too_large(self, problem: str) -> SessionError:
         return SessionError(
-            f"{self.name} {problem}, which is over the limit for a session. "
+            f"{self.path} {problem}, which is over the limit for a session. "
             "Check that it is the right file, or record the suite in shards."
         )
