@@ -425,7 +425,7 @@ def test_other_systems_import_it_and_are_told_why():
 import os, sys, ctypes
 sys.platform = "darwin"
 sys.modules.update(resource=None, fcntl=None)
-for name in ("register_at_fork", "waitid", "sched_getaffinity", "sched_setaffinity"):
+for name in ("fork", "register_at_fork", "waitid", "sched_getaffinity", "sched_setaffinity"):
     delattr(os, name)
 from pytest_pmu import Counters
 with Counters("instructions,page-faults,duration_time,calls(malloc)", per_thread=True) as counts:
