@@ -1,4 +1,4 @@
-"""The machine that a session was recorded on, with the settings that move its figures."""
+"""Describes this machine, with the settings that affect measurements, and reads the kernel's files."""
 
 import functools
 import os
@@ -39,7 +39,7 @@ def architecture() -> str:
 
 @functools.cache
 def cpu_model() -> str:
-    """The same on every machine with this CPU. A CPU with several kinds of core names each."""
+    """A name that is equal on every machine with this CPU. With several kinds of core, it names each."""
     return cpu_model_in(read_value(Path("/proc/cpuinfo"), -1) or "") or platform.processor() or architecture()
 
 
@@ -65,7 +65,7 @@ def _turbo() -> bool | None:
 
 
 def describe_machine() -> dict[str, Any]:
-    """Plain data for JSON. What this system does not have, or does not tell, is left out."""
+    """Facts about this machine, ready for JSON. Those that the system does not give are left out."""
     smt = _integer(_CPUS / "smt/active")
     governors = {read_value(path) for path in _CPUS.glob("cpufreq/policy*/scaling_governor")}
     huge_pages = re.search(r"\[(\w+)\]", read_value(_HUGE_PAGES) or "")

@@ -4,8 +4,10 @@ import argparse
 import gc
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from pytest_pmu.cli import NO_ANSWER
@@ -15,8 +17,7 @@ from pytest_pmu.cli.output import (
     add_output_arguments,
     check_output,
     chosen_form,
-    emit,
-    emit_json,
+    emit_as_chosen,
     file_to_write,
     note,
 )
@@ -30,6 +31,8 @@ from pytest_pmu.stacks import Profile
 _FILE = "a perf.data file, a session, or - for standard input"
 _TEXT_ROWS = 30
 _OTHER_FORMS = (".svg", ".html", ".json", ".txt", ".csv", ".pb")
+_Files = list[list[Input]]
+"""For each file on the command line, the captures that it holds."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,14 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     for sub in (stats, top, diff):
         add_output_arguments(sub)
-    export.add_argument(
-        "-o",
-        "--output",
-        type=file_to_write,
-        required=True,
-        metavar="OUT",
-        help="*.pb.gz, *.folded, or else perf.data",
-    )
+    kinds = "*.pb.gz, *.folded, or else perf.data"
+    export.add_argument("-o", "--output", type=file_to_write, required=True, metavar="OUT", help=kinds)
     export.add_argument(
         "--compress", choices=["zstd", "gzip", "none"], help="for perf.data (default: zstd; gzip for *.gz)"
     )
@@ -76,7 +73,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Namespace) -> int:
     if arguments.files.count("-") > 1:
         raise PmuError("standard input can be read only once. Name a file for the other.")
     check_output(arguments.output, (Path(file) for file in arguments.files if file != "-"))
@@ -87,65 +84,50 @@ def run(arguments: argparse.Namespace) -> int:
         files = [open_inputs(file, arguments.test, arguments.region, stack) for file in arguments.files]
         arguments.act(arguments, files)
     sys.stdout.flush()
-    inputs = _flat(files)
-    for remark in (*_notes(inputs), *_truncations(inputs)):
+    for remark in (*_notes(files), *_truncations(files)):
         note(remark)
-    return NO_ANSWER if _truncations(inputs) else 0
+    return NO_ANSWER if _truncations(files) else 0
 
 
-def _flat(files: Iterable[Sequence[Input]]) -> list[Input]:
-    return [capture for file in files for capture in file]
+def _notes(files: _Files) -> list[str]:
+    return [f"{capture.name}: {text}" for capture in chain(*files) for text in dict.fromkeys(capture.notes)]
 
 
-def _notes(inputs: Sequence[Input]) -> list[str]:
-    return [f"{capture.name}: {text}" for capture in inputs for text in dict.fromkeys(capture.notes)]
+def _truncations(files: _Files) -> list[str]:
+    return [capture.truncation for capture in chain(*files) if capture.truncation]
 
 
-def _truncations(inputs: Sequence[Input]) -> list[str]:
-    return [capture.truncation for capture in inputs if capture.truncation]
+def _show(arguments: Namespace, files: _Files, document: tables.Document, lines: Iterable[str]) -> None:
+    more = {"notes": _notes(files), "truncated": " ".join(_truncations(files)) or None}
+    emit_as_chosen(arguments, document | more, lines)
 
 
-def _show(
-    arguments: argparse.Namespace,
-    inputs: Sequence[Input],
-    document: tables.Document,
-    as_text: Callable[[tables.Document], Iterable[str]],
-) -> None:
-    if chosen_form(arguments) == "json":
-        truncated = " ".join(_truncations(inputs)) or None
-        emit_json(arguments, {**document, "notes": _notes(inputs), "truncated": truncated})
-    else:
-        emit(arguments, "\n".join(as_text(document)))
-
-
-def _stats(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
+def _stats(arguments: Namespace, files: _Files) -> None:
     from pytest_pmu.perfdata.stats import statistics
 
     parts = []
-    for capture in _flat(files):
+    for capture in chain(*files):
         with capture.reader() as reader:
             parts.append({"name": capture.name, **statistics(reader)})
-    _show(arguments, _flat(files), tables.stats_document(parts), tables.stats_lines)
+    _show(arguments, files, tables.stats_document(parts), tables.stats_lines(parts))
 
 
-def _profiles(
-    arguments: argparse.Namespace, inputs: Sequence[Input], *, stacks: bool = False
-) -> list[Profile]:
+def _profiles(arguments: Namespace, inputs: Sequence[Input], *, stacks: bool = False) -> list[Profile]:
     lines: Lines = "all" if arguments.lines else "quick" if stacks else "none"
-    found = merged(profile for capture in inputs for profile in capture.profiles(lines, stacks=stacks))
+    found = merged([profile for capture in inputs for profile in capture.profiles(lines, stacks=stacks)])
     if arguments.event is None:
         return found
     wanted = arguments.event.lower()
     chosen = [profile for profile in found if profile.event.lower() == wanted]
     chosen = chosen or [
-        profile for profile in found if _counted(profile.event).lower().rsplit(":", 1)[0] == wanted
+        each for each in found if _without_period(each.event).lower().rsplit(":", 1)[0] == wanted
     ]
     if not chosen:
         raise PmuError(f"{inputs[0].name} has no event {arguments.event!r}. Name one of: {_events(found)}.")
     return chosen
 
 
-def _counted(event: str) -> str:
+def _without_period(event: str) -> str:
     """An event's name without the term that says how often it was sampled, which costs do not depend on."""
     return re.sub(r"/(?:period|freq)=\w+/", ":", event).rstrip(":")
 
@@ -154,17 +136,17 @@ def _events(profiles: Sequence[Profile]) -> str:
     return printable(", ".join(profile.event for profile in profiles)) or "none"
 
 
-def _limit(arguments: argparse.Namespace) -> int | None:
+def _limit(arguments: Namespace) -> int | None:
     default = _TEXT_ROWS if chosen_form(arguments) == "text" else 0
     return (default if arguments.limit is None else arguments.limit) or None
 
 
-def _top(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
-    document = tables.top_document(_profiles(arguments, _flat(files)), _limit(arguments))
-    _show(arguments, _flat(files), document, tables.top_lines)
+def _top(arguments: Namespace, files: _Files) -> None:
+    document = tables.top_document(_profiles(arguments, [*chain(*files)]), _limit(arguments))
+    _show(arguments, files, document, tables.top_lines(document))
 
 
-def _diff(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
+def _diff(arguments: Namespace, files: _Files) -> None:
     sides = files
     if all(file[0].key for file in files):  # costs are absolute, so a test on one side only would be a change
         shared = {capture.key for capture in files[0]} & {capture.key for capture in files[1]}
@@ -173,21 +155,24 @@ def _diff(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
                 "the two sessions have no sampled test in common. Record both from the same tests."
             )
         sides = [[capture for capture in file if capture.key in shared] for file in files]
-        for capture in _flat(files):
+        for capture in chain(*files):
             capture.notes += [] if capture.key in shared else ["left out, as the other session lacks it"]
     elif any(file[0].key for file in files):
         files[1][0].notes.append("only a session has Python names, so the interpreter's rows have no peers")
     base, new = (_profiles(arguments, side) for side in sides)
-    pairs = [(was, now) for now in new for was in base if _counted(was.event) == _counted(now.event)]
+    pairs = [
+        (was, now) for now in new for was in base if _without_period(was.event) == _without_period(now.event)
+    ]
     if not pairs:
         raise PmuError(
             f"the captures have no event in common: {_events(base)} in the first, "
             f"{_events(new)} in the second. Sample both on the same event."
         )
-    _show(arguments, _flat(files), tables.diff_document(pairs, _limit(arguments)), tables.diff_lines)
+    document = tables.diff_document(pairs, _limit(arguments))
+    _show(arguments, files, document, tables.diff_lines(document))
 
 
-def _export(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
+def _export(arguments: Namespace, files: _Files) -> None:
     (inputs,), output = files, arguments.output
     name = output.name.lower()
     if name.endswith(_OTHER_FORMS):
@@ -198,10 +183,8 @@ def _export(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
     if not name.endswith((".pb.gz", ".pprof", ".folded")):
         _export_perf_data(arguments, inputs)
         return
-    if arguments.used_mappings or arguments.compress not in (
-        None,
-        "none" if name.endswith(".folded") else "gzip",
-    ):
+    implied = "none" if name.endswith(".folded") else "gzip"
+    if arguments.used_mappings or arguments.compress not in (None, implied):
         raise PmuError(
             f"--compress and --used-mappings are for perf.data, and {output} is not that. Drop them."
         )
@@ -221,7 +204,7 @@ def _export(arguments: argparse.Namespace, files: list[list[Input]]) -> None:
         file.write(data)
 
 
-def _export_perf_data(arguments: argparse.Namespace, inputs: Sequence[Input]) -> None:
+def _export_perf_data(arguments: Namespace, inputs: Sequence[Input]) -> None:
     from pytest_pmu.perfdata.rewrite import Compress, rewrite
 
     if arguments.event is not None:

@@ -1,4 +1,4 @@
-"""The captures that a file holds, be it a perf.data file, standard input or a session."""
+"""Opens the captures in a perf.data file, standard input or a session."""
 
 import io
 import sys
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, BinaryIO
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.perfdata.damage import CaptureError, explained
-from pytest_pmu.perfdata.reader import Reader, reading
+from pytest_pmu.perfdata.file import MAGICS, CaptureFile
+from pytest_pmu.perfdata.reader import Reader
 from pytest_pmu.perfdata.samples import Samples
-from pytest_pmu.perfdata.source import MAGICS, Source
 from pytest_pmu.profiles.naming import Lines, Namer
 from pytest_pmu.profiles.sampled import profiles_of
 from pytest_pmu.stacks import Profile, sampling_warnings
@@ -27,57 +27,57 @@ class Input:
     """One capture. Reading it fills `notes` and `truncation`."""
 
     def __init__(
-        self, name: str, source: "Source | Capture", key: tuple[str, str | None] | None = None
+        self, name: str, stored: "CaptureFile | Capture", key: tuple[str, str | None] | None = None
     ) -> None:
         self.name = name
         self.key = key
         """The test and region, for a capture from a session."""
         self.notes: list[str] = []
         self.truncation: str | None = None
-        self._source = source
+        self._stored = stored
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:
-        with ExitStack() as stack:
-            if not isinstance(self._source, Source):
+        file = self._stored
+        with explained(self.name), ExitStack() as stack:
+            if not isinstance(file, CaptureFile):
                 from pytest_pmu.profiles.payload import perf_data_in
 
-                data = perf_data_in(self._source.load(), self.name)
-                reader = stack.enter_context(reading(io.BytesIO(data), self.name))
-            else:
-                stack.enter_context(explained(self.name))
-                reader = Reader(self._source)
-            yield reader
+                data = io.BytesIO(perf_data_in(file.load(), self.name))
+                file = stack.enter_context(closing(CaptureFile(data, self.name)))
+            yield (reader := Reader(file))
         self.truncation = reader.truncation
 
     def profiles(self, lines: Lines, *, stacks: bool) -> list[Profile]:
-        if not isinstance(self._source, Source):
+        if not isinstance(self._stored, CaptureFile):
             from pytest_pmu.profiles.payload import names_in
 
-            profiles, notes = names_in(self._source.load(), self.name)
-            self.notes += (*(note.text for note in self._source.warnings), *notes)
+            profiles, notes = names_in(self._stored.load(), self.name)
+            self.notes += (*(note.text for note in self._stored.warnings), *notes)
             return profiles
         with self.reader() as reader:
             samples, namer = Samples(reader), Namer(Path.cwd(), lines)
-            hits = samples.each() if stacks else samples.tallied(lambda at: namer.extent(at, reader.header))
+            hits = (
+                samples.each() if stacks else samples.by_address(lambda at: namer.extent(at, reader.header))
+            )
             profiles = profiles_of(reader, hits, namer)
         counts = reader.counts[kinds.SAMPLE], samples.lost, reader.counts[kinds.THROTTLE]
         self.notes += (note.text for note in (*sampling_warnings(*counts), *namer.notes))
-        if samples.orphans:
-            self.notes.append(f"{samples.orphans:,} samples belong to no event of the file, and are left out")
+        if stray := samples.unattributed:
+            self.notes.append(f"{stray:,} samples belong to no event of the file, and are left out")
         return profiles
 
 
 def open_inputs(file: str, test: str | None, region: str | None, stack: ExitStack) -> list[Input]:
-    """`stack` closes what is opened."""
+    """The captures in a file, limited to a test or region if given. `stack` closes the file."""
     name = "standard input" if file == "-" else file
     stream = sys.stdin.buffer if file == "-" else stack.enter_context(_open(file))
     with explained(name):
-        source = stack.enter_context(closing(Source(stream, name)))
-        if source.head.startswith(MAGICS) or not source.head.lstrip().startswith(_SESSION_STARTS):
+        stored = stack.enter_context(closing(CaptureFile(stream, name)))
+        if stored.head.startswith(MAGICS) or not stored.head.lstrip().startswith(_SESSION_STARTS):
             if test is not None or region is not None:
                 raise PmuError(f"{name} is not a session, so it has no tests to choose from. Drop --test.")
-            return [Input(name, source)]
+            return [Input(name, stored)]
     from pytest_pmu.sessions.reader import read_session
 
     if file == "-" or not stream.seekable():

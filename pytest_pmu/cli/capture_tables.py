@@ -12,7 +12,7 @@ Document = dict[str, Any]
 
 
 def stats_document(parts: Sequence[Document]) -> Document:
-    """Several captures are added up, and each is also given under "captures"."""
+    """The statistics of one capture, or the sum of several with each listed under "captures"."""
     if len(parts) == 1:
         return parts[0]
     records: Counter[str] = Counter()
@@ -20,12 +20,9 @@ def stats_document(parts: Sequence[Document]) -> Document:
     for part in parts:
         records.update(part["records"])
         for event in part["events"]:
-            events.setdefault(event["name"], Counter()).update(
-                samples=event["samples"], period=event["period"]
-            )
-    kinds = [
-        part["compression"] and (part["compression"]["type"], part["compression"]["level"]) for part in parts
-    ]
+            figures = events.setdefault(event["name"], Counter())
+            figures.update(samples=event["samples"], period=event["period"])
+    kinds = [(each := part["compression"]) and (each["type"], each["level"]) for part in parts]
     compression = None
     if kinds[0] and len(set(kinds)) == 1:
         ratio = round(sum(part["compression"]["ratio"] for part in parts) / len(parts), 1)
@@ -39,23 +36,20 @@ def stats_document(parts: Sequence[Document]) -> Document:
     }
 
 
-def stats_lines(document: Document) -> Iterator[str]:
-    for part in document.get("captures", [document]):
+def stats_lines(parts: Sequence[Document]) -> Iterator[str]:
+    for part in parts:
         facts = dict(part["header"])
         if packing := part["compression"]:
             level = "" if packing["level"] is None else f", level {packing['level']}"
             facts["compression"] = f"{packing['type']}{level}, ratio {packing['ratio']}"
         facts |= {key: f"{part[key]:,}" for key in ("lost", "throttled")}
         facts |= {"unattributed": f"{part['unattributed']:,}"} if part["unattributed"] else {}
-        yield printable(part["name"])
+        yield part["name"]
         yield from _table("<<", [[f"  {key}", value] for key, value in facts.items()])
-        yield ""
         events = [[f"  {e['name']}", f"{e['samples']:,}", f"{e['period']:,}"] for e in part["events"]]
         yield from _table("<>>", [["  event", "samples", "period"], *events])
-        yield ""
         records = [[f"  {name}", f"{n:,}"] for name, n in {**part["records"], "TOTAL": part["total"]}.items()]
         yield from _table("<>", [["  record", "count"], *records])
-        yield ""
 
 
 def top_document(profiles: Sequence[Profile], limit: int | None) -> Document:
@@ -71,21 +65,12 @@ def top_document(profiles: Sequence[Profile], limit: int | None) -> Document:
 
 def top_lines(document: Document) -> Iterator[str]:
     for event in document["events"]:
-        yield printable(f"{event['name']}: {event['samples']:,} samples, period {event['period']:,}")
-        rows = [
-            [
-                f"{row['period'] / (event['period'] or 1):.2%}",
-                f"{row['samples']:,}",
-                f"{row['period']:,}",
-                *_where(row),
-            ]
-            for row in document["functions"]
-            if row["event"] == event["name"]
-        ]
-        yield from _table(
-            ">>><<", [["share", "samples", "period", "place", "function"], *rows] if rows else []
-        )
-        yield ""
+        yield f"{event['name']}: {event['samples']:,} samples, period {event['period']:,}"
+        rows = [["share", "samples", "period", "place", "function"]]
+        for row in (row for row in document["functions"] if row["event"] == event["name"]):
+            share = row["period"] / (event["period"] or 1)
+            rows.append([f"{share:.2%}", f"{row['samples']:,}", f"{row['period']:,}", *_where(row)])
+        yield from _table(">>><<", rows if rows[1:] else [])
 
 
 def diff_document(pairs: Sequence[tuple[Profile, Profile]], limit: int | None) -> Document:
@@ -102,22 +87,12 @@ def diff_document(pairs: Sequence[tuple[Profile, Profile]], limit: int | None) -
 
 def diff_lines(document: Document) -> Iterator[str]:
     for event in document["events"]:
-        yield printable(f"{event['name']}: {event['base']:,} → {event['new']:,} ({event['delta']:+,})")
-        rows = [
-            [
-                f"{row['delta']:+,}",
-                "" if row["significant"] else "~",
-                f"{row['base']:,}",
-                f"{row['new']:,}",
-                *_where(row),
-            ]
-            for row in document["functions"]
-            if row["event"] == event["name"]
-        ]
-        yield from _table(
-            "><>><<", [["change", "", "base", "new", "place", "function"], *rows] if rows else []
-        )
-        yield ""
+        yield f"{event['name']}: {event['base']:,} → {event['new']:,} ({event['delta']:+,})"
+        rows = [["change", "", "base", "new", "place", "function"]]
+        for row in (row for row in document["functions"] if row["event"] == event["name"]):
+            mark = "" if row["significant"] else "~"
+            rows.append([f"{row['delta']:+,}", mark, f"{row['base']:,}", f"{row['new']:,}", *_where(row)])
+        yield from _table("><>><<", rows if rows[1:] else [])
     if not all(row["significant"] for row in document["functions"]):
         yield "~ within the noise of so few samples"
 
@@ -142,3 +117,4 @@ def _table(alignments: str, rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield "  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, alignments, widths, strict=True)).rstrip()
+    yield ""

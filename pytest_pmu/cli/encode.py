@@ -46,8 +46,7 @@ def _parse(catalog: MetricCatalog, text: str) -> Sequence[EventGroup]:
     try:
         return catalog.events.parse(text)
     except SpecError:
-        definitions, name = catalog.definitions, text.strip()
-        if definitions.find(name) or definitions.group(name):
+        if catalog.definitions.expand(name := text.strip()):
             raise PmuError(
                 f"{name!r} names metrics, not an event. `pytest-pmu list {name}` shows the events in them."
             ) from None
@@ -55,7 +54,7 @@ def _parse(catalog: MetricCatalog, text: str) -> Sequence[EventGroup]:
 
 
 def _rows(event: Event, group: int | None) -> list[dict[str, Any]]:
-    """One for each PMU or tracepoint that the event sums."""
+    """An event's encodings: one row for each PMU or tracepoint that it sums."""
     if event.unavailable:
         remedy = "" if event.source == "tracepoint" else _OTHER_MACHINE
         raise PmuError(f"{event.name} cannot be encoded: {event.unavailable}.{remedy}")

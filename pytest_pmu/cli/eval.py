@@ -10,7 +10,7 @@ from pytest_pmu.cli.output import add_output_arguments, emit_as_chosen, note
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.events.names import identity, is_time, split_modifiers
 from pytest_pmu.events.vendor.entries import Definition
-from pytest_pmu.metrics.binder import spec_of
+from pytest_pmu.metrics.binder import Binder, spec_of
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.metric import Metric
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 class _Calculator:
     def __init__(self, catalog: MetricCatalog, assignments: Sequence[str]) -> None:
-        self._catalog = catalog
+        self._definitions = catalog.definitions
         self._counts: dict[str, float] = {}
         facts: dict[str, float] = {}
         for assignment in assignments:
@@ -55,13 +55,12 @@ class _Calculator:
                 facts[name.lower()] = value
             elif self._counts.setdefault(identity(spec_of(name)), value) is not value:
                 raise SpecError(f"{name} is given twice.", assignment, 0, len(name))
-        self._binder = catalog.binder(self._choose, self._counts, facts)
+        self._binder = Binder(catalog.definitions, self._choose, self._counts, facts)
 
     def definitions(self, expression: str) -> list[Definition]:
         name = expression.strip()
         if identity(name) not in self._counts and not _is_arithmetic(name):
-            definitions = self._catalog.definitions
-            if found := [each] if (each := definitions.find(name)) else definitions.group(name):
+            if found := self._definitions.expand(name):
                 return found
             # Within a formula an unknown name is NaN, as in perf. On its own it is a mistake.
             is_one_name = parse_formula(expression, self._binder.is_known).kind == "name"
@@ -71,7 +70,7 @@ class _Calculator:
         return [Definition("", expression)]
 
     def _refuse_chain(self, expression: str) -> None:
-        """perf reads `1 < x < 4` as `(1 < x) < 4`, which is true of every x, and a bound does not."""
+        """Refuse `1 < x < 4`: perf reads it as `(1 < x) < 4`, which is true of every x."""
         try:
             _, comparisons = parse_bound(expression, self._binder.is_known)
         except SpecError:
@@ -110,7 +109,7 @@ class _Calculator:
         return notes
 
     def _choose(self, spec: str) -> str:
-        """`cpu_core/x/` also takes the count that was given for a plain `x`."""
+        """The name of the given count for an event. `cpu_core/x/` also takes the count for a plain `x`."""
         base, modifiers = split_modifiers(spec)
         pmu, _, inner = base.rstrip("/").partition("/")
         plain = identity(f"{inner}:{modifiers}" if modifiers else inner)
@@ -126,7 +125,7 @@ class _Calculator:
 
 
 def _is_arithmetic(text: str) -> bool:
-    """Saves loading vendor metrics to look for a name that none can have."""
+    """Whether text cannot be a metric's name, so that vendors' metrics need not be loaded."""
     return not text[:1].isalpha() or any(sign in text for sign in "+*(<>&|^%")
 
 

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     def wanted(*names: str) -> bool:
         return any(fnmatchcase(name.lower(), wildcard) for name in names)
 
-    binder = catalog.binder(_as_reported)
+    binder = Binder(catalog.definitions, _as_reported)
     events = [row for row in _events(catalog.events) if wanted(row["name"], row["pmu"])]
     definitions = [each for each in catalog.definitions.every() if wanted(each.name, *each.groups)]
     metrics = [_metric(definition, binder) for definition in definitions]

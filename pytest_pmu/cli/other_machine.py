@@ -21,7 +21,7 @@ def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def accept_words_after_options(parser: argparse.ArgumentParser, destination: str) -> None:
-    """For `eval IPC --tables DIR a=1`: argparse stops filling a list of positionals at the first option."""
+    """Allow positionals after an option, as in `eval IPC --tables DIR a=1`, which argparse refuses."""
     parse = parser.parse_known_args
 
     def parse_all(*args: Any, **kwargs: Any) -> tuple[argparse.Namespace, list[str]]:
@@ -34,7 +34,7 @@ def accept_words_after_options(parser: argparse.ArgumentParser, destination: str
 
 
 def catalog_for(arguments: argparse.Namespace) -> MetricCatalog:
-    """A wrong folder or CPU is reported at once, even if no name turns out to need it."""
+    """The events and metrics that the options choose. A wrong folder or CPU is reported at once."""
     configuration = find_configuration()
     tables = arguments.tables or configuration.path("pmu_tables")
     if tables and not arguments.tables and not tables.is_dir():

@@ -25,20 +25,20 @@ def _file_or_none(text: str) -> Path | None:
 
 
 def file_to_write(text: str) -> Path:
-    """For the commands whose output is no text."""
+    """The argument type of `-o` in commands that write a binary file. It refuses "-"."""
     if text == "-":
         raise argparse.ArgumentTypeError("name a file, or /dev/stdout")
     return Path(text)
 
 
 def chosen_form(arguments: argparse.Namespace) -> str:
-    """`--format`, or else what the name after `-o` implies."""
+    """The output format: `--format`, or else what the name after `-o` implies."""
     implied = FORMS.get(arguments.output.suffix.lower() if arguments.output else "", "text")
     return arguments.format or (implied if implied in arguments.forms else "text")
 
 
 def check_output(output: Path | None, inputs: Iterable[Path]) -> None:
-    """A slip after `-o` must not cost a baseline or a capture."""
+    """Refuse an `-o` that would overwrite one of the inputs, or that has a session's suffix."""
     if output is None:
         return
     if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):

@@ -1,4 +1,4 @@
-"""A core PMU with its architecture's usual format, for looking at a CPU whose sysfs is not at hand."""
+"""The usual core PMU of each architecture, for `--cpuid` without a copy of that machine's sysfs."""
 
 import re
 from pathlib import Path

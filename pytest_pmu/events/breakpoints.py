@@ -1,4 +1,4 @@
-"""`mem:ADDRESS[/LENGTH][:ACCESS]`."""
+"""Turns `mem:ADDRESS[/LENGTH][:ACCESS]` into the perf_event_attr fields of a breakpoint."""
 
 import re
 import struct

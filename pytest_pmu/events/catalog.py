@@ -136,7 +136,7 @@ class EventCatalog:
         return tuple(Encoding(attr | {"config": configs[pmu]}, pmu.name, pmu.cpus) for pmu in cores)
 
     def _with_colon(self, head: Word, terms: Sequence[Term]) -> Event:
-        """A tracepoint, a name in libpfm's syntax, or a known event with a bad modifier."""
+        """Resolve a name with a colon: a tracepoint, libpfm's syntax, or an event with a bad modifier."""
         first, _, rest = head.text.partition(":")
         is_tracepoint = _TRACEPOINT.fullmatch(head.text) is not None
         if is_tracepoint and self.tracepoints.folder and (event := self._tracepoint(head.text, terms)):

@@ -1,4 +1,4 @@
-"""Which PMUs a name stands for, and which of them have a named event."""
+"""A machine's PMUs, looked up by name, and which of them a vendor's event belongs to."""
 
 import re
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class Devices:
 
     @cached_property
     def cores(self) -> tuple[Pmu, ...]:
-        """More than one on a hybrid CPU."""
+        """The CPU's own PMUs. A hybrid CPU has more than one."""
         return tuple(pmu for pmu in self.pmus if pmu.is_core)
 
     def named(self, name: str) -> Sequence[Pmu]:
@@ -56,7 +56,7 @@ class Devices:
 
 
 def belongs_to(alias: Alias, pmu: Pmu) -> bool:
-    """Whether a table's event is one of this PMU's."""
+    """Whether this PMU can count an event from a vendor's table."""
     if alias.type is not None:
         return alias.type == pmu.type or (alias.type == RAW and pmu.is_core and pmu.name.startswith("arm"))
     if not alias.pmu:

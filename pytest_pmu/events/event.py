@@ -1,4 +1,4 @@
-"""What an event spec resolves to."""
+"""The types that describe an event once its name has been looked up."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ ONLY_BACKEND: Mapping[str, str] = {"allocator": "valgrind", "interpreter": "pyth
 
 @dataclass(frozen=True, slots=True)
 class Encoding:
-    """An event on one PMU."""
+    """How one PMU is told to count an event."""
 
     attr: Mapping[str, int] = field(hash=False)
     """perf_event_attr fields by the kernel's names. An absent field is 0."""

@@ -1,4 +1,4 @@
-"""The letters after an event: `cycles:upp`."""
+"""Checks and encodes the modifiers that follow an event, such as the `upp` of `cycles:upp`."""
 
 from pytest_pmu.events.syntax import Word
 
@@ -16,7 +16,7 @@ def are_modifiers(text: str) -> bool:
 
 
 def combine(own: Word, group: Word, *, leader: bool) -> str:
-    """An event's modifiers with its group's added."""
+    """An event's modifiers together with its group's. Raises SpecError for a wrong or repeated one."""
     for word in (own, group):
         for index, letter in enumerate(word.text):
             here = word.part(index, index + 1)

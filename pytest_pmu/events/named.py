@@ -1,4 +1,4 @@
-"""Events that a PMU defines: `pmu/terms/`, sysfs aliases and vendor names."""
+"""Looks up the events that a PMU defines: `pmu/terms/`, names from sysfs, and vendors' names."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -35,7 +35,7 @@ class UnknownEvent(SpecError):
 
 
 class NamedEvents:
-    """The events that it returns have neither name nor modifiers yet."""
+    """The events that it returns lack `name`, `spec` and modifiers, which `EventCatalog` adds."""
 
     def __init__(self, devices: Devices, vendor: VendorCatalog) -> None:
         self._devices = devices
@@ -58,7 +58,7 @@ class NamedEvents:
         yield from (alias.name for alias in self._vendor.events)
 
     def bare(self, name: Word, terms: Sequence[Term]) -> Event | None:
-        """`inst_retired.any`: on every PMU that has it."""
+        """The event for a name without a PMU, such as `inst_retired.any`. It sums every PMU that has it."""
         found = self._having(name.text, self._devices.pmus)
         found = [(pmu, alias) for pmu, alias in found if pmu.is_core] or found
         if not found:
@@ -70,7 +70,7 @@ class NamedEvents:
         return self._encode(found, name, terms)
 
     def on_pmu(self, family: Word, terms: Sequence[Term]) -> Event | None:
-        """`cpu/event=0x3c/` or `uncore_imc/cas_count_read/`. None if `family` names no PMU."""
+        """The event for `cpu/event=0x3c/` or `uncore_imc/cas_count_read/`. None if `family` is no PMU."""
         pmus = self._devices.named(family.text)
         wider = self._devices.with_prefix(family.text)
         name, settings = _split(terms, next(iter(pmus or wider), None))
@@ -117,7 +117,7 @@ class NamedEvents:
         return name.error(f"unknown PMU or event {name.text[:80]!r}.{self.advice(name.text, pmus)}")
 
     def advice(self, name: str, more: Iterable[str] = ()) -> str:
-        """What to say after "unknown event", with a leading space."""
+        """The hint that follows "unknown event" in an error, with a leading space."""
         nearest = did_you_mean(name, [*more, *self.names()])
         if gap := self._vendor.gap:
             return f"{nearest} {gap}"
@@ -126,7 +126,7 @@ class NamedEvents:
         return nearest or " `pytest-pmu list` shows the known ones."
 
     def _without_device(self, name: Word, terms: Sequence[Term]) -> Event | None:
-        """A name that is right, though sysfs shows no PMU for it."""
+        """The event for a known name whose PMU is not in sysfs. None if the name is unknown."""
         if not (aliases := self._vendor.lookup(name.text)):
             if (family := _KERNEL_ALIASES.get(name.text.lower())) is None:
                 return None
@@ -144,7 +144,7 @@ class NamedEvents:
         return any(alias.pmu.removeprefix("uncore_") == stem for alias in self._vendor.events if alias.pmu)
 
     def _having(self, name: str, pmus: Sequence[Pmu]) -> list[tuple[Pmu, Alias]]:
-        """Vendor sources are slow to load, so they are asked only for what sysfs lacks."""
+        """Those of `pmus` that have the event. Vendors' names load slowly, so sysfs is asked first."""
         if not pmus:
             return []
         if found := [(pmu, alias) for pmu in pmus if (alias := pmu.alias(name))]:
@@ -167,7 +167,7 @@ class NamedEvents:
 
 
 def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Term]]:
-    """The event that the terms name, if any, and the other terms."""
+    """Separate the term that names an event, if there is one, from the terms that are settings."""
     for index, (key, value) in enumerate(terms):
         name = key if not is_setting(terms[index], pmu) else None
         if key.text.lower() == "event" and value and value.text[0].isalpha():
@@ -178,7 +178,7 @@ def _split(terms: Sequence[Term], pmu: Pmu | None) -> tuple[Word | None, list[Te
 
 
 def _generic_on(pmus: Sequence[Pmu], known: generic.Generic, name: Word, terms: Sequence[Term]) -> Event:
-    """`cpu_core/L1-dcache-loads/`: the upper half of config says which PMU."""
+    """A generic event on chosen cores, as in `cpu_core/cycles/`. Config's upper half names the PMU."""
     if known.source != "hardware" or known.type is None:
         raise name.error(f"{known.name} is not an event of the CPU. Write it without the PMU's name.")
     encodings = []

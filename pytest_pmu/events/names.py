@@ -1,4 +1,4 @@
-"""When two names mean the same count. Decided from the text alone, so it costs no I/O."""
+"""Tells whether two event names mean the same count, from their text alone and without reading a file."""
 
 from functools import lru_cache
 
@@ -10,7 +10,7 @@ _KERNEL_ONLY = {"context-switches", "cpu-migrations", "cgroup-switches", "syscal
 
 
 def split_modifiers(name: str) -> tuple[str, str]:
-    """("cycles", "u") for `cycles:u`, and ("msr/tsc/", "u") for `msr/tsc/u`."""
+    """The name and its modifiers: ("cycles", "u") for `cycles:u`, ("msr/tsc/", "u") for `msr/tsc/u`."""
     cut = max(name.rfind(":"), name.rfind("/"))
     if cut > 0 and are_modifiers(name[cut + 1 :]):
         return name[: cut + 1].removesuffix(":"), name[cut + 1 :]
@@ -19,7 +19,7 @@ def split_modifiers(name: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=4096)
 def identity(name: str) -> str:
-    """The same for `faults`, `Page-Faults` and `page-faults:u`, and another for `page-faults:k`."""
+    """A key that `faults`, `Page-Faults` and `page-faults:u` share, and `page-faults:k` does not."""
     base, modifiers = split_modifiers(name.strip())
     letters = "".join(sorted(_CHANGES_THE_COUNT.intersection(modifiers)))
     if base.lower().startswith("calls") and "(" in base:

@@ -1,4 +1,4 @@
-"""perf's event syntax, read into its parts. What the names mean is decided in catalog.py."""
+"""Splits text in the syntax of `perf stat -e` into groups, names, terms and modifiers."""
 
 import re
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _LETTERS = re.compile(r"\w*", re.ASCII)
 
 
 class Word(NamedTuple):
-    """A piece of a spec that knows where it stands, so that a fault in it gets a caret."""
+    """A piece of the user's text with its position, so that an error can point at it."""
 
     text: str
     source: str = ""
@@ -65,7 +65,7 @@ def parse_specs(text: str) -> list[GroupSyntax]:
 
 
 def parse_terms(text: str) -> tuple[Term, ...]:
-    """The terms of a sysfs alias or a vendor event, such as "event=0x3c,umask=1"."""
+    """Parse the terms of a named event, such as "event=0x3c,umask=1"."""
     return _Parser(text + "/").terms()
 
 

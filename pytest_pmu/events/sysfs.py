@@ -18,7 +18,7 @@ _SIDE_FILES = (".scale", ".unit", ".snapshot", ".per-pkg")
 
 
 class Field(NamedTuple):
-    """Where a term's value goes. It fills `bits` from the lowest up."""
+    """The bits of a config word that hold a term's value, the least significant first."""
 
     word: str
     bits: tuple[int, ...]
@@ -61,7 +61,7 @@ def list_folder(path: Path) -> list[str]:
 
 
 class Pmu:
-    """One device's folder. Each file is read on first use."""
+    """One PMU's folder in sysfs. Each of its files is read on first use."""
 
     def __init__(self, folder: Path) -> None:
         self.name = folder.name
@@ -94,13 +94,13 @@ class Pmu:
 
     @cached_property
     def terms(self) -> Mapping[str, str]:
-        """The format files' contents, by term."""
+        """Each term that the PMU takes, with its bit ranges as the file in format/ gives them."""
         folder = self.folder / "format"
         return {name.lower(): read_value(folder / name) or "" for name in list_folder(folder)}
 
     @cached_property
     def alias_names(self) -> Mapping[str, str]:
-        """File names in events/, by their lower case."""
+        """The PMU's named events: each name in lower case, with its file's name in events/."""
         names = list_folder(self.folder / "events")
         return {name.lower(): name for name in names if not name.endswith(_SIDE_FILES)}
 
@@ -137,7 +137,7 @@ class Pmu:
 
 
 def read_pmus(folder: Path) -> tuple[Pmu, ...]:
-    """In natural order: uncore_imc_2 comes before uncore_imc_10."""
+    """The PMUs in a folder, in natural order: uncore_imc_2 comes before uncore_imc_10."""
     names = [name for name in list_folder(folder) if os.path.exists(folder / name / "type")]
     names.sort(key=lambda name: (name != "cpu_core", re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name)))
     return tuple(Pmu(folder / name) for name in names)

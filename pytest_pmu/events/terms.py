@@ -1,4 +1,4 @@
-"""From `term=value` pairs to perf_event_attr fields."""
+"""Turns `term=value` pairs into perf_event_attr fields."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ def parse_number(word: Word, what: str) -> int:
 
 
 def label_of(terms: Iterable[Term]) -> str | None:
-    """What `name=` says."""
+    """The name that a `name=` term gives the event, or None."""
     label = None
     for key, value in terms:
         if key.text.lower() == "name":
@@ -50,7 +50,7 @@ def is_setting(term: Term, pmu: Pmu | None) -> bool:
 
 
 def encode_alias(alias: Alias, pmu: Pmu, given: Sequence[Term], where: Word) -> dict[str, int]:
-    """A named event's fields. A term that the user gives replaces the event's own."""
+    """A named event's perf_event_attr fields. A term in `given` replaces the event's own."""
     replaced = {term.key.text.lower() for term in given}
     try:
         # A table's period is a hint for `perf record`, not a part of the event.

@@ -1,4 +1,4 @@
-"""Intel's top-down events are shares of `slots`, and the kernel takes them only in a group that it leads."""
+"""Groups Intel's top-down events behind `slots`, because the kernel accepts them in no other way."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Tracepoints by name, from tracefs."""
+"""Finds tracepoints and their ids in tracefs."""
 
 import os
 from fnmatch import fnmatchcase

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
-from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.named import UnknownEvent
 from pytest_pmu.events.names import identity, split_modifiers
 from pytest_pmu.events.terms import RAW_CODE
@@ -27,26 +26,26 @@ class FaultyMetric(SpecError):
 
 
 def spec_of(name: str) -> str:
-    """In a formula, `@` stands for the `/` of an event spec."""
+    """The event spec for a name in a formula, where `@` stands for `/`."""
     return name if "(" in name else name.replace("@", "/")
 
 
 class Binder:
-    """`choose` gives the name under which an event's count will be found, or raises SpecError.
+    """Turns definitions into metrics that can be computed, by looking up each name in their formulas.
 
-    The `taken` names are events whatever else they could mean. `facts` replace this machine's answers to
-    `#literals` and queries.
+    `choose` takes an event's spec and gives the name that its count will have, or raises SpecError.
+    The names in `taken` are always read as events. `facts` replace this machine's answers to
+    `#literals` and to functions such as has_event().
     """
 
     def __init__(
         self,
-        events: EventCatalog,
         definitions: Definitions,
         choose: Callable[[str], str],
         taken: Collection[str] = (),
         facts: Mapping[str, float] = {},
     ) -> None:
-        self._events = events
+        self._events = definitions.events
         self._definitions = definitions
         self._choose = choose
         self._taken = {identity(name) for name in taken}
@@ -144,7 +143,7 @@ class Binder:
         return f"unknown event or metric {name[:80]!r}.{advice}"
 
     def _on_its_core(self, spec: str, within: Definition | None) -> str:
-        """A metric for one kind of core counts its events on that kind alone."""
+        """Limit an event to one kind of core, if it is in a metric for that kind."""
         core = within.pmu if within else ""
         if not core.startswith(_KINDS_OF_CORE) or "/" in spec or identity(spec) in self._taken:
             return spec

@@ -11,7 +11,7 @@ from pytest_pmu.events.event import Event
 from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.dimensions import Power, common_power
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
-from pytest_pmu.metrics.metric import Metric, Missing, counted, events_of, in_formula_units
+from pytest_pmu.metrics.metric import Metric, counted, events_of, in_formula_units
 from pytest_pmu.metrics.parser import has_names, parse_bound
 from pytest_pmu.metrics.tokens import Node
 from pytest_pmu.model import Reading
@@ -68,10 +68,9 @@ class Bound:
 
     def _value(self, readings: Mapping[str, Reading], name: Node) -> float:
         meaning = self.inputs[name.text]
-        if isinstance(meaning, Missing):
-            raise NotCounted(name.text, meaning.reason)
         if isinstance(meaning, Metric):
             return meaning.value(readings)
+        assert isinstance(meaning, str)  # only a vendor's formula has missing events
         return in_formula_units(readings[meaning].value or 0, readings[meaning].unit)
 
     def _describe(self, link: int, values: list[float]) -> str:
@@ -97,7 +96,7 @@ class Bound:
         return ""
 
     def _refuse_percent_of_percent(self, limit: Node, other: Node) -> None:
-        """Some vendors' formulas multiply by 100 themselves, and 5% is 0.05."""
+        """Refuse a limit such as 5%, which is 0.05, for a metric that is multiplied by 100 already."""
         metric = self.inputs.get(other.text) if other.kind == "name" else None
         if not isinstance(metric, Metric) or metric.definition.scale != 1:
             return
@@ -107,7 +106,7 @@ class Bound:
 
 
 def _distinct_figures(left: float, right: float, unit: str) -> tuple[str, str]:
-    """With as many digits as it takes to tell the two apart."""
+    """Format two values with as many digits as it takes to tell them apart."""
     factor = 100.0 if unit == "%" else 1.0
     if unit == "s":
         larger = max(abs(left), abs(right))

@@ -1,6 +1,6 @@
-"""The metrics that a test may name, and what it takes to compute them."""
+"""Turns the events, metrics and bounds that a test names into a `Request`."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from pytest_pmu.errors import SpecError, did_you_mean
@@ -14,7 +14,7 @@ from pytest_pmu.metrics.request import EventList, Request
 
 
 class MetricCatalog:
-    """The user's formulas, over vendor metrics, over the built-in ones."""
+    """Every metric that can be named. The user's formulas come first, then vendors', then ours."""
 
     def __init__(self, events: EventCatalog, formulas: Mapping[str, str] = {}) -> None:
         self.events = events
@@ -25,36 +25,29 @@ class MetricCatalog:
     def extended(self, formulas: Mapping[str, str]) -> "MetricCatalog":
         return MetricCatalog(self.events, {**self._formulas, **formulas}) if formulas else self
 
-    def binder(
-        self, choose: Callable[[str], str], taken: Collection[str] = (), facts: Mapping[str, float] = {}
-    ) -> Binder:
-        return Binder(self.events, self.definitions, choose, taken, facts)
-
     def request(
         self, events: Sequence[str] = (), metrics: Sequence[str] = (), bounds: Sequence[str] = ()
     ) -> Request:
         key = (_strings(events, "an event"), _strings(metrics, "a metric"), _strings(bounds, "a bound"))
         return self._cached_request(*key)
 
-    def expand(self, name: str) -> list[Definition]:
-        """The metric of this name, or those of the group."""
-        definition = self.definitions.find(name)
-        if found := [definition] if definition else self.definitions.group(name):
+    def _named(self, name: str) -> list[Definition]:
+        if found := self.definitions.expand(name):
             return found
         advice = did_you_mean(name, self.definitions.names()) or " `pytest-pmu list` shows the known ones."
         if gap := self.events.vendor.gap:
             advice = f" {gap}"
         if any(sign in name for sign in " +*("):
             advice = " A formula needs a name: metrics={'NAME': 'FORMULA'}."
-        elif self.binder(str).is_known(name):
+        elif Binder(self.definitions, str).is_known(name):
             advice = " It is an event: name it in events=."
         raise SpecError(f"unknown metric {name[:80]!r}.{advice}", name, 0, len(name))
 
     def _build(self, events: Sequence[str], metrics: Sequence[str], bounds: Sequence[str]) -> Request:
         wanted = EventList(self.events, (group for text in events for group in self.events.parse(text)))
-        binder = self.binder(wanted.need, wanted.by_name)
+        binder = Binder(self.definitions, wanted.need, wanted.by_name)
         names = [name.strip() for text in metrics for name in self._split(text)]
-        named = [binder.metric(definition) for name in names for definition in self.expand(name)]
+        named = [binder.metric(definition) for name in names for definition in self._named(name)]
         limits = tuple(Bound(text, binder, wanted.by_name) for text in dict.fromkeys(bounds))
         computed = tuple(dict.fromkeys([*named, *(metric for bound in limits for metric in bound.metrics)]))
         together = [
@@ -66,7 +59,7 @@ class MetricCatalog:
         return Request(led_by_slots(wanted.groups, self.events), computed, limits, several)
 
     def _split(self, text: str) -> list[str]:
-        """As `perf stat -M IPC,TopdownL1`."""
+        """Split a list such as "IPC,TopdownL1", as `perf stat -M` does."""
         return [text] if "(" in text or self.definitions.own(text) else text.split(",")
 
 

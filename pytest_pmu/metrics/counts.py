@@ -1,4 +1,4 @@
-"""What a measured region hands to the test."""
+"""`Counts`, the mapping of figures that a test gets from a measured region."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -92,6 +92,7 @@ class Counts(Mapping[str, Number]):
 
     def _metric(self, name: str) -> Reading | None:
         from pytest_pmu.events.catalog import EventCatalog
+        from pytest_pmu.metrics.binder import Binder
         from pytest_pmu.metrics.catalog import MetricCatalog
 
         if not isinstance(self._catalog, MetricCatalog):
@@ -99,4 +100,8 @@ class Counts(Mapping[str, Number]):
         if (definition := self._catalog.definitions.find(name)) is None:
             return None
         events = [reading.name for reading in self._readings.values() if reading.kind != "metric"]
-        return self._catalog.binder(self._own_name, events).metric(definition).reading(self._readings)
+        return (
+            Binder(self._catalog.definitions, self._own_name, events)
+            .metric(definition)
+            .reading(self._readings)
+        )

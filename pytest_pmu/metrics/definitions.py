@@ -19,12 +19,12 @@ _WITH_PARAMETER = re.compile(r"(.+)_([0-9]{1,9})")
 
 class Definitions:
     def __init__(self, events: EventCatalog, formulas: Mapping[str, str]) -> None:
-        self._events = events
+        self.events = events
         self._vendor = events.vendor
         self._own = {each.name.lower(): each for each in starmap(_checked, formulas.items())}
 
     def own(self, name: str) -> Definition | None:
-        """One that can be had without loading anything."""
+        """The user's or the built-in metric of this name. It never loads a vendor's tables."""
         return self._own.get(name.lower()) or _BUILT_IN.get(name.lower())
 
     def find(self, name: str, within: Definition | None = None) -> Definition | None:
@@ -41,7 +41,7 @@ class Definitions:
         return self._of_vendor(name, "") or _BUILT_IN.get(name)
 
     def every(self) -> list[Definition]:
-        unknown_devices = not self._events.devices.are_known
+        unknown_devices = not self.events.devices.are_known
         vendor = [n for n, each in self._vendor.metrics.items() if unknown_devices or self._vendor.fits(each)]
         names = dict.fromkeys([*self._own, *_BUILT_IN, *vendor])
         return [definition for name in names if (definition := self.find(name))]
@@ -54,6 +54,10 @@ class Definitions:
         if portable and not self._vendor.tables:
             return [self._own.get(each.name.lower(), each) for each in portable]
         return members(self._vendor.metrics.values()) or portable
+
+    def expand(self, name: str) -> list[Definition]:
+        """The metric of this name, or else the members of the group of this name."""
+        return [definition] if (definition := self.find(name)) else self.group(name)
 
     def names(self) -> list[str]:
         return [name for definition in self.every() for name in (definition.name, *definition.groups)]
@@ -77,7 +81,7 @@ class Definitions:
         if generic.find(base) or RAW_CODE.fullmatch(base) or any(sign in name for sign in "(:="):
             return True
         qualified = _QUALIFIED.fullmatch(name)
-        return not self._vendor.tables and self._events.named.in_sysfs(qualified[2] if qualified else name)
+        return not self._vendor.tables and self.events.named.in_sysfs(qualified[2] if qualified else name)
 
 
 def _checked(name: str, formula: str) -> Definition:
@@ -92,7 +96,7 @@ def _checked(name: str, formula: str) -> Definition:
 
 
 def formulas_in(lines: Iterable[str], setting: str) -> dict[str, str]:
-    """From lines of NAME = FORMULA. `setting` says where they stand."""
+    """Parse lines of NAME = FORMULA. `setting` names their origin in error messages."""
     formulas = {}
     for line in lines:
         name, equals, formula = line.partition("=")

@@ -1,4 +1,4 @@
-"""The value of a formula's tree, and the folding away of what is known before anything is counted."""
+"""Computes a parsed formula, and simplifies the parts that are known before anything is counted."""
 
 import math
 import operator
@@ -28,7 +28,7 @@ class Undefined(Exception):
 
 
 def evaluate(node: Node, value_of: Callable[[Node], float], *, strict: bool) -> float:
-    """By perf's rules, which can turn a NaN or a zero denominator back into a number.
+    """Compute a formula by perf's rules, which can turn a NaN or a zero denominator into a number.
 
     If `strict`, either raises `Undefined` instead: a bound must not pass on such a number.
     """

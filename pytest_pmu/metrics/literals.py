@@ -1,4 +1,4 @@
-"""What `#smt_on` and its like are on this machine. NaN where the machine does not say."""
+"""This machine's values for the `#literals` of formulas, such as `#smt_on`. NaN where it is unknown."""
 
 import math
 import re

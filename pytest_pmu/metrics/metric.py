@@ -22,7 +22,7 @@ class Missing(NamedTuple):
 
 
 def in_formula_units(value: Number, unit: str) -> float:
-    """Formulas see every time in seconds."""
+    """A count as a formula uses it: times are in seconds."""
     return value / 1e9 if unit == "ns" else float(value)
 
 

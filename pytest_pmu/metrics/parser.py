@@ -1,4 +1,4 @@
-"""perf's metric language, and bounds, read into a tree."""
+"""Parses formulas in perf's metric language, and bounds, into trees."""
 
 import re
 from collections.abc import Iterator

@@ -23,7 +23,7 @@ class Request:
 
 
 class EventList:
-    """The events of a request as it is put together."""
+    """Collects the events that a test names and those that its formulas need, each only once."""
 
     def __init__(self, catalog: EventCatalog, named: Iterable[EventGroup]) -> None:
         self._catalog = catalog
@@ -48,7 +48,7 @@ class EventList:
                 self.together.append(frozenset(seen[_key(event)].name for event in group.events))
 
     def need(self, spec: str) -> str:
-        """The name of the event that counts this, which is added if there is none yet."""
+        """The name of the collected event that counts `spec`. It is added if there is none yet."""
         if spec in self.by_name:
             return spec
         if identity(spec) not in self._by_identity:

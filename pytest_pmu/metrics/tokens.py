@@ -1,4 +1,4 @@
-"""The words of formulas and bounds: perf's, with `2M`, `20ms`, `5%` and unescaped event names added."""
+"""Splits formulas and bounds into tokens: perf's, and also `2M`, `20ms`, `5%` and unescaped event names."""
 
 import re
 from collections.abc import Callable
@@ -61,7 +61,7 @@ class Node(NamedTuple):
 
 
 def tokenize(source: str, known: Known | None) -> list[Node]:
-    """Without `known`, as for vendor tables, a hyphen is always a minus and a slash a division."""
+    """Split a formula. `known` says if a word is a name; without it, `-` and `/` are always operators."""
     if len(source) > MAX_LENGTH:
         raise SpecError(f"the formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
     text = source.translate(LOOKALIKES).translate(_SIGNS)
@@ -104,7 +104,7 @@ def _number(text: str, at: int, with_units: bool) -> Node | None:
 
 
 def _is_remainder(text: str, sign: re.Match[str]) -> bool:
-    """`7 % 2` and `7 % -2`, as against `7%`, `7 %` and `7% - 1%`."""
+    """Whether `%` is the operator, as in `7 % 2` and `7 % -2`, and not a unit, as in `7% - 1%`."""
     spaced_minus = len(sign[0]) > 1 and text.startswith("-", _skip_space(text, sign.end()))
     return spaced_minus or _OPERAND.match(text, sign.end()) is not None
 
@@ -144,7 +144,7 @@ def _event_spec_end(text: str, at: int, known: Known) -> int | None:
 
 
 def _hyphenated_end(text: str, at: int, known: Known) -> int | None:
-    """Where the first name in `a-b-c` ends. If it is no row of known names, all of it is one unknown name."""
+    """Where the first name in `a-b-c` ends. Unless it splits into known names, it is all one name."""
     if not (found := _HYPHENATED.match(text, at)):
         return None
     pieces = re.split(r"(?<!\\)-", found[0])

@@ -21,27 +21,24 @@ class CaptureError(PmuError):
 
 
 class Damage(Exception):
-    """A fault at a place in a file. The reader, which knows the file's name, makes it a CaptureError."""
+    """A fault at an offset in a capture. `explained` adds the file's name."""
 
     def __init__(self, offset: int, cause: str) -> None:
         super().__init__(offset, cause)
         self.offset = offset
         self.cause = cause
 
-    def error(self, name: str) -> CaptureError:
-        return CaptureError(
-            f"{name} is damaged at offset {self.offset} ({self.offset:#x}): {self.cause}. "
-            "Copy it again as a binary file, or record it again."
-        )
-
 
 @contextmanager
 def explained(name: str) -> Iterator[None]:
-    """Damage that is found anywhere within the block leaves it as a CaptureError."""
+    """Turn any `Damage` in the block into a CaptureError about the file called `name`."""
     try:
         yield
     except Damage as damage:
-        raise damage.error(name) from None
+        raise CaptureError(
+            f"{name} is damaged at offset {damage.offset} ({damage.offset:#x}): {damage.cause}. "
+            "Copy it again as a binary file, or record it again."
+        ) from None
 
 
 def check_expansion(offset: int, method: str, compressed: int, expanded: int) -> None:

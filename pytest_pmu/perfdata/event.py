@@ -1,4 +1,4 @@
-"""An event as a capture describes it."""
+"""One sampled event of a perf.data file: its attributes, ids and name."""
 
 import struct
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class CapturedEvent:
 
     @property
     def fixed_period(self) -> int:
-        """What a sample stands for if it does not say so itself."""
+        """How many events a sample stands for, if it has no period of its own."""
         return self.attr["sample_period"] or 1
 
     @property
@@ -47,7 +47,7 @@ class CapturedEvent:
 
 
 def _swapped(attr: bytes) -> bytes:
-    """In the other byte order, where bit fields also fill each byte from its other end."""
+    """A perf_event_attr in the other byte order, where bit fields also fill each byte from its other end."""
     size = struct.calcsize("<" + _ATTR_WORDS)
     words = list(struct.unpack("<" + _ATTR_WORDS, attr[:size].ljust(size, b"\0")))
     words[_FLAGS_INDEX] = bytes(int(f"{byte:08b}"[::-1], 2) for byte in words[_FLAGS_INDEX])
@@ -67,7 +67,7 @@ def _base_name(attr: Mapping[str, int]) -> str:
 
 
 def _modifiers(attr: Mapping[str, int]) -> str:
-    """As perf spells them for an event that its file does not name."""
+    """The modifiers that perf shows for these attributes, such as ":u"."""
 
     def included(**letters: str) -> str:
         return "".join(letter for what, letter in letters.items() if not attr[f"exclude_{what}"])

@@ -1,32 +1,29 @@
 """Decompression in bounded steps, so that a small file cannot take all the memory."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from pytest_pmu.perfdata.damage import Damage, check_expansion
 
-GZIP_MAGIC = b"\x1f\x8b"
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-
 # zstd has no cap on a call's output, but expands at most 32,768 times; deflate at most 1,032 times.
-_ZSTD_STEP = 512
-_GZIP_STEP = 8192
+_STEPS = {"zstd": 512, "gzip": 8192}
 _PIECE_SIZE = 1 << 18
 
 
 class Expander:
-    """One compressed stream of any number of frames, fed as it arrives."""
+    """Decompresses one zstd or gzip stream of any number of frames, piece by piece."""
 
-    def __init__(self, *, gzip: bool = False) -> None:
-        self._gzip = gzip
-        self._step = _GZIP_STEP if gzip else _ZSTD_STEP
+    def __init__(self, method: str = "zstd") -> None:
+        self.method = method
+        self._new_frame: Callable[[], Any] = partial(zlib.decompressobj, 16 + zlib.MAX_WBITS)
         self._failure: type[Exception] = zlib.error
-        if not gzip:
+        if method == "zstd":
             import zstandard
 
-            self._zstd = zstandard.ZstdDecompressor()
-            self._failure = zstandard.ZstdError
-        self._begin_frame()
+            self._new_frame, self._failure = zstandard.ZstdDecompressor().decompressobj, zstandard.ZstdError
+        self._frame = self._new_frame()
         self.compressed = self.expanded = 0
         self.within_frame = False
 
@@ -34,15 +31,12 @@ class Expander:
     def ratio(self) -> float:
         return round(self.expanded / (self.compressed or 1), 1)
 
-    def _begin_frame(self) -> None:
-        self._frame = zlib.decompressobj(16 + zlib.MAX_WBITS) if self._gzip else self._zstd.decompressobj()
-
     def feed(self, data: bytes, offset: int) -> Iterator[bytes]:
-        """`offset` is the data's place in its file."""
+        """Decompress the next piece. `offset` is its place in the file, for error messages."""
         pieces: list[bytes] = []
         position, handed_over = 0, self.expanded
         while position < len(data):
-            step = data[position : position + self._step]
+            step = data[position : position + _STEPS[self.method]]
             try:
                 pieces.append(self._frame.decompress(step))
             except self._failure as error:
@@ -51,12 +45,10 @@ class Expander:
             self.within_frame = not self._frame.eof
             if self._frame.eof:
                 used -= len(self._frame.unused_data)
-                self._begin_frame()
+                self._frame = self._new_frame()
             self.compressed += used
             self.expanded += len(pieces[-1])
-            check_expansion(
-                offset + position, "gzip" if self._gzip else "zstd", self.compressed, self.expanded
-            )
+            check_expansion(offset + position, self.method, self.compressed, self.expanded)
             position += used
             if self.expanded - handed_over >= _PIECE_SIZE or position == len(data):
                 yield b"".join(pieces)

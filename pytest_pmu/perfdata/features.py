@@ -42,14 +42,6 @@ class Compression(NamedTuple):
     """The most that one record expands to."""
 
 
-def read_compression(cursor: Cursor) -> Compression:
-    return Compression(*cursor.fields("5I"))
-
-
-def pack_compression(compression: Compression, order: str) -> bytes:
-    return struct.pack(order + "5I", *compression)
-
-
 def read_text(cursor: Cursor) -> str:
     return text_of(cursor.take(*cursor.fields("I")))
 
@@ -57,10 +49,6 @@ def read_text(cursor: Cursor) -> str:
 def pack_text(text: str, order: str) -> bytes:
     data = padded_text(text, _NAME_ALIGNMENT)
     return struct.pack(order + "I", len(data)) + data
-
-
-def read_texts(cursor: Cursor) -> list[str]:
-    return [read_text(cursor) for _ in range(*cursor.fields("I"))]
 
 
 def read_event_names(cursor: Cursor) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -83,7 +71,7 @@ def pack_event_names(events: Sequence[CapturedEvent], attr_size: int, order: str
 
 
 def pack_groups(groups: Sequence[tuple[int, int]], order: str) -> bytes:
-    """Each group is its leader's index and its number of events."""
+    """The GROUP_DESC section. Each group is given as its leader's index and its number of events."""
     entries = (pack_text("{anon_group}", order) + struct.pack(order + "II", *group) for group in groups)
     return struct.pack(order + "I", len(groups)) + b"".join(entries)
 

@@ -1,25 +1,35 @@
 """Cutting a stream of bytes into records. Consecutive samples stay together, to be decoded in bulk."""
 
+import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.codec import HEADER, HEADER_SIZE
 from pytest_pmu.perfdata.damage import Damage, check_section
-from pytest_pmu.perfdata.runs import LONGEST_HEAD, RawRecord, RunFinder, SampleRun
+from pytest_pmu.perfdata.header import Header
+from pytest_pmu.perfdata.runs import RawRecord, SampleRun
 
 _MAX_KIND = 0xFFFF
+_LONGEST_HEAD = 80
+"""The header and all the fields that can have a fixed place."""
+# One match takes this many samples, each of this size at most. With more, compiling costs what it saves.
+_MATCHED_AT_ONCE = 16
+_LARGEST_MATCHED = 248
+# Bulk methods are only worth trying after this many samples in a row.
+_SHORT_RUN = 16
 
 
 class Framer:
-    """Fed the bytes in pieces of any size."""
+    """Takes bytes in pieces of any size, and yields each record once it is whole."""
 
-    def __init__(self, order: str, offset: int, head_size: Callable[[], int] = lambda: LONGEST_HEAD) -> None:
-        """`head_size` says how many bytes of each sample are worth putting in a run's table."""
+    def __init__(self, order: str, offset: int, header: Header | None = None) -> None:
+        """`offset` is the first byte's. With a `header`, runs keep only the fields that its events have."""
         self._order = order
-        self._head_size = head_size
+        self._file_header = header
         self._header = struct.Struct(order + HEADER).unpack_from
-        self._finder = RunFinder(order)
+        self._smallest, self._largest = 0xFFFF, 0
         self._pieces: list[bytes] = []
         self._wanted = HEADER_SIZE
         self.offset = offset
@@ -41,7 +51,7 @@ class Framer:
                 kind = self._header(data, position)[0]
                 item: RawRecord | SampleRun
                 if kind == kinds.SAMPLE:
-                    item = self._finder.run_at(data, position, self.offset, self._head_size())
+                    item = self._run_at(data, position, size)
                 else:
                     item = RawRecord(kind, data[position : position + size], self.offset)
                 position += len(item.data)
@@ -68,3 +78,55 @@ class Framer:
                 (payload,) = struct.unpack_from(self._order + "I", data, position + HEADER_SIZE)
             check_section(self.offset, payload, "a record")
         return int(size + payload)
+
+    def _run_at(self, data: bytes, start: int, size: int) -> SampleRun:
+        """The run that begins with the whole sample at `start`. It may leave later samples to the next."""
+        self._smallest, self._largest = min(self._smallest, size), max(self._largest, size)
+        if self._smallest == self._largest and size % 8 == 0 and self._repeats_ahead(data, start, size):
+            run = data[start : start + size * self._count_alike(data, start, size)]
+            return SampleRun(run, run, size, self._order, self.offset)
+        head_size = self._file_header.head_size if self._file_header else _LONGEST_HEAD
+        stride = min(self._smallest & ~7, head_size)
+        heads, end = self._walk(data, start, stride)
+        return SampleRun(data[start:end], b"".join(heads), stride, self._order, self.offset)
+
+    def _repeats_ahead(self, data: bytes, start: int, size: int) -> bool:
+        """Whether a sample well ahead has the same header, which suggests a long run of one size."""
+        later = start + _SHORT_RUN * size
+        return data[start : start + HEADER_SIZE] == data[later : later + HEADER_SIZE]
+
+    def _walk(self, data: bytes, position: int, stride: int) -> tuple[list[bytes], int]:
+        """Collect heads up to the first record that is no sample or is too short, and give its offset."""
+        heads: list[bytes] = []
+        header, end = self._header, len(data)
+        while True:
+            for _ in range(_SHORT_RUN):
+                kind, _, size = header(data, position) if position + stride <= end else (0, 0, 0)
+                if kind != kinds.SAMPLE or not stride <= size <= end - position:
+                    return heads, position
+                heads.append(data[position : position + stride])
+                position += size
+            match = _samples_pattern(self._order, stride).match
+            while found := match(data, position):
+                heads += found.groups()
+                position = found.end()
+
+    def _count_alike(self, data: bytes, start: int, size: int) -> int:
+        """How many records from here on have the first one's kind and size."""
+        count = (len(data) - start) // size
+        for place in (start, start + 6, start + 7, start + 1, start + 2, start + 3):
+            column = data[place : start + count * size : size]
+            if column != column[:1] * count:
+                count -= len(column.lstrip(column[:1]))
+        return count
+
+
+@lru_cache(maxsize=32)
+def _samples_pattern(order: str, stride: int) -> re.Pattern[bytes]:
+    """Matches several small samples in a row, with a group for the head of each."""
+    kind = re.escape(struct.pack(order + "I", kinds.SAMPLE))
+    bodies = b"|".join(
+        b"%b.{%d}+" % (re.escape(struct.pack(order + "H", size)), size - HEADER_SIZE)
+        for size in range(stride, _LARGEST_MATCHED + 1, 8)
+    )
+    return re.compile(b"(?=(.{%d}+))%b..(?:%b)" % (stride, kind, bodies) * _MATCHED_AT_ONCE, re.DOTALL)

@@ -1,4 +1,4 @@
-"""What a capture says of itself: its events and features. A pipe brings these as records."""
+"""Reads the header of a perf.data file: its events and features. In a pipe, these come as records."""
 
 import struct
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from pytest_pmu.abi.records.types import MalformedRecord
 from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.damage import MAX_EVENTS, Damage, check_section
 from pytest_pmu.perfdata.event import MIN_ATTR_SIZE, CapturedEvent
+from pytest_pmu.perfdata.file import CaptureFile
 from pytest_pmu.perfdata.runs import RawRecord
-from pytest_pmu.perfdata.source import Source
 
 FILE_HEADER = "8s8Q32s"
 """Magic, own size, an attr entry's size; offset and size of attrs, data and event types; feature bits."""
@@ -63,17 +63,17 @@ class Header:
         if number in features.TEXTS:
             self.facts[features.TEXTS[number]] = features.read_text(cursor)
         elif number == features.CMDLINE:
-            self.facts["command"] = " ".join(features.read_texts(cursor))
+            self.facts["command"] = " ".join(features.read_text(cursor) for _ in range(*cursor.fields("I")))
         elif number == features.BUILD_ID:
             self.build_ids.update(features.read_build_ids(cursor))
         elif number == features.COMPRESSED:
-            self.compression = features.read_compression(cursor)
+            self.compression = features.Compression(*cursor.fields("5I"))
         elif number == features.EVENT_DESC:
             for in_place, (name, ids) in zip(self.events, features.read_event_names(cursor), strict=False):
                 (self.by_id.get(ids[0], in_place) if ids else in_place).given_name = name
 
     def add_record(self, record: RawRecord) -> None:
-        """One of HEADER_RECORDS."""
+        """Take in a record whose kind is one of HEADER_RECORDS."""
         cursor = Cursor(record.data, self.order, HEADER_SIZE)
         with located(record.offset, f"a record of type {kinds.name_of(record.kind)}"):
             if record.kind == kinds.ATTR:
@@ -90,24 +90,24 @@ class Header:
                 event.given_name = text_of(cursor.take(cursor.left))
 
     def name_by_config(self, config: int, name: str) -> None:
-        """Old files name events by their config alone, which is only believed if it is unambiguous."""
+        """Name the event with this config, if there is exactly one. Old files name events this way."""
         matching = [event for event in self.events if event.attr["config"] == config]
         if len(matching) == 1 and not matching[0].given_name:
             matching[0].given_name = name
 
 
 class FileSections:
-    """The parts of a file that is not a pipe."""
+    """Reads the header and finds the data of a perf.data file that was not written to a pipe."""
 
-    def __init__(self, source: Source, header: Header) -> None:
-        self._source, self._header = source, header
-        (size,) = struct.unpack_from(header.order + "Q", source.head, 8)
+    def __init__(self, file: CaptureFile, header: Header) -> None:
+        self._file, self._header = file, header
+        (size,) = struct.unpack_from(header.order + "Q", file.head, 8)
         if size != _SIZE_WITHOUT_FEATURES and not FILE_HEADER_SIZE <= size <= 4096:
             raise Damage(8, f"the header claims to be {size:,} bytes long")
         fixed = self._read(0, min(size, FILE_HEADER_SIZE), "the header").ljust(FILE_HEADER_SIZE, b"\0")
         _, _, entry_size, *sections, self._bitmap = struct.unpack(header.order + FILE_HEADER, fixed)
         attrs, attrs_size, self.data_start, data_size, types, types_size = sections
-        self.unfinished = data_size == 0 and source.size() > self.data_start
+        self.unfinished = data_size == 0 and file.size() > self.data_start
         """The recorder was killed before it could say where the data ends."""
         self.data_end = self.data_start + data_size
         if self.data_start < size:
@@ -116,11 +116,11 @@ class FileSections:
         self._old_names = self._read(types, types_size, "the event names")
 
     def _read(self, offset: int, size: int, what: str) -> bytes:
-        end = self._source.size()
+        end = self._file.size()
         check_section(min(offset, end), size, what)
         if size and offset + size > end:
             raise Damage(end, f"the file is truncated, and ends before the end of {what}")
-        return self._source.read(offset, size)
+        return self._file.read(offset, size)
 
     def _read_events(self, start: int, size: int, entry_size: int) -> None:
         if entry_size < MIN_ATTR_SIZE + SECTION_SIZE or size % entry_size:
@@ -132,13 +132,13 @@ class FileSections:
                 attr = table.take(entry_size - SECTION_SIZE)
                 ids_start, ids_size = table.words(2)
                 id_bytes += ids_size
-                if id_bytes > self._source.size():
+                if id_bytes > self._file.size():
                     raise MalformedRecord("the ids take more than the whole file")
                 ids = Cursor(self._read(ids_start, ids_size, "an event's ids"), order).words(ids_size // 8)
                 self._header.add_event(CapturedEvent(attr, ids, order))
 
     def read_features(self) -> bool:
-        """False if the file ends before they do."""
+        """Add the optional sections to the header. False if the file ends before they do."""
         whole = not self.unfinished and self._read_feature_sections()
         names = Cursor(self._old_names, self._header.order)
         while names.left >= _EVENT_TYPE_SIZE:
@@ -146,10 +146,10 @@ class FileSections:
         return whole
 
     def _read_feature_sections(self) -> bool:
-        numbers, end = self._feature_numbers(), self._source.size()
+        numbers, end = self._feature_numbers(), self._file.size()
         if self.data_end + SECTION_SIZE * len(numbers) > end:
             return False
-        table = Cursor(self._source.read(self.data_end, SECTION_SIZE * len(numbers)), self._header.order)
+        table = Cursor(self._file.read(self.data_end, SECTION_SIZE * len(numbers)), self._header.order)
         total = 0
         for number in numbers:
             start, size = table.words(2)
@@ -158,7 +158,7 @@ class FileSections:
             if start + size > end:
                 return False
             with located(start, f"header feature {number}"):
-                self._header.add_feature(number, self._source.read(start, size))
+                self._header.add_feature(number, self._file.read(start, size))
         return True
 
     def _feature_numbers(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""Streaming the records of a perf.data file, whoever recorded it."""
+"""Reads the records of a perf.data file in order, whichever program recorded it."""
 
 import struct
 from collections import Counter
@@ -15,10 +15,10 @@ from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.damage import CaptureError, Damage, explained
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.expansion import Expander
+from pytest_pmu.perfdata.file import MAGICS, CaptureFile
 from pytest_pmu.perfdata.framing import Framer
 from pytest_pmu.perfdata.header import HEADER_RECORDS, PIPE_HEADER_SIZE, FileSections, Header, located
 from pytest_pmu.perfdata.runs import RawRecord, SampleRun
-from pytest_pmu.perfdata.source import MAGICS, Source
 
 Item = RawRecord | SampleRun
 _COMPRESSED = (kinds.COMPRESSED, kinds.COMPRESSED2)
@@ -28,32 +28,32 @@ _TEXT_BYTES = bytes(range(32, 127)) + b"\t\n\r\x1b"
 
 @contextmanager
 def reading(stream: BinaryIO, name: str) -> Iterator["Reader"]:
-    with explained(name), closing(Source(stream, name)) as source:
-        yield Reader(source)
+    with explained(name), closing(CaptureFile(stream, name)) as file:
+        yield Reader(file)
 
 
 class Reader:
-    """A pipe's `header`, and the other attributes, are only complete once `items` has run out."""
+    """Reads one capture. `counts`, `truncation` and a pipe's `header` are complete when `items` ends."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        if not source.head.startswith(MAGICS):
-            found = f"it starts with {source.head!r}" if source.head else "it is empty"
+    def __init__(self, file: CaptureFile) -> None:
+        self.file = file
+        if not file.head.startswith(MAGICS):
+            found = f"it starts with {file.head!r}" if file.head else "it is empty"
             raise CaptureError(
-                f"{source.name} is not a perf.data file: at offset 0, {found}. "
+                f"{file.name} is not a perf.data file: at offset 0, {found}. "
                 "Name a file that `perf record` or --pmu-record wrote."
             )
-        if len(source.head) < PIPE_HEADER_SIZE:
-            raise Damage(len(source.head), "the file is truncated, and ends before the end of the header")
+        if len(file.head) < PIPE_HEADER_SIZE:
+            raise Damage(len(file.head), "the file is truncated, and ends before the end of the header")
         # The header's size is small, so it gives the byte order away even where the magic does not.
-        self._order = "<" if any(source.head[8:12]) else ">"
-        self.piped = struct.unpack_from(self._order + "Q", source.head, 8) == (PIPE_HEADER_SIZE,)
+        self._order = "<" if any(file.head[8:12]) else ">"
+        self.piped = struct.unpack_from(self._order + "Q", file.head, 8) == (PIPE_HEADER_SIZE,)
         self.header = Header(self._order)
-        self._sections = None if self.piped else FileSections(source, self.header)
+        self._sections = None if self.piped else FileSections(file, self.header)
         self._features_whole = self._sections is None or self._sections.read_features()
         if features.DIR_FORMAT in self.header.features:
             raise CaptureError(
-                f"{source.name} is the index of a folder from `perf record --threads`, and holds no samples. "
+                f"{file.name} is the index of a folder from `perf record --threads`, and holds no samples. "
                 "Make one file of it with `perf inject -i FOLDER -o FILE`."
             )
         self.counts: Counter[int] = Counter()
@@ -66,10 +66,10 @@ class Reader:
         if self.piped:
             self.header = Header(self._order)
         self.counts, self.expander = Counter(), None
-        inner, last_packed = self._framer(0), 0
+        inner, last_packed = Framer(self._order, 0, self.header), 0
         for item in self._outer_items():
             if item.kind not in _COMPRESSED:
-                yield self._noted(item)
+                yield self._counted(item)
                 continue
             self.counts[item.kind] += 1
             last_packed = item.offset
@@ -77,30 +77,24 @@ class Reader:
         if inner.held and not self.truncation:
             self._truncated(last_packed, "the compressed data ends inside a record")
 
-    def records(self) -> Iterator[Record]:
-        for item in self.items():
-            yield from map(self.decode, item.records() if isinstance(item, SampleRun) else [item])
-
     def decode(self, record: RawRecord) -> Record:
         event = self.event_of(record) or next(iter(self.header.events), None)
         try:
             return (event.codec if event else RecordCodec({}, self._order)).decode(record.data)
         except MalformedRecord as error:
-            raise Damage(
-                record.offset, f"in a record of type {kinds.name_of(record.kind)}, {error}"
-            ) from None
+            kind = kinds.name_of(record.kind)
+            raise Damage(record.offset, f"in a record of type {kind}, {error}") from None
 
     def event_of(self, record: RawRecord) -> CapturedEvent | None:
-        """None for a record that does not name one of the file's events."""
+        """The event that a record belongs to, or None if its id is not that of any of the file's events."""
         events = self.header.events
         if len(events) < 2:
             return events[0] if events else None
+        place = None  # without IDENTIFIER, which comes last, all events have the same layout
         if record.kind == kinds.SAMPLE:
             place = events[0].codec.sample.places.get("id")
-        else:  # without IDENTIFIER, which comes last, all events have the same layout
-            place = (
-                len(record.data) - 8 if events[0].attr["sample_type"] & abi.PERF_SAMPLE_IDENTIFIER else None
-            )
+        elif events[0].attr["sample_type"] & abi.PERF_SAMPLE_IDENTIFIER:
+            place = len(record.data) - 8
         if place is None or not HEADER_SIZE <= place <= len(record.data) - 8:
             return events[0]
         return self.event_with_id(*struct.unpack_from(self._order + "Q", record.data, place))
@@ -108,10 +102,7 @@ class Reader:
     def event_with_id(self, number: int) -> CapturedEvent | None:
         return self.header.by_id.get(number) if number else self.header.events[0]
 
-    def _framer(self, offset: int) -> Framer:
-        return Framer(self._order, offset, lambda: self.header.head_size)
-
-    def _noted(self, item: Item) -> Item:
+    def _counted(self, item: Item) -> Item:
         if isinstance(item, SampleRun):
             if not self.header.events:
                 raise Damage(item.offset, "a sample comes before any event is described")
@@ -134,9 +125,9 @@ class Reader:
                         raise Damage(0, "there is another compressed record")
                     if isinstance(item, SampleRun):
                         item.offset, item.packed = record.offset, True
-                        yield self._noted(item)
                     else:
-                        yield self._noted(item._replace(offset=record.offset))
+                        item = item._replace(offset=record.offset)
+                    yield self._counted(item)
             except Damage as damage:
                 raise Damage(record.offset, f"inside a compressed record, {damage.cause}") from None
 
@@ -144,7 +135,7 @@ class Reader:
         sections = self._sections
         start = sections.data_start if sections else PIPE_HEADER_SIZE
         end = sections.data_end if sections and not sections.unfinished else None
-        framer, chunks = self._framer(start), self.source.chunks(start, end)
+        framer, chunks = Framer(self._order, start, self.header), self.file.chunks(start, end)
         try:
             for chunk in chunks:
                 yield from framer.feed(chunk)
@@ -162,13 +153,13 @@ class Reader:
         elif end is not None and reached < end:
             self._truncated(reached, f"the data should go on to offset {end}")
         elif not self._features_whole:
-            self._truncated(self.source.size(), "the header's features, which follow the data, are cut off")
-        elif self.source.wrapping_cut_short:
-            self._truncated(reached, f"its {self.source.wrapping} stream has no end")
+            self._truncated(self.file.size(), "the header's features, which follow the data, are cut off")
+        elif self.file.expander and self.file.expander.within_frame:
+            self._truncated(reached, f"its {self.file.expander.method} stream has no end")
 
     def _truncated(self, offset: int, cause: str) -> None:
         self.truncation = (
-            f"{self.source.name} is truncated at offset {offset} ({offset:#x}): {cause}. "
+            f"{self.file.name} is truncated at offset {offset} ({offset:#x}): {cause}. "
             "Only what comes before that was read. Copy it again, or record it again."
         )
 

@@ -15,10 +15,10 @@ _FOLDED = frozenset({kinds.ATTR, kinds.EVENT_TYPE, kinds.BUILD_ID, kinds.FEATURE
 
 
 def rewrite(reader: Reader, output: BinaryIO, compress: Compress, *, used_mappings: bool = False) -> None:
-    """Records are copied byte for byte, known or not."""
+    """Copy each record byte for byte. With `used_mappings`, leave out mappings that no sample hits."""
     used = None
     if used_mappings:
-        reader.source.rewindable()
+        reader.file.rewindable()
         places = (place for hit in Samples(reader).each() for place in hit.places)
         used = {place.mapping.number for place in places if place.mapping}
     with closing(Writer(reader.header.order, DEFAULT_LEVEL if compress == "zstd" else None)) as writer:

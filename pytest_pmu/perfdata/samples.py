@@ -1,4 +1,4 @@
-"""A capture's samples, each placed in the address space of its moment."""
+"""Finds, for each sample of a capture, the file that was mapped at its address when it was taken."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, deque
@@ -9,12 +9,12 @@ from typing import NamedTuple
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.types import Lost, LostSamples, Mmap, Sample, Task
+from pytest_pmu.perfdata.counting import AddressCounts, is_constant
 from pytest_pmu.perfdata.damage import MAX_MAPPINGS, Damage
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.reader import Reader
 from pytest_pmu.perfdata.runs import RawRecord, SampleRun
 from pytest_pmu.perfdata.spaces import KERNEL_PID, AddressSpaces, Mapping
-from pytest_pmu.perfdata.tally import Tally, is_constant
 
 # Each CPU's records are written in turn, so a sample can come before its mapping: by up to one round,
 # or in a file without rounds by less than this.
@@ -23,7 +23,7 @@ _RUN_OVERHEAD = 400
 _MAX_DISTINCT = 100_000
 _NO_TIME = 2**64 - 1
 _SIDE_BAND = frozenset({kinds.MMAP, kinds.MMAP2, kinds.FORK, kinds.LOST, kinds.LOST_SAMPLES})
-_MADE_UP_FORK = 1 << 13
+_SYNTHESIZED_FORK = 1 << 13
 
 
 class Place(NamedTuple):
@@ -44,7 +44,7 @@ class Hit(NamedTuple):
     sample: Sample | None = None
 
 
-class _Waiting(NamedTuple):
+class _PendingRun(NamedTuple):
     run: SampleRun
     changes: int
     """How many mappings and forks came before it in the file."""
@@ -56,7 +56,7 @@ class _Waiting(NamedTuple):
 
 
 class Samples:
-    """One pass over a reader. The tallies are complete when the pass is."""
+    """Reads a capture's samples once. `lost` and `unattributed` are complete when it has finished."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -65,7 +65,7 @@ class Samples:
         self._rounds_with_changes: set[int] = set()
         self._last_counts: dict[tuple[int, int], int] = {}
         self._lost: Counter[int] = Counter()
-        self.orphans = 0
+        self.unattributed = 0
         """Samples whose id is that of no event."""
 
     @property
@@ -78,36 +78,36 @@ class Samples:
         for run, changes, _ in self._runs():
             yield from self._decoded(run, changes)
 
-    def tallied(self, extent: Callable[[Place], int] = lambda place: 1) -> Iterator[Hit]:
-        """Samples by instruction alone, which is many times faster. A place may come more than once.
+    def by_address(self, extent: Callable[[Place], int] = lambda place: 1) -> Iterator[Hit]:
+        """Samples added up by address, without callers, which is much faster. A place may come twice.
 
-        `extent` says how many bytes from a place on are all the same to the caller, and may be one hit.
+        `extent` says how many bytes from a place on may be added up as one, such as the rest of a function.
         """
-        tally = Tally()
+        totals = AddressCounts()
         for run, changes, round_ in self._runs():
-            if not self._tally(run, changes, round_, tally):
+            if not self._add_run(run, changes, round_, totals):
                 yield from (hit._replace(places=hit.places[:1]) for hit in self._decoded(run, changes))
-            if tally.size > _MAX_DISTINCT:
-                yield from self._placed(tally, extent)
-                tally = Tally()
-        yield from self._placed(tally, extent)
+            if totals.size > _MAX_DISTINCT:
+                yield from self._placed(totals, extent)
+                totals = AddressCounts()
+        yield from self._placed(totals, extent)
 
     @property
     def _timed(self) -> bool:
-        """Whether all records bear a time. If not, their order in the file stands for it."""
+        """Whether every record has a time stamp. If not, their order in the file is used instead."""
         events = self._reader.header.events
         attr = events[0].attr if events else {}
         return bool(attr.get("sample_id_all") and attr["sample_type"] & abi.PERF_SAMPLE_TIME)
 
-    def _runs(self) -> Iterator[_Waiting]:
-        waiting: deque[_Waiting] = deque()
+    def _runs(self) -> Iterator[_PendingRun]:
+        waiting: deque[_PendingRun] = deque()
         held = 0
         for item in self._reader.items():
             if isinstance(item, SampleRun):
-                waiting.append(_Waiting(item, self._changes, self._round))
+                waiting.append(_PendingRun(item, self._changes, self._round))
                 held += waiting[-1].size
             elif item.kind in _SIDE_BAND:
-                self._note(item)
+                self._apply(item)
             elif item.kind == kinds.FINISHED_ROUND:
                 self._round += 1
             while waiting and (held > _LOOKAHEAD_BYTES or self._round > waiting[0].round + 1):
@@ -117,7 +117,7 @@ class Samples:
         while waiting:
             yield waiting.popleft()
 
-    def _note(self, raw: RawRecord) -> None:
+    def _apply(self, raw: RawRecord) -> None:
         record = self._reader.decode(raw)
         if isinstance(record, Lost | LostSamples):
             self._lost[record.kind] += record.lost
@@ -130,7 +130,7 @@ class Samples:
         time = record.sample_id.time % _NO_TIME if self._timed else self._changes
         if isinstance(record, Mmap):
             self._spaces.add_mapping(time, record)
-        elif record.pid != record.ppid and record.pid == record.tid and not record.misc & _MADE_UP_FORK:
+        elif record.pid != record.ppid and record.pid == record.tid and not record.misc & _SYNTHESIZED_FORK:
             self._spaces.add_fork(time, record.pid, record.ppid)
 
     def _place(self, pid: int, epoch: int, address: int, kernel: bool) -> Place:
@@ -141,7 +141,7 @@ class Samples:
         for raw in run.records():
             event = self._reader.event_of(raw)
             if event is None:
-                self.orphans += 1
+                self.unattributed += 1
                 continue
             sample = self._reader.decode(raw)
             assert isinstance(sample, Sample)
@@ -164,7 +164,7 @@ class Samples:
         return tuple(places)
 
     def _periods(self, event: CapturedEvent, sample: Sample) -> Iterator[tuple[CapturedEvent, int]]:
-        """A sample that reads counters stands, as in perf, for what each has counted since the last one."""
+        """Each event and its period. A sample that reads counters gives each one's rise, as in perf."""
         if sample.read is None or not event.attr["read_format"] & abi.PERF_FORMAT_ID:
             yield event, sample.period if "period" in event.codec.sample.places else event.fixed_period
             return
@@ -175,14 +175,12 @@ class Samples:
             if period > 0 and (member := self._reader.header.by_id.get(count.id)):
                 yield member, period
 
-    def _tally(self, run: SampleRun, changes: int, round_: int, tally: Tally) -> bool:
-        """False, with nothing added, if the samples have to be decoded one by one."""
+    def _add_run(self, run: SampleRun, changes: int, round_: int, totals: AddressCounts) -> bool:
+        """Add a run to `totals`. False, with nothing added, if its samples must be decoded one by one."""
         events = self._reader.header.events
         id_place = events[0].codec.sample.places.get("id") if len(events) > 1 else None
         ids = run.column(id_place) if id_place else [0]
-        involved = {
-            self._reader.event_with_id(number) for number in set(ids[:1] if is_constant(ids) else ids)
-        }
+        involved = set(map(self._reader.event_with_id, set(ids[:1] if is_constant(ids) else ids)))
         event = involved.pop()
         if event is None or event.attr["sample_type"] & abi.PERF_SAMPLE_READ:
             return False
@@ -194,7 +192,7 @@ class Samples:
             return run.column(places[field]) if field in places else [0]
 
         epochs = self._epochs(column("time"), round_) if self._timed else [changes]
-        tally.add(len(run), (ids, run.modes(), column("pid"), epochs), column("ip"), column("period"))
+        totals.add(len(run), (ids, run.modes(), column("pid"), epochs), column("ip"), column("period"))
         return True
 
     def _epochs(self, times: Sequence[int], round_: int) -> Sequence[int]:
@@ -206,29 +204,22 @@ class Samples:
             return [first]
         return [changes[index - 1] for index in map(bisect_right, repeat(changes), times)]
 
-    def _placed(self, tally: Tally, extent: Callable[[Place], int]) -> Iterator[Hit]:
+    def _placed(self, totals: AddressCounts, extent: Callable[[Place], int]) -> Iterator[Hit]:
         little = self._reader.header.order == "<"
-        for (number, misc, thread, epoch), counts, periods in tally.groups():
+        for (number, misc, thread, epoch), counts, period, sums in totals.groups():
             event = self._reader.event_with_id(number)
             assert event is not None
             kernel = _in_kernel(misc)
             # The word holds a signed pid and then the tid.
             pid = ((thread if little else thread >> 32) + 2**31) % 2**32 - 2**31
-            fixed = 0 if "period" in event.codec.sample.places else event.fixed_period
+            period += 0 if "period" in event.codec.sample.places else event.fixed_period
             addresses, start = sorted(counts), 0
             while start < len(addresses):
                 place = self._place(pid, epoch, addresses[start], kernel)
                 end = bisect_left(addresses, place.address + extent(place), start + 1)
                 count = sum(map(counts.__getitem__, addresses[start:end]))
-                if isinstance(periods, int):
-                    yield Hit(event, (place,), count, count * (periods + fixed))
-                else:
-                    yield Hit(
-                        event,
-                        (place,),
-                        count,
-                        sum(map(periods.__getitem__, addresses[start:end])) + count * fixed,
-                    )
+                varying = sum(map(sums.__getitem__, addresses[start:end])) if sums else 0
+                yield Hit(event, (place,), count, count * period + varying)
                 start = end
 
 

@@ -22,13 +22,13 @@ class Mapping(NamedTuple):
 
 
 class AddressSpaces:
-    """Told of mappings and forks in any order. The latest mapping wins, and a fork inherits."""
+    """Takes mappings and forks in any order. The latest mapping wins; a child has its parent's."""
 
     def __init__(self) -> None:
         self.times: list[int] = [0]
         """When anything changed, in order. Between two of these, every answer stays the same."""
         self._mappings: dict[int, list[Mapping]] = {}
-        self._births: dict[int, list[tuple[int, int]]] = {}
+        self._forks: dict[int, list[tuple[int, int]]] = {}
         self._count = 0
         self._by_page: dict[tuple[int, int, int], Mapping] = {}
 
@@ -39,7 +39,7 @@ class AddressSpaces:
         self._changed(time)
 
     def add_fork(self, time: int, pid: int, parent: int) -> None:
-        insort(self._births.setdefault(pid, []), (time, parent))
+        insort(self._forks.setdefault(pid, []), (time, parent))
         self._changed(time)
 
     def _changed(self, time: int) -> None:
@@ -48,7 +48,7 @@ class AddressSpaces:
         self._by_page.clear()
 
     def epoch(self, time: int) -> int:
-        """The last change at or before a time."""
+        """The time of the last mapping or fork at or before `time`."""
         return self.times[bisect_right(self.times, time) - 1]
 
     def find(self, pid: int, epoch: int, address: int) -> Mapping | None:
@@ -66,17 +66,17 @@ class AddressSpaces:
         visited = set()
         while (pid, time) not in visited:
             visited.add((pid, time))
-            births = self._births.get(pid, [])
-            index = bisect_right(births, time, key=_time)
-            born, parent = births[index - 1] if index else (0, None)
+            forks = self._forks.get(pid, [])
+            index = bisect_right(forks, time, key=_time)
+            forked, parent = forks[index - 1] if index else (0, None)
             mappings = self._mappings.get(pid, [])
             for index in range(bisect_right(mappings, time, key=_time) - 1, -1, -1):
                 mapping = mappings[index]
-                if mapping.time < born:  # of an earlier process with this pid
+                if mapping.time < forked:  # of an earlier process with this pid
                     break
                 if mapping.start <= address < mapping.end:
                     return mapping
             if parent is None:
                 break
-            pid, time = parent, born
+            pid, time = parent, forked
         return None

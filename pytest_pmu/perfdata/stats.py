@@ -1,4 +1,4 @@
-"""What a capture holds, in figures."""
+"""Counts the records and samples of a capture."""
 
 from collections import Counter
 from typing import Any
@@ -11,11 +11,11 @@ from pytest_pmu.perfdata.samples import Samples
 
 
 def statistics(reader: Reader) -> dict[str, Any]:
-    """The document of `capture stats`. As in perf, a compressed record counts beside those inside it."""
-    source = Samples(reader)
+    """What `capture stats` prints. As in perf, a compressed record counts as well as its contents."""
+    walk = Samples(reader)
     samples: Counter[CapturedEvent] = Counter()
     periods: Counter[CapturedEvent] = Counter()
-    for hit in source.tallied(lambda place: 2**64):
+    for hit in walk.by_address(lambda place: 2**64):
         samples[hit.event] += hit.samples
         periods[hit.event] += hit.period
     return {
@@ -26,21 +26,19 @@ def statistics(reader: Reader) -> dict[str, Any]:
             {"name": event.name, "samples": samples[event], "period": periods[event]}
             for event in reader.header.events
         ],
-        "lost": source.lost,
+        "lost": walk.lost,
         "throttled": reader.counts[kinds.THROTTLE],
-        "unattributed": source.orphans,
+        "unattributed": walk.unattributed,
         "compression": _compression(reader),
     }
 
 
 def _compression(reader: Reader) -> dict[str, Any] | None:
-    stated, seen, source = reader.header.compression, reader.expander, reader.source
+    stated, seen, wrapping = reader.header.compression, reader.expander, reader.file.expander
     if stated and stated.type != features.ZSTD:
         stated = None
     if stated or seen:
         # A pipe states its ratio before there is one.
         ratio = stated.ratio if stated and (stated.ratio or not seen) else seen and seen.ratio
         return {"type": "zstd", "level": stated.level if stated else None, "ratio": ratio}
-    if source.expander:
-        return {"type": source.wrapping, "level": None, "ratio": source.expander.ratio}
-    return None
+    return {"type": wrapping.method, "level": None, "ratio": wrapping.ratio} if wrapping else None

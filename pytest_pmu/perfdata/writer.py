@@ -17,10 +17,10 @@ _FRAME_INPUT = 256 << 10
 
 
 class Writer:
-    """Records wait in a temporary file, so the header may be known last and the output need not seek."""
+    """Keeps records in a temporary file until `finish`, so the header can come last and no seek is needed."""
 
     def __init__(self, order: str = "<", level: int | None = None) -> None:
-        """`level` is zstd's; None writes plain records."""
+        """`level` is the zstd compression level; None writes plain records."""
         self._order = order
         self._level = level
         self._data = tempfile.TemporaryFile()  # noqa: SIM115 (see close)
@@ -33,7 +33,7 @@ class Writer:
             self._compress = zstandard.ZstdCompressor(level=level, write_checksum=True).compress
 
     def add(self, kind: int, data: bytes) -> None:
-        """One or more encoded records of a kind."""
+        """Append one or more encoded records of one kind."""
         if self._compress is None or kind >= kinds.ATTR:  # perf looks for the recorder's own outside
             self._flush()
             self._data.write(data)
@@ -98,7 +98,7 @@ class Writer:
         if self._level is not None:
             ratio = round(self._expanded / self._compressed) if self._compressed else 1
             compression = features.Compression(1, features.ZSTD, self._level, ratio, 2 * _FRAME_INPUT)
-            sections[features.COMPRESSED] = features.pack_compression(compression, self._order)
+            sections[features.COMPRESSED] = struct.pack(self._order + "5I", *compression)
         return dict(sorted(sections.items()))
 
     def close(self) -> None:

@@ -1,12 +1,12 @@
-"""Which functions a change in cost belongs to."""
+"""Compares two sets of profiles, to find the functions that a change in cost comes from."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pytest_pmu.model import Culprit, Frame, Profile
 from pytest_pmu.profiles.frames import answering_frame, is_interpreter, working_frame
-from pytest_pmu.profiles.functions import Blame, beyond_sampling_noise, identity, paired
+from pytest_pmu.profiles.functions import Blame, Identity, beyond_sampling_noise, identity, paired
 
 NATIVE_INSTRUCTIONS = "native instructions"
 """The event of a profile by native function, beside which "instructions" has the same by Python function."""
@@ -21,11 +21,8 @@ _LEADING_SHARE = 0.1
 _LISTED_SHARE = 0.01
 _EXPLAINING_SHARE = 0.5
 
-_Function = tuple[str, str, str]
 
-
-@dataclass(frozen=True, slots=True)
-class _Suspect:
+class _Change(NamedTuple):
     culprit: Culprit
     share: float
     edited: bool = False
@@ -36,43 +33,43 @@ def culprits(
 ) -> tuple[Culprit, ...]:
     """The functions whose cost rose most (or fell most), the project's own first.
 
-    An own function answers for the library code that it calls, since that call is what its author can
-    change, and an edited one for the unedited ones too. These follow, so the deltas may overlap.
+    A project function is charged with the library code that it calls, and an edited function with the
+    unedited ones that it calls. Those callees are listed too, so the deltas may overlap.
     """
     earlier = {profile.event: profile for profile in base}
     pairs = [(earlier[profile.event], profile) for profile in new if profile.event in earlier]
     if not pairs:
         return ()
     pairs.sort(key=lambda pair: _precedence(pair[1]))
-    suspects = _suspects(*pairs[0], rising)
-    by_python = (
-        (*_PYTHON_EVENTS, "instructions") if pairs[0][1].event == NATIVE_INSTRUCTIONS else _PYTHON_EVENTS
-    )
+    changes = _weighed_changes(*pairs[0], rising)
+    by_python = (*_PYTHON_EVENTS, *(["instructions"] if pairs[0][1].event == NATIVE_INSTRUCTIONS else []))
     in_python = next((pair for pair in pairs[1:] if pair[1].event in by_python), None)
-    if in_python and not any(not suspect.culprit.frame.object for suspect in suspects):
-        suspects = _combined(suspects, _suspects(*in_python, rising), in_python[1].event == "instructions")
-    suspects.sort(key=_rank)
-    return tuple(suspect.culprit for suspect in suspects if suspect.share >= _LISTED_SHARE)[:limit]
+    if in_python and all(change.culprit.frame.object for change in changes):
+        changes = _combined(
+            changes, _weighed_changes(*in_python, rising), in_python[1].event == "instructions"
+        )
+    changes.sort(key=_rank)
+    return tuple(change.culprit for change in changes if change.share >= _LISTED_SHARE)[:limit]
 
 
 def _precedence(profile: Profile) -> tuple[bool, ...]:
     return profile.event != NATIVE_INSTRUCTIONS, profile.event in _PYTHON_EVENTS, profile.samples is not None
 
 
-def _combined(native: list[_Suspect], python: list[_Suspect], same_cost: bool) -> list[_Suspect]:
-    """Python functions share out what own native code leaves.
+def _combined(native: list[_Change], python: list[_Change], same_cost: bool) -> list[_Change]:
+    """Join the two lists. Python functions divide the share that the project's native code leaves.
 
-    With `same_cost` their costs include the native code's, so an edited one answers for that as well.
+    With `same_cost` their costs include the native code's, so an edited one keeps its whole share.
     """
-    rest = 1 - sum(suspect.share for suspect in native if suspect.culprit.frame.own)
+    rest = 1 - sum(change.share for change in native if change.culprit.frame.own)
     if same_cost and python:
-        greatest = max(abs(suspect.culprit.delta) for suspect in python)
-        native = [suspect for suspect in native if _adds_to_python(suspect.culprit, greatest)]
-    return native + [s if s.edited and same_cost else replace(s, share=s.share * rest) for s in python]
+        greatest = max(abs(change.culprit.delta) for change in python)
+        native = [change for change in native if _adds_to_python(change.culprit, greatest)]
+    return native + [s if s.edited and same_cost else s._replace(share=s.share * rest) for s in python]
 
 
 def _adds_to_python(native: Culprit, greatest: int) -> bool:
-    """The interpreter is worth naming only for a particular job that is much of the change."""
+    """Whether to list a native function too. One of the interpreter's must be specific and costly."""
     frame = native.frame
     if frame.own or not (is_interpreter(frame.object) or frame.object == STUBS):
         return abs(native.delta) >= _LISTED_SHARE * greatest
@@ -80,16 +77,16 @@ def _adds_to_python(native: Culprit, greatest: int) -> bool:
     return abs(native.delta) >= _LEADING_SHARE * greatest and not general
 
 
-def _rank(suspect: _Suspect) -> tuple[object, ...]:
-    frame = suspect.culprit.frame
-    leads = frame.own and suspect.share >= _LEADING_SHARE
+def _rank(change: _Change) -> tuple[object, ...]:
+    frame = change.culprit.frame
+    leads = frame.own and change.share >= _LEADING_SHARE
     # Native code has no digest, so it may have been edited too. It yields to an edit that explains most.
-    may_be_edited = leads and (suspect.edited or bool(frame.object))
-    explains = suspect.edited and suspect.share >= _EXPLAINING_SHARE
-    return not leads, not explains, not may_be_edited, -suspect.share, not frame.own, identity(frame)
+    may_be_edited = leads and (change.edited or bool(frame.object))
+    explains = change.edited and change.share >= _EXPLAINING_SHARE
+    return not leads, not explains, not may_be_edited, -change.share, not frame.own, identity(frame)
 
 
-def _suspects(base: Profile, new: Profile, rising: bool) -> list[_Suspect]:
+def _weighed_changes(base: Profile, new: Profile, rising: bool) -> list[_Change]:
     answering = _changes(base, new, answering_frame, rising)
     whole = sum(abs(culprit.delta) for culprit in answering)
     if not whole:
@@ -100,7 +97,7 @@ def _suspects(base: Profile, new: Profile, rising: bool) -> list[_Suspect]:
         own = [culprit for culprit in own if identity(culprit.frame) not in edited]
         own += _changes_of_edited(base, new, edited, answering, rising)
     others = [culprit for culprit in _changes(base, new, working_frame, rising) if not culprit.frame.own]
-    return [_Suspect(c, min(1.0, abs(c.delta) / whole), identity(c.frame) in edited) for c in own + others]
+    return [_Change(c, min(1.0, abs(c.delta) / whole), identity(c.frame) in edited) for c in own + others]
 
 
 def _changes(base: Profile, new: Profile, blame: Blame, rising: bool) -> list[Culprit]:
@@ -114,14 +111,13 @@ def _changes(base: Profile, new: Profile, blame: Blame, rising: bool) -> list[Cu
         change = greater.cost - smaller.cost - unseen
         if change <= 0:
             continue
-        if not sampled or beyond_sampling_noise(
-            unseen or smaller.cost, greater.cost, before.samples + after.samples
-        ):
+        samples = before.samples + after.samples
+        if not sampled or beyond_sampling_noise(unseen or smaller.cost, greater.cost, samples):
             found.append(Culprit(after.frame, change if rising else -change, event, sampled, bool(unseen)))
     return found
 
 
-def _edited(base: Profile, new: Profile) -> dict[_Function, Frame]:
+def _edited(base: Profile, new: Profile) -> dict[Identity, Frame]:
     before, after = (
         {identity(frame): frame for stack in side.costs for frame in stack if frame.digest}
         for side in (base, new)
@@ -130,30 +126,29 @@ def _edited(base: Profile, new: Profile) -> dict[_Function, Frame]:
 
 
 def _changes_of_edited(
-    base: Profile, new: Profile, edited: dict[_Function, Frame], answering: list[Culprit], rising: bool
+    base: Profile, new: Profile, edited: dict[Identity, Frame], answering: list[Culprit], rising: bool
 ) -> list[Culprit]:
-    """Each with the change in all that it calls, down to the next edited function."""
+    """The change in each edited function and in all that it calls, up to the next edited one."""
 
-    def editor(stack: Sequence[Frame]) -> Frame | None:
+    def innermost_edited(stack: Sequence[Frame]) -> Frame | None:
         return next((frame for frame in reversed(stack) if frame.digest and identity(frame) in edited), None)
 
     if not (base.abridged or new.abridged):
-        return _changes(base, new, editor, rising)
+        return _changes(base, new, innermost_edited, rising)
     # One side has lost its callers: a function's change goes to the edited ones above it on the other.
-    above: defaultdict[_Function, Counter[_Function]] = defaultdict(Counter)
+    above: defaultdict[Identity, Counter[Identity]] = defaultdict(Counter)
     for stack, cost in (new if base.abridged else base).costs.items():
-        if (caller := editor(stack)) and (callee := answering_frame(stack)):
+        if (caller := innermost_edited(stack)) and (callee := answering_frame(stack)):
             above[identity(callee)][identity(caller)] += cost
-    deltas: Counter[_Function] = Counter()
+    deltas: Counter[Identity] = Counter()
     at_least = set()
     for culprit in (*answering, *_changes(base, new, answering_frame, not rising)):
         callers = above[identity(culprit.frame)]
-        grew_on_that_side = (culprit.delta > 0) == base.abridged
-        delta = (
-            max(-callers.total(), min(culprit.delta, callers.total())) if grew_on_that_side else culprit.delta
-        )
+        delta, total = culprit.delta, callers.total()
+        if (delta > 0) == base.abridged:  # it is greater on the side that has its callers
+            delta = max(-total, min(delta, total))
         for key, cost in (+callers).items():
-            deltas[key] += delta * cost // callers.total()
+            deltas[key] += delta * cost // total
             if culprit.at_least:
                 at_least.add(key)
     return [

@@ -3,6 +3,7 @@
 import ast
 import warnings
 import zlib
+from functools import cache
 from pathlib import Path
 
 from pytest_pmu.stacks import Frame, Profile
@@ -11,35 +12,31 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Digests:
-    """Comments, layout, docstrings and position do not change a digest."""
+    """Adds checksums to a profile's frames. Comments, layout, docstrings and position do not affect one."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._definitions: dict[str, dict[tuple[str, int], _Definition]] = {}
+        self._definitions_in = cache(_definitions_in)
         self._frames: dict[Frame, Frame] = {}
 
     def added_to(self, profile: Profile) -> Profile:
         if profile.samples is not None:  # a sample's line is not its function's first
             return profile
-        costs = {
-            tuple(
-                self._with_digest(frame) if frame.own and not frame.object else frame for frame in stack
-            ): cost
-            for stack, cost in profile.costs.items()
-        }
+        costs = {tuple(map(self._with_digest, stack)): cost for stack, cost in profile.costs.items()}
         return profile._replace(costs=costs)
 
     def _with_digest(self, frame: Frame) -> Frame:
+        if not frame.own or frame.object:
+            return frame
         if (known := self._frames.get(frame)) is None:
-            if frame.file not in self._definitions:
-                self._definitions[frame.file] = _definitions_in(self._root / frame.file)
-            definition = self._definitions[frame.file].get((frame.function.rpartition(".")[2], frame.line))
+            definitions = self._definitions_in(self._root / frame.file)
+            definition = definitions.get((frame.function.rpartition(".")[2], frame.line))
             known = self._frames[frame] = frame._replace(digest=_digest(definition) if definition else 0)
         return known
 
 
 def _definitions_in(path: Path) -> dict[tuple[str, int], _Definition]:
-    """By name and first line, as their code objects give them."""
+    """The functions of a source file, by the name and first line that their code objects have."""
     try:
         with warnings.catch_warnings(action="ignore"):
             pending: list[ast.AST] = [ast.parse(path.read_bytes())]

@@ -1,4 +1,4 @@
-"""Frames whose paths are the same in every checkout, and that know whether they are the project's own."""
+"""Makes frames whose paths are the same in every checkout, and marks those of the project's own code."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ def python_frame(qualname: str, filename: str, line: int, root: Path | None) -> 
 
 @lru_cache(maxsize=16384)
 def native_frame(function: str, object_path: str, file: str, line: int, root: Path | None) -> Frame:
-    """Native code is the project's own if either its binary or its source is."""
+    """A native function's frame. It is the project's own if either its binary or its source is."""
     source = _in_project(file, root)
     own = source is not None or _in_project(object_path, root) is not None
     if source is None:
@@ -31,7 +31,7 @@ def is_interpreter(object_name: str) -> bool:
 
 
 def working_frame(stack: Stack) -> Frame | None:
-    """The last frame, except that the interpreter's work is that of the Python function which it runs."""
+    """The innermost frame, except that time in the interpreter goes to the Python function it runs."""
     for frame in reversed(stack):
         if frame.own or not is_interpreter(frame.object):
             return stack[-1] if frame.object else frame
@@ -39,7 +39,7 @@ def working_frame(stack: Stack) -> Frame | None:
 
 
 def answering_frame(stack: Stack) -> Frame | None:
-    """The innermost own frame, whose author can change what it calls; failing that, the working one."""
+    """The innermost frame of the project's own code, or `working_frame` if there is none."""
     return next((frame for frame in reversed(stack) if frame.own), None) or working_frame(stack)
 
 

@@ -8,6 +8,8 @@ from pytest_pmu.profiles.frames import working_frame
 from pytest_pmu.stacks import Frame, Profile, Stack
 
 Blame = Callable[[Stack], Frame | None]
+"""Picks the frame that a stack's cost is charged to."""
+Identity = tuple[str, str, str]
 
 # A sampled change is believed from this many standard deviations of the sample counts.
 _DEVIATIONS = 3
@@ -20,18 +22,15 @@ class FunctionCost(NamedTuple):
     cost: int = 0
 
 
-_ByIdentity = dict[tuple[str, str, str], FunctionCost]
-
-
 def beyond_sampling_noise(before: int, after: int, samples: int) -> bool:
-    """`samples` stand behind the two costs together."""
+    """Whether two costs, from `samples` samples in all, differ by more than chance explains."""
     return abs(after - before) >= _DEVIATIONS * (after + before) / math.sqrt(samples or 1)
 
 
 def by_function(profile: Profile, blame: Blame = working_frame) -> list[FunctionCost]:
-    """The costliest first."""
-    lines: dict[tuple[str, str, str], dict[Frame, int]] = {}
-    samples: dict[tuple[str, str, str], int] = {}
+    """Each function's cost in a profile, the costliest first."""
+    lines: dict[Identity, dict[Frame, int]] = {}
+    samples: dict[Identity, int] = {}
     for stack, cost in profile.costs.items():
         if frame := blame(stack):
             key = identity(frame)
@@ -50,8 +49,8 @@ def paired(
 ) -> list[tuple[FunctionCost, FunctionCost]]:
     """Each function before and after, the greatest change first. Where it is absent, its cost is 0."""
     before, after = ({identity(row.frame): row for row in by_function(side, blame)} for side in (base, new))
-    _adopt_files(before, after)
-    _adopt_files(after, before)
+    _match_missing_files(before, after)
+    _match_missing_files(after, before)
     pairs = [
         (before.get(key, FunctionCost(row.frame)), after.get(key, FunctionCost(row.frame)))
         for key, row in (before | after).items()
@@ -59,18 +58,18 @@ def paired(
     return sorted(pairs, key=lambda pair: -abs(pair[1].cost - pair[0].cost))
 
 
-def _adopt_files(rows: _ByIdentity, others: _ByIdentity) -> None:
-    """A native function whose file only the other side knows is still the same function."""
-    namesakes: dict[tuple[str, str, str], list[tuple[str, str, str]]] = {}
+def _match_missing_files(rows: dict[Identity, FunctionCost], others: dict[Identity, FunctionCost]) -> None:
+    """Give a native function without a file the one that it has in `others`, so that they pair."""
+    same_name: dict[Identity, list[Identity]] = {}
     for key in others.keys() - rows.keys():
         function, binary, file = key
         if binary and file:
-            namesakes.setdefault((function, binary, ""), []).append(key)
-    for fileless, keys in namesakes.items():
+            same_name.setdefault((function, binary, ""), []).append(key)
+    for fileless, keys in same_name.items():
         if len(keys) == 1 and fileless in rows and fileless not in others:
             rows[keys[0]] = rows.pop(fileless)._replace(frame=others[keys[0]].frame)
 
 
-def identity(frame: Frame) -> tuple[str, str, str]:
-    """Without the line, which moves with every edit above it."""
+def identity(frame: Frame) -> Identity:
+    """What identifies a function across runs. The line is left out, since any edit above moves it."""
     return frame.function, frame.object, frame.file

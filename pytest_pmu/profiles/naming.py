@@ -1,14 +1,15 @@
-"""Naming a capture's addresses from this machine's files, but only from those that were sampled."""
+"""Names the sampled addresses of a capture, from this machine's binaries if they are the sampled ones."""
 
 import os
 import sys
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
 
 from pytest_pmu.abi.records.types import Mmap
 from pytest_pmu.perfdata.header import Header
 from pytest_pmu.perfdata.samples import Place
+from pytest_pmu.perfdata.spaces import Mapping
 from pytest_pmu.profiles.frames import is_interpreter, native_frame, python_frame
 from pytest_pmu.stacks import Frame, Note
 from pytest_pmu.symbols import elf
@@ -38,14 +39,14 @@ class Namer:
         self._binaries: dict[tuple[str, bytes, int], tuple[Binary | None, bool]] = {}
         self._frames: dict[tuple[int, int, int], tuple[Frame, int]] = {}
         self._named: dict[tuple[Symbol | None, str], Frame] = {}
-        self._jit_maps: dict[int, JitMap] = {}
+        self._jit_map = cache(JitMap)
         self._kernel_shift: dict[int, int | None] = {}
         self.build_ids: dict[str, bytes] = {}
         """Of the files that names were taken from."""
         self.notes: list[Note] = []
 
     def frame(self, place: Place, header: Header) -> Frame:
-        """The same object for the same frame."""
+        """The frame at a sampled place. A function and line always gives the same object."""
         return self._located(place, header)[0]
 
     def extent(self, place: Place, header: Header) -> int:
@@ -59,26 +60,24 @@ class Namer:
         if key not in self._frames:
             if len(self._frames) > _MAX_CACHED:
                 self._frames.clear()
-            self._frames[key] = self._look_up(place, header)
+            self._frames[key] = self._look_up(place, place.mapping, header)
         return self._frames[key]
 
-    def _look_up(self, place: Place, header: Header) -> tuple[Frame, int]:
-        assert place.mapping is not None
-        extent = 1
-        record = place.mapping.record
-        path = record.filename
+    def _look_up(self, place: Place, mapping: Mapping, header: Header) -> tuple[Frame, int]:
+        record, path, extent = mapping.record, mapping.record.filename, 1
         if place.kernel:
-            symbol = self._in_kernel(place, header)
+            symbol = self._in_kernel(place.address, mapping, header)
             path = KERNEL if path.startswith("[kernel") else path
         elif path.startswith(_ANONYMOUS):
-            symbol, path = self._generated(place, header), _GENERATED
+            symbol = self._jit_map(place.pid).symbol_at(place.address) if _recorded_here(header) else None
+            path = _GENERATED
         else:
             binary, with_line = self._binary(record, header)
             offset = place.address - record.start + record.offset
             symbol, extent = binary.symbol_at(offset, with_line=with_line) if binary else (None, 1)
         if (frame := self._named.get((symbol, path))) is None:
             frame = self._named[symbol, path] = self._new_frame(symbol or Symbol(UNKNOWN), path or UNKNOWN)
-        return frame, min(extent, place.mapping.end - place.address)
+        return frame, min(extent, mapping.end - place.address)
 
     def _new_frame(self, symbol: Symbol, path: str) -> Frame:
         if path == _GENERATED and symbol.file:
@@ -115,12 +114,8 @@ class Namer:
         else:
             change = "the capture has no build id for it, and is from another machine"
         if file:
-            self.notes.append(
-                Note(
-                    "file-changed",
-                    f"{path} has changed since the capture ({change}), so its functions are not named",
-                )
-            )
+            text = f"{path} has changed since the capture ({change}), so its functions are not named"
+            self.notes.append(Note("file-changed", text))
         return None
 
     def _wants_lines(self, path: str, binary: Binary) -> bool:
@@ -133,27 +128,19 @@ class Namer:
             return False
         return binary.line_table_size <= _QUICK_LINE_TABLE
 
-    def _generated(self, place: Place, header: Header) -> Symbol | None:
-        if not _recorded_here(header):
-            return None
-        if place.pid not in self._jit_maps:
-            self._jit_maps[place.pid] = JitMap(place.pid)
-        return self._jit_maps[place.pid].symbol_at(place.address)
-
     @cached_property
     def _kernel(self) -> KernelSymbols:
         return KernelSymbols()
 
-    def _in_kernel(self, place: Place, header: Header) -> Symbol | None:
-        assert place.mapping is not None
-        if place.mapping.number not in self._kernel_shift:
-            self._kernel_shift[place.mapping.number] = self._shift_of(place.mapping.record, header)
-        shift = self._kernel_shift[place.mapping.number]
-        name = None if shift is None else self._kernel.function_at(place.address + shift)
+    def _in_kernel(self, address: int, mapping: Mapping, header: Header) -> Symbol | None:
+        if mapping.number not in self._kernel_shift:
+            self._kernel_shift[mapping.number] = self._shift_of(mapping.record, header)
+        shift = self._kernel_shift[mapping.number]
+        name = None if shift is None else self._kernel.function_at(address + shift)
         return Symbol(name) if name else None
 
     def _shift_of(self, record: Mmap, header: Header) -> int | None:
-        """How far the kernel has moved since, as it does at each boot. None if it is another kernel."""
+        """How far the kernel's addresses have moved since the capture. None if it is another kernel."""
         if sys.platform != "linux" or not record.filename.startswith(KERNEL):
             return None
         recorded, running = record.build_id or header.build_ids.get(KERNEL), running_build_id()

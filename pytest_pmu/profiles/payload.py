@@ -1,23 +1,17 @@
-"""A capture as a session stores it: the names that were resolved while the binaries were at hand, and
-the perf.data file. docs/captures.md gives the layout."""
+"""Packs a capture for a session: its profiles and its perf.data file. docs/captures.md has the layout."""
 
 import json
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from pytest_pmu.perfdata.damage import CaptureError, Damage, check_section
+from pytest_pmu.perfdata.damage import CaptureError, Damage, check_section, explained
 from pytest_pmu.perfdata.expansion import Expander
 from pytest_pmu.stacks import Frame, Profile
 
 _MAGIC = b"PMUC"
 _VERSION = 1
 _PREFIX = struct.Struct("<4sII")
-
-
-class Names(NamedTuple):
-    profiles: list[Profile]
-    notes: list[str]
 
 
 def pack(profiles: Sequence[Profile], notes: Sequence[str], perf_data: bytes) -> bytes:
@@ -38,24 +32,25 @@ def pack(profiles: Sequence[Profile], notes: Sequence[str], perf_data: bytes) ->
 
 
 def perf_data_in(payload: bytes, name: str) -> bytes:
-    """A whole perf.data file, with zstd records."""
-    return payload[_names_end(payload, name) :]
+    """The whole perf.data file in a payload. `name` is for error messages."""
+    with explained(name):
+        return payload[_names_end(payload, name) :]
 
 
-def names_in(payload: bytes, name: str) -> Names:
-    expander, text = Expander(), bytearray()
-    try:
-        for piece in expander.feed(payload[_PREFIX.size : _names_end(payload, name)], _PREFIX.size):
+def names_in(payload: bytes, name: str) -> tuple[list[Profile], list[str]]:
+    """The profiles and notes that were stored with a capture. `name` is for error messages."""
+    text = bytearray()
+    with explained(name):
+        for piece in Expander().feed(payload[_PREFIX.size : _names_end(payload, name)], _PREFIX.size):
             text += piece
             check_section(_PREFIX.size, len(text), "the table of names")
-        return _names(json.loads(text))
-    except Damage as damage:
-        raise damage.error(name) from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-        raise Damage(_PREFIX.size, "the table of names is malformed").error(name) from None
+        try:
+            return _names(json.loads(text))
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+            raise Damage(_PREFIX.size, "the table of names is malformed") from None
 
 
-def _names(document: Any) -> Names:
+def _names(document: Any) -> tuple[list[Profile], list[str]]:
     frames = [
         Frame(str(function), str(binary), str(file), int(line), bool(own))
         for function, binary, file, line, own in document["frames"]
@@ -65,13 +60,13 @@ def _names(document: Any) -> Names:
         by_stack = {tuple(frames[number] for number in row[2:]): row for row in rows}
         costs, samples = ({stack: int(row[index]) for stack, row in by_stack.items()} for index in (0, 1))
         profiles.append(Profile(event, costs, samples))
-    return Names(profiles, [str(note) for note in document["notes"]])
+    return profiles, [str(note) for note in document["notes"]]
 
 
 def _names_end(payload: bytes, name: str) -> int:
     magic, version, size = _PREFIX.unpack(payload[: _PREFIX.size].ljust(_PREFIX.size, b"\0"))
     if magic != _MAGIC:
-        raise Damage(0, "it does not start as a capture does").error(name)
+        raise Damage(0, "it does not start as a capture does")
     if version > _VERSION:
         raise CaptureError(
             f"{name} is in capture format {version}, from a later pytest-pmu; this one reads format "

@@ -11,7 +11,7 @@ _LENGTH_DELIMITED = 2
 
 
 def pprof(profiles: Sequence[Profile]) -> bytes:
-    """Each event gives two sample types: EVENT_samples, and EVENT with the cost."""
+    """Encode profiles for pprof. Each event gives two sample types: EVENT_samples, and EVENT for the cost."""
     strings = {"": 0}
     frames: dict[Frame, int] = {}
     functions: dict[tuple[str, str], int] = {}

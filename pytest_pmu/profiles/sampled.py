@@ -1,7 +1,7 @@
 """From samples to profiles."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 from pytest_pmu.abi.records.types import Sample
@@ -18,7 +18,7 @@ _EVALUATOR = "_PyEval_EvalFrameDefault"
 def profiles_of(
     reader: Reader, hits: Iterable[Hit], namer: Namer, python_stack: Callable[[Sample], Stack] | None = None
 ) -> list[Profile]:
-    """One for each event's name, in the file's order."""
+    """Add samples up into one profile for each event name, in the file's order."""
     # The namer hands out one object for each frame, whose id is much quicker to hash than it is.
     totals: dict[object, tuple[CapturedEvent, Stack, list[int]]] = {}
     for event, places, samples, period, sample in hits:
@@ -36,36 +36,30 @@ def profiles_of(
         entry[2][0] += period
         entry[2][1] += samples
     names = {event: event.name for event in reader.header.events}
-    sums: dict[str, tuple[Counter[Stack], Counter[Stack]]] = {
-        name: (Counter(), Counter()) for name in names.values()
-    }
-    for event, stack, (period, samples) in totals.values():
-        costs, counts = sums[names[event]]
-        costs[stack] += period
-        counts[stack] += samples
-    return [Profile(name, dict(costs), dict(counts)) for name, (costs, counts) in sums.items()]
+    rows = ((names[event], stack, cost, samples) for event, stack, (cost, samples) in totals.values())
+    return _added_up(names.values(), rows)
 
 
 def _called_from_python(native: Stack) -> Stack:
-    """The frames within the innermost Python function. A chain skips the caller of a frameless leaf, so
-    the evaluator may be missing from it."""
+    """The native frames that the innermost Python function called.
+
+    A call chain skips the caller of a leaf without a frame pointer, so the evaluator may be missing.
+    """
     evaluators = [index for index, frame in enumerate(native) if frame.function == _EVALUATOR]
     bounds = evaluators or [index for index, frame in enumerate(native) if is_interpreter(frame.object)]
     return (native[bounds[-1] + 1 :] or native[-1:]) if bounds else native
 
 
-def merged(profiles: Iterable[Profile]) -> list[Profile]:
+def merged(profiles: Sequence[Profile]) -> list[Profile]:
     """Sampled profiles, added up by event."""
-    by_event: dict[str, list[Profile]] = {}
-    for profile in profiles:
-        by_event.setdefault(profile.event, []).append(profile)
-    return [parts[0] if len(parts) == 1 else _sum(parts) for parts in by_event.values()]
+    events = dict.fromkeys(profile.event for profile in profiles)
+    rows = ((p.event, s, cost, (p.samples or {}).get(s, 0)) for p in profiles for s, cost in p.costs.items())
+    return list(profiles) if len(events) == len(profiles) else _added_up(events, rows)
 
 
-def _sum(parts: list[Profile]) -> Profile:
-    costs: Counter[Stack] = Counter()
-    samples: Counter[Stack] = Counter()
-    for part in parts:
-        costs.update(part.costs)
-        samples.update(part.samples or {})
-    return Profile(parts[0].event, dict(costs), dict(samples))
+def _added_up(events: Iterable[str], rows: Iterable[tuple[str, Stack, int, int]]) -> list[Profile]:
+    sums = {event: (Counter[Stack](), Counter[Stack]()) for event in events}
+    for event, stack, cost, samples in rows:
+        sums[event][0][stack] += cost
+        sums[event][1][stack] += samples
+    return [Profile(event, dict(costs), dict(samples)) for event, (costs, samples) in sums.items()]

@@ -1,4 +1,4 @@
-"""A binary together with its separate debug file."""
+"""Finds the function and line at an offset in a binary, using its separate debug file if it has one."""
 
 import os
 import zlib
@@ -19,7 +19,7 @@ class Symbol(NamedTuple):
 
 
 def same_build(recorded: bytes, actual: bytes) -> bool:
-    """perf keeps 20 bytes of a build id, and its older versions pad a shorter one."""
+    """Whether two build ids match. perf keeps 20 bytes of one, and older versions pad a shorter one."""
     return recorded.ljust(20, b"\0")[:20] == actual.ljust(20, b"\0")[:20]
 
 
@@ -38,25 +38,23 @@ class Binary:
 
     @cached_property
     def line_table_size(self) -> int:
-        return self._detailed.section_size(".debug_line")
+        return self._debug_file.section_size(".debug_line")
 
     def symbol_at(self, offset: int, *, with_line: bool) -> tuple[Symbol | None, int]:
-        """What is at a place in the file, and for how many bytes from there on that holds."""
+        """The symbol at a file offset, and for how many bytes from there on it stays the same."""
         address = self.file.address_of(offset)
         if address is None:
             return None, 1
-        function = self._detailed.function_at(address) or self.file.function_at(address)
+        function = self._debug_file.function_at(address) or self.file.function_at(address)
         if function is None:
             return None, 1
         if with_line and self.line_table_size:
-            return Symbol(
-                demangled(function.name), *self._detailed.lines.locate(address, function.address)
-            ), 1
+            file, line = self._debug_file.lines.locate(address, function.address)
+            return Symbol(demangled(function.name), file, line), 1
         return Symbol(demangled(function.name)), function.end - address
 
     @cached_property
-    def _detailed(self) -> elf.Elf:
-        """The file with the debug information."""
+    def _debug_file(self) -> elf.Elf:
         return self.file if self.file.section_size(".debug_line") else next(self._debug_files(), self.file)
 
     def _debug_files(self) -> Iterator[elf.Elf]:

@@ -1,7 +1,8 @@
-"""C++ names as people write them, where the system has a C++ library to ask."""
+"""Demangles C++ names with the system's C++ library, if there is one."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
+from typing import Any
 
 # The library recurses over a name, so a very long one is left as it is.
 _MAX_LENGTH = 2048
@@ -9,32 +10,25 @@ _MAX_LENGTH = 2048
 
 @lru_cache(maxsize=1 << 14)
 def demangled(name: str) -> str:
-    if not name.startswith("_Z") or len(name) > _MAX_LENGTH or (demangle := _demangler()) is None:
+    if not name.startswith("_Z") or len(name) > _MAX_LENGTH or (functions := _c_functions()) is None:
         return name
-    return demangle(name) or name
+    import ctypes
+
+    demangle, free = functions
+    text = demangle(name.encode(), None, None, None)
+    try:
+        return ctypes.string_at(text).decode("utf-8", "replace") if text else name
+    finally:
+        free(text)
 
 
 @cache
-def _demangler() -> Callable[[str], str | None] | None:
+def _c_functions() -> tuple[Any, Any] | None:
     import ctypes
 
     for library in ("libstdc++.so.6", "libc++abi.so.1"):
-        try:
-            loaded = ctypes.CDLL(library)
-            call, free = loaded["__cxa_demangle"], ctypes.CDLL(None).free
-            break
-        except (OSError, AttributeError):
-            continue
-    else:
-        return None
-    call.restype = ctypes.c_void_p
-    free.argtypes = [ctypes.c_void_p]
-
-    def demangle(name: str) -> str | None:
-        text = call(name.encode(), None, None, None)
-        try:
-            return ctypes.string_at(text).decode("utf-8", "replace") if text else None
-        finally:
-            free(text)
-
-    return demangle
+        with suppress(OSError, AttributeError):
+            demangle, free = ctypes.CDLL(library)["__cxa_demangle"], ctypes.CDLL(None).free
+            demangle.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+            return demangle, free
+    return None

@@ -37,7 +37,7 @@ class Function(NamedTuple):
 
 
 def load(path: str) -> "Elf | None":
-    """None for what is missing or is no ELF file. A file is parsed once, until it changes."""
+    """The ELF file at a path, or None if there is none. It is parsed again only if it changes."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -67,7 +67,7 @@ def build_id_in(notes: bytes, order: str) -> bytes:
 
 
 class Elf:
-    """Holds no descriptor: the file is opened again for each part that is first needed."""
+    """A parsed ELF file. It holds no descriptor, and opens the file again for each part that it reads."""
 
     def __init__(self, path: str, inode: int) -> None:
         self.path = path
@@ -84,9 +84,8 @@ class Elf:
             for kind, offset, address, size in self._table("I4xQQ8xQ16x", "III4xI12x", segments_at, segments)
             if kind == _PT_LOAD
         ]
-        self._headers = [
-            _Section(*row) for row in self._table("II16xQQI20x", "II8xIII12x", sections_at, sections)
-        ]
+        rows = self._table("II16xQQI20x", "II8xIII12x", sections_at, sections)
+        self._headers = [_Section(*row) for row in rows]
         strings = self._data(self._headers[names]) if sections else b""
         self._sections = {_string(strings, s.name): s for s in self._headers if s.type != _SHT_NOBITS}
         notes = (self._data(section) for section in self._headers if section.type == _SHT_NOTE)
@@ -129,7 +128,7 @@ class Elf:
         return None
 
     def function_at(self, address: int) -> Function | None:
-        """Never the nearest symbol: a stripped function must not pass for the one before it."""
+        """The function that contains an address. None in a stripped one, rather than the one before it."""
         rows, strings = self._functions
         index = bisect_right(rows, address, key=_value)
         if index == 0:
@@ -139,9 +138,8 @@ class Elf:
             aliases = rows[bisect_left(rows, start, key=_value) : index]
             named = [(_string(strings, name), info >> 4, size) for name, info, _, _, size in aliases]
             name, _, size = max(named, key=_preference)
-            self._found[start] = Function(
-                name, start, min([start + size, *map(_value, rows[index : index + 1])])
-            )
+            end = min([start + size, *map(_value, rows[index : index + 1])])
+            self._found[start] = Function(name, start, end)
         return self._found[start] if address < self._found[start].end else None
 
     @cached_property
@@ -169,6 +167,6 @@ def _string(strings: bytes, start: int) -> str:
 
 
 def _preference(alias: tuple[str, int, int]) -> tuple[bool, bool, int, int]:
-    """Among names for one function, the one that perf shows."""
+    """A sort key for the names of one function. The greatest is the name that perf shows."""
     name, binding, _ = alias
     return binding != _WEAK, binding == _GLOBAL, len(name.lstrip("_")) - len(name), len(name)

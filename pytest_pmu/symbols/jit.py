@@ -1,4 +1,4 @@
-"""The map in which a runtime names the code that it generates, as `python -X perf` does."""
+"""Reads /tmp/perf-PID.map, in which a runtime such as `python -X perf` names the code that it generates."""
 
 import os
 from bisect import bisect_right
@@ -22,12 +22,10 @@ class JitMap:
         self._starts = sorted(self._entries)
 
     def symbol_at(self, address: int) -> Symbol | None:
-        """Only a Python function comes with a file."""
+        """The generated function at an address. Only a Python function has a file."""
         index = bisect_right(self._starts, address) - 1
-        if index < 0:
-            return None
-        size, name = self._entries[self._starts[index]]
-        if address >= self._starts[index] + size:
+        size, name = self._entries[self._starts[index]] if index >= 0 else (0, "")
+        if not name or address >= self._starts[index] + size:
             return None
         if name.startswith(_PYTHON_PREFIX):
             function, _, file = name.removeprefix(_PYTHON_PREFIX).partition(":")

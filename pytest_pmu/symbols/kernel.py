@@ -14,7 +14,7 @@ def running_build_id() -> bytes:
 
 
 class KernelSymbols:
-    """/proc/kallsyms. Its addresses have a fixed width, so the lines are searched as they are."""
+    """Looks up /proc/kallsyms. Its addresses have a fixed width, so its lines are searched unparsed."""
 
     def __init__(self) -> None:
         self._text = b""
@@ -24,7 +24,7 @@ class KernelSymbols:
         self._width = self._lines[-1].find(b" ")
 
     def address_of(self, name: str) -> int:
-        """0 if it is unknown, or if this user may not see the kernel's addresses."""
+        """A symbol's address; 0 if it is unknown, or if this user may not see the kernel's addresses."""
         end = self._text.find(b" %b\n" % name.encode("utf-8", "replace"))
         return int(self._text[self._text.rfind(b"\n", 0, end) :].split()[0], 16) if end > 0 else 0
 

@@ -12,7 +12,7 @@ _NOWHERE: _Row = ("", 0)
 
 
 class LineTable:
-    """Debug information that pyelftools cannot read gives no lines, and takes no names away."""
+    """A binary's line numbers. Debug information that pyelftools cannot read gives none, and no error."""
 
     def __init__(self, path: str) -> None:
         self._dwarf: Any = None

@@ -7,6 +7,7 @@ import pytest
 from pytest_pmu.errors import NotCounted, SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.vendor.entries import Definition
+from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.parser import MAX_DEPTH, MAX_NESTING, parse_formula
 from tests.events import machines
@@ -22,7 +23,7 @@ def bind(request, tmp_path_factory):
     catalog = MetricCatalog(EventCatalog(folder, INTEL, machines.skylake(folder / "sysfs")))
 
     def bind(formula, facts={}):  # noqa: B006
-        binder = catalog.binder(str, ["FOO", "BAR", "A", "B"], facts)
+        binder = Binder(catalog.definitions, str, ["FOO", "BAR", "A", "B"], facts)
         return binder.metric(Definition("m", formula, vendor=request.param == "a table's"))
 
     return bind
@@ -137,7 +138,9 @@ def test_a_runtime_parameter(tmp_path):
     machines.write_table(tmp_path, {"MetricName": "m", "MetricExpr": r"EVENT1\,param\=?@"})
     catalog = MetricCatalog(EventCatalog(tmp_path, INTEL))
     # The `@` has become the `/` that it stands for.
-    assert catalog.binder(str).metric(catalog.definitions.find("m_3")).events == ("EVENT1,param=3/",)
+    assert Binder(catalog.definitions, str).metric(catalog.definitions.find("m_3")).events == (
+        "EVENT1,param=3/",
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.vendor.entries import Definition
+from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Reading
 from tests.events import machines
@@ -83,7 +84,7 @@ def catalog(tmp_path_factory):
 @seeded
 @given(terms)
 def test_a_formula_has_its_value_on_only_the_events_that_it_asks_for(catalog, term):
-    metric = catalog.binder(str).metric(Definition("m", term[0]))
+    metric = Binder(catalog.definitions, str).metric(Definition("m", term[0]))
     assert metric.compute({name: COUNTS[name] for name in metric.events}) == term[2]
 
 

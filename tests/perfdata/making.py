@@ -72,7 +72,8 @@ def stats(data, **options):
 
 def records_in(data):
     with opened(data) as reader:
-        return list(reader.records())
+        parts = (item.records() if item.kind == kinds.SAMPLE else [item] for item in reader.items())
+        return [reader.decode(raw) for part in parts for raw in part]
 
 
 def exported(data, compress, **options):

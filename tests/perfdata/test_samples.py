@@ -13,7 +13,7 @@ from pytest_pmu.perfdata.samples import Samples
 from tests.perfdata.making import ATTR, FIELDS, capture, mapping, opened, sample, stats
 
 
-@pytest.fixture(params=[("each", "<"), ("tallied", "<"), ("tallied", ">")], ids="".join)
+@pytest.fixture(params=[("each", "<"), ("by_address", "<"), ("by_address", ">")], ids="".join)
 def periods_by_file(request):
     method, order = request.param
 

@@ -23,7 +23,7 @@ def named(data, root=None, **facts):
     namer = Namer(root, "quick")
     with opened(data) as reader:
         reader.header.facts.update(facts)
-        (profile,) = profiles_of(reader, Samples(reader).tallied(), namer)
+        (profile,) = profiles_of(reader, Samples(reader).by_address(), namer)
     ((frame,),) = profile.costs
     return frame, namer.notes
 

@@ -1,7 +1,7 @@
 """Adding up columns of samples with as little Python as possible for each sample."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 Column = Sequence[int]
 """A value for each sample, or a single one for them all."""
@@ -9,7 +9,7 @@ Context = tuple[int, ...]
 _FEW = 64
 
 
-class Tally:
+class AddressCounts:
     def __init__(self) -> None:
         # Samples of one period need only be counted, which Counter does in C.
         self._steady: defaultdict[tuple[Context, int], Counter[int]] = defaultdict(Counter)
@@ -51,15 +51,15 @@ class Tally:
         counts.update(addresses)
         self.size += len(counts)
 
-    def groups(self) -> Iterator[tuple[Context, Counter[int], int | dict[int, int]]]:
-        """A context, its samples by address, and either their one period or its sum by address.
+    def groups(self) -> Iterator[tuple[Context, Counter[int], int, Mapping[int, int]]]:
+        """Each context with its samples by address, and their common period or else the sums by address.
 
-        A context may come again.
+        A context may come more than once.
         """
         for (context, period), counts in self._steady.items():
-            yield context, counts, period
+            yield context, counts, period, {}
         for context, counts in self._varying.items():
-            yield context, counts, self._periods[context]
+            yield context, counts, 0, self._periods[context]
 
 
 def is_constant(column: Column) -> bool:

@@ -1,46 +1,40 @@
-"""A capture's bytes, from a file or a pipe, with any gzip or zstd wrapping taken off."""
+"""Reads a capture's bytes from a file or a pipe, and decompresses them if all of it is gzip or zstd."""
 
 from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from pytest_pmu.perfdata.expansion import GZIP_MAGIC, ZSTD_MAGIC, Expander
+from pytest_pmu.perfdata.expansion import Expander
 
 _CHUNK_SIZE = 1 << 18
 _HEAD_SIZE = 16
+_WRAPPINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE", b"ELIFFREP")
 
 
-class Source:
-    """Reads at any offset. A stream that cannot seek is kept in a temporary file if, and only if, it is
-    asked for anything but its next bytes."""
+class CaptureFile:
+    """Reads at any offset. A pipe is copied to a temporary file only if it is read out of order."""
 
     def __init__(self, stream: BinaryIO, name: str) -> None:
         self.name = name
-        self.wrapping: str | None = None
         self.expander: Expander | None = None
-        self.wrapping_cut_short = False
+        """What takes the wrapping off, if the whole file is compressed."""
         self._spool: BinaryIO | None = None
         self._file = stream if stream.seekable() and stream.tell() == 0 else None
         self.head = stream.read(_HEAD_SIZE)
         self._chunks: Iterator[bytes] = chain([self.head], iter(lambda: stream.read(_CHUNK_SIZE >> 2), b""))
-        if self.head.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
-            self.wrapping = "gzip" if self.head.startswith(GZIP_MAGIC) else "zstd"
+        if method := _WRAPPINGS.get(self.head[:2]) or _WRAPPINGS.get(self.head[:4]):
             self._file = None
-            unwrapped, start = self._unwrap(self._chunks), b""
+            self.expander = expander = Expander(method)
+            unwrapped = chain.from_iterable(expander.feed(each, expander.compressed) for each in self._chunks)
+            start = b""
             while len(start) < _HEAD_SIZE and (chunk := next(unwrapped, None)) is not None:
                 start += chunk
             self.head, self._chunks = start[:_HEAD_SIZE], chain([start], unwrapped)
 
-    def _unwrap(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        expander = self.expander = Expander(gzip=self.wrapping == "gzip")
-        for chunk in chunks:
-            yield from expander.feed(chunk, expander.compressed)
-        self.wrapping_cut_short = expander.within_frame
-
     def rewindable(self) -> BinaryIO:
-        """The whole content as a file. Not to be asked for once `chunks` has been read from."""
+        """The whole content as a seekable file. Call it before reading from `chunks`."""
         if self._file is None:
             import tempfile
 
@@ -52,7 +46,7 @@ class Source:
         return self.rewindable().seek(0, 2)
 
     def read(self, offset: int, size: int) -> bytes:
-        """Shorter than asked for where the file ends."""
+        """The bytes at an offset; fewer than `size` where the file ends."""
         left = self.size() - offset
         if left <= 0:
             return b""
