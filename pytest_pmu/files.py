@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from pytest_pmu.errors import PmuError
 
+OUR_FOLDER = os.path.dirname(__file__) + os.sep
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", ".git", ".hg")
 
 

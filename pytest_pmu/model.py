@@ -1,8 +1,9 @@
-"""The types that data flows through: Reading → Measurement → Session → Comparison."""
+"""The types that data flows through: Reading → Measurement → Session → Comparison → Outcome."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pytest_pmu.stacks import Frame as Frame
 from pytest_pmu.stacks import Note as Note
@@ -19,8 +20,9 @@ Kind = Literal["exact", "faults", "varying", "metric"]
 Verdict = Literal["unchanged", "improved", "regressed", "inconclusive", "new", "missing", "not-comparable"]
 FAILING_VERDICTS: frozenset[Verdict] = frozenset({"regressed", "not-comparable"})
 
-WHERE_IT_MATTERS = "pytest's "
-"""Starts a condition that is recorded only where it may matter, and compared only if both sides have it."""
+OUTPUT_CONDITION, LOGGING_CONDITION = "pytest's capture of output", "pytest's logging"
+OPTIONAL_CONDITIONS = frozenset({OUTPUT_CONDITION, LOGGING_CONDITION})
+"""Conditions that are not always recorded, and so are compared only if both sides have them."""
 
 
 class Reading(NamedTuple):
@@ -89,18 +91,6 @@ class Scope:
     per_thread: bool = False
 
 
-class Tally(NamedTuple):
-    """The counts between a meter's `begin` and its next `end`, with the meter's own cost still in them."""
-
-    readings: tuple[Reading, ...]
-    """One for each event, in the order in which they were named."""
-    notes: tuple[Note, ...] = ()
-    threads: tuple[ThreadRow, ...] = ()
-    profile: Profile | None = None
-    dumps: tuple[int, ...] = ()
-    call_table: Any = None
-
-
 @dataclass(frozen=True, slots=True)
 class Capture:
     """A region's samples. Only `load` reads the payload, which is opaque to sessions."""
@@ -114,6 +104,26 @@ class Capture:
     @property
     def warnings(self) -> tuple[Note, ...]:
         return sampling_warnings(self.samples, self.lost, self.throttled)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker to send it: `load` may be a closure."""
+        return Capture, (self.events, self.samples, self.lost, self.throttled, partial(bytes, self.load()))
+
+
+class Tally(NamedTuple):
+    """The counts between a meter's `begin` and its next `end`, with the meter's own cost still in them."""
+
+    readings: tuple[Reading, ...]
+    """One for each event, in the order in which they were named."""
+    notes: tuple[Note, ...] = ()
+    profile: Profile | None = None
+    capture: Capture | None = None
+    raw_profile: tuple[Any, ...] = ()
+    """The back end's own data, which its launcher turns into a profile in pytest's process."""
+    work: int | None = None
+    """The instructions or bytecodes that ran, whichever events were asked for. None if unknown."""
+    imports: int = 0
+    """How many modules were imported."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +157,10 @@ class Measurement:
     def key(self) -> tuple[str, str, str]:
         """Unique within a session, and its sort order."""
         return (self.test, self.region or "", self.backend)
+
+    @property
+    def rounds(self) -> int:
+        return max((len(reading.rounds) for reading in self.readings), default=0)
 
     @property
     def values(self) -> dict[str, Number]:
@@ -250,10 +264,55 @@ class Comparison:
     rows: tuple[Row, ...]
 
     @property
-    def failed(self) -> bool:
-        return any(row.fails for row in self.rows)
-
-    @property
     def compared(self) -> int:
         """How many gated figures were on both sides. A comparison of none must never be green."""
         return sum(row.verdict not in (None, "new", "missing") for row in self.rows)
+
+
+class _OfRegion(Protocol):
+    @property
+    def test(self) -> str: ...
+    @property
+    def region(self) -> str | None: ...
+
+
+def label(item: _OfRegion) -> str:
+    """How messages name a region of a test."""
+    return f"{item.test} ({item.region})" if item.region else item.test
+
+
+class Uncompared(NamedTuple):
+    """A test that was selected and that the baseline should have gated, but that was not compared in full."""
+
+    test: str
+    cause: str
+    fails: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Accounts:
+    """What became of each test of the baseline and of the run. Every test is in exactly one of these."""
+
+    compared: tuple[str, ...] = ()
+    uncompared: tuple[Uncompared, ...] = ()
+    new: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    deselected: tuple[str, ...] = ()
+    not_gated: tuple[str, ...] = ()
+    """Neither side has a figure that the gate applies to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A run's one answer. `gate.judge.judge` makes it, and the exit status and all reports only read it."""
+
+    verdict: Literal["passed", "failed", "nothing compared"]
+    comparison: Comparison
+    """Without a baseline it has no rows."""
+    accounts: Accounts
+    objections: tuple[Note, ...]
+    """What fails the run beside its failing rows and uncompared tests."""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"

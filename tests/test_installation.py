@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.plugin.backends import LIBRARY
+from tests.support.backends import LIBRARY
 from tests.support.needs import ROOT
 
 PIP = (sys.executable, "-m", "pip", "--quiet")

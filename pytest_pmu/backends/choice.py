@@ -1,15 +1,23 @@
 """Which back end counts which event, and in which passes."""
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from pytest_pmu.backends.protocol import Backend
-from pytest_pmu.backends.valgrind.columns import is_simulated
-from pytest_pmu.events.event import Event, EventGroup, Pass
+from pytest_pmu.events.event import Event, EventGroup, Pass, not_counted
 from pytest_pmu.model import Reading
 
-CHOICES = ("auto", "perf", "valgrind", "python")
+# In the order in which `auto` tries them.
+_CLASSES = {
+    "perf": "pytest_pmu.backends.perf.backend:PerfBackend",
+    "valgrind": "pytest_pmu.backends.valgrind.backend:ValgrindBackend",
+    "python": "pytest_pmu.backends.python.backend:PythonBackend",
+}
+CHOICES = ("auto", *_CLASSES)
+KERNEL_BACKEND = "perf"
+"""The back end that captures and the figures of `pmu_counters` belong to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,40 +29,37 @@ class Assignment:
 
 @cache
 def backend_named(name: str) -> Backend:
-    if name == "perf":
-        from pytest_pmu.backends.perf.backend import PerfBackend
+    backend: Backend = pkgutil.resolve_name(_CLASSES[name])()
+    return backend
 
-        return PerfBackend()
-    if name == "valgrind":
-        from pytest_pmu.backends.valgrind.backend import ValgrindBackend
 
-        return ValgrindBackend()
-    from pytest_pmu.backends.python.backend import PythonBackend
-
-    return PythonBackend()
+def default_event(choice: str) -> str:
+    return backend_named(choice).default_event if choice in _CLASSES else Backend.default_event
 
 
 def assign(
     groups: Sequence[EventGroup],
-    together: Sequence[frozenset[str]],
+    together: Sequence[frozenset[str]] = (),
     *,
     choice: str = "auto",
-    preferred: Mapping[str, str],
-    why_no_valgrind: str | None = None,
+    preferred: Mapping[str, str] | None = None,
+    why_no_worker: str = "",
 ) -> Assignment:
-    """Share out the events. `preferred` gives the back end that counted each name in the baseline."""
+    """Share out the events among the back ends.
+
+    `preferred` gives the back end that counted each name in the baseline. `why_no_worker` rules out those
+    that need a worker, and has {} for their name.
+    """
     shares: dict[str, list[EventGroup]] = {}
-    uncounted = []
+    uncounted: list[Reading] = []
     for group in groups:
         members: dict[str, list[Event]] = {}
         for event in group.events:
-            name, reason = _place(event, choice, preferred.get(event.name), why_no_valgrind)
+            name, reason = _place(event, choice, (preferred or {}).get(event.name), why_no_worker)
             if reason is None:
                 members.setdefault(name, []).append(event)
             else:
-                uncounted.append(
-                    Reading(event.name, reason=reason, kind=event.kind, unit=event.unit, backend=name)
-                )
+                uncounted += not_counted(name, (EventGroup((event,)),), reason)
         for name, events in members.items():
             shares.setdefault(name, []).append(replace(group, events=tuple(events)))
     passes = (
@@ -63,28 +68,15 @@ def assign(
     return Assignment(tuple(passes), tuple(uncounted))
 
 
-def _candidates(event: Event, choice: str, preferred: str | None) -> tuple[str, ...]:
-    if choice == "python" or event.source == "interpreter":
-        return ("python",)
-    if choice == "perf":
-        return ("perf",)
-    if event.source == "allocator" or (choice == "valgrind" and event.source == "hardware"):
-        return ("valgrind",)
-    if not is_simulated(event):
-        return ("perf",)  # under valgrind the kernel's counts would be valgrind's own
-    return ("valgrind", "perf") if preferred == "valgrind" else ("perf", "valgrind")
-
-
-def _place(
-    event: Event, choice: str, preferred: str | None, why_no_valgrind: str | None
-) -> tuple[str, str | None]:
+def _place(event: Event, choice: str, preferred: str | None, why_no_worker: str) -> tuple[str, str | None]:
     """The back end for an event; or the one that came nearest, and why it cannot count it."""
+    chosen = choice in _CLASSES and backend_named(choice).claims(event, chosen=True)
     reasons: dict[str, str] = {}
-    for name in _candidates(event, choice, preferred):
-        reason = backend_named(name).why_not(event)
-        if reason is None and name == "valgrind":
-            reason = why_no_valgrind
-        if reason is None:
-            return name, None
-        reasons[name] = reason
+    for name in [choice] if chosen else sorted(_CLASSES, key=lambda name: name != preferred):
+        backend = backend_named(name)
+        if backend.claims(event, chosen=chosen):
+            reason = backend.why_not(event) or (backend.needs_worker and why_no_worker.format(name))
+            if not reason:
+                return name, None
+            reasons[name] = reason
     return next(iter(reasons)), ". Also, ".join(reason.rstrip(".") for reason in reasons.values())

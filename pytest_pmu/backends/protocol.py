@@ -1,21 +1,28 @@
-"""What every back end offers. A back end only counts; processes, repeats and passes belong to the runner."""
+"""All that differs between back ends. A new one subclasses `Backend`, and gets a line in `choice.py`."""
 
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.events.event import Event, EventGroup, Pass
-from pytest_pmu.model import Scope, Tally
+from pytest_pmu.model import Measurement, Profile, Scope, Tally
 
-SLOWDOWN = {"valgrind": 100.0, "python": 50.0}
-"""How many times slower than natively code may run on a back end."""
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+Profiling = Literal["none", "beside counts", "instead of counts"]
+"""Whether a meter is to find costs by function. "beside counts" asks only for what changes no count."""
 
 
 class Meter(Protocol):
-    """Open counters for one pass. Each stretch of work is `prepare`, `begin`, `end`, `collect`.
+    """Open counters for one pass. Each span of work is `prepare`, `begin`, `end`, `collect`.
 
     The tail of `begin` and the head of `end` are counted with the work, so they must be short and cost
-    the same every time: callers measure an empty stretch once and subtract it. Stretches never nest.
+    the same every time: callers measure an empty span once and subtract it. A meter's spans never nest.
     """
 
     def prepare(self) -> None: ...
@@ -31,21 +38,129 @@ class Meter(Protocol):
     def close(self) -> None: ...
 
 
-class Backend(Protocol):
-    @property
-    def name(self) -> str: ...
+@dataclass(frozen=True, slots=True)
+class ProcessContext:
+    """What a back end knows of the process that it measures in."""
 
+    root: Path
+    """The project's folder."""
+    unpinned: tuple[str, ...] = ()
+    """What could not be held still in this process, such as "hash seed"."""
+    folder: Path | None = None
+    """Only in a worker: the private folder that its launcher is given too."""
+    ask: Callable[[object], Any] | None = None
+    """Only in a worker: has `Launcher.answer` serve a request in pytest's process, where Python is fast."""
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """How a worker process is started, and what pytest's process does for it. This one adds nothing.
+
+    Jobs with equal launchers share a worker. `folder` is always the worker's private folder.
+    """
+
+    leaves_hooks: bool = False
+    """Its jobs leave the interpreter changed, which would be in the counts of any other job."""
+
+    slowdown: ClassVar[float] = 1.0
+    """How many times slower than natively everything in the worker may run."""
+    fixes_addresses: ClassVar[bool] = False
+    label: ClassVar[str] = ""
+    """For messages, after "The measuring process"."""
+
+    def command(self, folder: Path) -> list[str]:
+        """The words that go before the interpreter's."""
+        return []
+
+    def environment(self) -> Mapping[str, str]:
+        return {}
+
+    def answer(self, folder: Path, request: Any) -> object:
+        """Serve a request from `ProcessContext.ask`."""
+        raise NotImplementedError
+
+    def profile(self, folder: Path, tally: Tally, root: Path) -> Profile | None:
+        """Turn the `raw_profile` of a tally of the latest job into a profile."""
+        return None
+
+    def forget_job(self, folder: Path) -> None:
+        """Remove what was kept for `profile`."""
+
+    def explain_death(self, folder: Path, pid: int, signal: str) -> str:
+        """What it knows of why the worker died. `signal` is a name such as "SIGILL", or empty."""
+        return ""
+
+    def idle(self) -> None:
+        """Called in the worker's main thread before its first job and after its last."""
+
+
+class Backend(ABC):
+    """A way to count events. Repeats, passes and processes are arranged by `measure/` and `workers/`."""
+
+    name: ClassVar[str]
+    default_event: ClassVar[str] = "instructions"
+    free_events: ClassVar[str]
+    """What is counted beside the default event at no cost, in a test that names none."""
+    needs_worker: ClassVar[bool] = False
+    """It counts only in a process that its launcher has started."""
+    slowdown: ClassVar[float] = 1.0
+    """How many times slower than natively counted code may run. Timeouts are stretched by it."""
+    work_per_second: ClassVar[float]
+    """The work that one second of --pmu-max-time buys. It is fixed, so that no machine changes it."""
+    # Python 3.11 specialises a function on its eighth call, later versions on about the second.
+    warmup: ClassVar[int] = 8 if sys.version_info < (3, 12) else 4
+    """The runs after which its counts are steady."""
+    children_inherit_meters: ClassVar[bool] = False
+    """A process that starts while a meter is open is counted by it from then on."""
+
+    @abstractmethod
+    def claims(self, event: Event, *, chosen: bool) -> bool:
+        """Whether the event is this back end's to count or refuse. `chosen` is that the user named it."""
+
+    @abstractmethod
     def why_not(self, event: Event) -> str | None:
-        """Why this back end cannot count the event here, with the remedy; None if it can."""
+        """Why it cannot count the event here, with the remedy; None if it can."""
 
     def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
         """Split groups into as few passes as fit, keeping each set of names in one pass where it can."""
+        return [tuple(groups)]
 
+    @abstractmethod
+    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
+        """For the worker in which this pass runs."""
+
+    @abstractmethod
     def conditions(self) -> Mapping[str, str]:
         """What changes the counts, as the measuring process sees it."""
 
+    @abstractmethod
     def checks(self) -> list[Check]:
         """Work of known size, by which `pytest-pmu doctor` tells whether this back end counts correctly."""
 
-    def open(self, groups: Pass, scope: Scope) -> Meter:
+    def calibrates(self, event: Event) -> bool:
+        """Whether an empty span counts the same each time, so that this cost can be subtracted."""
+        return True
+
+    @abstractmethod
+    def open(
+        self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling = "none"
+    ) -> Meter:
         """An event that cannot be counted raises nothing: its readings carry the reason."""
+
+    @abstractmethod
+    def run_command(
+        self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
+    ) -> "tuple[CompletedProcess[Any], Tally]":
+        """`subprocess.run(argv, **options)`, and the counts of the program with all that it starts."""
+
+    def work_in(self, tally: Tally) -> float | None:
+        """The work that a span did, in the unit of `work_per_second`. None if it is not known."""
+        return tally.work
+
+    def python_costs(self) -> Literal["in rounds", "further run", "none"]:
+        """Where its costs by Python function come from. With "none", a further run counts bytecodes."""
+        return "none"
+
+    def profile_is_cold(self, tally: Tally, measurement: Measurement) -> bool:
+        """Whether a further run cost more than profiling explains, and so must be warmed up and repeated."""
+        return False

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from pytest_pmu import __version__
 from pytest_pmu.errors import PmuError
+from pytest_pmu.version import __version__
 
 NO_ANSWER = 2
 

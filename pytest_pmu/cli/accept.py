@@ -8,9 +8,9 @@ from pytest_pmu.cli.output import add_output_arguments, check_output, chosen_for
 from pytest_pmu.cli.rendering import terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.compare import by_test, compare_test, figures_of
-from pytest_pmu.model import Measurement, Reading, Session
+from pytest_pmu.model import Measurement, Reading, Session, label
 from pytest_pmu.report.figures import counted, format_change, format_value
-from pytest_pmu.report.remarks import label, marks, session_remarks
+from pytest_pmu.report.remarks import marks, session_remarks
 from pytest_pmu.report.summary import caveat, share_of
 from pytest_pmu.report.table import Line
 from pytest_pmu.report.terminal import remark_lines

@@ -11,11 +11,9 @@ from pytest_pmu.cli.rendering import (
     storage_of,
     terminal_for,
 )
-from pytest_pmu.gate.compare import compare
-from pytest_pmu.gate.strict import strict_objections
-from pytest_pmu.model import Comparison
+from pytest_pmu.gate.judge import judge
 from pytest_pmu.report.files import render
-from pytest_pmu.report.summary import origin, outcome
+from pytest_pmu.report.summary import origin
 from pytest_pmu.report.terminal import comparison_lines
 from pytest_pmu.sessions.reader import collector_paused, read_session
 
@@ -36,33 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, [arguments.base, arguments.new])
     form = chosen_form(arguments)
-    comparison = compare(read_session(arguments.base), read_session(arguments.new), arguments.tolerance)
-    objections = (
-        list(strict_objections(comparison.new.measurements, comparison.rows)) if arguments.strict else []
-    )
+    base, new = read_session(arguments.base), read_session(arguments.new)
+    outcome = judge(base, new, arguments.tolerance, strict=arguments.strict)
     if form == "text":
-        emit(arguments, _text(arguments, comparison, objections))
+        terminal = terminal_for(arguments)
+        lines = terminal.paragraph(f"baseline {arguments.base}: {origin(base)}", "dim")
+        lines += terminal.paragraph(f"now {arguments.new}: {origin(new)}", "dim")
+        emit(arguments, "\n".join(lines + comparison_lines(outcome, terminal, verbose=arguments.verbose)))
     else:
-        emit(arguments, render(comparison, form, objections, storage_of(arguments.new)))
-    if not comparison.compared:
-        note(
-            "nothing was compared. Check that both sessions are of the same tests and figures; "
-            "cycles, clocks and metrics are gated only by name, as in --tolerance cycles=5%."
-        )
-    return _STATUS[outcome(comparison, objections)]
-
-
-def _text(arguments: argparse.Namespace, comparison: Comparison, objections: list[str]) -> str:
-    terminal = terminal_for(arguments)
-    lines = [
-        *terminal.paragraph(f"baseline {arguments.base}: {origin(comparison.base)}", "dim"),
-        *terminal.paragraph(f"now {arguments.new}: {origin(comparison.new)}", "dim"),
-        *comparison_lines(
-            comparison,
-            width=terminal.width,
-            colour=terminal.colour,
-            verbose=arguments.verbose,
-            objections=objections,
-        ),
-    ]
-    return "\n".join(lines)
+        emit(arguments, render(outcome, form, storage_of(arguments.new)))
+    if outcome.verdict == "nothing compared":
+        note("nothing was compared.")
+    return _STATUS[outcome.verdict]

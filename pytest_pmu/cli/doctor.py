@@ -4,11 +4,12 @@ import argparse
 import textwrap
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_pmu.backends.checks import Check, Work
 from pytest_pmu.backends.choice import CHOICES, backend_named
-from pytest_pmu.backends.protocol import Backend
+from pytest_pmu.backends.protocol import Backend, ProcessContext
 from pytest_pmu.cli.output import add_output_arguments, chosen_form, emit, emit_json
 from pytest_pmu.counters.known_work import spin
 from pytest_pmu.errors import NotCounted, PmuError
@@ -74,7 +75,9 @@ def _run_check(backend: Backend, check: Check) -> CheckResult:
 def _count(backend: Backend, groups: Pass, work: Work) -> Number:
     """The least count of the one event in `groups` over a few runs of the work."""
     counts = []
-    with closing(backend.open(groups, Scope(threads=False, children=False))) as meter:
+    with closing(
+        backend.open(groups, Scope(threads=False, children=False), ProcessContext(Path.cwd()))
+    ) as meter:
         for _ in range(_WARM_UPS + _ROUNDS):
             meter.prepare()
             meter.begin()

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     lines = [
         *terminal.paragraph(f"{counted(len(session.measurements), 'measurement')}: {origin(session)}"),
         *terminal.paragraph(machine_of(session), "dim"),
-        *session_lines(session, width=terminal.width, colour=terminal.colour, verbose=arguments.verbose),
+        *session_lines(session, terminal, verbose=arguments.verbose),
     ]
     emit(arguments, "\n".join(lines))
     return 0

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance, tolerance_for
 from pytest_pmu.model import (
-    WHERE_IT_MATTERS,
+    OPTIONAL_CONDITIONS,
     Comparison,
     Culprit,
     Measurement,
@@ -64,18 +64,28 @@ def compare_test(
 ) -> Iterator[Row]:
     """The rows of one test. Figures are matched by region and name, so that a changed back end shows."""
     before, after = figures_of(_following_a_rename(base, new)), figures_of(new)
+    rows = []
     for key, (measurement, reading) in after.items():
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         old = before.get(key)
         if old is not None and old[1].value is not None:
-            yield _matched_row(old, (measurement, reading), tolerance)
+            rows.append(_matched_row(old, (measurement, reading), tolerance))
         elif reading.value is not None:
-            yield _row(measurement, reading, None, reading.value, "new" if tolerance else None)
+            rows.append(_row(measurement, reading, None, reading.value, "new" if tolerance else None))
+    yield from rows
     for key, (measurement, reading) in before.items():
-        if key in after or reading.value is None:
+        if (
+            key in after
+            or reading.value is None
+            or not tolerance_for(reading, (measurement.tolerances, *layers))
+        ):
             continue
-        if tolerance_for(reading, (measurement.tolerances, *layers)):
-            yield _row(measurement, reading, reading.value, None, "missing")
+        row = _row(measurement, reading, reading.value, None, "missing")
+        instead = [name for region, name in after if region == row.region]
+        if instead and not any(r.region == row.region and r.verdict not in (None, "new") for r in rows):
+            reason = f"the baseline counted it on {row.backend}, and this run counts {instead[0]} instead"
+            row = replace(row, verdict="not-comparable", reason=reason)
+        yield row
 
 
 def _following_a_rename(base: Sequence[Measurement], new: Sequence[Measurement]) -> Sequence[Measurement]:
@@ -181,9 +191,7 @@ def _obstacle(old: _Figure, new: _Figure) -> str | None:
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
     if was.conditions != now.conditions:
         for field in {**was.conditions, **now.conditions}:
-            if field.startswith(WHERE_IT_MATTERS) and not (
-                field in was.conditions and field in now.conditions
-            ):
+            if field in OPTIONAL_CONDITIONS and not (field in was.conditions and field in now.conditions):
                 continue
             pairs.append((field, was.conditions.get(field, ""), now.conditions.get(field, "")))
     for field, earlier, later in pairs:
@@ -193,7 +201,8 @@ def _obstacle(old: _Figure, new: _Figure) -> str | None:
 
 
 def _hidden_change(before: Reading, after: Reading) -> tuple[Note, ...]:
-    if after.backend != "valgrind" or after.name != "instructions":
+    """A rise in what a simulated count leaves out. A kernel counter, which has times, leaves nothing out."""
+    if after.enabled or after.name != "instructions":
         return ()
     if before.raw is None or after.raw is None or not before.value or after.value is None:
         return ()

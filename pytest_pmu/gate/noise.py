@@ -1,5 +1,6 @@
 """From rounds to one figure and its noise, and from several processes to a confirmed one."""
 
+import statistics
 from collections.abc import Sequence
 
 from pytest_pmu.model import Number, Reading
@@ -18,12 +19,9 @@ _CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
 _CLEAR_MARGIN = 20
 
 
-def median(values: Sequence[Number]) -> Number:
-    ordered, middle = sorted(values), len(values) // 2
-    if len(values) % 2:
-        return ordered[middle]
-    total = ordered[middle - 1] + ordered[middle]
-    return total // 2 if isinstance(total, int) and total % 2 == 0 else total / 2
+def _median(values: Sequence[Number]) -> Number:
+    middle = statistics.median(values)
+    return int(middle) if isinstance(values[0], int) and middle == int(middle) else middle
 
 
 def _typical(readings: Sequence[Reading]) -> tuple[Reading, Number, list[Number]]:
@@ -31,7 +29,7 @@ def _typical(readings: Sequence[Reading]) -> tuple[Reading, Number, list[Number]
     values = [reading.value for reading in readings if reading.value is not None]
     # Disturbances only add to an exact count; an estimate errs either way.
     exact = readings[0].kind == "exact" and not any(reading.estimated for reading in readings)
-    figure = min(values) if exact else median(values)
+    figure = min(values) if exact else _median(values)
     return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure, values
 
 
@@ -73,7 +71,7 @@ def _noise_of_minimum(values: Sequence[Number]) -> Number:
     """With enough rounds, the high ones say nothing of how far the lowest can move."""
     if len(values) < _ENOUGH_ROUNDS:
         return noise_of(values)
-    return 2 * _RANGE_FACTOR * (median(values) - min(values))
+    return 2 * _RANGE_FACTOR * (_median(values) - min(values))
 
 
 def noise_of(values: Sequence[Number]) -> Number:
@@ -88,7 +86,7 @@ def looks_cached(reading: Reading) -> bool:
         or reading.value is None
     ):
         return False
-    few = reading.backend == "python" or reading.kind == "faults"
+    few = reading.name in ("bytecodes", "python-calls") or reading.kind == "faults"
     floor = _CACHED_FLOOR if few else _CACHED_FLOOR_OF_INSTRUCTIONS
     return reading.first > _CACHED_RATIO * reading.value and reading.first - reading.value > floor
 

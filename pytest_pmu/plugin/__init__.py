@@ -11,7 +11,7 @@ import pytest
 if TYPE_CHECKING:
     from pytest_pmu.plugin.fixture import CountersFactory, PmuFixture
 
-CHILD_PLUGIN = "pmu-child"
+WORKER_PLUGIN = "pmu-worker"
 _FIXTURES = frozenset({"pmu", "pmu_counters"})
 _OPTIONAL_VALUES = ("--pmu-record", "--pmu-compare", "--pmu-sample")
 
@@ -86,8 +86,6 @@ def pytest_load_initial_conftests(
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    # pytest would parse each of our modules anew to rewrite asserts, where it cannot cache the result.
-    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("pytest_pmu")
     config.addinivalue_line(
         "markers",
         "pmu(*bounds, events, metrics, tolerance, rounds, warmup, threads, children, affinity, sample, "
@@ -141,7 +139,10 @@ def pytest_sessionfinish() -> None:
 
 
 def _activate(config: pytest.Config) -> None:
-    if not config.pluginmanager.has_plugin(CHILD_PLUGIN):
+    if not config.pluginmanager.has_plugin(WORKER_PLUGIN):
+        from pytest_pmu.plugin import private
+
+        private.prepare(config)  # before the rest of the package is imported
         from pytest_pmu.plugin.activation import activate
 
         activate(config)

@@ -1,13 +1,19 @@
 """Bringing in the plugin's parts, once it is clear that the run measures something."""
 
+import os
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.plugin.baseline import find_baseline
+from pytest_pmu.measure.settings import Settings
+from pytest_pmu.plugin.baseline import Baseline
+from pytest_pmu.plugin.controller import Controller
 from pytest_pmu.plugin.dispatch import Dispatcher
-from pytest_pmu.plugin.link import WorkerResults
-from pytest_pmu.plugin.recorder import Recorder
-from pytest_pmu.plugin.settings import catalog_for, read_settings
+from pytest_pmu.plugin.identity import is_anchored
+from pytest_pmu.plugin.link import BASELINE_KEY
+from pytest_pmu.plugin.options import read_settings
 
 
 def activate(config: pytest.Config) -> None:
@@ -16,17 +22,42 @@ def activate(config: pytest.Config) -> None:
         return
     try:
         settings = read_settings(config)
-        catalog = catalog_for(settings.tables, settings.formulas)
+        catalog = settings.catalog()
         catalog.request(settings.events, list(settings.formulas))
         if isinstance(settings.sample, str):
             catalog.events.parse(settings.sample)
-        baseline = find_baseline(config, settings)
-        # Under xdist only the controller writes.
-        recorder = None if hasattr(config, "workerinput") else Recorder(config, settings, catalog, baseline)
+        baseline = _find_baseline(config, settings)
+        if baseline and not is_anchored(config):
+            settings = replace(settings, root=baseline.root_near(settings.root))
+        controller = None if hasattr(config, "workerinput") else Controller(config, settings, baseline)
     except PmuError as error:
         raise pytest.UsageError(str(error)) from None
-    if recorder:
-        plugins.register(recorder, "pmu-recorder")
-        if plugins.has_plugin("dsession"):
-            plugins.register(WorkerResults(recorder), "pmu-workers")
-    plugins.register(Dispatcher(config, settings, catalog, baseline, recorder), "pmu-dispatch")
+    if controller:
+        plugins.register(controller, "pmu-controller")
+    plugins.register(Dispatcher(config, settings, catalog, baseline, controller), "pmu-dispatch")
+
+
+def _find_baseline(config: pytest.Config, settings: Settings) -> Baseline | None:
+    if not settings.compare:
+        return None
+    if settings.against is not None and not hasattr(config, "workerinput"):
+        return _revision(config, settings, settings.against)
+    from pytest_pmu.sessions.reader import read_session
+    from pytest_pmu.sessions.storage import newest_passed
+
+    # The controller's choice holds for its workers, whatever has been saved since.
+    chosen = getattr(config, "workerinput", {}).get(BASELINE_KEY)
+    if settings.against is not None and not chosen:
+        return None
+    path = Path(chosen) if chosen else settings.compare_to or newest_passed(settings.storage)
+    return Baseline(path, read_session(path))
+
+
+def _revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline | None:
+    if settings.disabled or not settings.runs_tests:
+        return None
+    if os.name != "posix":
+        raise PmuError("--pmu-against needs Linux or macOS. Here, use --pmu-record and --pmu-compare.")
+    from pytest_pmu.plugin.against.revision import measure_revision
+
+    return measure_revision(config, settings, ref)

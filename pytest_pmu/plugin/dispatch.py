@@ -1,38 +1,41 @@
 """Sends each measured test where it must run, and turns what comes back into pytest's outcome."""
 
+import os
+import shlex
+import warnings
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from traceback import format_exc
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
+from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.errors import NotCounted, PmuError
+from pytest_pmu.gate.ruling import Policy, Ruling
+from pytest_pmu.measure.attempt import Attempt, PlannedTest
+from pytest_pmu.measure.job import RunStopped
+from pytest_pmu.measure.plan import Planner
+from pytest_pmu.measure.routing import Circumstances, route
+from pytest_pmu.measure.settings import Settings
+from pytest_pmu.measure.tracers import tracer_is_active
 from pytest_pmu.metrics.catalog import MetricCatalog
-from pytest_pmu.model import Measurement
-from pytest_pmu.plugin import private
-from pytest_pmu.plugin.attribution import Attribution
+from pytest_pmu.model import Measurement, Status
+from pytest_pmu.plugin import link, private
 from pytest_pmu.plugin.baseline import Baseline
-from pytest_pmu.plugin.identity import is_anchored, test_id
-from pytest_pmu.plugin.isolation import pinning
-from pytest_pmu.plugin.judge import Ruling
-from pytest_pmu.plugin.link import Link, link_to
-from pytest_pmu.plugin.plan import Planner
-from pytest_pmu.plugin.replay import Replay, enforce
-from pytest_pmu.plugin.routing import Circumstances, route
-from pytest_pmu.plugin.runner.body import measure_body
-from pytest_pmu.plugin.runner.instruments import Workshop
-from pytest_pmu.plugin.runner.job import Job, Outcome
-from pytest_pmu.plugin.runner.quiet import tracer_is_active
-from pytest_pmu.plugin.runner.runner import REGIONS, Runner
-from pytest_pmu.plugin.settings import Settings
-from pytest_pmu.plugin.traced import TracedRuns
-from pytest_pmu.plugin.trial import Case, Trial
-
-if TYPE_CHECKING:
-    from pytest_pmu.plugin.isolation.pool import Children
-    from pytest_pmu.plugin.recorder import Recorder
+from pytest_pmu.plugin.body import measure_body
+from pytest_pmu.plugin.controller import Controller
+from pytest_pmu.plugin.executors import Executors
+from pytest_pmu.plugin.identity import test_id
+from pytest_pmu.plugin.later_runs import LaterRuns
+from pytest_pmu.plugin.link import Update
+from pytest_pmu.plugin.replay import Replay
+from pytest_pmu.plugin.reports import Reports, one_line
+from pytest_pmu.plugin.runner import REGIONS, Runner
+from pytest_pmu.plugin.selection import Selection
+from pytest_pmu.workers import pinning
 
 
 @dataclass(slots=True)
@@ -40,10 +43,10 @@ class _Entry:
     """A measured test, and the attempt at it that is under way."""
 
     test: str
-    case: Case | PmuError
-    isolated: bool = False
+    planned: PlannedTest | PmuError
     replayed: bool = True
-    trial: Trial | None = None
+    """It runs before pytest's reported run, which then only replays the reports."""
+    attempt: Attempt | None = None
     replay: Replay | None = None
     subtest_failed: bool = False
     properties: list[tuple[str, object]] | None = None
@@ -56,109 +59,128 @@ class Dispatcher:
         settings: Settings,
         catalog: MetricCatalog,
         baseline: Baseline | None,
-        recorder: "Recorder | None",
+        controller: Controller | None,
     ) -> None:
-        self._config = config
-        self._settings = settings
+        """An xdist worker has no `controller`."""
+        self._config, self._settings, self._baseline, self._controller = (
+            config,
+            settings,
+            baseline,
+            controller,
+        )
         self._planner = Planner(settings, catalog)
-        self._baseline = baseline
-        self._link: Link = link_to(config, recorder)
-        self._accept_command = self._link.accept_command
-        self._runner = Runner(Workshop(settings.root, lambda: catalog, unpinned=pinning.ALL))
-        self._traced_runs = TracedRuns(self._runner)
-        self._attribution = Attribution(self._runner, self._link)
+        unavailable = "fail" if settings.compare else settings.unavailable
+        self._policy = Policy(settings.tolerances, settings.strict, settings.disabled, unavailable)
+        self._runner = Runner(ProcessContext(settings.root, pinning.ALL), catalog)
+        self._executors = Executors(self._runner)
+        self._later_runs = LaterRuns(self._executors, lambda test, found: self._send(Update(test, found)))
         self._entries: dict[pytest.Item, _Entry] = {}
-        self._children: Children | None = None
+        self._selection = Selection(settings.root)
+        if settings.steady:
+            config.pluginmanager.register(self._selection, "pmu-selection")
 
     def arrange(self, session: pytest.Session) -> None:
-        """Plan every test, and put those that need a child into a phase of their own."""
-        options = self._config.option
-        if not self._settings.runs_tests:
+        """Plan every test, and put those that need a worker into a phase of their own."""
+        settings, options = self._settings, self._config.option
+        if not settings.runs_tests:
             return
         debugging = getattr(options, "usepdb", False) or getattr(options, "trace", False)
         circumstances = Circumstances(
-            self._settings.disabled, bool(debugging) or not pinning.can_isolate(), tracer_is_active()
+            settings.disabled, debugging or not pinning.can_isolate(), tracer_is_active()
         )
-        anchored = is_anchored(self._config)
-        for item in session.items:
-            if entry := self._plan(item, circumstances, anchored):
-                self._entries[item] = entry
+        ids = {item: test_id(item, settings.root) for item in session.items if self._is_measured(item)}
+        self._entries = {item: self._plan(item, test, circumstances) for item, test in ids.items()}
+        if settings.steady:
+            statuses = self._selection.statuses(
+                session, {*ids.values()}, self._baseline.tests if self._baseline else ()
+            )
+            statuses |= dict.fromkeys(ids.values(), Status("failed", "it did not run to its end"))
+            for test, status in statuses.items():
+                self._send(Update(test, status=status))
         if any(entry.replayed or circumstances.traced for entry in self._entries.values()):
             self._config.pluginmanager.register(self._runner, "pmu-runner")
-        if isolated := {entry.test: item for item, entry in self._entries.items() if entry.isolated}:
-            from pytest_pmu.plugin.isolation.pool import Children
-
-            self._children = Children(self._config, self._settings, isolated)
-            # The first test stays first, as --failed-first wants.
-            leading = self._is_isolated(session.items[0])
-            session.items.sort(key=lambda item: self._is_isolated(item) != leading)
+        if isolated := {item: each.test for item, each in self._planned().items() if each.route.isolated}:
+            self._executors.isolate(self._config, settings, isolated)
+            leading = session.items[0] in isolated  # the first test stays first, as --failed-first wants
+            session.items.sort(key=lambda item: (item in isolated) != leading)
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        cases = (entry.case for entry in self._entries.values() if isinstance(entry.case, Case))
-        simulated = sum(any(job.backend == "valgrind" for job in case.route.jobs) for case in cases)
-        tests = "1 test runs" if simulated == 1 else f"{simulated:,} tests run"
-        return [f"pmu: {tests} under valgrind, which takes some seconds to start"] if simulated else []
+        passes = (
+            {job.backend for job in each.route.jobs if job.backend} for each in self._planned().values()
+        )
+        slow = [name for names in passes for name in names if backend_named(name).needs_worker]
+        tests = "1 test runs" if len(slow) == 1 else f"{len(slow):,} tests run"
+        return [f"pmu: {tests} under {slow[0]}, which takes some seconds to start"] if slow else []
 
-    def _plan(self, item: pytest.Item, circumstances: Circumstances, anchored: bool) -> _Entry | None:
+    def _is_measured(self, item: pytest.Item) -> bool:
+        return bool(item.get_closest_marker("pmu")) or (
+            self._settings.everything and isinstance(item, pytest.Function)
+        )
+
+    def _plan(self, item: pytest.Item, test: str, circumstances: Circumstances) -> _Entry:
+        earlier = self._baseline.tests.get(test, ()) if self._baseline else ()
+        function, fixtures = getattr(item, "function", int), getattr(item, "fixturenames", ())
         try:
-            if (plan := self._planner.plan(item)) is None:
-                return None
-            test = test_id(item, self._settings.root)
-            if self._baseline and not anchored:
-                test = self._baseline.id_for(test)
-            earlier = self._baseline.of(test) if self._baseline else ()
-            way = route(plan, circumstances, earlier)
+            way = route(
+                self._planner.plan(list(item.iter_markers("pmu")), function, fixtures), circumstances, earlier
+            )
         except PmuError as error:
-            return _Entry(test_id(item, self._settings.root), error)
-        case = Case(test, way, earlier, self._settings, self._accept_command)
-        return _Entry(test, case, way.isolated, not way.single_run)
+            return _Entry(test, error)
+        status = self._baseline.session.statuses.get(test) if self._baseline else None
+        return _Entry(
+            test,
+            PlannedTest(test, way, self._policy, self._settings.root, earlier, status),
+            not way.single_run,
+        )
 
-    def _is_isolated(self, item: pytest.Item | None) -> bool:
-        return item in self._entries and self._entries[item].isolated
+    def _planned(self) -> dict[pytest.Item, PlannedTest]:
+        return {item: e.planned for item, e in self._entries.items() if isinstance(e.planned, PlannedTest)}
 
     def _reported(self, item: pytest.Item) -> _Entry | None:
         """The item's entry, unless the run at hand is one of the runner's own."""
         return None if self._runner.running else self._entries.get(item)
 
+    def _send(self, update: Update) -> None:
+        if self._controller:
+            self._controller.amend(update)
+        else:
+            vars(self._config)["workeroutput"].setdefault(link.OUTPUT_KEY, []).append(update.packed())
+
     # Outermost, so that the real runs are not inside another plugin's capture of this one.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
         if entry := self._reported(item):
-            entry.trial, entry.subtest_failed = None, False
+            entry.attempt, entry.subtest_failed = None, False
             if entry.replayed:
-                entry.trial = self._try(item, entry)
-                entry.replay = Replay(item, entry.trial)
-            elif isinstance(entry.case, Case):
-                self._runner.begin(item, entry.case.route.jobs[0])
+                _, ruling, reports = entry.attempt = self._attempt(item, entry.planned)
+                if reports and item in self._executors.isolated:
+                    reports = reports.from_plain(item)
+                enforce = partial(self._enforce, item, ruling) if ruling else None
+                entry.replay = Replay(item, reports or Reports(), enforce)
+            elif isinstance(entry.planned, PlannedTest):
+                self._runner.begin(item, entry.planned.route.jobs[0])
         return (yield)
 
-    def _try(self, item: pytest.Item, entry: _Entry) -> Trial:
-        case = entry.case
-        if isinstance(case, PmuError):
-            return Trial(ruling=Ruling("fail", str(case)))
-        runs = 0
-
-        def execute(job: Job, layout: int) -> Outcome:
-            nonlocal runs
-            runs += 1
-            if self._children and case.route.isolated:
-                return self._children.run(item, job, layout, warn=runs == 1)
-            return self._runner.run(item, job)
-
+    def _attempt(self, item: pytest.Item, planned: PlannedTest | PmuError) -> Attempt:
         try:
-            return case.run(execute, partial(self._attribution.explain, self._children, item, case))
+            if isinstance(planned, PmuError):
+                raise planned
+            return planned.attempt(self._executors.of(item))
         except PmuError as error:
-            return Trial(ruling=Ruling("fail", str(error)))
+            cause = str(error)
+        except RunStopped as stop:
+            pytest.exit(*stop.args)
         except pytest.exit.Exception:
             raise
         except Exception:  # raised from here, it would skip other plugins' setup and break their teardown
-            return Trial(ruling=Ruling("fail", f"pytest-pmu could not measure this test.\n{format_exc()}"))
+            cause = f"pytest-pmu could not measure this test.\n{format_exc()}"
+        return Attempt(ruling=Ruling("fail", (cause,)))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
         entry = self._reported(item)
-        if entry is None or entry.replay or isinstance(entry.case, PmuError):
+        if entry is None or entry.replay or isinstance(entry.planned, PmuError):
             return (yield)
         regions = item.stash[REGIONS]
         undo = measure_body(item, regions)
@@ -172,10 +194,38 @@ class Dispatcher:
             undo()
         if regions.not_counted:
             private.forget_unittest_errors(item)
-        regions.body_finished &= not entry.subtest_failed
-        entry.trial = entry.case.conclude([self._runner.finish(regions)])
-        enforce(item, entry.trial.ruling)
+        entry.attempt = entry.planned.conclude(
+            [regions.finish("a subtest failed" if entry.subtest_failed else None)]
+        )
+        if entry.attempt.ruling:
+            self._enforce(item, entry.attempt.ruling)
         return result
+
+    def _enforce(self, item: pytest.Item, ruling: Ruling) -> None:
+        lines = [*ruling.own_causes, *ruling.gate_causes]
+        if ruling.rows:
+            from pytest_pmu.report.failure import failure_message
+
+            lines.append(failure_message(ruling.rows))
+            if any(row.new is not None for row in ruling.rows):
+                lines.append(self._how_to_accept(ruling.rows[0].test))
+        message = "\n".join(dict.fromkeys(lines))
+        if ruling.action == "fail":
+            raise pytest.fail.Exception(message, pytrace=False) from None
+        if ruling.action == "skip":
+            raise private.skip_at_test(message) from None
+        warnings.warn_explicit(
+            pytest.PytestWarning(message), None, os.fspath(item.path), (item.location[1] or 0) + 1
+        )
+
+    def _how_to_accept(self, test: str) -> str:
+        if self._settings.against:
+            return "If the cost is intended, allow it with the marker's tolerance= or with --pmu-tolerance."
+        controller = self._controller
+        command = (
+            controller.accept_command() if controller else vars(self._config)["workerinput"][link.ACCEPT_KEY]
+        )
+        return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
 
     # Innermost, so that a failure here is the test's own teardown error.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -187,20 +237,14 @@ class Dispatcher:
         try:
             return (yield)
         finally:
-            entry = self._entries.get(item)
-            if entry and entry.replay and entry.isolated:
-                self._release_children(item, entry.replay, nextitem)
-            elif self._is_isolated(nextitem):
+            if item in self._executors.isolated and (replay := self._entries[item].replay):
+                for released in self._executors.release_workers(item, nextitem):
+                    replay.add_teardown(released)
+            elif nextitem in self._executors.isolated:
                 private.tear_down(item.session, None)
             if REGIONS in item.stash:
-                item.stash[REGIONS].instruments.close()
+                item.stash[REGIONS].meters.close()
                 del item.stash[REGIONS]
-
-    def _release_children(self, item: pytest.Item, replay: Replay, nextitem: pytest.Item | None) -> None:
-        assert self._children
-        keep_for = self._entries[nextitem].test if nextitem and self._is_isolated(nextitem) else None
-        teardown = self._children.release(item, keep_for)
-        replay.add_teardown(teardown.error, teardown.sections)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -213,24 +257,21 @@ class Dispatcher:
         entry.subtest_failed |= report.failed  # only a subtest is reported before the body has ended
         if entry.replay:
             report = entry.replay.swap(report)
-        measurements = entry.trial.measurements if entry.trial else ()
+        attempt = entry.attempt or Attempt()
         if report.when != "setup":
-            entry.properties = entry.properties or _properties(measurements)
+            entry.properties = entry.properties or _properties(attempt.measurements)
             report.user_properties = list(report.user_properties) + entry.properties
-        if report.when == "call" or (report.when == "setup" and not report.passed):
-            self._link.measured(report, entry.test, measurements)
-        elif report.when == "teardown":
-            self._finish(item, entry)
+        if report.when == "call" or not report.passed:
+            update = _update(entry.test, attempt, report)
+            setattr(report, link.REPORT_ATTRIBUTE, update if self._controller else update.packed())
+        if report.when == "teardown":
+            if entry.replay:
+                entry.replay.end()
+            if isinstance(entry.planned, PlannedTest) and entry.attempt:
+                self._later_runs.add(item, entry.planned, attempt.measurements)
+            entry.replay = entry.attempt = entry.properties = None
+            self._runner.timeouts.forget()
         return report
-
-    def _finish(self, item: pytest.Item, entry: _Entry) -> None:
-        if entry.replay:
-            entry.replay.end()
-        if isinstance(entry.case, Case) and entry.trial:
-            self._attribution.add(item, entry.case, entry.trial)
-            self._traced_runs.add(item, entry.case, entry.trial)
-        entry.replay = entry.trial = entry.properties = None
-        self._runner.timeouts.forget()
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
@@ -241,18 +282,37 @@ class Dispatcher:
 
     # Innermost, so that coverage has not stopped yet.
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
             result = yield
-            self._attribution.run(self._children, session)
+            self._later_runs.profile()
+        except RunStopped as stop:
+            pytest.exit(*stop.args)
         finally:
-            self.pytest_unconfigure()
-        self._traced_runs.run(session)
+            self._executors.close()
+        self._later_runs.show_to_tracer()
         return result
 
     def pytest_unconfigure(self) -> None:
-        if self._children:
-            self._children.close()
+        self._executors.close()
+
+
+def _update(test: str, attempt: Attempt, report: pytest.TestReport) -> Update:
+    """What the controller must know of a report. Failing the gate is no status: the rows say it."""
+    ruling = attempt.ruling if report.when == "call" else None
+    by_gate = ruling and ruling.action == "fail" and (ruling.rows or ruling.gate_causes)
+    if by_gate and hasattr(report, "wasxfail"):  # an xfail mark speaks of the test's result, not of its cost
+        report.outcome = "failed"
+        del report.wasxfail
+    status = None
+    if report.failed and not (by_gate and ruling and not ruling.own_causes):
+        status = Status("failed", one_line(report).removeprefix("Failed: ")[:300])
+    elif report.when != "teardown" and not attempt.measurements:
+        status = Status(
+            "skipped",
+            one_line(report).removeprefix("Skipped: ")[:300] if report.skipped else "nothing was counted",
+        )
+    return Update(test, None if report.when == "teardown" else attempt.measurements, status)
 
 
 def _properties(measurements: Sequence[Measurement]) -> list[tuple[str, object]]:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -12,11 +11,11 @@ import pytest
 
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.gate import scaling
+from pytest_pmu.measure import values
+from pytest_pmu.measure.regions import Regions
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Capture, Number, Profile, Tally
-from pytest_pmu.plugin import values
-from pytest_pmu.plugin.runner.regions import Regions
-from pytest_pmu.plugin.runner.runner import REGIONS
+from pytest_pmu.plugin.runner import REGIONS
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -100,9 +99,9 @@ class PmuFixture:
         regions = _regions_of(self._item)
         repeats = regions.job.repeats
         if rounds is not None:
-            repeats = replace(repeats, rounds=values.whole_number("rounds", rounds, 1))
+            repeats = repeats._replace(rounds=values.whole_number("rounds", rounds, 1))
         if warmup is not None:
-            repeats = replace(repeats, warmup=values.whole_number("warmup", warmup, 0))
+            repeats = repeats._replace(warmup=values.whole_number("warmup", warmup, 0))
 
         def arguments() -> tuple[Sequence[Any], Mapping[str, Any]]:
             prepared = setup() if setup else None
@@ -130,7 +129,7 @@ class PmuFixture:
         __tracebackhide__ = True
         regions, name = _regions_of(self._item), _name_of(fn)
         limit, ordered = scaling.growth_named(at_most), scaling.checked_sizes(sizes)
-        repeats = replace(regions.job.repeats, budget=regions.job.repeats.budget / len(ordered))
+        repeats = regions.job.repeats._replace(budget=regions.job.repeats.budget / len(ordered))
 
         def arguments(size: int) -> tuple[Sequence[Any], Mapping[str, Any]]:
             return (setup(size),), {}
@@ -161,20 +160,16 @@ class CountersFactory:
         from pytest_pmu.counters.observed import IdleCounters, ObservedCounters
 
         regions = self._regions
-        if regions.job.counter_specs is None:
-            return IdleCounters(regions.job.idle_because or "")
-        regions.instruments.pin()
+        if regions.job.idle_because:
+            return IdleCounters(regions.job.idle_because)
+        regions.meters.pin()
         scope: dict[str, Any] = {"threads": regions.job.scope.threads, "children": regions.job.scope.children}
 
         def record(tally: Tally, capture: Capture | None, profile: Profile | None) -> None:
-            regions.only_commands = False
-            regions.add(region := regions.claim("counters"), tally, own_events=True)
-            if capture and region in regions.series:
-                regions.series[region].keep(capture, profile)
+            regions.add_counters(tally._replace(capture=capture, profile=profile))
 
-        catalog = regions.instruments.catalog()
         counters = ObservedCounters(
-            *specs, *regions.job.counter_specs, catalog=catalog, on_region=record, **scope | options
+            *specs, *regions.job.counter_specs, catalog=regions.catalog, on_region=record, **scope | options
         )
         self._made.append(counters)
         return counters

@@ -30,7 +30,7 @@ def _anchor(config: pytest.Config) -> Path | None:
     return project_folder(config.rootpath)
 
 
-def test_id(item: pytest.Item, root: Path) -> str:
+def test_id(item: pytest.Item | pytest.Collector, root: Path) -> str:
     names = []
     for node in item.iter_parents():
         if isinstance(node, pytest.File | pytest.Directory | pytest.Session):

@@ -1,18 +1,61 @@
-"""The private parts of pytest that measuring needs. tox tests them on the oldest and the newest pytest."""
+"""Every use of pytest's private API. CI tests them on the oldest and the newest pytest."""
 
 import os
+import pkgutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
+from _pytest import runner
+
+# What is needed beside the attributes of single objects, which fail where they are used.
+_NEEDED = (
+    "_pytest.runner:runtestprotocol",
+    "_pytest.runner:SetupState.teardown_exact",
+    "_pytest.capture:CaptureManager.resume_global_capture",
+    "_pytest.capture:CaptureManager.read_global_capture",
+    "_pytest.capture:CaptureManager.global_and_fixture_disabled",
+    "pytest:Function._initrequest",
+    "pluggy:HookCaller._hookexec",
+)
+
+
+def prepare(config: pytest.Config) -> None:
+    """Refuse a pytest that lacks what is needed, before any test runs."""
+    for name in _NEEDED:
+        try:
+            pkgutil.resolve_name(name)
+        except (ImportError, AttributeError):
+            raise _misfit(name) from None
+    # pytest would parse each of our modules anew to rewrite asserts, where it cannot cache the result.
+    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("pytest_pmu")
+
+
+def _misfit(name: object) -> pytest.UsageError:
+    return pytest.UsageError(
+        f"this version of pytest-pmu cannot measure on pytest {pytest.__version__}, which lacks {name}. "
+        "Upgrade pytest-pmu, or install an earlier pytest."
+    )
+
+
+def _attribute(owner: object, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise _misfit(f"{type(owner).__name__}.{name}") from None
+
+
+def skip_at_test(message: str) -> BaseException:
+    """The exception for a skip that is reported at the test's own line."""
+    return pytest.skip.Exception(message, _use_item_location=True)
 
 
 def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
     """Set up, call and tear down, leaving the fixtures of wider scopes alive."""
     # The real next item might rebuild module fixtures, and the item itself raises KeyError.
-    reports = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+    reports = runner.runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
     if isinstance(item, pytest.Function):
         item._initrequest()  # plugins expect `funcargs` in the reported run that follows
     return reports
@@ -20,12 +63,22 @@ def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
 
 def tear_down(session: pytest.Session, keep_for: pytest.Item | None) -> None:
     """End the fixtures that `keep_for` does not share."""
-    session._setupstate.teardown_exact(keep_for)
+    _attribute(session, "_setupstate").teardown_exact(keep_for)
+
+
+def tear_down_quietly(
+    session: pytest.Session, keep_for: pytest.Item | None
+) -> tuple[pytest.CallInfo[None], tuple[tuple[str, str], ...]]:
+    """The same outside a test's phases: how it went, and what it printed."""
+    with captured_output(session.config) as streams:
+        stops = (pytest.exit.Exception, KeyboardInterrupt)
+        call = pytest.CallInfo.from_call(lambda: tear_down(session, keep_for), "teardown", stops)
+    return call, tuple((f"Captured {stream} teardown", text) for stream, text in streams.items() if text)
 
 
 def forget_run(item: pytest.Item) -> None:
     """Drop what a run left on its item, so that the next has a fresh instance and its own output."""
-    item._report_sections.clear()
+    _attribute(item, "_report_sections").clear()
     if isinstance(item, pytest.Function) and item.cls is not None:
         item.__dict__.pop("_instance", None)
         item._obj = None
@@ -35,14 +88,13 @@ def own_parameters(item: pytest.Item) -> tuple[dict[str, Any], list[str]]:
     """The item's parameters, and the names of those whose replacement rebuilds no wider fixture."""
     if (callspec := getattr(item, "callspec", None)) is None:
         return {}, []
-    return callspec.params, [
-        name for name in callspec.params if callspec._arg2scope[name].value == "function"
-    ]
+    scopes = _attribute(callspec, "_arg2scope")
+    return callspec.params, [name for name in callspec.params if scopes[name].value == "function"]
 
 
 def parameters_and_fixture_scopes(item: pytest.Function) -> tuple[frozenset[str], dict[str, str]]:
     """The test's plain parameters, and the scope of each fixture that it has used, even dynamically."""
-    definitions = item._request._fixture_defs
+    definitions = _attribute(_attribute(item, "_request"), "_fixture_defs")
     parameters = frozenset(
         n for n, d in definitions.items() if d.func.__name__ == "get_direct_param_fixture_func"
     )
@@ -50,14 +102,14 @@ def parameters_and_fixture_scopes(item: pytest.Function) -> tuple[frozenset[str]
 
 
 def argument_names(item: pytest.Function) -> tuple[str, ...]:
-    return item._fixtureinfo.argnames
+    return tuple(_attribute(item, "_fixtureinfo").argnames)
 
 
 @contextmanager
-def diverted_reports(config: pytest.Config, sink: list[pytest.TestReport]) -> Iterator[None]:
+def diverted_reports(config: pytest.Config) -> Iterator[list[pytest.TestReport]]:
     """Keep the reports that subtests log by themselves from every other plugin."""
     hook: Any = config.hook.pytest_runtest_logreport
-    original = hook._hookexec
+    original, sink = hook._hookexec, []
 
     def keep(_name: str, _impls: object, arguments: dict[str, Any], _firstresult: bool) -> list[object]:
         sink.append(arguments["report"])
@@ -65,26 +117,24 @@ def diverted_reports(config: pytest.Config, sink: list[pytest.TestReport]) -> It
 
     hook._hookexec = keep
     try:
-        yield
+        yield sink
     finally:
         hook._hookexec = original
 
 
 @contextmanager
-def captured_output(config: pytest.Config, sections: list[tuple[str, str]], when: str) -> Iterator[None]:
-    """Capture output outside a test's phases."""
+def captured_output(config: pytest.Config) -> Iterator[dict[str, str]]:
+    """Capture output outside a test's phases. Afterwards the dict has the text of each stream."""
     manager: Any = config.pluginmanager.getplugin("capturemanager")
-    if manager is None:
-        yield
-        return
-    manager.resume_global_capture()
+    streams: dict[str, str] = {}
+    if manager:
+        manager.resume_global_capture()
     try:
-        yield
+        yield streams
     finally:
-        manager.suspend_global_capture()
-        for stream, text in zip(("stdout", "stderr"), manager.read_global_capture(), strict=True):
-            if text:
-                sections.append((f"Captured {stream} {when}", text))
+        if manager:
+            manager.suspend_global_capture()
+            streams.update(zip(("stdout", "stderr"), manager.read_global_capture(), strict=True))
 
 
 def uncaptured(config: pytest.Config) -> AbstractContextManager[object]:
@@ -103,7 +153,7 @@ def silence_terminal(config: pytest.Config) -> None:
         config.get_terminal_writer()._file = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
 
 
-def temporary_folder(config: pytest.Config) -> str | None:
-    """A new folder inside the one that `tmp_path` uses, and so kept and removed with it."""
+def temporary_folder(config: pytest.Config) -> Path | None:
+    """The folder that `tmp_path` uses, which pytest keeps for a few runs."""
     factory = getattr(config, "_tmp_path_factory", None)
-    return factory and os.fspath(factory.mktemp("pmu"))
+    return factory and Path(factory.getbasetemp())

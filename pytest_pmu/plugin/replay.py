@@ -4,58 +4,46 @@ pytest takes the test through its usual protocol with nothing to set up or call,
 for the real one. So marks, rerun plugins and `-x` work as they do for any test.
 """
 
-import os
-import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_pmu.plugin import private
-from pytest_pmu.plugin.judge import Ruling
-from pytest_pmu.plugin.runner.runner import one_line
-from pytest_pmu.plugin.trial import Trial
+from pytest_pmu.plugin.reports import Reports, one_line, report_from_plain, warning_from_plain
+
+if TYPE_CHECKING:
+    from pytest_pmu.workers.messages import Released
 
 _PHASES = ("setup", "runtest", "teardown")
 
 
-def enforce(item: pytest.Item, ruling: Ruling | None) -> None:
-    if ruling is None:
-        return
-    if ruling.action == "fail":
-        raise pytest.fail.Exception(ruling.message, pytrace=False) from None
-    if ruling.action == "skip":
-        raise pytest.skip.Exception(ruling.message, _use_item_location=True) from None
-    warnings.warn_explicit(
-        pytest.PytestWarning(ruling.message), None, os.fspath(item.path), (item.location[1] or 0) + 1
-    )
-
-
 class Replay:
-    def __init__(self, item: pytest.Item, trial: Trial) -> None:
-        self._item = item
-        self.trial = trial
-        self._real: dict[str | None, pytest.TestReport] = {report.when: report for report in trial.reports}
-        vars(item).update(setup=self._setup, runtest=self._call, teardown=_nothing)
-        call = self._real.get("call")
-        if (
-            trial.ruling
-            and call is not None
-            and hasattr(call, "wasxfail")
-            and not item.get_closest_marker("xfail")
-        ):
-            item.add_marker(pytest.mark.xfail(reason=call.wasxfail))  # the test added it as it ran
+    def __init__(self, item: pytest.Item, reports: Reports, enforce: Callable[[], None] | None) -> None:
+        """`enforce` gives the test the outcome of its ruling, if it has one."""
+        self._item, self._subtests, self._enforce = item, reports.subtests, enforce
+        self._real: dict[str | None, pytest.TestReport] = {report.when: report for report in reports.phases}
+        vars(item).update(setup=self._setup, runtest=self._call, teardown=tuple)
+        xfail = getattr(self._real.get("call"), "wasxfail", None)
+        if enforce and xfail is not None and not item.get_closest_marker("xfail"):
+            item.add_marker(pytest.mark.xfail(reason=xfail))  # the test added it as it ran
+        for plain in reports.warnings:
+            arguments = {"warning_message": warning_from_plain(plain), "when": "runtest", "location": None}
+            item.ihook.pytest_warning_recorded.call_historic(kwargs={**arguments, "nodeid": item.nodeid})
 
     def end(self) -> None:
         for phase in _PHASES:
             vars(self._item).pop(phase, None)
 
-    def add_teardown(self, error: pytest.TestReport | str | None, sections: list[tuple[str, str]]) -> None:
+    def add_teardown(self, released: "Released") -> None:
         """The teardown of wider fixtures, which belongs to the last test that used them."""
         real = self._real.get("teardown")
         if real:
-            real.sections += sections
-        if isinstance(error, str):
-            pytest.fail(error, pytrace=False)
-        if error and not (real and real.failed):
+            real.sections += released.sections
+        if isinstance(released.error, str):
+            pytest.fail(released.error, pytrace=False)
+        if released.error and not (real and real.failed):
+            error = report_from_plain(self._item, released.error)
             if real:
                 error.sections, error.user_properties = real.sections, real.user_properties
             self._real["teardown"] = error
@@ -64,7 +52,7 @@ class Replay:
         real = self._real.get(stand_in.when)
         if real is None or (stand_in.when != "call" and stand_in.failed and real.passed):
             return stand_in
-        if stand_in.when == "call" and self.trial.ruling:
+        if stand_in.when == "call" and self._enforce:
             for name in ("sections", "user_properties", "duration", "start", "stop"):
                 setattr(stand_in, name, getattr(real, name))
             return stand_in
@@ -75,11 +63,12 @@ class Replay:
 
     def _call(self) -> None:
         __tracebackhide__ = True
-        for report in self.trial.subtest_reports:
+        for report in self._subtests:
             with private.uncaptured(self._item.config):
                 self._item.ihook.pytest_runtest_logreport(report=report)
-        enforce(self._item, self.trial.ruling)
-        if not self.trial.ruling:
+        if self._enforce:
+            self._enforce()
+        else:
             self._end_as(self._real.get("call"))
 
     def _end_as(self, real: pytest.TestReport | None) -> None:
@@ -91,7 +80,3 @@ class Replay:
         ):
             return
         (pytest.fail if real.failed else pytest.skip)(one_line(real))
-
-
-def _nothing() -> None:
-    pass

@@ -5,53 +5,59 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pytest_pmu.model import Comparison, Session
+from pytest_pmu.model import Outcome
 
 
 @dataclass(slots=True)
 class Summary:
-    result: Session | Comparison | None = None
+    baseline: str | None
+    """Its name, if the run compares."""
+    outcome: Outcome | None = None
     dropped: int = 0
-    heading: str = ""
-    objections: list[str] = field(default_factory=list)
+    """How many measurements the run did not keep."""
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    """What fails the run though no test did."""
+    overrules_pytest: bool = False
+    """The run fails although no test did."""
     _reporter: pytest.TerminalReporter | None = None
 
     def write(self, reporter: pytest.TerminalReporter) -> None:
         self._reporter = reporter
-        if self.result is None or not (self.lines or self.heading or self._has_figures()):
+        if self.outcome is None or not (
+            self.lines or self.baseline or self.outcome.comparison.new.measurements
+        ):
             return
+        from pytest_pmu.report.summary import origin
+        from pytest_pmu.report.table import Terminal
         from pytest_pmu.report.terminal import comparison_lines, session_lines
         from pytest_pmu.report.text import printable
 
-        writer = reporter.config.get_terminal_writer()
-        width, colour, verbose = writer.fullwidth, writer.hasmarkup, reporter.verbosity > 0
-        if isinstance(self.result, Comparison):
-            table = comparison_lines(
-                self.result, width=width, colour=colour, verbose=verbose, objections=self.objections
-            )
+        writer, verbose = reporter.config.get_terminal_writer(), reporter.verbosity > 0
+        terminal = Terminal(writer.fullwidth, writer.hasmarkup)
+        if self.baseline:
+            table = [printable(f"baseline {self.baseline}: {origin(self.outcome.comparison.base)}")]
+            table += comparison_lines(self.outcome, terminal, verbose=verbose)
         else:
-            table = (
-                session_lines(self.result, width=width, colour=colour, verbose=verbose, dropped=self.dropped)
-                if self._has_figures()
-                else []
+            table = session_lines(
+                self.outcome.comparison.new, terminal, verbose=verbose, dropped=self.dropped
             )
         reporter.section("pmu")
-        for line in (*filter(None, [printable(self.heading)]), *table, *map(printable, self.lines)):
+        for line in (*table, *map(printable, self.lines)):
             reporter.write_line(line)
         for warning in self.warnings:
             reporter.write_line(f"warning: {printable(warning)}", yellow=True, bold=True)
 
     def write_last_word(self) -> None:
         """After pytest's own last line, which may well say "passed"."""
-        for error in self.errors:
-            if self._reporter:
-                self._reporter.write_line(f"pytest-pmu: {error}", red=True, bold=True)
-            else:
-                print(f"pytest-pmu: {error}", file=sys.stderr)
+        if self.outcome is None or self.outcome.passed:
+            return
+        texts = [note.text for note in self.outcome.comparison.new.errors if note.code != "pytest-failed"]
+        if self.overrules_pytest and not texts:
+            from pytest_pmu.report.summary import headline
 
-    def _has_figures(self) -> bool:
-        return not isinstance(self.result, Session) or bool(self.result.measurements)
+            texts = [": ".join(headline(self.outcome))]
+        for text in texts:
+            if self._reporter:
+                self._reporter.write_line(f"pytest-pmu: {text}", red=True, bold=True)
+            else:
+                print(f"pytest-pmu: {text}", file=sys.stderr)

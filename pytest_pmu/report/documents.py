@@ -2,32 +2,48 @@
 
 import json
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from pytest_pmu.model import Comparison, Culprit, Measurement, Reading, Row, Session
+from pytest_pmu.model import Culprit, Measurement, Outcome, Reading, Row, Session
 from pytest_pmu.report.remarks import comparison_remarks
-from pytest_pmu.report.summary import Sides, outcome, worst_first
+from pytest_pmu.report.summary import Sides, worst_first
 
 Document = dict[str, Any]
 
 
 def session_document(session: Session) -> Document:
-    return header_document(session) | {"measurements": [_measurement(each) for each in session.measurements]}
+    return header_document(session) | {
+        "measurements": [measurement_document(each) for each in session.measurements]
+    }
 
 
-def comparison_document(comparison: Comparison, objections: Sequence[str] = ()) -> Document:
+def comparison_document(outcome: Outcome) -> Document:
+    comparison, accounts = outcome.comparison, outcome.accounts
     sides = Sides(comparison)
     rows = [_row(row, sides) for row in worst_first(comparison.rows)]
     return {
-        "outcome": outcome(comparison, objections),
+        "outcome": outcome.verdict,
         "compared": comparison.compared,
+        "not_compared": [
+            {"test": test, "cause": cause, "fails": fails} for test, cause, fails in accounts.uncompared
+        ],
+        "tests": {
+            "compared": len(accounts.compared),
+            "not_compared": len(accounts.uncompared),
+            "new": len(accounts.new),
+            "removed": len(accounts.removed),
+            "deselected": len(accounts.deselected),
+            "not_gated": len(accounts.not_gated),
+        },
         "base": header_document(comparison.base),
         "new": header_document(comparison.new),
         "rows": [row for row in rows if row["verdict"]],
         "reported": [row for row in rows if not row["verdict"]],
-        "notes": [{"text": each.text, "concerns": each.labels} for each in comparison_remarks(comparison)],
-        "objections": list(objections),
+        "notes": [
+            {"code": each.code, "text": each.text, "concerns": each.labels}
+            for each in comparison_remarks(comparison)
+        ],
+        "objections": [note.text for note in outcome.objections],
     }
 
 
@@ -58,7 +74,7 @@ def finite(fraction: float | None) -> float | None:
     return fraction if fraction is not None and math.isfinite(fraction) else None
 
 
-def _measurement(measurement: Measurement) -> Document:
+def measurement_document(measurement: Measurement) -> Document:
     capture = measurement.capture
     return {
         "test": measurement.test,
@@ -70,6 +86,7 @@ def _measurement(measurement: Measurement) -> Document:
         "cached": measurement.cached,
         "unpinned": measurement.unpinned,
         "notes": [note.text for note in measurement.notes],
+        "note_codes": [note.code for note in measurement.notes],
         "capture": capture
         and {
             "events": capture.events,

@@ -1,11 +1,10 @@
 """Reports as files, in the form that the suffix names."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
-from pytest_pmu.model import Comparison, Session
+from pytest_pmu.model import Outcome, Session
 from pytest_pmu.report.forms import FORMS
 
 _SESSIONS_CHARTED = 30
@@ -20,31 +19,27 @@ def check_report_path(path: Path) -> None:
         raise PmuError(f"{path} is a folder. Name a file for the report.")
 
 
-def write_report(
-    path: Path, result: Session | Comparison, objections: Sequence[str] = (), storage: Path | None = None
-) -> None:
+def write_report(path: Path, result: Session | Outcome, storage: Path | None = None) -> None:
     check_report_path(path)
-    text = render(result, FORMS[path.suffix.lower()], objections, storage)
+    text = render(result, FORMS[path.suffix.lower()], storage)
     with replacing(path) as file:
         file.write(text.encode())
 
 
-def render(
-    result: Session | Comparison, form: str, objections: Sequence[str] = (), storage: Path | None = None
-) -> str:
-    """`objections` are a strict gate's, to a comparison. HTML charts the sessions in `storage`."""
+def render(result: Session | Outcome, form: str, storage: Path | None = None) -> str:
+    """HTML charts the sessions in `storage`."""
     if form == "json":
         from pytest_pmu.report.documents import comparison_document, session_document, to_json
 
         if isinstance(result, Session):
             return to_json(session_document(result))
-        return to_json(comparison_document(result, objections))
+        return to_json(comparison_document(result))
     if form == "markdown":
         from pytest_pmu.report.markdown import comparison_markdown, session_markdown
 
         if isinstance(result, Session):
             return session_markdown(result)
-        return comparison_markdown(result, objections)
+        return comparison_markdown(result)
     from pytest_pmu.report.html import to_html
     from pytest_pmu.report.page_data import comparison_data, session_data
     from pytest_pmu.report.trends import read_history
@@ -52,4 +47,4 @@ def render(
     history = read_history(storage, last=_SESSIONS_CHARTED) if storage and storage.is_dir() else None
     if isinstance(result, Session):
         return to_html(session_data(result, history))
-    return to_html(comparison_data(result, objections, history))
+    return to_html(comparison_data(result, history))

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from pytest_pmu.model import label
 from pytest_pmu.report.documents import Document, culprit_document, finite, header_document
 from pytest_pmu.report.figures import counted, format_change, format_row_change, format_value
 from pytest_pmu.report.markdown import Page, code, figure
-from pytest_pmu.report.remarks import label
 from pytest_pmu.report.summary import commit_of, share_of
 from pytest_pmu.report.table import Line, Style, Terminal
-from pytest_pmu.report.trends import History, Series, Shift
+from pytest_pmu.report.trends import History, Shift, Trend
 
 WORST_FIRST = ("drifting", "stepped", "improved", "steady", "not gated")
 _STYLES: dict[str, Style] = {"drifting": "red", "stepped": "red", "improved": "green", "not gated": "dim"}
@@ -22,7 +22,7 @@ _SERIES_SHOWN = 30
 _SHIFTS_SHOWN = 4
 
 
-def status_of(series: Series) -> str:
+def status_of(series: Trend) -> str:
     found = {(shift.kind, shift.row.verdict) for shift in series.shifts}
     if ("drift", "regressed") in found:
         return "drifting"
@@ -33,24 +33,25 @@ def status_of(series: Series) -> str:
     return "steady" if series.gated else "not gated"
 
 
-def change_of(series: Series) -> float | None:
+def change_of(series: Trend) -> float | None:
     values = series.comparable_values
     if values[0] == 0:
         return 0.0 if values[-1] == 0 else None
     return share_of(values[-1] - values[0], values[0])
 
 
-def in_order(history: History) -> list[Series]:
+def in_order(history: History) -> list[Trend]:
     return sorted(
         history.series, key=lambda each: (WORST_FIRST.index(status_of(each)), -abs(change_of(each) or 0))
     )
 
 
-def history_headline(history: History) -> str:
+def history_headline(history: History) -> tuple[str, str]:
     numbers = Counter(map(status_of, history.series))
-    tally = ", ".join(f"{numbers[status]:,} {status}" for status in WORST_FIRST if numbers[status])
+    counts = ", ".join(f"{numbers[status]:,} {status}" for status in WORST_FIRST if numbers[status])
     return (
-        f"{counted(len(history.series), 'figure')} over {counted(len(history.sessions), 'session')}: {tally}"
+        f"{counted(len(history.series), 'figure')} over {counted(len(history.sessions), 'session')}",
+        counts,
     )
 
 
@@ -63,7 +64,7 @@ def describe(shift: Shift, history: History) -> str:
     return f"{shift.kind} {format_row_change(shift.row)} {where}{blame}"
 
 
-def notes_on(series: Series) -> list[str]:
+def notes_on(series: Trend) -> list[str]:
     gaps = sum(value is None for value in series.values.values())
     return [*series.marks, *([f"not counted in {counted(gaps, 'session')}"] if gaps else [])]
 
@@ -92,11 +93,11 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
     lines += terminal.table(_HEADS, table, whole_labels=verbose)
     if hidden := len(ordered) - len(shown):
         lines += terminal.paragraph(f"… and {counted(hidden, 'more figure')} (-v shows all)", "dim")
-    return lines + terminal.paragraph(history_headline(history), "bold")
+    return lines + terminal.paragraph(": ".join(history_headline(history)), "bold")
 
 
 def history_markdown(history: History) -> str:
-    page = Page(history_headline(history))
+    page = Page(": ".join(history_headline(history)))
     page.add(f"From {code(_session_name(history, 0))} to {code(_session_name(history, -1))}")
     ordered = in_order(history)
     shifts = [

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from pytest_pmu.model import Comparison, Row, Session
+from pytest_pmu.model import Outcome, Row, Session, label
 from pytest_pmu.report.failure import failure_message
 from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
-from pytest_pmu.report.remarks import Remark, comparison_remarks, label, marks, session_remarks
-from pytest_pmu.report.summary import Sides, headline, noise_share, origin, outcome, sensitivity, worst_first
+from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
+from pytest_pmu.report.summary import Sides, headline, noise_share, origin, sensitivity, worst_first
 from pytest_pmu.report.text import printable, shortened
 
 # GitHub refuses a comment of over 65,536 characters. Counting bytes leaves room for a line of the user's.
@@ -93,15 +93,21 @@ def session_markdown(session: Session) -> str:
     return str(page)
 
 
-def comparison_markdown(comparison: Comparison, objections: Sequence[str] = ()) -> str:
-    page = Page(f"{_SIGNS[outcome(comparison, objections)]} {headline(comparison, objections)}")
+def comparison_markdown(outcome: Outcome) -> str:
+    comparison, objections, uncompared = outcome.comparison, outcome.objections, outcome.accounts.uncompared
+    page = Page(f"{_SIGNS[outcome.verdict]} {': '.join(headline(outcome))}")
     page.add(f"Baseline: {code(origin(comparison.base))}<br>Now: {code(origin(comparison.new))}")
+    lines = (
+        f"- {'**Not compared**' if fails else 'Not compared'}: {code(test)}: {code(cause)}"
+        for test, cause, fails in uncompared[:_OPEN_ROWS]
+    )
+    page.listing(lines, len(uncompared), share=0.3)
     sides = Sides(comparison)
     rows = worst_first(comparison.rows)
     leading = [row for row in rows if row.fails or row.verdict == "inconclusive"][:_OPEN_ROWS]
     page.table(_ROW_HEADS, (_cells(row, sides) for row in leading), len(leading))
     page.listing(
-        (f"- Objection: {code(text)}" for text in objections[:_OPEN_ROWS]), len(objections), share=0.2
+        (f"- Objection: {code(note.text)}" for note in objections[:_OPEN_ROWS]), len(objections), share=0.2
     )
     _explain(page, [row for row in rows if row.culprits and row.fails])
     page.remarks(comparison_remarks(comparison))

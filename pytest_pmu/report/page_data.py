@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from pytest_pmu.model import Comparison, Frame, Measurement, Row, Session
+from pytest_pmu.model import Frame, Measurement, Outcome, Row, Session, label
 from pytest_pmu.report import history as history_view
 from pytest_pmu.report.documents import Document, finite
 from pytest_pmu.report.failure import basis_of, delta_of, place_of, sentence
 from pytest_pmu.report.figures import counted, format_change, format_row_change, format_share, format_value
 from pytest_pmu.report.flames import flame_nodes
-from pytest_pmu.report.remarks import Remark, comparison_remarks, label, marks, session_remarks
+from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.summary import (
     Sides,
     commit_of,
@@ -18,10 +18,9 @@ from pytest_pmu.report.summary import (
     machine_of,
     noise_share,
     origin,
-    outcome,
     worst_first,
 )
-from pytest_pmu.report.trends import History, Series
+from pytest_pmu.report.trends import History, Trend
 
 # Nodes in a flame graph: many for a test that changed, and a share of a fixed total for the others.
 _MOST_NODES = 1500
@@ -30,7 +29,8 @@ _NODES_IN_ALL = 100_000
 _DETAILED_TESTS = 50
 
 
-def comparison_data(comparison: Comparison, objections: Sequence[str], history: History | None) -> Document:
+def comparison_data(outcome: Outcome, history: History | None) -> Document:
+    comparison = outcome.comparison
     rows = worst_first(comparison.rows)
     page = _Page(comparison_remarks(comparison), history, len(comparison.new.measurements))
     sides = Sides(comparison)
@@ -52,14 +52,15 @@ def comparison_data(comparison: Comparison, objections: Sequence[str], history: 
             culprits=_culprits(row),
             flames=page.flames(None if row.reason else sides.base(row), sides.new(row)),
         )
-    title, _, tally = headline(comparison, objections).partition(": ")
+    title, counts = headline(outcome)
     return page.finish(
         mode="comparison",
-        outcome=outcome(comparison, objections),
+        outcome=outcome.verdict,
         title=title,
-        subtitle=tally,
+        subtitle=counts,
         sources=[_source("Baseline", comparison.base), _source("Now", comparison.new)],
-        objections=list(objections),
+        uncompared=[list(each) for each in outcome.accounts.uncompared],
+        objections=[note.text for note in outcome.objections],
     )
 
 
@@ -70,7 +71,7 @@ def session_data(session: Session, history: History | None) -> Document:
             missing = reading.value is None
             rounds = ", ".join(format_value(value, reading.unit) for value in reading.rounds[:20])
             page.add(
-                Series(measurement.test, measurement.region, reading.name, backend=measurement.backend),
+                Trend(measurement.test, measurement.region, reading.name, backend=measurement.backend),
                 status="not counted" if missing else "counted",
                 new=[reading.value, "not counted" if missing else format_value(reading.value, reading.unit)],
                 detects=[noise_share(reading), format_share(noise_share(reading))],
@@ -83,7 +84,9 @@ def session_data(session: Session, history: History | None) -> Document:
 
 
 def history_data(history: History) -> Document:
-    page = _Page([Remark(f"passed over: {problem}", ()) for problem in history.problems], history, 0)
+    page = _Page(
+        [Remark("unreadable", f"passed over: {problem}", ()) for problem in history.problems], history, 0
+    )
     for series in history_view.in_order(history):
         values, change = series.comparable_values, history_view.change_of(series)
         page.add(
@@ -94,9 +97,9 @@ def history_data(history: History) -> Document:
             change=[change, format_change(change)],
             marks=history_view.notes_on(series),
         )
-    title, _, tally = history_view.history_headline(history).partition(": ")
+    title, counts = history_view.history_headline(history)
     sources = [_source("First", history.sessions[0][1]), _source("Latest", history.sessions[-1][1])]
-    return page.finish(mode="history", title=title, subtitle=tally, sources=sources)
+    return page.finish(mode="history", title=title, subtitle=counts, sources=sources)
 
 
 class _Page:
@@ -116,7 +119,7 @@ class _Page:
         self._flames: list[list[Document]] = []
         self._flame_numbers: dict[tuple[str, str, str], int] = {}
 
-    def add(self, item: Row | Series, **cells: object) -> None:
+    def add(self, item: Row | Trend, **cells: object) -> None:
         series = self._series.get((item.test, item.region, item.name))
         row = {"label": label(item), "name": item.name, "backend": item.backend, **cells}
         row |= {"notes": self._remarks_on.get(label(item)), "trend": series and self._trend(series)}
@@ -160,7 +163,7 @@ class _Page:
                 ],
             }
 
-    def _trend(self, series: Series) -> Document:
+    def _trend(self, series: Trend) -> Document:
         return {
             "unit": series.unit,
             "values": [series.values.get(position) for position in range(len(self._history.sessions))],

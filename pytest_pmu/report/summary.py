@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from pytest_pmu.model import Comparison, Measurement, Reading, Row, Session, Verdict
+from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session, Verdict
 from pytest_pmu.report.figures import counted, format_share
-from pytest_pmu.report.remarks import marks
+from pytest_pmu.report.remarks import marks_by_code
 
 WORST_FIRST: tuple[Verdict | None, ...] = (
     "regressed",
@@ -31,26 +31,20 @@ def worst_first(rows: Iterable[Row]) -> list[Row]:
     return sorted(rows, key=badness)
 
 
-def tally(rows: Iterable[Row]) -> str:
-    numbers = Counter(row.verdict for row in rows)
-    return ", ".join(
-        f"{numbers[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdict and numbers[verdict]
-    )
-
-
-def outcome(comparison: Comparison, objections: Sequence[str] = ()) -> str:
-    """`objections` are what else fails the run, such as a strict gate's complaints."""
-    if not comparison.compared:
-        return "nothing compared"
-    return "failed" if comparison.failed or objections else "passed"
-
-
-def headline(comparison: Comparison, objections: Sequence[str] = ()) -> str:
-    counts = tally(comparison.rows)
-    if not comparison.compared:
-        return f"Nothing was compared: no gated figure is in both sessions{f' ({counts})' if counts else ''}"
-    strict = f"; {counted(len(objections), 'objection')}" if objections else ""
-    return f"Gate {outcome(comparison, objections)}: {counts}{strict}"
+def headline(outcome: Outcome) -> tuple[str, str]:
+    """The verdict, and the counts behind it."""
+    accounts, verdicts = outcome.accounts, Counter(row.verdict for row in outcome.comparison.rows)
+    parts = [f"{counted(len(accounts.uncompared), 'test')} not compared"] if accounts.uncompared else []
+    parts += (f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdict and verdicts[verdict])
+    parts += [f"{counted(len(accounts.deselected), 'test')} deselected"] if accounts.deselected else []
+    counts = ", ".join(parts)
+    if outcome.verdict == "nothing compared":
+        return (
+            "Nothing was compared",
+            f"no gated figure is in both sessions{f' ({counts})' if counts else ''}",
+        )
+    objections = f"; {counted(len(outcome.objections), 'objection')}" if outcome.objections else ""
+    return f"Gate {outcome.verdict}", counts + objections
 
 
 def caveat(session: Session) -> str:
@@ -123,16 +117,13 @@ class Sides:
 
     def marks(self, row: Row) -> list[str]:
         now = _marks_of(self.new(row), row.name)
-        kinds = {mark.partition(" ")[0] for mark in now}
-        earlier = [
-            mark for mark in _marks_of(self.base(row), row.name) if mark.partition(" ")[0] not in kinds
-        ]
-        return now + [f"baseline {mark}" for mark in earlier]
+        earlier = _marks_of(self.base(row), row.name)
+        return [*now.values(), *(f"baseline {text}" for code, text in earlier.items() if code not in now)]
 
 
-def _marks_of(measurement: Measurement | None, name: str) -> list[str]:
+def _marks_of(measurement: Measurement | None, name: str) -> dict[str, str]:
     if measurement is not None:
         for reading in measurement.readings:
             if reading.name == name:
-                return marks(measurement, reading)
-    return []
+                return marks_by_code(measurement, reading)
+    return {}

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from pytest_pmu.model import Comparison, Measurement, Row, Session, Verdict
+from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
 from pytest_pmu.report.failure import culprit_lines
 from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
-from pytest_pmu.report.remarks import Remark, comparison_remarks, label, marks, session_remarks
-from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, outcome, sensitivity, worst_first
+from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
+from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity, worst_first
 from pytest_pmu.report.table import Line, Style, Terminal
 
 _SESSION_ROWS = 30
@@ -24,16 +24,19 @@ _STYLES: dict[Verdict | None, Style] = {
     "improved": "green",
     None: "dim",
 }
+_NOTHING_COMPARED = (
+    "Check that the baseline is of the same tests and figures, or record a new one. "
+    "Cycles, clocks and metrics are gated only by a tolerance that names them, such as cycles=5%."
+)
 _SESSION_HEADS = ("test", "figure", ">value", ">noise", "back end")
 _COMPARISON_HEADS = ("test", "figure", ">baseline", ">now", ">change", ">detects", "back end", "verdict")
 
 
 def session_lines(
-    session: Session, *, width: int, colour: bool, verbose: bool = False, dropped: int = 0
+    session: Session, terminal: Terminal, *, verbose: bool = False, dropped: int = 0
 ) -> list[str]:
     """`dropped` is the number of measurements that the run did not keep."""
-    terminal = Terminal(width, colour)
-    shown = list(session.measurements) if verbose else most_telling(session.measurements, dropped)
+    shown = list(session.measurements) if verbose else worth_showing(session.measurements, dropped)
     rows = [line for measurement in shown for line in _measurement_lines(measurement)]
     lines = terminal.table(_SESSION_HEADS, rows, whole_labels=verbose)
     if hidden := len(session.measurements) + dropped - len(shown):
@@ -41,10 +44,8 @@ def session_lines(
     return lines + remark_lines(terminal, session_remarks(session), verbose)
 
 
-def comparison_lines(
-    comparison: Comparison, *, width: int, colour: bool, verbose: bool = False, objections: Sequence[str] = ()
-) -> list[str]:
-    terminal = Terminal(width, colour)
+def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = False) -> list[str]:
+    comparison = outcome.comparison
     shown: list[Row] = []
     left_out = []
     for verdict, group in groupby(worst_first(comparison.rows), key=lambda row: row.verdict):
@@ -62,16 +63,29 @@ def comparison_lines(
         _row_line(row, sides, verbose or (row.fails and index < _ROWS_WITH_CULPRITS))
         for index, row in enumerate(shown)
     ]
-    lines = terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
+    lines = _uncompared_lines(outcome.accounts.uncompared, terminal, verbose)
+    lines += terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
     if left_out:
         lines += terminal.paragraph(f"… and {', '.join(left_out)}; -v shows all", "dim")
     lines += remark_lines(terminal, comparison_remarks(comparison), verbose)
-    for objection in objections[: None if verbose else _FAILING_ROWS]:
-        lines += terminal.paragraph(f"objection: {objection}", "red")
-    if not comparison.failed and (doubt := caveat(comparison.new)):
+    for objection in outcome.objections[: None if verbose else _FAILING_ROWS]:
+        lines += terminal.paragraph(f"objection: {objection.text}", "red")
+    if outcome.passed and (doubt := caveat(comparison.new)) and not outcome.accounts.deselected:
         lines += terminal.paragraph(f"note: the verdict is of the measured tests alone: {doubt}", "yellow")
-    passed = outcome(comparison, objections) == "passed"
-    return lines + terminal.paragraph(headline(comparison, objections), "green" if passed else "red")
+    if outcome.verdict == "nothing compared" and not outcome.objections:
+        lines += terminal.paragraph(_NOTHING_COMPARED, "yellow")
+    return lines + terminal.paragraph(": ".join(headline(outcome)), "green" if outcome.passed else "red")
+
+
+def _uncompared_lines(tests: Sequence[Uncompared], terminal: Terminal, verbose: bool) -> list[str]:
+    shown, lines = tests[: None if verbose else _FAILING_ROWS], []
+    for test, cause, fails in shown:
+        lines += terminal.paragraph(f"not compared: {test}: {cause}", "red" if fails else "yellow")
+    if hidden := len(tests) - len(shown):
+        lines += terminal.paragraph(
+            f"… and {counted(hidden, 'more test')} not compared (-v shows all)", "dim"
+        )
+    return lines
 
 
 def _is_still(row: Row) -> bool:
@@ -90,7 +104,7 @@ def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -
     return lines
 
 
-def most_telling(measurements: Sequence[Measurement], dropped: int = 0) -> list[Measurement]:
+def worth_showing(measurements: Sequence[Measurement], dropped: int = 0) -> list[Measurement]:
     """All of a small session; of a large one, the costliest."""
     if not dropped and sum(len(measurement.readings) for measurement in measurements) <= _SESSION_ROWS:
         return list(measurements)

@@ -30,7 +30,7 @@ class Shift(NamedTuple):
 
 
 @dataclass(slots=True)
-class Series:
+class Trend:
     test: str
     region: str | None
     name: str
@@ -54,7 +54,7 @@ class Series:
 class History:
     sessions: list[tuple[str, Session]]
     """File names and headers, oldest first."""
-    series: list[Series]
+    series: list[Trend]
     problems: list[str]
     """Why files were passed over."""
 
@@ -82,7 +82,7 @@ def read_history(folder: Path, tolerances: Sequence[str] = (), last: int | None 
             for reading in measurement.readings:
                 key = (measurement.test, measurement.region or "", reading.name)
                 if key not in trackers:
-                    trackers[key] = _Tracker(Series(measurement.test, measurement.region, reading.name))
+                    trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name))
                 trackers[key].add(len(sessions), measurement, reading, layers)
         sessions.append((path.name, replace(session, measurements=())))
     series = [tracker.finish() for _, tracker in sorted(trackers.items()) if tracker.is_worth_showing]
@@ -90,7 +90,7 @@ def read_history(folder: Path, tolerances: Sequence[str] = (), last: int | None 
 
 
 class _Tracker:
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: Trend) -> None:
         self._series = series
         self._layers: _Layers = ()
         self._stretch: tuple[_Point, _Point, _Point] | None = None
@@ -118,7 +118,7 @@ class _Tracker:
                 best = point
         self._stretch = (first, best, point)
 
-    def finish(self) -> Series:
+    def finish(self) -> Trend:
         self._note_drift()
         return self._series
 

@@ -10,7 +10,6 @@ with atheris.instrument_imports(include=["pytest_pmu"]):
     from pytest_pmu.backends.valgrind.dump import read_totals
     from pytest_pmu.backends.valgrind.functions import profile_of
     from pytest_pmu.errors import PmuError
-    from pytest_pmu.model import Tally
 
 
 def try_input(data):
@@ -18,7 +17,7 @@ def try_input(data):
     with suppress(PmuError):
         for inclusive in (True, False):
             read_totals(text, inclusive_costs=inclusive)
-        profile_of(Tally((), dumps=(0,)), lambda _: text, Path("/project"))
+        profile_of([0], lambda _: text, Path("/project"))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_pmu.sessions.reader import read_session
 from pytest_pmu.sessions.writer import write_session
-from tests.plugin.backends import EXACT, LIBRARY
+from tests.support.backends import EXACT, LIBRARY
 
 TESTS = """
     import pytest

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.plugin.backends import EXACT, LIBRARY
+from tests.support.backends import EXACT, LIBRARY
 
 JUNIT = "--junitxml=junit.xml"
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.plugin.backends import EXACT, LIBRARY
+from tests.support.backends import EXACT, LIBRARY
 from tests.support.project import Project
 
 CONFTEST = """

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import pytest_pmu
-from pytest_pmu.plugin import plan
+from pytest_pmu.measure import plan
 from tests.support.needs import ROOT
 
 

@@ -1,13 +1,13 @@
 """Comparisons for the reports to show."""
 
-from pytest_pmu.gate.compare import compare
+from pytest_pmu.gate.judge import judge
 from tests.sessions.builders import count, measured, session_of
 
 MARKUP = "</script><img src=x onerror=alert(1)> `a` \\| *b* [c](d) @e \x1b[31m\u202e\n$style"
 
 
 def compared(base, new):
-    return compare(session_of(*base), session_of(*new))
+    return judge(session_of(*base), session_of(*new))
 
 
 def large(size, *, every_nth_regresses=10, profile=None, **fields):

@@ -10,7 +10,7 @@ from tests.report.comparisons import large
 def test_json_has_the_shape_of_diff_or_of_show(tmp_path):
     write_report(path := tmp_path / "new" / "r.JSON", large(3))
     assert len(json.loads(path.read_text())["rows"]) == 3
-    write_report(path, large(3).new)
+    write_report(path, large(3).comparison.new)
     assert len(json.loads(path.read_text())["measurements"]) == 3
 
 

@@ -24,8 +24,8 @@ def test_the_verdict_is_first_and_the_rest_folded():
 
 @pytest.mark.parametrize("every_nth_regresses", [1, 10, 10_000])
 def test_it_fits_a_comment_and_says_what_it_left_out(every_nth_regresses):
-    comparison = large(3000, every_nth_regresses=every_nth_regresses, notes=(Note("", "長" * 5000),))
-    for result in (comparison, comparison.new):
+    outcome = large(3000, every_nth_regresses=every_nth_regresses, notes=(Note("", "長" * 5000),))
+    for result in (outcome, outcome.comparison.new):
         text = render(result, "markdown")
         assert len(text.encode()) < GITHUB_COMMENT_LIMIT
         assert text.count("<details>") == text.count("</details>")

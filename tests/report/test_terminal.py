@@ -3,6 +3,7 @@ import re
 import pytest
 
 from pytest_pmu.model import Note
+from pytest_pmu.report.table import Terminal
 from pytest_pmu.report.terminal import comparison_lines, session_lines
 from pytest_pmu.report.text import columns
 from tests.report.comparisons import MARKUP, compared, large
@@ -10,7 +11,7 @@ from tests.sessions.builders import count, measured, session_of
 
 
 def lines_of(comparison, width=140, **options):
-    return comparison_lines(comparison, **{"width": width, "colour": False, **options})
+    return comparison_lines(comparison, Terminal(width, options.pop("colour", False)), **options)
 
 
 def test_the_worst_comes_first_and_the_verdict_last():
@@ -24,7 +25,7 @@ def test_the_worst_comes_first_and_the_verdict_last():
 
 def test_a_thousand_tests_stay_short_and_share_their_note():
     comparison = large(1000, unpinned=("hash seed",))
-    for lines in (lines_of(comparison), session_lines(comparison.new, width=140, colour=False)):
+    for lines in (lines_of(comparison), session_lines(comparison.comparison.new, Terminal(140, False))):
         assert len(lines) < 40
         assert "\n".join(lines).count("hash seed") == 1
         assert "and 998 more" in "\n".join(lines)
@@ -43,7 +44,7 @@ def test_long_ids_fit_and_stay_distinct(width):
 
 
 def test_wide_characters_keep_the_columns_straight():
-    lines = session_lines(session_of(measured("名前"), measured("e\u0301")), width=100, colour=False)
+    lines = session_lines(session_of(measured("名前"), measured("e\u0301")), Terminal(100, False))
     assert len({columns(line) for line in lines}) == 1
 
 
@@ -65,7 +66,7 @@ def test_colour_is_ours_alone():
 def test_the_reason_for_not_counting_is_never_crowded_out():
     noted = [measured(f"t{n}", notes=tuple(Note("", text) for text in "abcdefghijkl")) for n in range(3)]
     session = session_of(*noted, measured("z", readings=[count(None, reason="no PMU")]))
-    assert "note: not counted: instructions: no PMU" in session_lines(session, width=100, colour=False)
+    assert "note: not counted: instructions: no PMU" in session_lines(session, Terminal(100, False))
 
 
 def test_doubts_about_the_baseline_are_shown_too():

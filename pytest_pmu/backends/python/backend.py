@@ -1,17 +1,23 @@
 """The `python` back end: exact on any system, and blind to native code."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.checks import Check
+from pytest_pmu.backends.interpreter import python_conditions
+from pytest_pmu.backends.protocol import Backend, Launcher, ProcessContext, Profiling
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
-from pytest_pmu.events.event import Event, EventGroup, Pass
+from pytest_pmu.events.event import Event, Pass, not_counted
 from pytest_pmu.model import Reading, Scope, Tally
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
 _SPAWNING = frozenset(
     {"os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
@@ -22,31 +28,49 @@ _UNSEEN_CHILD = (
 )
 
 
-class PythonBackend:
+class PythonBackend(Backend):
     name = "python"
+    default_event = "bytecodes"
+    free_events = "python-calls"
+    slowdown = 50.0
+    work_per_second = 4e6
+    warmup = 2  # specialisation moves no count, so there are only caches to fill
 
-    def __init__(self, root: Path | None = None) -> None:
-        """With a project's `root`, each tally has a profile."""
-        self._root = root
+    def claims(self, event: Event, *, chosen: bool) -> bool:
+        return chosen or event.source == "interpreter"
 
     def why_not(self, event: Event) -> str | None:
         if event.source == "interpreter":
             return None
         return "the python back end counts only bytecodes and python-calls. Name those, or another back end."
 
-    def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
-        return [tuple(groups)]
+    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
+        return Launcher(leaves_hooks=True)
 
     def conditions(self) -> Mapping[str, str]:
-        return {}
+        return python_conditions(with_compiler=False)
 
     def checks(self) -> list[Check]:
         from pytest_pmu.backends.python.checks import checks
 
         return checks()
 
-    def open(self, groups: Pass, scope: Scope) -> "_Meter":
-        return _Meter([event for group in groups for event in group.events], scope, self._root)
+    def open(
+        self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling = "none"
+    ) -> "_Meter":
+        events = [event for group in groups for event in group.events]
+        return _Meter(events, scope, None if profiling == "none" else context.root)
+
+    def run_command(
+        self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
+    ) -> "tuple[CompletedProcess[Any], Tally]":
+        import subprocess
+
+        reason = "the python back end cannot see into another program. Name instructions instead."
+        return subprocess.run(argv, **options), Tally(not_counted(self.name, groups, reason))
+
+    def python_costs(self) -> Literal["in rounds"]:
+        return "in rounds"
 
 
 class _Meter:
@@ -79,10 +103,9 @@ class _Meter:
             )
             for event in self._events
         )
-        if self._root is None or reason:
-            return Tally(readings, self._preexisting.notes())
         profiled = min(event.generic for event in self._events)  # bytecodes, where both are counted
-        return Tally(readings, self._preexisting.notes(), profile=self._tree.profile(profiled, self._root))
+        profile = self._tree.profile(profiled, self._root) if self._root and not reason else None
+        return Tally(readings, self._preexisting.notes(), profile=profile, work=counts["bytecodes"])
 
     def close(self) -> None:
         pass

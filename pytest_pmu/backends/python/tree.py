@@ -1,15 +1,12 @@
 """The tree of Python calls in which bytecodes are counted."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType
 
-import pytest_pmu
+from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Profile, Stack
 from pytest_pmu.profiles.frames import python_frame
-
-_OUR_FOLDER = os.path.dirname(pytest_pmu.__file__) + os.sep
 
 
 class Node:
@@ -75,7 +72,7 @@ class CallTree:
         pending: list[tuple[Node, tuple[CodeType, ...]]] = [(self._root, ())]
         while pending:
             node, codes = pending.pop()
-            if node.code is not None and not node.code.co_filename.startswith(_OUR_FOLDER):
+            if node.code is not None and not node.code.co_filename.startswith(OUR_FOLDER):
                 codes = (*codes, node.code)
                 yield node, codes
             pending.extend((child, codes) for child in list(node.children.values()) if child.parent is node)

@@ -1,21 +1,21 @@
-"""The `valgrind` back end. Its meters work only in a process that `launch` has started."""
+"""The `valgrind` back end. Its meters work only in a worker that runs under callgrind."""
 
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.protocol import Meter
+from pytest_pmu.backends.interpreter import python_conditions
+from pytest_pmu.backends.protocol import Backend, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
-from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
+from pytest_pmu.backends.valgrind.dump import Totals
+from pytest_pmu.backends.valgrind.launch import Callgrind, ask_for_totals
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
-from pytest_pmu.errors import PmuError
-from pytest_pmu.events.event import Event, EventGroup, Pass, not_counted
-from pytest_pmu.model import Note, Reading, Scope, Tally
+from pytest_pmu.events.event import Event, Pass, not_counted
+from pytest_pmu.model import Measurement, Note, Reading, Scope, Tally
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -23,19 +23,24 @@ if TYPE_CHECKING:
 # How often such hashes collide depends on where the objects lie, and shifting the heap moves none that
 # already exist. Across checkouts, a dict of such objects was seen to vary by 7 instructions a key.
 _NOISE_OF_A_HASHED_ADDRESS = 10
+# A warm run with trampolines exceeds the count by no more than these: a share, the edges, and for each call.
+_SLACK, _SLACK_FOR_EDGES, _SLACK_PER_CALL = 0.005, 5000, 400
 _UNSEEN_CHILD = (
     "the region started a process, whose work valgrind cannot see from here. "
     "Count it with pmu.command, or say children=False to count this process alone."
 )
 
 
-class ValgrindBackend:
+class ValgrindBackend(Backend):
     name = "valgrind"
+    free_events = "allocations"
+    needs_worker = True
+    slowdown = Callgrind.slowdown
+    work_per_second = 4e7
 
-    def __init__(self, folder: Path | None = None, take: TakeDumps | None = None) -> None:
-        """Under valgrind, `folder` is where this process dumps."""
-        self._folder = folder
-        self._take = take
+    def claims(self, event: Event, *, chosen: bool) -> bool:
+        # The kernel's other events would be valgrind's own work, so they are counted natively.
+        return event.source == "allocator" or (event.source == "hardware" if chosen else is_simulated(event))
 
     def why_not(self, event: Event) -> str | None:
         if not is_simulated(event):
@@ -45,8 +50,8 @@ class ValgrindBackend:
             )
         return _why_no_valgrind()
 
-    def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
-        return [tuple(groups)]
+    def launcher(self, groups: Pass, scope: Scope) -> Callgrind:
+        return Callgrind.of(groups, scope)
 
     def conditions(self) -> Mapping[str, str]:
         return _conditions()
@@ -56,27 +61,46 @@ class ValgrindBackend:
 
         return checks()
 
-    def open(self, groups: Pass, scope: Scope) -> Meter:
-        assert self._folder and self._take, "not under valgrind"
-        return _Meter(groups, scope, self._folder, self._take)
+    def open(
+        self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling = "none"
+    ) -> Meter:
+        meter = _Meter(groups, scope, context)
+        if profiling == "none":
+            return meter
+        from pytest_pmu.backends.valgrind.trampolines import TrampolineMeter, trampolines
+
+        hooks = trampolines()  # built now, before the first region turns the slow instrumentation on
+        return meter if profiling == "beside counts" else TrampolineMeter(meter, hooks, context.root)
 
     def run_command(
-        self, groups: Pass, scope: Scope, argv: Any, options: Mapping[str, Any]
+        self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> "tuple[CompletedProcess[Any], Tally]":
-        """`subprocess.run`, with the program under a callgrind of its own."""
         from pytest_pmu.backends.valgrind.command import run_under_callgrind
 
-        assert self._folder and self._take, "not under valgrind"
-        completed, totals = run_under_callgrind(groups, scope, argv, options, self._folder, self._take)
+        completed, totals = run_under_callgrind(groups, scope, context, argv, options)
         return completed, _uncounted(groups, totals) if isinstance(totals, str) else _tally(groups, totals)
+
+    def python_costs(self) -> Literal["further run", "none"]:
+        from pytest_pmu.backends.valgrind.trampolines import can_work
+
+        return "further run" if can_work() else "none"
+
+    def profile_is_cold(self, tally: Tally, measurement: Measurement) -> bool:
+        from pytest_pmu.backends.valgrind.trampolines import call_table_in
+
+        if not ((table := call_table_in(tally.raw_profile)) and tally.profile and measurement.warmup):
+            return False
+        count = measurement.values.get("instructions", 0)
+        most = count * (1 + _SLACK) + _SLACK_FOR_EDGES + _SLACK_PER_CALL * table.calls
+        return sum(tally.profile.costs.values()) > most
 
 
 class _Meter:
-    def __init__(self, groups: Pass, scope: Scope, folder: Path, take: TakeDumps) -> None:
+    def __init__(self, groups: Pass, scope: Scope, context: ProcessContext) -> None:
         from pytest_pmu.backends.valgrind import client
         from pytest_pmu.backends.valgrind.instrumentation import instrumentation
 
-        self._groups, self._scope, self._folder, self._take = groups, scope, folder, take
+        self._groups, self._scope, self._context = groups, scope, context
         self._instrumentation = instrumentation()
         self.begin, self.end = client.request(client.ZERO), client.request(client.DUMP)
 
@@ -86,10 +110,9 @@ class _Meter:
 
     def collect(self) -> Tally:
         self._instrumentation.release()
-        try:
-            totals = self._take(self._folder, f"dump.{os.getpid()}.*")
-        except PmuError as error:
-            return _uncounted(self._groups, str(error))
+        totals = ask_for_totals(self._context, f"dump.{os.getpid()}.*")
+        if isinstance(totals, str):
+            return _uncounted(self._groups, totals)
         if totals.spawned and self._scope.children:
             return _uncounted(self._groups, _UNSEEN_CHILD)
         return _tally(self._groups, totals, self._preexisting.notes())
@@ -112,7 +135,7 @@ def _tally(groups: Pass, totals: Totals, notes: tuple[Note, ...] = ()) -> Tally:
         for group in groups
         for event in group.events
     )
-    return Tally(readings, notes, dumps=totals.dumps)
+    return Tally(readings, notes, raw_profile=totals.dumps, work=totals.adjusted["Ir"])
 
 
 def _uncounted(groups: Pass, reason: str) -> Tally:
@@ -140,6 +163,7 @@ def _conditions() -> Mapping[str, str]:
         libc = "not glibc"
     tunables = os.environ.get("GLIBC_TUNABLES")
     return {
+        **python_conditions(with_compiler=True),
         "architecture": os.uname().machine,
         "emulated features": emulated_features(),
         "libc": f"{libc} with {tunables}" if tunables else libc,

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.valgrind import client
-from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
-from pytest_pmu.backends.valgrind.store import DumpStore
+from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind
+from pytest_pmu.backends.valgrind.store import take_dumps
 from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.errors import PmuError
 
@@ -28,13 +28,12 @@ def _count_added_turns() -> int:
     """How many instructions valgrind counts for `_TURNS` more turns of the loop."""
     with tempfile.TemporaryDirectory(prefix="pytest-pmu-") as name:
         folder = Path(name)
-        command = [*Simulation().command(folder, "--instr-atstart=no"), sys.executable, "-m", __name__]
+        command = [*Callgrind().command(folder), sys.executable, "-m", __name__]
         run = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
         if run.returncode:
             said = run.stderr + "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
             raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
-        store = DumpStore(folder)
-        short, long = (store.take(folder, f"dump.*.{_WARM_UPS + n}").adjusted["Ir"] for n in (1, 2))
+        short, long = (take_dumps(folder, f"dump.*.{_WARM_UPS + n}").adjusted["Ir"] for n in (1, 2))
     return long - short
 
 

@@ -12,10 +12,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pytest_pmu.backends.protocol import SLOWDOWN
-from pytest_pmu.backends.valgrind.dump import TakeDumps, Totals
-from pytest_pmu.backends.valgrind.launch import Simulation
-from pytest_pmu.errors import PmuError
+from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.backends.valgrind.dump import Totals
+from pytest_pmu.backends.valgrind.launch import Callgrind, ask_for_totals
 from pytest_pmu.events.event import Pass
 from pytest_pmu.model import Scope
 
@@ -24,22 +23,22 @@ _DUMP_BEFORE = ("fork", "vfork", "_Fork", "__spawni", "execve")
 
 
 def run_under_callgrind(
-    groups: Pass, scope: Scope, argv: Any, options: Mapping[str, Any], scratch: Path, take: TakeDumps
+    groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
 ) -> tuple[subprocess.CompletedProcess[Any], Totals | str]:
     """What `subprocess.run` gives, and the totals or the reason why there are none."""
     options = dict(options)
     words = _words(argv, options)
     check, timeout = options.pop("check", False), options.pop("timeout", None)
-    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
+    with tempfile.TemporaryDirectory(dir=context.folder, ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        callgrind = Simulation.of(groups, Scope()).command(
+        callgrind = Callgrind.of(groups, Scope()).command_with(
             folder, "--trace-children=yes", *(f"--dump-before={function}" for function in _DUMP_BEFORE)
         )
         with _keeping_dumps(folder):
             pipe = subprocess.run(
-                [*callgrind, "--", *words], timeout=timeout and timeout * SLOWDOWN["valgrind"], **options
+                [*callgrind, "--", *words], timeout=timeout and timeout * Callgrind.slowdown, **options
             )
-        totals = _totals(folder, scope, take)
+        totals = _totals(folder, scope, context)
     completed = subprocess.CompletedProcess(argv, pipe.returncode, pipe.stdout, pipe.stderr)
     if check:
         completed.check_returncode()
@@ -85,7 +84,7 @@ def _words(argv: Any, options: dict[str, Any]) -> list[str]:
     return [os.path.abspath(found), *words[1:]]
 
 
-def _totals(folder: Path, scope: Scope, take: TakeDumps) -> Totals | str:
+def _totals(folder: Path, scope: Scope, context: ProcessContext) -> Totals | str:
     if not scope.threads or not scope.children:
         return "valgrind counts a command with all its threads and children. Remove threads= and children=."
     for log in folder.glob("log.*"):
@@ -96,7 +95,4 @@ def _totals(folder: Path, scope: Scope, take: TakeDumps) -> Totals | str:
                 "a process of the command was killed, or outlived it, before valgrind could write its count. "
                 f"Let the command wait for all that it starts.{said and ' valgrind said: '}{said}"
             )
-    try:
-        return take(folder, "dump.*")
-    except PmuError as error:
-        return str(error)
+    return ask_for_totals(context, f"{folder.name}/dump.*")

@@ -3,8 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
@@ -41,10 +40,6 @@ class Totals(NamedTuple):
     adjusted: Mapping[str, int]
     spawned: bool = False
     dumps: tuple[int, ...] = ()
-
-
-TakeDumps = Callable[[Path, str], Totals]
-"""Sums and removes the dumps in a folder that match a pattern."""
 
 
 def is_allocator(function: str) -> bool:

@@ -1,12 +1,15 @@
 """The cost of each function in callgrind's dumps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pytest_pmu.backends.valgrind.call_graph import Function, functions_in
 from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, is_allocator
-from pytest_pmu.model import Frame, Profile, Stack, Tally
+from pytest_pmu.backends.valgrind.python_costs import python_profile
+from pytest_pmu.backends.valgrind.trampolines import call_table_in
+from pytest_pmu.model import Frame, Profile, Stack
 from pytest_pmu.profiles.diff import EVALUATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
 from pytest_pmu.profiles.frames import is_interpreter, native_frame
 
@@ -17,13 +20,11 @@ _ALLOCATOR = "(the allocator)"
 _HEADERS = (".h", ".hh", ".hpp")
 
 
-def profile_of(tally: Tally, read_dump: Callable[[int], str], root: Path) -> Profile | None:
-    """By Python function if it has a call table, else by native one."""
-    texts = map(read_dump, tally.dumps)
-    if tally.call_table:
-        from pytest_pmu.backends.valgrind.python_costs import python_profile
-
-        return python_profile(tally.call_table, texts, root)
+def profile_of(raw_profile: Sequence[Any], read_dump: Callable[[int], str], root: Path) -> Profile | None:
+    """From the numbers of dumps: by Python function if a call table is among them, else by native one."""
+    texts = (read_dump(part) for part in raw_profile if isinstance(part, int))
+    if table := call_table_in(raw_profile):
+        return python_profile(table, texts, root)
     costs: Counter[Stack] = Counter()
     for text in texts:
         costs.update(_native_costs(functions_in(text), root))

@@ -2,12 +2,18 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from pytest_pmu.backends.protocol import Launcher, ProcessContext
 from pytest_pmu.backends.valgrind.columns import ALLOCATIONS, BRANCH_COLUMNS, COLUMNS
+from pytest_pmu.backends.valgrind.dump import Totals
+from pytest_pmu.backends.valgrind.store import forget_dumps, kept_dump, take_dumps
+from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass
-from pytest_pmu.model import Scope
+from pytest_pmu.model import Profile, Scope, Tally
 
 ENVIRONMENT = {
     # Every allocation goes through libc, where its cost can be told apart and taken out.
@@ -20,21 +26,28 @@ ENVIRONMENT = {
 _CACHES = ("--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64")
 
 
-@dataclass(frozen=True, slots=True)
-class Simulation:
-    """What callgrind must be told at its start. Tests that agree on it share a process."""
+@dataclass(frozen=True)
+class Callgrind(Launcher):
+    """What callgrind must be told at its start, and the reading of its dumps."""
+
+    slowdown = 100.0
+    fixes_addresses = True
+    label = " (under valgrind)"
 
     caches: bool = False
     branches: bool = False
     calling_thread_only: bool = False
 
     @classmethod
-    def of(cls, groups: Pass, scope: Scope) -> "Simulation":
+    def of(cls, groups: Pass, scope: Scope) -> "Callgrind":
         columns = {column for group in groups for event in group.events for column in COLUMNS[event.generic]}
         caches = columns - BRANCH_COLUMNS - {"Ir", ALLOCATIONS}
-        return cls(bool(caches), bool(columns & BRANCH_COLUMNS), not scope.threads)
+        return cls(False, bool(caches), bool(columns & BRANCH_COLUMNS), not scope.threads)
 
-    def command(self, folder: Path, *options: str) -> list[str]:
+    def command(self, folder: Path) -> list[str]:
+        return self.command_with(folder, "--instr-atstart=no")
+
+    def command_with(self, folder: Path, *options: str) -> list[str]:
         """Dumps and logs go to `folder`, named by process id."""
         place = os.fspath(folder).replace("%", "%%")
         return [
@@ -57,3 +70,36 @@ class Simulation:
             *(["--separate-threads=yes"] if self.calling_thread_only else ()),
             *options,
         ]
+
+    def environment(self) -> Mapping[str, str]:
+        return ENVIRONMENT
+
+    def answer(self, folder: Path, request: str) -> Totals | str:
+        try:
+            return take_dumps(folder, request)
+        except PmuError as error:
+            return str(error)
+
+    def profile(self, folder: Path, tally: Tally, root: Path) -> Profile | None:
+        from pytest_pmu.backends.valgrind.functions import profile_of
+
+        return profile_of(tally.raw_profile, partial(kept_dump, folder), root)
+
+    def forget_job(self, folder: Path) -> None:
+        forget_dumps(folder)
+
+    def explain_death(self, folder: Path, pid: int, signal: str) -> str:
+        said = "".join(log.read_text(errors="replace") for log in folder.glob(f"log.{pid}"))
+        return said + "Valgrind does not know every instruction, AVX-512 among them." * (signal == "SIGILL")
+
+    def idle(self) -> None:
+        from pytest_pmu.backends.valgrind.instrumentation import instrumentation
+
+        instrumentation().switch_off()
+
+
+def ask_for_totals(context: ProcessContext, pattern: str) -> Totals | str:
+    """In a worker: the sum of the dumps in its folder that match, or the reason why there is none."""
+    assert context.ask, "not under valgrind"
+    totals: Totals | str = context.ask(pattern)
+    return totals

@@ -8,7 +8,8 @@ from pathlib import Path
 from pytest_pmu.backends.valgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.call_graph import Function, functions_in
 from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
-from pytest_pmu.backends.valgrind.trampolines import OUR_FOLDER, CallTable
+from pytest_pmu.backends.valgrind.trampolines import CallTable
+from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Profile, Stack
 from pytest_pmu.profiles.frames import python_frame
 

@@ -8,7 +8,7 @@ counts, and no count may follow them in the same process.
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from operator import attrgetter
@@ -16,19 +16,16 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-import pytest_pmu
 from pytest_pmu.abi.machine_code import executable
-from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.protocol import Backend, Meter
+from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.backends.valgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.constructors import expose_constructors
-from pytest_pmu.events.event import Event, EventGroup, Pass
-from pytest_pmu.model import Scope, Tally
+from pytest_pmu.files import OUR_FOLDER
+from pytest_pmu.model import Tally
 
 Place = tuple[str, str, int]
 """A Python function's qualified name, file and first line."""
 
-OUR_FOLDER = os.path.dirname(pytest_pmu.__file__) + os.sep
 MOST_CONTEXTS = 16_384
 """Calls in further contexts are charged to their callers."""
 
@@ -55,31 +52,14 @@ def can_work() -> bool:
     return os.uname().machine == "x86_64" and "t" not in sys.abiflags
 
 
-class TrampolineBackend:
-    """Its tallies have no readings, and a call table unless this interpreter cannot be hooked."""
-
-    def __init__(self, inner: Backend, root: Path) -> None:
-        self._inner = inner
-        self._root = root
-        self.name = inner.name
-
-    def why_not(self, event: Event) -> str | None:
-        return self._inner.why_not(event)
-
-    def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
-        return self._inner.passes(groups, together)
-
-    def conditions(self) -> Mapping[str, str]:
-        return self._inner.conditions()
-
-    def checks(self) -> list[Check]:
-        return self._inner.checks()
-
-    def open(self, groups: Pass, scope: Scope) -> Meter:
-        return _Meter(self._inner.open(groups, scope), trampolines(), self._root)
+def call_table_in(raw_profile: Sequence[object]) -> CallTable | None:
+    """The last one, which covers those of a region's earlier pieces."""
+    return next((part for part in reversed(raw_profile) if isinstance(part, CallTable)), None)
 
 
-class _Meter:
+class TrampolineMeter:
+    """Its tallies have no readings. They have dumps and a call table, if this interpreter can be hooked."""
+
     def __init__(self, inner: Meter, hooks: "Trampolines | None", root: Path) -> None:
         self._inner = inner
         self._root = root
@@ -97,7 +77,8 @@ class _Meter:
 
     def collect(self) -> Tally:
         table = self._hooks.remove() if self._hooks else None
-        return self._inner.collect()._replace(readings=(), call_table=table)
+        tally = self._inner.collect()
+        return tally._replace(readings=(), raw_profile=(*tally.raw_profile, table) if table else ())
 
     def close(self) -> None:
         self._inner.close()

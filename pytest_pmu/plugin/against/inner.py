@@ -11,16 +11,14 @@ from pathlib import Path
 import pytest
 
 from pytest_pmu.against.recording import FINISHED, FOLDER_VARIABLE, PROGRESS, SESSION
-from pytest_pmu.plugin import CHILD_PLUGIN
+from pytest_pmu.plugin import WORKER_PLUGIN
+from pytest_pmu.plugin.overrides import override_options
+from pytest_pmu.plugin.reports import one_line
 
-# The recording must get to its end whatever fails, ask nothing, and write none of the user's reports.
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
-    **dict.fromkeys(("pmu_against", "xmlpath", "htmlpath", "pastebin", "report_log", "reruns"), None),
-    **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset", "usepdb", "trace"), False),
-    **dict.fromkeys(("looponfail", "json_report"), False),
-    **dict.fromkeys(("continue_on_collection_errors", "no_cov"), True),
-    "maxfail": 0,
-    "cov_source": [],
+    **dict.fromkeys(("pmu_against", "pmu_report", "htmlpath", "reruns"), None),
+    "json_report": False,
+    "continue_on_collection_errors": True,
     "color": "no",
 }
 _NAMED_TESTS = pytest.StashKey[list[tuple[Path, str]]]()
@@ -34,13 +32,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
-    if not config.pluginmanager.has_plugin(CHILD_PLUGIN):
-        folder, options = Path(os.environ[FOLDER_VARIABLE]), vars(config.option)
-        options.update({name: value for name, value in _OVERRIDDEN_OPTIONS.items() if name in options})
-        options.update(pmu_record=os.fspath(folder / SESSION), pmu_report=None)
+    if not config.pluginmanager.has_plugin(WORKER_PLUGIN):
+        folder = Path(os.environ[FOLDER_VARIABLE])
+        override_options(config, {**_OVERRIDDEN_OPTIONS, "pmu_record": os.fspath(folder / SESSION)})
         _widen_arguments(config)
         if not hasattr(config, "workerinput"):
-            options["basetemp"] = os.fspath(folder / "tmp")
+            config.option.basetemp = os.fspath(folder / "tmp")
             config.pluginmanager.register(_ProgressWriter(folder))
     return (yield)
 
@@ -92,13 +89,6 @@ class _ProgressWriter:
 
     def _write(self, report: pytest.CollectReport | pytest.TestReport) -> None:
         measured = any(name.startswith("pmu.") for name, _ in getattr(report, "user_properties", ()))
-        error = "" if report.passed or measured else _cause(report)
+        error = "" if report.passed or measured else one_line(report)
         with (self._folder / PROGRESS).open("a", encoding="utf-8") as lines:
             lines.write(json.dumps([report.nodeid, error]) + "\n")
-
-
-def _cause(report: pytest.CollectReport | pytest.TestReport) -> str:
-    if isinstance(report.longrepr, tuple):
-        return report.longrepr[2]
-    lines = report.longreprtext.strip().splitlines() or [report.outcome]
-    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])

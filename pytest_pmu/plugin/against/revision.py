@@ -13,13 +13,13 @@ from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.recording import Recording
 from pytest_pmu.against.revision import measure
 from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.measure.settings import Settings
 from pytest_pmu.model import Session
 from pytest_pmu.plugin.baseline import Baseline
-from pytest_pmu.plugin.isolation.process import _interpreter_options
-from pytest_pmu.plugin.settings import Settings
 from pytest_pmu.report.figures import counted
 from pytest_pmu.report.text import printable
 from pytest_pmu.sessions.writer import write_session
+from pytest_pmu.workers.surroundings import interpreter_options
 
 _ERRORS_SHOWN = 5
 
@@ -61,7 +61,7 @@ def _invocation(config: pytest.Config, settings: Settings) -> Invocation:
         directory=config.invocation_params.dir.resolve(),
         arguments=[os.fspath(word) for word in config.invocation_params.args],
         targets=config.args,
-        interpreter_options=_interpreter_options(),
+        interpreter_options=interpreter_options(),
         inifile=config.inipath,
         file_patterns=config.getini("python_files"),
         name_patterns=(*config.getini("python_functions"), *config.getini("python_classes")),

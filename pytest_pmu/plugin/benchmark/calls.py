@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_pmu.plugin.runner.job import Repeats
+from pytest_pmu.measure.job import Repeats
 
 Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 
@@ -35,7 +35,7 @@ class Calls:
         if self.allowed is None or not self.rationed or (asked.rounds, asked.warmup) != (None, None):
             return asked
         rounds = min(_ROUNDS, (self.allowed + 1) // 2)
-        return replace(asked, rounds=rounds, warmup=self.allowed - rounds)
+        return asked._replace(rounds=rounds, warmup=self.allowed - rounds, from_suite=True)
 
     def prepare(self) -> Arguments:
         """Clear up after the last call, and return the next one's arguments."""

@@ -6,9 +6,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import pytest
 
-from pytest_pmu.plugin import values
+from pytest_pmu.measure import values
 from pytest_pmu.plugin.benchmark.calls import Calls
-from pytest_pmu.plugin.runner.runner import REGIONS
+from pytest_pmu.plugin.runner import REGIONS
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -91,17 +91,15 @@ class BenchmarkFixture:
         if not callable(calls.function):
             raise TypeError(f"give benchmark the function and its arguments, not {calls.function!r:.60}.")
         regions, started = self._regions, time.perf_counter()
-        asked, before = regions.job.repeats, set(regions.series)
         try:
-            result = regions.callable(_REGION, calls.function, calls.prepare, calls.repeats(asked))
+            result = regions.callable(
+                _REGION, calls.function, calls.prepare, calls.repeats(regions.job.repeats)
+            )
         except Exception:
             self.has_error = True
             raise
         finally:
             calls.finish()
-        # A warm-up that we chose is no sign that the author means to count a cache hit.
-        for region in regions.series.keys() - before:
-            regions.series[region].warmup_given &= asked.warmup is not None
         self._latest, self._stats = calls, None
         self._seconds_each = (time.perf_counter() - started) / calls.made
         return result

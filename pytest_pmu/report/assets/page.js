@@ -24,13 +24,16 @@ function heading() {
   );
 }
 
-function folded(title, items, isOpen) {
+function folded(title, items, isOpen, suffix = "") {
   if (!items.length) return null;
-  const summary = html("summary", {}, `${grouped(items.length)} ${title}${items.length > 1 ? "s" : ""}`);
+  const summary = html("summary", {}, `${grouped(items.length)} ${title}${items.length > 1 ? "s" : ""}${suffix}`);
   return html("details", { class: "remarks", open: isOpen ? "" : undefined }, summary, html("ul", {}, items));
 }
 
 const table = new Table(report.rows, columnsFor(report.mode));
+const uncompared = (report.uncompared ?? []).map(([test, cause, fails]) =>
+  html("li", {}, html(fails ? "strong" : "span", {}, test), `: ${cause}`),
+);
 const objections = (report.objections ?? []).map((text) => html("li", {}, text));
 const notes = report.notes.map(([text, where]) => html("li", {}, text, where && html("small", {}, ` in ${where}`)));
 
@@ -38,7 +41,8 @@ document.title = `${report.title} · pytest-pmu`;
 document.getElementById("fallback").remove();
 filled(document.querySelector("main"), {}, [
   heading(),
-  folded("strict-mode objection", objections, objections.length <= 10),
+  folded("test", uncompared, true, " not compared"),
+  folded("objection", objections, objections.length <= 10),
   folded("note", notes, notes.length <= 3),
   table.element,
 ]);

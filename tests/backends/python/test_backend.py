@@ -2,20 +2,22 @@ import dis
 import sys
 from pathlib import Path
 
+from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.backends.python.backend import PythonBackend
 from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.measure.spans import Span, SpanCounter, call_in
 from pytest_pmu.model import Scope
-from pytest_pmu.plugin.runner.probe import Probe, Stretch, call_in
 
 
 def tally(function, *arguments):
-    probe = Probe(
-        PythonBackend(Path(__file__).parent), EventCatalog().parse("bytecodes,python-calls"), Scope()
+    groups, context = EventCatalog().parse("bytecodes,python-calls"), ProcessContext(Path(__file__).parent)
+    counter = SpanCounter(
+        lambda: PythonBackend().open(groups, Scope(), context, "beside counts"), ["bytecodes", "python-calls"]
     )
-    stretch = Stretch(probe, "call")
-    call_in(stretch, function, arguments, {})
-    probe.close()
-    return stretch.tally
+    span = Span(counter, "call")
+    call_in(span, function, arguments, {})
+    counter.close()
+    return span.tally
 
 
 def counts(function, *arguments):

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 from pytest_pmu.backends.valgrind.functions import profile_of
-from pytest_pmu.model import Tally
 
 DUMP = """events: Ir
 
@@ -43,7 +42,7 @@ totals: 1247
 
 
 def costs():
-    profile = profile_of(Tally((), dumps=(0,)), lambda _: DUMP, Path("/project"))
+    profile = profile_of([0], lambda _: DUMP, Path("/project"))
     return {tuple(frame.function for frame in stack): (stack, cost) for stack, cost in profile.costs.items()}
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Simulation
+from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind
 from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
@@ -61,18 +61,17 @@ DRIVER = """
     from pytest_pmu.backends.valgrind import trampolines
     from pytest_pmu.backends.valgrind.backend import ValgrindBackend
     from pytest_pmu.backends.valgrind.dump import Totals
+    from pytest_pmu.backends.protocol import ProcessContext
     import work
 
-    backend = trampolines.TrampolineBackend(
-        ValgrindBackend(Path.cwd(), lambda *_: Totals(Counter(), Counter())), Path.cwd()
-    )
+    context = ProcessContext(Path.cwd(), ask=lambda _: Totals(Counter(), Counter()))
     tables = {}
 
     def measure(label, function):
-        meter = backend.open((), Scope())
+        meter = ValgrindBackend().open((), Scope(), context, "instead of counts")
         meter.prepare()
         meter.begin(); function(); meter.end()
-        tables[label] = meter.collect().call_table
+        tables[label] = trampolines.call_table_in(meter.collect().raw_profile)
 
     names = ["nested", "recursive", "generator", "raising", "constructing", "allocating"]
     for name in names * 10:
@@ -96,7 +95,6 @@ DRIVER = """
 READER = """
     import json, pickle
     from pathlib import Path
-    from pytest_pmu.model import Tally
     from pytest_pmu.backends.valgrind.dump import read_totals
     from pytest_pmu.backends.valgrind.functions import profile_of
     from pytest_pmu.backends.valgrind.python_costs import python_profile
@@ -109,7 +107,7 @@ READER = """
         for stack, cost in profile.costs.items():
             found[label][" ".join(f.function for f in stack if f.own)] += cost
         text = Path(f"dump.{pid}.{number}").read_text()
-        native = profile_of(Tally((), dumps=(0,)), lambda _: text, Path.cwd())
+        native = profile_of([0], lambda _: text, Path.cwd())
         found.setdefault("sums", []).append((sum(native.costs.values()), read_totals(text).adjusted["Ir"]))
     print(json.dumps(found))
 """
@@ -121,9 +119,7 @@ def costs(tmp_path_factory):
     for name, source in (("work.py", WORK), ("driver.py", DRIVER), ("reader.py", READER)):
         project.write(name, source)
     project.env |= ENVIRONMENT
-    project.run(
-        *Simulation().command(project.path, "--instr-atstart=no"), sys.executable, "driver.py"
-    ).expect(0)
+    project.run(*Callgrind().command(project.path), sys.executable, "driver.py").expect(0)
     return json.loads(project.run(sys.executable, "reader.py").expect(0).out)
 
 

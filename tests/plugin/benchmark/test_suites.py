@@ -317,6 +317,6 @@ def test_mistakes_and_empty_measurements_never_pass(project):
         "not from both",
         "benchmark.weave cannot patch",
         "ZeroDivisionError",
-        "benchmark is cached",
+        "(benchmark) is cached",
         "bytecodes < 100",
     )

@@ -1,0 +1,1 @@
+"""Measuring one test: its plan, jobs, schedule, spans, aggregation and confirmation."""

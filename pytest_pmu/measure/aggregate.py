@@ -1,0 +1,122 @@
+"""From the results of a test's passes to its measurements."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_pmu.backends.choice import KERNEL_BACKEND
+from pytest_pmu.gate.noise import looks_cached, only_round, over_rounds
+from pytest_pmu.measure.job import PassResult, Region, RegionResult
+from pytest_pmu.measure.routing import Route
+from pytest_pmu.model import Measurement, Profile, Reading, Tally
+
+_Passes = list[tuple[RegionResult, PassResult]]
+
+
+class Aggregate(NamedTuple):
+    measurements: tuple[Measurement, ...]
+    for_bounds: Mapping[Region, Mapping[str, Reading]]
+    """By region: the first run of what runs once with the test, and the steady figures of `pmu(fn)`."""
+
+
+def aggregate(test: str, route: Route, results: Sequence[PassResult]) -> Aggregate:
+    regions: dict[Region, _Passes] = {}
+    for result in results:
+        for each in result.regions:
+            regions.setdefault(each.region, []).append((each, result))
+    measurements: list[Measurement] = []
+    for_bounds = {}
+    for region, passes in regions.items():
+        readings, for_bounds[region] = _readings(route, passes)
+        measurements += _by_backend(test, route, readings.values(), passes)
+    return Aggregate(tuple(measurements), for_bounds)
+
+
+def summarise(result: RegionResult, *, gauge: bool) -> list[Reading]:
+    """One reading for each event of a region's pass."""
+    if not (result.rounds or gauge):
+        return list(map(only_round, result.first.readings))
+    columns: dict[str, list[Reading]] = {reading.name: [] for reading in result.first.readings}
+    for tally in result.rounds:
+        for reading in tally.readings:
+            columns.get(reading.name, []).append(reading)
+    return [
+        over_rounds(columns[first.name] or [first], first, gauge=gauge) for first in result.first.readings
+    ]
+
+
+def deciding_round(result: RegionResult) -> Tally:
+    """The round that the first event's figure comes from, and so the one whose profile is kept."""
+    if len(result.rounds) < 2 or not result.first.readings:
+        return (result.rounds or (result.first,))[-1]
+    figure = summarise(result, gauge=False)[0].value or 0
+    return min(result.rounds, key=lambda tally: abs((tally.readings[0].value or 0) - figure))
+
+
+def _readings(route: Route, passes: _Passes) -> tuple[dict[str, Reading], dict[str, Reading]]:
+    """A region's figures by name: those to keep, and those that its bounds are judged on."""
+    plan = route.plan
+    readings: dict[str, Reading] = {}
+    judged: dict[str, Reading] = {}
+    for result, _ in passes:
+        summary = summarise(result, gauge=plan.repeats.steady)
+        for reading in summary:
+            incidental = reading.name in route.incidental and not result.own_events
+            readings.setdefault(reading.name, reading._replace(incidental=True) if incidental else reading)
+        first_measured = result.rounds[0] if result.warmup_given and result.rounds else result.first
+        for reading in first_measured.readings if result.per_run else summary:
+            judged.setdefault(reading.name, reading)
+    if not (plan.names_nothing and passes[0][0].own_events):
+        for reading in route.uncounted:
+            readings.setdefault(reading.name, reading)
+            judged.setdefault(reading.name, reading)
+    if len(readings) > 1:
+        order = [event.name for group in plan.request.groups for event in group.events]
+        readings = {name: readings[name] for name in (*order, *readings) if name in readings}
+    for metric in plan.request.metrics:
+        readings[metric.name] = metric.reading(readings)
+    return readings, judged
+
+
+def _by_backend(test: str, route: Route, readings: Collection[Reading], passes: _Passes) -> list[Measurement]:
+    if len(passes) == 1 and (only := passes[0][0].backend):  # the usual case, kept quick
+        return [_measurement(test, route, only, readings, passes)]
+    backends = list(dict.fromkeys(result.backend for result, _ in passes if result.backend))
+    backends = backends or [next((reading.backend for reading in readings), KERNEL_BACKEND)]
+    measurements = []
+    for backend in backends:
+        # What has no back end of its own here, such as an event that was not counted, goes with the first.
+        own = [r for r in readings if (r.backend if r.backend in backends else backends[0]) == backend]
+        own_passes = [each for each in passes if each[0].backend == backend] or passes
+        measurements.append(_measurement(test, route, backend, own, own_passes))
+    return measurements
+
+
+def _measurement(
+    test: str, route: Route, backend: str, readings: Collection[Reading], passes: _Passes
+) -> Measurement:
+    notes = [*route.notes]
+    profiles: dict[str, Profile] = {}
+    capture = None
+    for each, its_pass in passes:
+        notes += its_pass.notes + each.notes
+        for tally in each.rounds or (each.first,):
+            notes += tally.notes
+        deciding = deciding_round(each)
+        capture = capture or deciding.capture
+        if deciding.profile:
+            profiles.setdefault(deciding.profile.event, deciding.profile)
+    result, its_pass = passes[0]
+    return Measurement(
+        test=test,
+        region=result.region,
+        backend=backend,
+        readings=tuple(readings),
+        conditions=its_pass.conditions.get(backend, {}),
+        tolerances=route.plan.tolerances,
+        warmup=result.warmup,
+        cached=bool(result.rounds) and not result.warmup_given and any(map(looks_cached, readings)),
+        unpinned=its_pass.unpinned if route.plan.repeats.steady and its_pass.conditions else (),
+        notes=tuple(dict.fromkeys(notes)),
+        profiles=tuple(profiles.values()),
+        capture=capture,
+    )

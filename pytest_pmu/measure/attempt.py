@@ -1,0 +1,119 @@
+"""One attempt at a test: its passes, the gate, and measuring again before failing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pytest_pmu.events.event import not_counted
+from pytest_pmu.gate import noise
+from pytest_pmu.gate.compare import compare_test
+from pytest_pmu.gate.ruling import Policy, Ruling, judge_bounds, rule, rule_on_stop
+from pytest_pmu.measure import attribution
+from pytest_pmu.measure.aggregate import aggregate, summarise
+from pytest_pmu.measure.job import Executor, Job, PassResult, Region, RegionResult
+from pytest_pmu.measure.routing import Route
+from pytest_pmu.measure.schedule import repeat_failed
+from pytest_pmu.model import Measurement, Reading, Row, Status, Tally
+
+_CONFIRMATIONS = 3
+_Measurements = tuple[Measurement, ...]
+
+
+class Attempt(NamedTuple):
+    measurements: _Measurements = ()
+    ruling: Ruling | None = None
+    """None leaves the test's outcome as pytest found it."""
+    reports: Any = None
+    """Those of the first pass, as in `PassResult`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTest:
+    test: str
+    route: Route
+    policy: Policy
+    root: Path
+    baseline: Sequence[Measurement] = ()
+    status_in_baseline: Status | None = None
+
+    def attempt(self, executor: Executor) -> Attempt:
+        results = self._run_passes(executor, 0)
+        return self.conclude(results, executor)._replace(reports=results[0].reports)
+
+    def conclude(self, results: Sequence[PassResult], executor: Executor | None = None) -> Attempt:
+        """Without an executor, nothing is measured again."""
+        plan, first = self.route.plan, results[0]
+        if first.not_counted:
+            # What ended before that may already have broken a bound. The body as a whole is partial.
+            ended = first._replace(regions=tuple(each for each in first.regions if each.region))
+            bounds = judge_bounds(plan.request.bounds, aggregate(self.test, self.route, [ended]).for_bounds)
+            return Attempt(ruling=rule_on_stop(first.not_counted, bounds, self.policy))
+        if first.failure or self.policy.disabled:
+            return Attempt()
+        measurements, for_bounds = aggregate(self.test, self.route, results)
+        rows = self._rows(measurements)
+        if executor and rows and not plan.repeats.exactly_once:
+            measurements, rows = self._confirm(executor, measurements, rows)
+            if any(row.verdict == "regressed" and row.new is not None for row in rows):
+                measurements = attribution.for_failure(
+                    executor, self.route, measurements, self.baseline, self.root
+                )
+                rows = self._rows(measurements)
+        bounds = judge_bounds(plan.request.bounds, for_bounds)
+        ruling = rule(measurements, rows, bounds, self.status_in_baseline, self.policy, marked=plan.marked)
+        return Attempt(measurements, ruling)
+
+    def _rows(self, measurements: _Measurements) -> list[Row]:
+        return list(
+            compare_test(self.baseline, measurements, (self.policy.tolerances,)) if self.baseline else ()
+        )
+
+    def _confirm(
+        self, executor: Executor, original: _Measurements, rows: list[Row]
+    ) -> tuple[_Measurements, list[Row]]:
+        """Measure a rise again in other processes: one can be unlucky in ways that no shift in it shows."""
+        doubted = ("regressed", "inconclusive") if self.policy.strict else ("regressed",)
+        seen = {(m.region, reading.name): [reading] for m in original for reading in m.readings}
+        measurements = original
+        for layout in range(1, _CONFIRMATIONS + 1):
+            suspects = [row for row in rows if row.verdict in doubted and row.new is not None]
+            confirmed = (
+                (row.base or 0, noise.over_processes(seen[row.region, row.name])) for row in suspects
+            )
+            if not suspects or (layout > 1 and all(noise.is_clear(*each) for each in confirmed)):
+                break
+            again = self._run_passes(executor, layout)
+            if again[0].failure:
+                break
+            for measurement in aggregate(self.test, self.route, again).measurements:
+                for reading in measurement.readings:
+                    seen.get((measurement.region, reading.name), []).append(reading)
+            measurements = tuple(
+                replace(m, readings=tuple(noise.over_processes(seen[m.region, r.name]) for r in m.readings))
+                for m in original
+            )
+            rows = self._rows(measurements)
+        return measurements, rows
+
+    def _run_passes(self, executor: Executor, layout: int) -> list[PassResult]:
+        jobs = [job for job in self.route.jobs_for(self.test, self.baseline) if not (layout and job.sample)]
+        results: list[PassResult] = []
+        known: dict[Region, tuple[Reading, ...]] = {}
+        for job in jobs:
+            result = executor.run(job._replace(known=known, layout=layout))
+            results.append(_failed_pass(job, result, results[0]) if results and result.failure else result)
+            if results[0].failure or job is jobs[-1]:
+                break
+            for each in results[-1].regions:
+                known = known | {each.region: (*known.get(each.region, ()), *summarise(each, gauge=False))}
+        return results
+
+
+def _failed_pass(job: Job, failed: PassResult, first: PassResult) -> PassResult:
+    """Only a later pass failed: the first run's result stands, and this pass's events are not counted."""
+    cause = (failed.not_counted or failed.failure or "")[:200]
+    reason = f"it needs a further run of the test, which failed ({cause}). Name fewer events."
+    tally = Tally(not_counted(job.backend or "", job.groups, reason))
+    regions = tuple(RegionResult(each.region, job.backend, tally) for each in first.regions)
+    return PassResult(regions, notes=(repeat_failed(cause),))

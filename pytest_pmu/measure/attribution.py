@@ -1,0 +1,133 @@
+"""The further runs that find each Python function's share of a measurement, where its rounds could not.
+
+They disturb the interpreter's specialisation for a long time, so none ever precedes a counted run in a
+process: they come after the last test, or in a worker of their own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_pmu.backends.choice import assign, backend_named
+from pytest_pmu.errors import PmuError
+from pytest_pmu.measure.aggregate import deciding_round
+from pytest_pmu.measure.job import Executor, Job, Region, RunStopped, readings_by_region
+from pytest_pmu.measure.routing import Route
+from pytest_pmu.model import Measurement, Note, Tally
+
+if TYPE_CHECKING:
+    from pytest_pmu.profiles.digests import Digests
+
+_Measurements = tuple[Measurement, ...]
+
+_LAYOUT_FOR_FAILURES = 9
+# Counting bytecodes gets through about this many of the untraced run's instructions in a second.
+_TRACED_INSTRUCTIONS_PER_SECOND = 2e8
+
+
+def for_failure(
+    executor: Executor, route: Route, measurements: _Measurements, baseline: Sequence[Measurement], root: Path
+) -> _Measurements:
+    """Profile a failing test at once, so that its message can name the function."""
+    if route.isolated and any(map(_has_python_costs, baseline)):
+        measurements = profiled(executor, route, measurements, _LAYOUT_FOR_FAILURES)
+    return with_digests(measurements, root)
+
+
+def with_digests(measurements: _Measurements, root: Path) -> _Measurements:
+    """Give the project's own functions a checksum of their source, which shows later that one was edited."""
+    return tuple(replace(m, profiles=tuple(map(_digests(root).added_to, m.profiles))) for m in measurements)
+
+
+def lacking(route: Route, measurements: _Measurements) -> list[Measurement]:
+    """Those that a further run is to give costs by Python function."""
+    counted = [each for each in measurements if each.values]
+    # A region that ran only once must not run again, or cannot.
+    if route.plan.uses_counters or not all(each.warmup or each.rounds > 1 for each in counted):
+        return []
+    return [
+        each
+        for each in counted
+        if backend_named(each.backend).python_costs() != "in rounds"
+        and any(r.kind == "exact" and r.value is not None and not r.incidental for r in each.readings)
+        and not _has_python_costs(each)
+        and not any(note.code == "not-profiled" for note in each.notes)
+    ]
+
+
+def profiled(executor: Executor, route: Route, measurements: _Measurements, layout: int = 0) -> _Measurements:
+    """The measurements with costs by Python function, or with a note that says why they have none."""
+    if not (wanting := lacking(route, measurements)):
+        return measurements
+    tallies: dict[Region, Tally] = {}
+    notes: tuple[Note, ...] = ()
+    try:
+        tallies = _by_own_backend(executor, route, measurements, wanting, layout)
+        tallies = tallies or _by_bytecodes(executor, route, measurements, layout)
+    except (PmuError, RunStopped) as error:
+        cause = str(error.args[0]).strip().partition("\n")[0][:200]
+        notes = (Note("not-profiled", f"there are no costs by Python function: {cause}"),)
+
+    def amended(measurement: Measurement) -> Measurement:
+        found = [tally.profile] if (tally := tallies.get(measurement.region)) and tally.profile else []
+        return replace(measurement, profiles=(*found, *measurement.profiles), notes=measurement.notes + notes)
+
+    return tuple(amended(each) if each in wanting else each for each in measurements)
+
+
+def _has_python_costs(measurement: Measurement) -> bool:
+    return any(p.event in ("instructions", "bytecodes") and p.samples is None for p in measurement.profiles)
+
+
+def _by_own_backend(
+    executor: Executor, route: Route, measurements: _Measurements, wanting: list[Measurement], layout: int
+) -> dict[Region, Tally]:
+    """Empty if no back end that counted the test can profile it here."""
+    able = [each for each in wanting if backend_named(each.backend).python_costs() == "further run"]
+    if not able:
+        return {}
+    backend = backend_named(able[0].backend)
+    job = next(job for job in route.jobs if job.backend == backend.name)._replace(layout=layout)
+    # Layout 0 has run the test before, but what was warm may have gone cold with a wider fixture.
+    tallies = {} if layout else _run_once(executor, job, measurements, most_warmup=0)
+    if layout or any(backend.profile_is_cold(tallies[m.region], m) for m in able if m.region in tallies):
+        tallies = _run_once(executor, job, measurements, most_warmup=max(m.warmup for m in measurements))
+    return tallies if any(tally.raw_profile for tally in tallies.values()) else {}
+
+
+def _by_bytecodes(
+    executor: Executor, route: Route, measurements: _Measurements, layout: int
+) -> dict[Region, Tally]:
+    instructions = sum(each.values.get("instructions", 0) for each in measurements)
+    if instructions > route.plan.repeats.budget * _TRACED_INSTRUCTIONS_PER_SECOND:
+        raise PmuError("counting bytecodes would take too long. Raise --pmu-max-time.")
+    ((backend, groups),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
+    scope = replace(route.plan.scope, children=False)
+    job = route.jobs[0]._replace(backend=backend, groups=groups, sample=False, scope=scope, layout=layout)
+    return _run_once(executor, job, measurements, most_warmup=backend_named(backend).warmup)
+
+
+def _run_once(
+    executor: Executor, job: Job, measurements: _Measurements, most_warmup: int
+) -> dict[Region, Tally]:
+    earlier = {m.region: (min(m.warmup, most_warmup), 1) for m in measurements}
+    result = executor.run(
+        job._replace(
+            test=measurements[0].test,
+            repeats=job.repeats._replace(warmup=None, rounds=None, earlier=earlier),
+            profiling="instead of counts",
+            known=readings_by_region(measurements),
+        )
+    )
+    if result.failure:
+        raise PmuError(f"the run that takes them failed ({result.not_counted or result.failure}).")
+    return {each.region: deciding_round(each) for each in result.regions}
+
+
+@cache
+def _digests(root: Path) -> "Digests":
+    from pytest_pmu.profiles.digests import Digests
+
+    return Digests(root)

@@ -1,0 +1,114 @@
+"""One pass of one test: what is asked, who runs it, and what comes of it.
+
+These are named tuples, since they are made and pickled under valgrind, where dataclasses are slow.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from pytest_pmu.backends.protocol import Profiling
+from pytest_pmu.events.event import Pass
+from pytest_pmu.model import Measurement, Note, Reading, Scope, Tally
+
+Region = str | None
+"""A region's name; None is the test's whole body."""
+
+
+class Repeats(NamedTuple):
+    warmup: int | None = None
+    rounds: int | None = None
+    """None leaves the number to the schedule."""
+    steady: bool = False
+    """The figures will be compared: warm up, shift the heap and gauge the noise."""
+    budget: float = 10.0
+    """--pmu-max-time, in seconds."""
+    earlier: Mapping[Region, tuple[int, int]] = {}
+    """The baseline's warm-ups and rounds, which a comparing run follows."""
+    from_suite: bool = False
+    """The numbers were derived from a benchmark's own limit on its calls, not given by the user."""
+
+    @property
+    def exactly_once(self) -> bool:
+        return self.rounds == 1 and self.warmup == 0
+
+    @property
+    def body_runs_once(self) -> bool:
+        return self.exactly_once or not (self.steady or self.warmup or (self.rounds or 1) > 1)
+
+
+class Job(NamedTuple):
+    test: str
+    backend: str | None = None
+    """None counts nothing."""
+    groups: Pass = ()
+    scope: Scope = Scope()
+    repeats: Repeats = Repeats()
+    body: bool = True
+    """Measure the body, unless it turns out to measure regions."""
+    affinity: tuple[int, ...] | None = None
+    sample: str | bool = False
+    """Take a capture instead of counting."""
+    profiling: Profiling = "none"
+    layout: int = 0
+    """Jobs with different layouts run in different workers, with every object at another address."""
+    absent: tuple[Reading, ...] = ()
+    """What the test names and this pass does not count, with the reason."""
+    known: Mapping[Region, tuple[Reading, ...]] = {}
+    """What earlier passes counted, for the test to read."""
+    formulas: Mapping[str, str] = {}
+    counter_specs: tuple[str, ...] = ()
+    """What `pmu_counters` opens beside what it is given."""
+    growth_event: str | None = None
+    """The exact event that `pmu.scaling` judges."""
+    idle_because: str | None = None
+    """Why no figure at all is to be had, whatever its name."""
+
+
+def readings_by_region(measurements: Iterable[Measurement]) -> dict[Region, tuple[Reading, ...]]:
+    """`Job.known` for a run that follows the measured ones, since the test may read its counts."""
+    known: dict[Region, tuple[Reading, ...]] = {}
+    for each in measurements:
+        known[each.region] = (*known.get(each.region, ()), *each.readings)
+    return known
+
+
+class RegionResult(NamedTuple):
+    """Every tally of one region in one pass."""
+
+    region: Region
+    backend: str | None
+    first: Tally
+    rounds: tuple[Tally, ...] = ()
+    """Empty if the region was not meant to be repeated."""
+    warmup: int = 0
+    warmup_given: bool = False
+    notes: tuple[Note, ...] = ()
+    per_run: bool = True
+    """It has one tally for each run of the test, as against `pmu(fn)`, which repeats by itself."""
+    own_events: bool = False
+    """It names its events by itself, as `pmu_counters` does."""
+
+
+class PassResult(NamedTuple):
+    regions: tuple[RegionResult, ...] = ()
+    failure: str | None = None
+    """Why the first run did not pass, in one line. The regions are then partial."""
+    not_counted: str | None = None
+    """The test stopped because it asked for a figure that was not counted."""
+    notes: tuple[Note, ...] = ()
+    conditions: Mapping[str, Mapping[str, str]] = {}
+    """By back end."""
+    unpinned: tuple[str, ...] = ()
+    reports: Any = None
+    """What pytest said of the first run. Only the plugin looks inside."""
+
+
+class RunStopped(Exception):
+    """A test ended the whole run with `pytest.exit`. The arguments are its reason and exit status."""
+
+
+class Executor(Protocol):
+    """Runs the jobs of one test, in pytest's process or in workers."""
+
+    def run(self, job: Job) -> PassResult:
+        """Raises PmuError if the process that was to run it is lost."""

@@ -1,0 +1,97 @@
+"""What one job counts or samples with, opened on use and closed together."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.errors import PmuError
+from pytest_pmu.measure.job import Job, Region
+from pytest_pmu.measure.spans import Shape, Span, SpanCounter
+from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.model import Tally
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+    from pytest_pmu.backends.perf.sampling import SamplingMeter
+
+_open_spans = attrgetter("open_spans")
+
+
+class Meters:
+    def __init__(self, job: Job, context: ProcessContext, catalog: MetricCatalog) -> None:
+        self._job, self._context, self._catalog = job, context, catalog
+        self._backend = backend_named(job.backend) if job.backend and job.groups else None
+        self._counters: dict[bool | tuple[Region], SpanCounter] = {}
+        """By whether they count; those that sample, by their region."""
+        self.samplers: dict[Region, SamplingMeter] = {}
+        self._pinning: ExitStack | None = None
+        self._closed = False
+
+    @property
+    def inside_span(self) -> bool:
+        return any(map(_open_spans, self._counters.values()))
+
+    def span(self, region: Region, shape: Shape, *, count: bool, value: object = None) -> Span:
+        """`value` is what its `with` statement gives."""
+        self.pin()
+        key = (region,) if count and self._job.sample else count
+        if key not in self._counters:
+            self._counters[key] = self._new_counter(region, count)
+        return Span(self._counters[key], shape if count else None, value)
+
+    def run_command(
+        self, region: Region, argv: Any, options: Mapping[str, Any], *, count: bool
+    ) -> "tuple[CompletedProcess[Any], Tally | None]":
+        import subprocess
+
+        self.pin()
+        job = self._job
+        if count and job.sample:
+            span = self.span(region, "call", count=True)
+            with span:
+                completed = subprocess.run(argv, **options)
+            return completed, span.tally
+        if count and self._backend and job.profiling != "instead of counts":
+            return self._backend.run_command(job.groups, job.scope, self._context, argv, options)
+        return subprocess.run(argv, **options), Tally(()) if count else None
+
+    def pin(self) -> None:
+        """Before each region: move to the job's CPUs, until `close`."""
+        if self._closed and not self._job.idle_because:
+            raise PmuError("the test has been judged, so this region would not be. Measure before teardown.")
+        if self._job.affinity and not self._pinning:
+            from pytest_pmu.counters.affinity import pinned_to
+
+            self._pinning = ExitStack()
+            self._pinning.enter_context(pinned_to(self._job.affinity))
+
+    def close(self) -> None:
+        self._closed = True
+        try:
+            while self._counters:
+                self._counters.popitem()[1].close()
+        finally:
+            if self._pinning:
+                self._pinning.close()
+
+    def _new_counter(self, region: Region, count: bool) -> SpanCounter:
+        job, backend = self._job, self._backend
+        if count and job.sample:
+            from pytest_pmu.backends.perf.sampling import SamplingMeter
+
+            sampler = SamplingMeter(job.sample, job.scope, self._catalog.events, self._context.root)
+            self.samplers[region] = sampler
+            return SpanCounter(lambda: sampler)
+        if not (count and backend):
+            return SpanCounter(suspend_tracers=bool(job.backend))
+        return SpanCounter(
+            partial(backend.open, job.groups, job.scope, self._context, job.profiling),
+            [event.name for group in job.groups for event in group.events if backend.calibrates(event)],
+            (backend.name, *(group.spec for group in job.groups), job.scope),
+            inherited_by_children=backend.children_inherit_meters,
+        )

@@ -1,0 +1,200 @@
+"""From a test's markers and the run's settings to a plan."""
+
+import dis
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from types import CodeType
+from typing import Any, Protocol
+
+from pytest_pmu.backends.choice import CHOICES, default_event
+from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events.names import identity
+from pytest_pmu.gate.tolerance import parse_tolerance
+from pytest_pmu.measure import values
+from pytest_pmu.measure.job import Repeats
+from pytest_pmu.measure.settings import Settings
+from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.metrics.request import Request
+from pytest_pmu.model import Scope
+
+
+class Marker(Protocol):
+    """One `pytest.mark.pmu(…)`."""
+
+    @property
+    def args(self) -> tuple[Any, ...]: ...
+    @property
+    def kwargs(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    """What to measure in a test, and how. Tests with the same markers share one."""
+
+    request: Request
+    catalog: MetricCatalog
+    formulas: Mapping[str, str]
+    """The marker's own."""
+    tolerances: tuple[str, ...]
+    repeats: Repeats
+    scope: Scope
+    affinity: tuple[int, ...] | None
+    sample: str | bool
+    backend: str
+    isolate: bool
+    names_nothing: bool
+    """Its markers name no event, so it counts the run's default."""
+    marked: bool
+    """False for a test that only --pmu-all measures."""
+    body: bool
+    """Measure the whole body, as the test does not seem to measure regions."""
+    uses_counters: bool
+
+
+def _tolerances(name: str, value: object) -> tuple[str, ...]:
+    pairs = value.items() if isinstance(value, Mapping) else [(None, value)]
+    settings = []
+    for figure, amount in pairs:
+        if isinstance(amount, bool) or not isinstance(amount, str | int | float):
+            raise SpecError(
+                f"{name} is a string such as '2%', or a dict of names to those, not {amount!r:.80}."
+            )
+        settings.append(str(amount) if figure is None else f"{figure}={amount}")
+        parse_tolerance(settings[-1])
+    return tuple(settings)
+
+
+def _metrics(name: str, value: object) -> tuple[tuple[str, ...], dict[str, str]]:
+    if isinstance(value, Mapping):
+        names, formulas = values.texts(name, list(value)), values.texts(name, list(value.values()))
+        return names, dict(zip(names, formulas, strict=True))
+    return values.texts(name, value), {}
+
+
+def _sample(name: str, value: object) -> str | bool:
+    if not isinstance(value, str | bool):
+        raise SpecError(
+            f"{name} is True, False or a spec such as 'cycles/period=100000/', not {value!r:.80}."
+        )
+    return value
+
+
+_KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
+    "events": values.texts,
+    "metrics": _metrics,
+    "tolerance": _tolerances,
+    "rounds": partial(values.whole_number, least=1),
+    "warmup": partial(values.whole_number, least=0),
+    "threads": values.switch,
+    "children": values.switch,
+    "affinity": values.cpus,
+    "sample": _sample,
+    "backend": partial(values.one_of, choices=CHOICES),
+    "isolate": values.switch,
+}
+
+
+class Planner:
+    def __init__(self, settings: Settings, catalog: MetricCatalog) -> None:
+        self._settings = settings
+        self._catalog = catalog
+        self._plans: dict[object, Plan] = {}
+
+    def plan(
+        self, marks: Sequence[Marker], function: Callable[..., object], fixtures: Collection[str]
+    ) -> Plan:
+        """`marks` are the test's, the closest first. A bad one raises SpecError."""
+        counters = "pmu_counters" in fixtures
+        body = not counters and not ("pmu" in fixtures and _uses_fixture(function))
+        key = (repr([(mark.args, mark.kwargs) for mark in marks]), body, counters)
+        if key not in self._plans:
+            self._plans[key] = self._build(marks, body, counters)
+        return self._plans[key]
+
+    def _build(self, marks: Sequence[Marker], body: bool, counters: bool) -> Plan:
+        settings, given = self._settings, _keywords(marks)
+        bounds = [bound for mark in reversed(marks) for bound in mark.args]
+        metrics, formulas = given.get("metrics", ((), {}))
+        events, tolerances = given.get("events", ()), given.get("tolerance", ())
+        backend = given.get("backend", settings.backend)
+        catalog = self._catalog.extended(formulas)
+        request = catalog.request(events, metrics, bounds)
+        names_nothing = not request.groups
+        if names_nothing:
+            events = settings.events or (default_event(backend),)
+            request = catalog.request(events, metrics, bounds)
+        # A tolerance names a figure too: were it not measured, it would gate nothing.
+        for name in _not_in(request, tolerances):
+            is_metric = catalog.definitions.find(name) is not None
+            events, metrics = (events, (*metrics, name)) if is_metric else ((*events, name), metrics)
+            request, names_nothing = catalog.request(events, metrics, bounds), False
+        if affinity := given.get("affinity", settings.affinity):
+            _check_affinity(affinity)
+        if isinstance(sample := given.get("sample", settings.sample), str):
+            catalog.events.parse(sample)
+        return Plan(
+            request=request,
+            catalog=catalog,
+            formulas=formulas,
+            tolerances=tolerances,
+            repeats=Repeats(
+                given.get("warmup", settings.warmup),
+                given.get("rounds", settings.rounds),
+                settings.steady,
+                settings.max_time,
+            ),
+            scope=Scope(given.get("threads", True), given.get("children", True)),
+            affinity=affinity,
+            sample=sample,
+            backend=backend,
+            isolate=given.get("isolate", settings.isolate),
+            names_nothing=names_nothing,
+            marked=bool(marks),
+            body=body,
+            uses_counters=counters,
+        )
+
+
+def _keywords(marks: Sequence[Marker]) -> dict[str, Any]:
+    """For each keyword, the closest marker's value."""
+    given = {}
+    for mark in reversed(marks):
+        for name, value in mark.kwargs.items():
+            if name not in _KEYWORDS:
+                advice = did_you_mean(name, _KEYWORDS) or f" It takes bounds and {', '.join(_KEYWORDS)}."
+                shown = f"pmu({name}={value!r:.60})"
+                raise SpecError(
+                    f"the pmu marker has no keyword {name!r}.{advice}", shown, len("pmu("), len(name)
+                )
+            if value is not None:
+                given[name] = _KEYWORDS[name](name, value)
+    return given
+
+
+def _not_in(request: Request, tolerances: tuple[str, ...]) -> list[str]:
+    measured = {identity(event.name) for group in request.groups for event in group.events}
+    measured |= {metric.name.lower() for metric in request.metrics}
+    names = (name for name, _ in map(parse_tolerance, tolerances) if name)
+    return [name for name in names if measured.isdisjoint((identity(name), name.lower()))]
+
+
+def _check_affinity(cpus: tuple[int, ...]) -> None:
+    from pytest_pmu.counters.affinity import pinned_to
+
+    with pinned_to(cpus):
+        pass
+
+
+def _uses_fixture(function: Callable[..., object]) -> bool:
+    """Whether the body touches `pmu`. Its preparations then need not run under a slow back end."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and _reads_pmu(code)
+
+
+@lru_cache(maxsize=256)
+def _reads_pmu(code: CodeType) -> bool:
+    loads = (each.argval for each in dis.get_instructions(code) if "LOAD_FAST" in each.opname)
+    names = {name for load in loads for name in (load if isinstance(load, tuple) else (load,))}
+    return not {"pmu", "benchmark", "codspeed_benchmark"}.isdisjoint((*names, *code.co_cellvars))

@@ -1,0 +1,272 @@
+"""Carrying out a job where the test runs: its body, or the regions that it measures through the fixtures."""
+
+import os
+import random
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, Literal
+
+from pytest_pmu.backends.choice import KERNEL_BACKEND, backend_named
+from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.errors import BadLookup, NotCounted, PmuError
+from pytest_pmu.gate.noise import only_round
+from pytest_pmu.measure import heap, schedule
+from pytest_pmu.measure.aggregate import summarise
+from pytest_pmu.measure.job import Job, PassResult, Region, RegionResult, Repeats
+from pytest_pmu.measure.meters import Meters
+from pytest_pmu.measure.spans import Shape, Span, call_in
+from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.metrics.counts import Counts
+from pytest_pmu.model import Note, Reading, Tally
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+Arguments = Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]
+"""Makes the arguments of the next call, outside the count."""
+
+_WARMUP_OF_COMMANDS = 2  # each is a new process, so there are only the system's caches to fill
+
+
+class Regions:
+    def __init__(
+        self, job: Job, context: ProcessContext, catalog: MetricCatalog, on_run: Callable[[], object] = tuple
+    ) -> None:
+        """`on_run` is called before each repeat, of the test or of a callable."""
+        self.job = job
+        self.catalog = catalog.extended(job.formulas)
+        self.meters = Meters(job, context, self.catalog)
+        self.body_finished = False
+        self.not_counted: str | None = None
+        """Why the test stopped, if it asked for a figure that was not counted."""
+        self.latest: Counts | None = None
+        self._context, self._on_run = context, on_run
+        self._results: dict[Region, RegionResult] = {}
+        self._notes: list[Note] = []
+        self._held: list[object] = []
+        self._only_commands = True
+        # Of the run of the test that is under way:
+        self._phase: Literal["first", "warmup", "round"] = "first"
+        self._round = 0
+        self._names: dict[str, int] = {}
+        self._tallies: dict[Region, Tally] = {}
+        self._body: Span | None = None
+
+    @property
+    def in_first_run(self) -> bool:
+        return self._phase == "first"
+
+    def body(self, shape: Shape) -> Span | None:
+        """The span for the test's body, unless the test is known to measure regions instead."""
+        if not self.job.body or self._names or self._results.keys() - {None}:
+            return None
+        self._body = self._span(None, shape)
+        return self._body
+
+    def block(self, name: str) -> Span:
+        region = self._claim(name)
+        self.latest = counts = Counts(
+            lambda: self._readings(region, span.tally, ended=span.ended), self.catalog
+        )
+        span = self._span(region, "block", counts)
+        return span
+
+    def add_counters(self, tally: Tally) -> None:
+        """Keep what a `Counters` of the test's own has read."""
+        self._only_commands = False
+        self._add(self._claim("counters"), tally, own_events=True)
+
+    def command(self, name: str, argv: Any, options: Mapping[str, Any]) -> "CompletedProcess[Any]":
+        region = self._claim(name)
+        if self._round and self.job.repeats.steady and options.get("env") is None:
+            # The size of its environment moves a program's stack and heap, as shifting does for ours.
+            padding = "x" * ((self._round - 1) * 1336 % 4096)
+            options = {**options, "env": {**os.environ, "PYTEST_PMU_ROUND": padding}}
+        completed, tally = self.meters.run_command(region, argv, options, count=self._phase != "warmup")
+        if tally:
+            self._add(region, tally)
+        self.latest = Counts(partial(self._readings, region, tally), self.catalog)
+        return completed
+
+    def callable(
+        self, name: str, function: Callable[..., Any], arguments: Arguments, repeats: Repeats
+    ) -> Any:
+        """Warm up and take rounds of a callable. The result is that of its first call."""
+        __tracebackhide__ = True
+        region = self._claim(name)
+        if self.meters.inside_span:  # repeats would be charged to the outer region
+            span = self._span(region, "call")
+            result = call_in(span, function, *arguments())
+            self._check_result(name, region, result)
+            self.latest = Counts(partial(self._readings, region, span.tally), self.catalog)
+            return result
+        started = schedule.clocks()
+        span = self.meters.span(region, "call", count=self._phase == "first")
+        try:
+            result = call_in(span, function, *arguments())
+        finally:  # a test may expect the exception, and its bounds still apply
+            if span.tally:
+                self._results[region] = RegionResult(region, self.job.backend, span.tally, per_run=False)
+        self._check_result(name, region, result)
+
+        def call_again(round_number: int) -> Mapping[Region, Tally] | str:
+            span = self.meters.span(region, "call", count=round_number > 0)
+            failure = failure_in(lambda: call_in(span, function, *arguments()))
+            return failure or ({region: span.tally} if span.tally else {})
+
+        if span.tally and self.job.backend:
+            usual = backend_named(self.job.backend).warmup, schedule.ROUNDS
+            self._repeat({region: span.tally}, started, call_again, repeats, usual)
+        self.latest = Counts(partial(self._readings, region, None), self.catalog)
+        return result
+
+    def run_test(
+        self, first_run: Callable[[], str | None], run_again: Callable[[], str | None]
+    ) -> str | None:
+        """Run the whole test as often as its regions need. A run gives None, or why it did not pass."""
+
+        def repeat_test(round_number: int) -> Mapping[Region, Tally] | str:
+            self._phase, self._round = "round" if round_number else "warmup", round_number
+            self._names, self._tallies = {}, {}
+            return run_again() or self._tallies
+
+        started = schedule.clocks()
+        self._before_run(0)
+        if (failure := first_run()) or not self.body_finished:
+            return failure or "it did not finish"
+        first = {
+            region: each.first for region, each in self._results.items() if each.per_run and each.backend
+        }
+        if first:
+            backend = backend_named(self.job.backend or KERNEL_BACKEND)
+            usual = _WARMUP_OF_COMMANDS if self._only_commands else backend.warmup, schedule.ROUNDS
+            repeats = self.job.repeats
+            self._repeat(first, started, repeat_test, repeats, usual if repeats.steady else (0, 1))
+            self.body_finished, self.not_counted = True, None  # a repeat's failure is only a note
+        return None
+
+    def finish(self, failure: str | None = None) -> PassResult:
+        """Close the meters, and give all that was counted."""
+        if self.body_finished and self.meters.inside_span and not self.job.idle_because:
+            self.not_counted = "a region was not counted: it was still open when the test ended. Close it."
+        try:
+            for region, sampler in self.meters.samplers.items():
+                if region in self._results and self.body_finished:
+                    self._results[region] = self._results[region]._replace(rounds=(sampler.finish(),))
+        finally:
+            self.meters.close()
+            self._held.clear()
+        results = tuple(self._results.values())
+        conditions = {each.backend: _conditions_of(each.backend) for each in results if each.backend}
+        failure = failure or (None if self.body_finished else "it did not finish")
+        unpinned = self._context.unpinned
+        return PassResult(results, failure, self.not_counted, tuple(self._notes), conditions, unpinned)
+
+    def _repeat(
+        self,
+        first: Mapping[Region, Tally],
+        started: tuple[float, float],
+        run_again: Callable[[int], Mapping[Region, Tally] | str],
+        repeats: Repeats,
+        usual: tuple[int, int],
+    ) -> None:
+        backend = backend_named(self.job.backend or KERNEL_BACKEND)
+
+        def ended(tallies: Mapping[Region, Tally], started: tuple[float, float]) -> schedule.Run:
+            wall, cpu = map(float.__sub__, schedule.clocks(), started)
+            return schedule.Run(tallies, schedule.cost_of(tallies.values(), backend, wall, cpu))
+
+        def run(round_number: int) -> schedule.Run:
+            self._before_run(round_number)
+            started = schedule.clocks()
+            tallies = run_again(round_number)
+            return schedule.Run({}, failure=tallies) if isinstance(tallies, str) else ended(tallies, started)
+
+        made = schedule.repeat(ended(first, started), run, repeats, usual)
+        for region in first:
+            self._results[region] = self._results[region]._replace(
+                rounds=tuple(run.tallies[region] for run in made.rounds if region in run.tallies),
+                warmup=made.warmup,
+                warmup_given=repeats.warmup is not None and not repeats.from_suite,
+                notes=made.notes,
+            )
+
+    def _before_run(self, round_number: int) -> None:
+        self._on_run()
+        if self.job.repeats.steady:
+            if self._context.folder:  # a worker exists only to measure, so its state is ours to pin
+                random.seed(0)
+            if round_number > 1:
+                self._held.append(heap.shifted(round_number))
+
+    def _claim(self, name: str) -> str:
+        """A name that no other region of this run has. From here on the body as a whole is not measured."""
+        if self._body:
+            body, self._body = self._body, None
+            body.abandon()
+        self._names[name] = self._names.get(name, 0) + 1
+        return name if self._names[name] == 1 else self._claim(f"{name}#{self._names[name]}")
+
+    def _add(self, region: Region, tally: Tally, *, own_events: bool = False) -> None:
+        """Keep the tally of a region that runs once in each run of the test."""
+        if self._phase == "first":
+            backend = KERNEL_BACKEND if own_events else self.job.backend
+            self._results[region] = RegionResult(region, backend, tally, own_events=own_events)
+        elif self._phase == "round":
+            self._tallies[region] = tally
+
+    def _check_result(self, name: str, region: str, result: Any) -> None:
+        """An outer region may be counting, so the usual case calls no Python code."""
+        kind = type(result)
+        if kind is CoroutineType:
+            result.close()
+            self._results.pop(region, None)
+            raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
+        if hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
+            text = (
+                "returned an iterator, whose later work is not counted. Consume it, as in `lambda: list(…)`."
+            )
+            self._notes.append(Note("lazy-result", f"{name} {text}"))
+
+    def _span(self, region: Region, shape: Shape, value: object = None) -> Span:
+        self._only_commands = False
+        span = self.meters.span(region, shape, count=self._phase != "warmup", value=value)
+
+        def keep() -> None:
+            if region is None:
+                self._body = None
+            if span.tally:
+                self._add(region, span.tally)
+
+        span.on_end = keep
+        return span
+
+    def _readings(self, region: Region, tally: Tally | None, *, ended: bool = True) -> list[Reading]:
+        """What the test sees: this run's tally, or else the figures so far, over those of other passes."""
+        if self.job.idle_because:
+            raise NotCounted("the region", self.job.idle_because)
+        if not ended:
+            raise BadLookup("the region", "it has not ended. Read its counts after the `with` block.")
+        readings = {reading.name: reading for reading in (*self.job.absent, *self.job.known.get(region, ()))}
+        if tally:
+            readings.update((reading.name, only_round(reading)) for reading in tally.readings)
+        elif result := self._results.get(region):
+            readings.update((reading.name, reading) for reading in summarise(result, gauge=False))
+        return list(readings.values())
+
+
+def failure_in(action: Callable[[], object]) -> str | None:
+    """Call it, and give the first line of what it raised, pytest's own outcomes included."""
+    try:
+        action()
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
+@cache
+def _conditions_of(backend: str) -> Mapping[str, str]:
+    return backend_named(backend).conditions()

@@ -1,0 +1,150 @@
+"""From a plan to the jobs that carry it out on this machine, and the process that they run in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pytest_pmu.backends.choice import KERNEL_BACKEND, Assignment, assign, backend_named
+from pytest_pmu.backends.protocol import Profiling
+from pytest_pmu.events.event import Pass, not_counted
+from pytest_pmu.measure.job import Job
+from pytest_pmu.measure.plan import Plan
+from pytest_pmu.model import Measurement, Note, Reading
+
+_ONE_RUN = (
+    "it does not fit in the one run that rounds=1, warmup=0 allows. Name fewer events, or allow repeats."
+)
+_OTHER_PASS = (
+    "it is counted in a later run of the test, as the events need several. "
+    "Put the check in the marker, as a bound: the body can read only the first pass's events."
+)
+_UNSEEN = Note(
+    "untraced",
+    "coverage, or whichever tracer is active, did not see the measured lines: they ran once, untraced, as "
+    "rounds=1, warmup=0 demands. Trace them in a run with --pmu-disable.",
+)
+_NO_RUN_TO_SAMPLE = Note(
+    "no-capture", "no capture was taken: it needs a run of its own, and rounds=1, warmup=0 allows none."
+)
+_DISABLED = "--pmu-disable is given"
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What holds for the whole run."""
+
+    disabled: bool
+    debugging: bool
+    """The debugger needs pytest's own terminal."""
+    traced: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A plan, as this machine can carry it out."""
+
+    plan: Plan
+    jobs: tuple[Job, ...]
+    uncounted: tuple[Reading, ...]
+    incidental: frozenset[str]
+    """The events that are counted only because they come free."""
+    isolated: bool
+    """Its jobs run in workers."""
+    notes: tuple[Note, ...] = ()
+    traced_run: bool = False
+    """A tracer sees nothing of the measured runs, so the test runs once more for it."""
+
+    @property
+    def single_run(self) -> bool:
+        """pytest's own run of the test is all that it takes."""
+        return not self.isolated and len(self.jobs) == 1 and self.jobs[0].repeats.body_runs_once
+
+    def jobs_for(self, test: str, baseline: Sequence[Measurement]) -> list[Job]:
+        return [
+            job._replace(test=test, repeats=job.repeats._replace(earlier=_repeats_of(baseline, job)))
+            for job in self.jobs
+        ]
+
+
+def _repeats_of(baseline: Sequence[Measurement], job: Job) -> dict[str | None, tuple[int, int]]:
+    return {m.region: (m.warmup, m.rounds) for m in baseline if m.backend == job.backend and m.rounds}
+
+
+def route(plan: Plan, circumstances: Circumstances, baseline: Sequence[Measurement]) -> Route:
+    counted = ((name, measurement.backend) for measurement in baseline for name in measurement.values)
+    return _route(plan, circumstances, frozenset(counted))
+
+
+@lru_cache(maxsize=1024)
+def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[str, str]]) -> Route:
+    template = Job("", scope=plan.scope, repeats=plan.repeats, body=plan.body, formulas=plan.formulas)
+    if circumstances.disabled:
+        once = plan.repeats._replace(rounds=1, warmup=0, steady=False)
+        job = template._replace(repeats=once, body=False, idle_because=_DISABLED)
+        return Route(plan, (job,), (), frozenset(), isolated=False)
+    assignment = _assign(plan, circumstances, dict(preferred))
+    passes, uncounted, incidental = list(assignment.passes), list(assignment.uncounted), frozenset[str]()
+    if plan.names_nothing and len(passes) == 1:
+        passes[0], incidental = _with_free_events(plan, *passes[0])
+    notes: tuple[Note, ...] = ()
+    sample = plan.sample
+    if plan.repeats.exactly_once:
+        uncounted += [
+            reading for name, groups in passes[1:] for reading in not_counted(name, groups, _ONE_RUN)
+        ]
+        del passes[1:]
+        if sample and passes:
+            sample, notes = False, (_NO_RUN_TO_SAMPLE,)
+    later = [reading for name, groups in passes for reading in not_counted(name, groups, _OTHER_PASS)]
+    specs = () if plan.names_nothing else tuple(group.spec for group in plan.request.groups)
+    template = template._replace(affinity=plan.affinity, absent=(*later, *uncounted), counter_specs=specs)
+    exact = (e.name for group in plan.request.groups for e in group.events if e.kind == "exact")
+    template = template._replace(growth_event=next(exact, None))
+    profiling: Profiling = "beside counts" if plan.repeats.steady else "none"
+    jobs = [template._replace(backend=name, groups=groups, profiling=profiling) for name, groups in passes]
+    if sample:
+        jobs.append(
+            template._replace(
+                backend=KERNEL_BACKEND, sample=sample, repeats=plan.repeats._replace(steady=False)
+            )
+        )
+    # With nothing to count, a worker would only cost time.
+    needs_worker = any(backend_named(name).needs_worker for name, _ in passes) or (
+        (bool(jobs) or plan.uses_counters) and (plan.repeats.steady or circumstances.traced)
+    )
+    isolated = needs_worker and plan.isolate and not circumstances.debugging
+    if not jobs:
+        repeats = plan.repeats if plan.uses_counters else plan.repeats._replace(rounds=1, warmup=0)
+        jobs.append(template._replace(repeats=repeats))
+    unseen = circumstances.traced and (isolated or jobs[0].backend is not None)
+    if unseen and plan.repeats.exactly_once:
+        notes += (_UNSEEN,)
+    traced_run = unseen and not plan.repeats.exactly_once
+    return Route(plan, tuple(jobs), tuple(uncounted), incidental, isolated, notes, traced_run)
+
+
+def _assign(plan: Plan, circumstances: Circumstances, preferred: Mapping[str, str]) -> Assignment:
+    obstacle = ""
+    if plan.uses_counters:
+        obstacle = "a test that uses pmu_counters never runs under {}. Use the pmu fixture instead."
+    elif not plan.isolate:
+        obstacle = "{} needs a process of its own, which isolate=False forbids."
+    elif circumstances.debugging:
+        obstacle = "{} needs a process of its own, which the debugger cannot follow. Leave out --pdb."
+    groups, together = plan.request.groups, plan.request.together
+    return assign(groups, together, choice=plan.backend, preferred=preferred, why_no_worker=obstacle)
+
+
+def _with_free_events(plan: Plan, name: str, groups: Pass) -> tuple[tuple[str, Pass], frozenset[str]]:
+    """Add what the same run can count at no cost."""
+    backend = backend_named(name)
+    named = {event.generic for group in groups for event in group.events}
+    free = [
+        group
+        for group in plan.catalog.events.parse(backend.free_events)
+        if group.events[0].generic not in named and backend.why_not(group.events[0]) is None
+    ]
+    passes = backend.passes([*groups, *free], ())
+    if len(passes) != 1:
+        return (name, groups), frozenset()
+    return (name, passes[0]), frozenset(group.events[0].name for group in free)

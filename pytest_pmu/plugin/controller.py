@@ -1,0 +1,232 @@
+"""The one process that gathers a run's results, has them judged, and writes sessions and reports."""
+
+import os
+import shlex
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_pmu.errors import PmuError
+from pytest_pmu.gate.compare import check_tolerance_names
+from pytest_pmu.gate.judge import judge
+from pytest_pmu.measure.settings import Settings
+from pytest_pmu.model import Note, Outcome, Session, Status
+from pytest_pmu.plugin import link
+from pytest_pmu.plugin.baseline import Baseline
+from pytest_pmu.plugin.link import Update
+from pytest_pmu.plugin.summary import Summary
+from pytest_pmu.report.store import MeasurementStore
+
+if TYPE_CHECKING:
+    from pytest_pmu.sessions.saving import Saver
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, settings: Settings, baseline: Baseline | None) -> None:
+        self._config, self._settings, self._baseline = config, settings, baseline
+        keep_all = settings.steady or bool(settings.reports) or config.get_verbosity() > 0
+        self._store = MeasurementStore(keep_all=keep_all)
+        self._statuses: dict[str, Status] = {}
+        self._reported: set[str] = set()
+        self._any_failed = False
+        self._other_failures: dict[str, None] = {}
+        """Of tests that are not measured, and of collecting."""
+        self._summary = Summary(baseline.label or self._shown(baseline.path) if baseline else None)
+        self._summary.lines += baseline.notes if baseline else ()
+        self._saver: Saver | None = None
+        if settings.reports:
+            from pytest_pmu.report.files import check_report_path
+
+            for path in settings.reports:
+                check_report_path(path)
+        if settings.steady and settings.runs_tests:
+            from pytest_pmu.sessions import saving
+
+            self._saver = saving.Saver(
+                settings.record_to, settings.storage, self._header, settings.compression_level
+            )
+
+    @cached_property
+    def _header(self) -> Session:
+        from pytest_pmu.machine import describe_machine
+        from pytest_pmu.sessions.revision import describe_revision
+
+        machine = describe_machine()
+        for added in reversed(self._config.hook.pytest_pmu_machine(config=self._config)):
+            machine.update(_checked_entries(added))
+        return Session(
+            machine,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            revision=describe_revision(self._settings.root),
+            tolerances=self._settings.tolerances,
+            strict=self._settings.strict,
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._any_failed |= report.failed
+        if (sent := vars(report).pop(link.REPORT_ATTRIBUTE, None)) is None:
+            return self.pytest_collectreport(report)
+        test, measurements, status = Update.of(sent)
+        if self._settings.steady:
+            self._reported.add(test)
+        if status:
+            self._statuses[test] = status
+        elif measurements is not None:
+            self._statuses.pop(test, None)
+        if measurements is not None and (measurements or test in self._store):
+            self._store.put(test, measurements, final=report.passed)
+            if self._saver:
+                self._saver.journal(test, measurements)
+        hook = self._config.hook.pytest_pmu_measured
+        if measurements and hook.get_hookimpls():
+            from pytest_pmu.report.documents import measurement_document
+
+            for measurement in measurements:
+                hook(config=self._config, measurement=measurement_document(measurement))
+        return None
+
+    def pytest_collectreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        if report.failed:
+            self._other_failures[report.nodeid] = None
+
+    def amend(self, update: Update) -> None:
+        """Take what is known of a test before the first has run, or after the last."""
+        if update.measurements:
+            self._store.put(update.test, update.measurements)
+        if update.status and update.test not in self._reported:
+            self._statuses[update.test] = update.status
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        if self._baseline and self._saver:
+            node.workerinput[link.BASELINE_KEY] = os.fspath(self._baseline.path)
+            node.workerinput[link.ACCEPT_KEY] = self.accept_command()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        for packed in getattr(node, "workeroutput", {}).get(link.OUTPUT_KEY, ()):
+            self.amend(Update.of(packed))
+
+    def accept_command(self) -> str:
+        assert self._baseline and self._saver
+        files = (self._baseline.path, self._saver.path_if_red())
+        return shlex.join(["pytest-pmu", "accept", *map(self._shown, files)])
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        settings = self._settings
+        if not settings.runs_tests or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        if not (self._store or self._saver or settings.reports):
+            return
+        stopped = bool(session.shouldfail or session.shouldstop) or session.exitstatus > 1
+        header = self._header if self._saver or settings.reports else Session({})
+        run = replace(header, measurements=self._store.measurements, statuses=self._statuses, partial=stopped)
+        outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus))))
+        for step in (self._save, self._report):
+            try:
+                step(outcome, stopped)
+            except PmuError as error:
+                run = outcome.comparison.new
+                outcome = self._judged(replace(run, errors=(*run.errors, Note("not-written", str(error)))))
+        self._summary.outcome, self._summary.dropped = outcome, self._store.dropped
+        if not outcome.passed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            self._summary.overrules_pytest = True
+
+    def _errors(self, run: Session, exitstatus: int) -> list[Note]:
+        """What fails the run as a whole."""
+        errors, settings = [], self._settings
+        if others := list(self._other_failures):
+            more = f" and {len(others) - 1:,} more" if others[1:] else ""
+            errors.append(Note("pytest-failed", f"pytest reports a failure in {others[0]}{more}"))
+        elif exitstatus > pytest.ExitCode.TESTS_FAILED or (exitstatus and not self._any_failed):
+            errors.append(Note("pytest-failed", f"pytest exits with status {int(exitstatus)}"))
+        if self._baseline:
+            errors += (Note("baseline", text) for text in self._baseline.objections(run))
+            try:
+                check_tolerance_names(
+                    run.tolerances, (*self._baseline.session.measurements, *run.measurements)
+                )
+            except PmuError as error:
+                errors.append(Note("unknown-tolerance", str(error)))
+        if self._saver and not _counted_anything(run):
+            what = "recorded, and no file was replaced" if settings.record else "compared"
+            why = "No measured test ran to its end. Mark tests with @pytest.mark.pmu, or give --pmu-all."
+            if settings.disabled:
+                why = "--pmu-disable is given."
+            elif run.measurements:
+                why = "No event could be counted here; `pytest-pmu doctor` gives the remedy."
+            errors.append(Note("nothing-measured", f"Nothing was {what}. {why}"))
+        return errors
+
+    def _judged(self, run: Session) -> Outcome:
+        """The outcome, with the session's header saying the same."""
+        outcome = judge(self._baseline.session if self._baseline else None, run)
+        # As the next baseline, a run that left tests out would stop gating them.
+        gated = self._baseline.tests.keys() if self._baseline and not self._settings.record else set()
+        left_out = bool(
+            gated - {*outcome.accounts.compared, *outcome.accounts.not_gated, *outcome.accounts.new}
+        )
+        run = replace(run, passed=outcome.passed, partial=run.partial or left_out)
+        return replace(outcome, comparison=replace(outcome.comparison, new=run))
+
+    def _save(self, outcome: Outcome, stopped: bool) -> None:
+        run, lines = outcome.comparison.new, self._summary.lines
+        if self._saver is None:
+            if any(each.capture for each in run.measurements):
+                lines.append("The captures were not kept. Add --pmu-record to save them.")
+        elif not _counted_anything(run):
+            self._saver.discard()
+        else:
+            dropped = self._saver.dropped_by(run)
+            path, spared = self._saver.save(run, replace=not stopped and (run.passed or not self._baseline))
+            remark = f"; {self._shown(spared)} is kept, since this run did not pass" if spared else ""
+            lines.append(f"saved {self._shown(path)}{remark}")
+            if dropped and not spared:
+                self._summary.warnings.append(
+                    f"{self._shown(path)} no longer gates {len(dropped):,} of its tests, such as "
+                    f"{dropped[0]}. To update only some, compare and then use `pytest-pmu accept`."
+                )
+
+    def _report(self, outcome: Outcome, _stopped: bool) -> None:
+        if self._baseline and self._config.hook.pytest_pmu_compared.get_hookimpls():
+            from pytest_pmu.report.documents import comparison_document
+
+            self._config.hook.pytest_pmu_compared(
+                config=self._config, comparison=comparison_document(outcome)
+            )
+        for path in self._settings.reports:
+            from pytest_pmu.report.files import write_report
+
+            write_report(path, outcome if self._baseline else outcome.comparison.new, self._settings.storage)
+            self._summary.lines.append(f"wrote {self._shown(path)}")
+
+    def _shown(self, path: Path) -> str:
+        here = self._config.invocation_params.dir
+        return os.fspath(path.relative_to(here) if path.is_relative_to(here) else path)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        self._summary.write(terminalreporter)
+
+    def pytest_unconfigure(self) -> None:
+        if self._saver:
+            self._saver.close()
+        self._summary.write_last_word()
+
+
+def _counted_anything(run: Session) -> bool:
+    return any(each.values or each.capture for each in run.measurements)
+
+
+def _checked_entries(entries: Any) -> dict[str, Any]:
+    import json
+
+    try:
+        return dict(json.loads(json.dumps(dict(entries), allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise PmuError(f"pytest_pmu_machine must return a dict that fits in JSON: {error}") from None

@@ -1,0 +1,94 @@
+"""Where a test's jobs run: in pytest's own process, or in workers."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import pytest
+
+from pytest_pmu.measure.job import Executor, Job, PassResult
+from pytest_pmu.measure.settings import Settings
+from pytest_pmu.plugin import private
+from pytest_pmu.plugin.identity import parameter_fingerprint
+from pytest_pmu.plugin.runner import Runner
+
+if TYPE_CHECKING:
+    from pytest_pmu.workers.messages import Released
+    from pytest_pmu.workers.pool import Pool
+    from pytest_pmu.workers.surroundings import Surroundings
+
+
+class _InProcess(NamedTuple):
+    runner: Runner
+    item: pytest.Item
+
+    def run(self, job: Job) -> PassResult:
+        return self.runner.run(self.item, job)
+
+
+class Executors:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.isolated: dict[pytest.Item, str] = {}
+        """The tests that run in workers, with their ids."""
+        self._pool: Pool | None = None
+
+    def isolate(self, config: pytest.Config, settings: Settings, tests: Mapping[pytest.Item, str]) -> None:
+        """Have these tests run in workers. Call it before any test can change the environment."""
+        from pytest_pmu.workers.messages import Briefing
+        from pytest_pmu.workers.pool import Pool
+
+        self.isolated = dict(tests)
+        briefing = Briefing(
+            _surroundings(config, settings),
+            settings,
+            tests={test: os.fspath(item.path) for item, test in tests.items()},
+            workerinput=getattr(config, "workerinput", None),
+            # pytest-randomly's new seed for each run would give each run other work.
+            random_seed=None if settings.steady else config.getoption("randomly_seed", None),
+        )
+        fingerprints = {test: parameter_fingerprint(item) for item, test in tests.items()}
+        capture = config.getoption("capture", None) not in ("no", "tee-sys")
+        self._pool = Pool(briefing, fingerprints, capture=capture)
+
+    def of(self, item: pytest.Item) -> Executor:
+        return self._pool if self._pool and item in self.isolated else _InProcess(self._runner, item)
+
+    def release_workers(self, item: pytest.Item, following: pytest.Item | None) -> "list[Released]":
+        """After an isolated test, end the wider fixtures that the following test does not share."""
+        assert self._pool
+        if following is None or following not in self.isolated:
+            self._pool.release(None)
+        elif following.parent is not item.parent:  # siblings share them all
+            self._pool.release(self.isolated[following])
+        return self._pool.take_released()
+
+    def release(self, item: pytest.Item, following: pytest.Item | None) -> None:
+        """The same wherever the test ran, for a run that is not reported."""
+        if item in self.isolated:
+            self.release_workers(item, following)
+        else:
+            private.tear_down_quietly(item.session, None if following in self.isolated else following)
+        self._runner.timeouts.forget()
+
+    def close(self) -> None:
+        """From here on, every test runs in pytest's process."""
+        self.isolated = {}
+        if self._pool:
+            self._pool.close()
+
+
+def _surroundings(config: pytest.Config, settings: Settings) -> "Surroundings":
+    from pytest_pmu.workers.surroundings import Surroundings, interpreter_options
+
+    return Surroundings(
+        interpreter=(sys.executable, *interpreter_options()),
+        arguments=tuple(map(os.fspath, config.invocation_params.args)),
+        directory=config.invocation_params.dir,
+        environment=dict(os.environ),
+        sys_path=tuple(map(os.fspath, sys.path)),
+        root=settings.root,
+        rootdir=config.rootpath,
+        temporary=private.temporary_folder(config),
+    )

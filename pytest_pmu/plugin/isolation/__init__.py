@@ -1,1 +1,0 @@
-"""The child processes in which tests are measured, with a pinned environment or under valgrind."""

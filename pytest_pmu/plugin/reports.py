@@ -1,0 +1,100 @@
+"""pytest's reports and warnings, and their plain form in which they pass between processes."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import pytest
+
+PlainWarning = tuple[str, str, str, str, int]
+_SCALARS = frozenset({type(None), str, int, float, bool, bytes})
+
+
+class Reports(NamedTuple):
+    """What pytest said of one run of a test: `TestReport`s, or from a worker their plain form."""
+
+    phases: tuple[Any, ...] = ()
+    subtests: tuple[Any, ...] = ()
+    warnings: tuple[PlainWarning, ...] = ()
+    """Only from a worker."""
+
+    @property
+    def failure(self) -> str | None:
+        """Why the run cannot be measured. A body that passes against its xfail mark can."""
+        for report in (*self.phases, *self.subtests):
+            xpass = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
+            if not report.passed and not xpass and not (report.skipped and hasattr(report, "context")):
+                return one_line(report)
+        return None
+
+    def to_plain(self, config: pytest.Config, warnings: Iterable[PlainWarning]) -> "Reports":
+        to_plain = partial(report_to_plain, config)
+        return Reports(
+            tuple(map(to_plain, self.phases)), tuple(map(to_plain, self.subtests)), tuple(warnings)
+        )
+
+    def from_plain(self, item: pytest.Item) -> "Reports":
+        from_plain = partial(report_from_plain, item)
+        return Reports(
+            tuple(map(from_plain, self.phases)), tuple(map(from_plain, self.subtests)), self.warnings
+        )
+
+
+def one_line(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Why it failed or was skipped."""
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].partition("\n")[0]
+    crash = getattr(report.longrepr, "reprcrash", None)
+    lines = str(crash.message if crash else report.longreprtext).strip().splitlines() or [report.outcome]
+    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])
+
+
+def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[str, Any]:
+    if report.when == "call":
+        # This is where pytest fails a test for its subtests.
+        config.hook.pytest_report_teststatus(report=report, config=config)
+    data: dict[str, Any] = _plain(config.hook.pytest_report_to_serializable(config=config, report=report))
+    return data
+
+
+def report_from_plain(item: pytest.Item, data: Any) -> pytest.TestReport:
+    # The id may differ here, as under xdist's loadgroup. pytest keeps every report, so they share the rest.
+    data = {sys.intern(key): value for key, value in data.items()} | {"nodeid": item.nodeid}
+    data["keywords"] = {
+        sys.intern(word) if type(word) is str else word: value for word, value in data["keywords"].items()
+    }
+    if data["location"] == item.location:
+        data["location"] = item.location
+    report: pytest.TestReport = item.config.hook.pytest_report_from_serializable(
+        config=item.config, data=data
+    )
+    return report
+
+
+def _plain(value: Any) -> Any:
+    """Plugins and `record_property` put anything on a report."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, dict):
+        return {
+            key if type(key) is str else _plain(key): member if type(member) in _SCALARS else _plain(member)
+            for key, member in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return (tuple if isinstance(value, tuple) else list)(map(_plain, value))
+    return str(value)
+
+
+def warning_to_plain(message: warnings.WarningMessage) -> PlainWarning:
+    category = message.category
+    return str(message.message), category.__module__, category.__name__, message.filename, message.lineno
+
+
+def warning_from_plain(plain: PlainWarning) -> warnings.WarningMessage:
+    text, module, name, filename, line = plain
+    category = getattr(sys.modules.get(module), name, None)
+    if not (isinstance(category, type) and issubclass(category, Warning)):
+        text, category = f"{name}: {text}", Warning
+    return warnings.WarningMessage(text, category, filename, line)

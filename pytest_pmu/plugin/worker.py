@@ -1,0 +1,182 @@
+"""Inside a worker: pytest once more, which collects only the measured tests and runs them on request."""
+
+import gc
+import inspect
+import os
+import random
+import sys
+import time
+import warnings
+from collections.abc import Generator
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import pytest
+
+from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.measure.job import Job, PassResult, RunStopped
+from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
+from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
+from pytest_pmu.plugin.overrides import override_options
+from pytest_pmu.plugin.runner import Runner
+from pytest_pmu.workers import pinning
+from pytest_pmu.workers.messages import Briefing, Progress, Ready, Release, Released, Request, send
+
+# A message costs milliseconds under valgrind.
+_SECONDS_BETWEEN_REPORTS = 0.5
+# Selecting, distributing and reporting are the business of pytest's own process.
+_OVERRIDDEN_OPTIONS: dict[str, object] = {
+    **dict.fromkeys(("keyword", "markexpr"), ""),
+    **dict.fromkeys(("deselect", "numprocesses", "debug"), None),
+    **dict.fromkeys(("lf", "failedfirst", "newfirst", "cacheclear", "pyargs", "distload"), False),
+    **dict.fromkeys(("no_header", "no_summary"), True),
+    "dist": "no",
+    "tx": [],
+    "log_file_mode": "a",
+}
+
+
+class WorkerPlugin:
+    def __init__(self, connection: Connection, briefing: Briefing) -> None:
+        self.__name__ = WORKER_PLUGIN
+        self._connection = connection
+        self._briefing = briefing
+        self._pid = os.getpid()
+        self._names = {name.partition("[")[0] for test in briefing.tests for name in test.split("::")[1:]}
+        self._items: dict[str, pytest.Item] = {}
+        self._errors: list[str] = []
+        self._warnings: dict[reports.PlainWarning, None] = {}
+        self._job = Job("")
+        self._result = PassResult()
+        self._reported: tuple[float | None, float] = None, 0.0
+        unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
+        context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, self._ask)
+        self._runner = Runner(context, briefing.settings.catalog(), self._report_progress)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, object, object]:
+        private.prepare(early_config)
+        gc.freeze()  # collections then skip pytest's own objects
+        gc.enable()
+        early_config.known_args_namespace.cov_source = []  # pytest-cov starts this early
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        briefing, options = self._briefing, vars(config.option)
+        override_options(config, {**_OVERRIDDEN_OPTIONS, "basetemp": briefing.basetemp})
+        config.args = list(dict.fromkeys(briefing.tests.values()))
+        if "randomly_seed" in options and (briefing.random_seed or options["randomly_seed"] == "default"):
+            options["randomly_seed"] = briefing.random_seed or 0
+        if options.get("hypothesis_seed", 0) is None:
+            options["hypothesis_seed"] = "0"
+        if briefing.workerinput is not None:
+            seed = {"randomly_seed": options.get("randomly_seed")}
+            vars(config).update(workerinput={**briefing.workerinput, **seed}, workeroutput={})
+        for name in ("lfplugin", "nfplugin"):  # they would write to the user's cache
+            config.pluginmanager.set_blocked(name)
+        config.pluginmanager.register(self._runner, "pmu-runner")
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        private.silence_terminal(session.config)
+
+    def pytest_collectstart(self) -> None:
+        random.seed(0)  # for data that a module makes up as it is imported
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, name: str, obj: object) -> list[pytest.Item] | None:
+        return [] if inspect.isfunction(obj) and name not in self._names else None
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        # Here, before any plugin can deselect it.
+        self._items.setdefault(test_id(item, self._briefing.surroundings.root), item)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._errors.append(f"{report.nodeid}: {report.longreprtext}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        fingerprints = {test: parameter_fingerprint(item) for test, item in self._items.items()}
+        self._briefing.launcher.idle()
+        gc.collect()
+        gc.freeze()
+        self._send(Ready(fingerprints, tuple(self._errors)))
+        try:
+            while True:
+                message = self._connection.recv()
+                self._send(
+                    self._run(message) if isinstance(message, Job) else self._release(session, message)
+                )
+        except pytest.exit.Exception as stop:
+            self._send(RunStopped(stop.msg, stop.returncode))
+        except KeyboardInterrupt:
+            self._send(KeyboardInterrupt())
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            self._briefing.launcher.idle()
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
+        self._result = self._runner.run(item, self._job)
+        return True
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
+        answer = self._runner.timeouts.intercept(item, settings, running=self._runner.running)
+        if answer:
+            self._report_progress()
+        return answer
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
+        if when == "runtest":
+            self._warnings[reports.warning_to_plain(warning_message)] = None
+
+    def _run(self, job: Job) -> PassResult:
+        self._job, item = job, self._items[job.test]
+        self._warnings.clear()
+        self._reported = None, time.monotonic()
+        self._runner.timeouts.forget()
+        # Through the hook, for the plugins that wrap it: warning filters and assertion details among them.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        return self._result._replace(reports=self._result.reports.to_plain(item.config, self._warnings))
+
+    def _release(self, session: pytest.Session, release: Release) -> Released:
+        call, sections = private.tear_down_quietly(session, self._items.get(release.keep_for or ""))
+        if call.excinfo is None:
+            return Released(None, sections)
+        report = pytest.TestReport.from_item_and_call(self._items[self._job.test], call)
+        return Released(reports.report_to_plain(session.config, report), sections)
+
+    def _report_progress(self) -> None:
+        limit, now = self._runner.timeouts.limit, time.monotonic()
+        if limit != self._reported[0] or now > self._reported[1] + _SECONDS_BETWEEN_REPORTS:
+            self._reported = limit, now
+            self._send(Progress(limit))
+
+    def _ask(self, request: object) -> Any:
+        self._send(Request(request))
+        return self._connection.recv()
+
+    def _send(self, message: object) -> None:
+        if os.getpid() != self._pid:  # a process that a test forked has come back to pytest
+            os._exit(1)
+        with suppress(ConnectionError):  # pytest's process has stopped listening, and the next read says so
+            send(self._connection, message)
+
+
+def main(descriptor: int) -> int:
+    pinning.die_with_parent()
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    briefing: Briefing = connection.recv()
+    arguments = briefing.surroundings.arguments
+    sys.argv[:] = ["pytest", *arguments]
+    return pytest.main(
+        [f"--rootdir={briefing.surroundings.rootdir}", *arguments], [WorkerPlugin(connection, briefing)]
+    )

@@ -1,0 +1,93 @@
+"""Where a run's session goes, without ever costing the user a good baseline."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from pytest_pmu.errors import SessionError
+from pytest_pmu.model import Measurement, Session
+from pytest_pmu.sessions.journal import Journal
+from pytest_pmu.sessions.reader import read_header, read_session
+from pytest_pmu.sessions.storage import new_session_path
+from pytest_pmu.sessions.writer import DEFAULT_LEVEL, write_session
+
+
+class Saver:
+    def __init__(self, target: Path | None, storage: Path, header: Session, level: int | None) -> None:
+        """Without a `target`, the session gets the next number in `storage`."""
+        self._target, self._storage, self._header, self._level = (
+            target,
+            storage,
+            header,
+            level or DEFAULT_LEVEL,
+        )
+        self._journal: Journal | None = None
+        if target:
+            _check_target(target)
+
+    @cached_property
+    def _stored(self) -> Path:
+        return new_session_path(self._storage)
+
+    def path_if_red(self) -> Path:
+        """A failed comparison replaces no file: a retry would find its own figures there, and pass."""
+        target = self._target
+        return target if target and not target.exists() else self._stored
+
+    def journal(self, test: str, measurements: Sequence[Measurement]) -> None:
+        # The measurements are still in memory, and saving them reports the same trouble.
+        with suppress(SessionError):
+            self._journal = self._journal or Journal(self._target or self._stored, self._header)
+            self._journal.add(test, measurements)
+
+    def save(self, session: Session, *, replace: bool) -> tuple[Path, Path | None]:
+        """Where the session is now, and the file that it was to replace and did not."""
+        wanted = self._target
+        path = wanted or self._stored if replace else self.path_if_red()
+        try:
+            write_session(path, session, self._level)
+        except Exception as error:
+            if self._journal and self._journal.path.exists():
+                error.args = (f"{error} To recover: pytest-pmu merge -o run.pmu {self._journal.path}",)
+            raise
+        self.discard()
+        return path, wanted if wanted != path else None
+
+    def dropped_by(self, session: Session) -> list[str]:
+        """The tests in the file of --pmu-record that this session lacks."""
+        target = self._target
+        if target is None or not target.is_file():
+            return []
+        try:
+            earlier = read_session(target)
+        except SessionError:
+            return []
+        return sorted(
+            {each.test for each in earlier.measurements} - {each.test for each in session.measurements}
+        )
+
+    def discard(self) -> None:
+        if self._journal:
+            self._journal.discard()
+
+    def close(self) -> None:
+        if self._journal:
+            self._journal.close()
+
+
+def _check_target(path: Path) -> None:
+    """Before the tests, so that their time is not wasted."""
+    if path.is_dir():
+        raise SessionError(f"{path} is a folder. Name a file, as in --pmu-record={path / 'base.pmu'}.")
+    if path.is_file() and path.suffix not in (".pmu", ".jsonl") and path.stat().st_size:
+        try:
+            read_header(path)
+        except SessionError:
+            raise SessionError(
+                f"{path} is not a session, and recording would replace it. Name another file."
+            ) from None
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if (path.is_file() or not path.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise SessionError(f"cannot record to {path}: {folder} is not a folder that you may write to.")

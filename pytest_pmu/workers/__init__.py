@@ -1,0 +1,1 @@
+"""The pinned processes in which tests are measured, and their messages."""

@@ -1,0 +1,101 @@
+"""The schedule, on made-up runs."""
+
+import pytest
+
+from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.measure.job import Repeats
+from pytest_pmu.measure.schedule import Run, cost_of, repeat
+from pytest_pmu.model import Reading, Tally
+
+STEADY = Repeats(steady=True)
+
+
+def scheduled(
+    repeats=STEADY, *, cost=lambda n: 0.001, value=lambda n: 10**6, imports=(), fails=(), usual=(8, 3)
+):
+    """The warm-up, which runs (from 1) became rounds, the number of runs, and the codes of the notes."""
+    made = []
+
+    def run(round_number):
+        made.append(n := len(made) + 1)
+        if n in fails:
+            return Run({}, failure="KeyError: 'twice'")
+        tally = Tally((Reading("instructions", value(n), kind="exact", raw=n),), imports=n in imports)
+        return Run({None: tally} if round_number else {}, cost(n))
+
+    schedule = repeat(run(1), run, repeats, usual)
+    rounds = [each.tallies[None].readings[0].raw for each in schedule.rounds]
+    return schedule.warmup, rounds, len(made), [note.code for note in schedule.notes]
+
+
+def test_cheap_work_gets_the_usual_warm_up_and_rounds():
+    assert scheduled() == (8, [9, 10, 11], 11, [])
+    assert scheduled(Repeats(), usual=(0, 1)) == (0, [1], 1, [])
+
+
+@pytest.mark.parametrize("first", [0.001, 5, 1000])
+def test_what_the_first_run_paid_changes_nothing(first):
+    assert scheduled(cost=lambda n: first if n == 1 else 0.001) == (8, [9, 10, 11], 11, [])
+
+
+@pytest.mark.parametrize(
+    ("cost", "warmup", "rounds"), [(1.5, 4, [5, 6, 7]), (3, 1, [2, 3, 4]), (4, 1, [2, 3]), (100, 1, [2])]
+)
+def test_the_budget_cuts_the_warm_up_and_then_the_rounds_but_never_to_the_first_run(cost, warmup, rounds):
+    assert scheduled(cost=lambda n: cost) == (warmup, rounds, rounds[-1], ["short-warmup"])
+
+
+def test_a_run_that_imports_is_no_round():
+    assert scheduled(cost=lambda n: 100, imports={1, 2})[:3] == (2, [3], 3)
+    assert scheduled(cost=lambda n: 100 if n < 3 else 0.1, imports={1, 2})[:3] == (8, [9, 10, 11], 11)
+
+
+def test_a_test_that_always_imports_still_ends():
+    assert scheduled(cost=lambda n: 100, imports=range(99))[:3] == (3, [4], 4)
+
+
+@pytest.mark.parametrize(
+    ("warmup", "rounds", "expected"),
+    [(0, 1, [1]), (2, 3, [3, 4, 5]), (0, 2, [1, 2]), (5, None, [6]), (None, 4, [2, 3, 4, 5])],
+)
+def test_numbers_that_are_given_are_kept_over_the_budget(warmup, rounds, expected):
+    repeats = STEADY._replace(warmup=warmup, rounds=rounds)
+    assert scheduled(repeats, cost=lambda n: 100)[1:3] == (expected, expected[-1])
+
+
+def test_rounds_that_differ_bring_more_as_far_as_the_budget_goes():
+    def noisy(n):
+        return 10**6 + n % 2 * 10**4
+
+    assert scheduled(value=noisy)[1] == list(range(9, 19))
+    assert scheduled(value=noisy, cost=lambda n: 0.8)[1] == list(range(9, 14))
+    assert scheduled(STEADY._replace(rounds=3), value=noisy)[1] == [9, 10, 11]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "rounds"), [((2, 4), [3, 4, 5, 6]), ((0, 1), [1]), ((8, 3), [9, 10, 11])]
+)
+def test_a_comparing_run_follows_the_baseline_even_somewhat_over_budget(earlier, rounds):
+    assert scheduled(STEADY._replace(earlier={None: earlier}), cost=lambda n: 4)[:2] == (earlier[0], rounds)
+
+
+def test_a_comparing_run_gives_way_to_work_that_has_exploded():
+    assert scheduled(STEADY._replace(earlier={None: (8, 3)}), cost=lambda n: 100)[:2] == (1, [2])
+
+
+@pytest.mark.parametrize("failing", [2, 10])
+def test_when_a_repeat_fails_the_first_run_stands(failing):
+    assert scheduled(fails={failing}) == (0, [1], failing, ["repeat-failed"])
+
+
+@pytest.mark.parametrize("load", [1, 3, 9])
+def test_load_changes_no_cost(load):
+    valgrind = backend_named("valgrind")
+    tallies = [Tally((), work=int(2 * valgrind.work_per_second))]
+    assert cost_of(tallies, valgrind, wall=3.0 * load, cpu=3.0) == 2
+
+
+def test_long_waits_and_uncounted_work_do_cost():
+    valgrind, tallies = backend_named("valgrind"), [Tally((), work=1000)]
+    assert cost_of(tallies, valgrind, wall=100, cpu=0.1) == pytest.approx(99)
+    assert cost_of(tallies, valgrind, wall=100, cpu=100) == 10
