@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_pmu.cli.output import add_output_arguments, check_output, chosen_form, emit, emit_json
 from pytest_pmu.cli.rendering import terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
+from pytest_pmu.files import locked
 from pytest_pmu.gate.compare import by_test, compare_test, figures_of
 from pytest_pmu.model import Measurement, Reading, Session, label
 from pytest_pmu.report.figures import counted, format_change, format_value
@@ -46,21 +47,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, [arguments.base, arguments.new])
-    base, new = read_session(arguments.base), read_session(arguments.new)
-    before, after = by_test(base.measurements), by_test(new.measurements)
+    new = read_session(arguments.new)
+    after = by_test(new.measurements)
     if not after:
         raise PmuError(
             f"{arguments.new} holds no measurement, so there is nothing to accept. Run the tests again."
         )
-    chosen = _named(arguments, before, after) if arguments.patterns else _changed(before, after, new)
-    absent = chosen - after.keys()
-    replacements = {
-        test: after.get(test, []) for test in sorted(chosen if arguments.prune else chosen - absent)
-    }
-    if not arguments.allow_uncounted:
-        _refuse_uncounted(before, replacements)
-    if replacements:
-        replace_tests(arguments.base, base, replacements)
+    with locked(arguments.base):
+        base = read_session(arguments.base)
+        before = by_test(base.measurements)
+        chosen = _named(arguments, before, after) if arguments.patterns else _changed(before, after, new)
+        absent = chosen - after.keys()
+        replacements = {
+            test: after.get(test, []) for test in sorted(chosen if arguments.prune else chosen - absent)
+        }
+        if not arguments.allow_uncounted:
+            _refuse_uncounted(before, replacements)
+        if replacements:
+            replace_tests(arguments.base, base, replacements)
     if chosen_form(arguments) == "json":
         removed = absent if arguments.prune else ()
         emit_json(arguments, {"accepted": sorted(chosen - absent), "removed": sorted(removed)})

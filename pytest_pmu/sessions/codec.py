@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_pmu.model import Capture, Measurement, Note, Profile, Reading
 from pytest_pmu.sessions import fields
-from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, is_texts, list_at
+from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, is_size, is_texts, list_at
 from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
 
 PayloadFinder = Callable[[Json], Callable[[], bytes]]
@@ -21,26 +21,26 @@ _READING = Fields(
         "kind": ("kind", fields.ValueType(f"one of {', '.join(_KINDS)}", _KINDS.__contains__)),
         "unit": ("unit", fields.TEXT),
         "backend": ("backend", fields.TEXT),
-        "raw": ("raw", fields.INTEGER_OR_NULL),
-        "enabled": ("enabled", fields.INTEGER),
-        "running": ("running", fields.INTEGER),
+        "raw": ("raw", fields.COUNT_OR_NULL),
+        "enabled": ("enabled", fields.COUNT),
+        "running": ("running", fields.COUNT),
         "group": ("group", fields.INTEGER_OR_NULL),
         "encoding": ("encoding", fields.TEXT),
         "system_wide": ("system_wide", fields.FLAG),
         "incidental": ("incidental", fields.FLAG),
         "rounds": ("rounds", fields.NUMBERS),
         "first": ("first", fields.NUMBER_OR_NULL),
-        "noise": ("noise", fields.NUMBER_OR_NULL),
-        "drift": ("drift", fields.NUMBER_OR_NULL),
+        "noise": ("noise", fields.SIZE_OR_NULL),
+        "drift": ("drift", fields.SIZE_OR_NULL),
     },
     required=("name", "value", "kind"),
 )
 _CAPTURE = Fields(
     {
         "events": ("events", fields.TEXTS),
-        "samples": ("samples", fields.INTEGER),
-        "lost": ("lost", fields.INTEGER),
-        "throttled": ("throttled", fields.INTEGER),
+        "samples": ("samples", fields.COUNT),
+        "lost": ("lost", fields.COUNT),
+        "throttled": ("throttled", fields.COUNT),
     },
     required=("events", "samples", "lost", "throttled"),
 )
@@ -51,7 +51,7 @@ _MEASUREMENT = Fields(
         "backend": ("backend", fields.TEXT),
         "conditions": ("conditions", fields.OBJECT_OF_TEXTS),
         "tolerances": ("tolerances", fields.TEXTS),
-        "warmup": ("warmup", fields.INTEGER),
+        "warmup": ("warmup", fields.COUNT),
         "cached": ("cached", fields.FLAG),
         "unpinned": ("unpinned", fields.TEXTS),
         "preceded_by": ("preceded_by", fields.TEXT),
@@ -119,13 +119,14 @@ def _reading_to_json(reading: Reading, backend: str) -> Json:
         record.pop("backend", None)
     else:
         record["backend"] = reading.backend
-    # A formula can overflow. JSON has no word for that, and no comparison could use it.
-    if reading.value is not None and not is_number(reading.value):
+    # What the reader would refuse is not written: a formula can overflow, and no count is negative.
+    is_possible = is_number if reading.kind == "metric" else is_size
+    if reading.value is not None and not is_possible(reading.value):
         record.update(value=None, reason=f"its value, {reading.value!r}, is out of range")
-    for name in ("first", "noise", "drift"):
-        if name in record and not is_number(record[name]):
+    for name, is_valid in (("first", is_possible), ("noise", is_size), ("drift", is_size), ("raw", is_size)):
+        if name in record and not is_valid(record[name]):
             del record[name]
-    if not all(map(is_number, reading.rounds)):
+    if not all(map(is_possible, reading.rounds)):
         del record["rounds"]
     return record
 
@@ -133,4 +134,9 @@ def _reading_to_json(reading: Reading, backend: str) -> Json:
 def _reading_from_json(record: Any, backend: str) -> Reading:
     arguments = _READING.load(record)
     arguments.setdefault("backend", backend)
-    return Reading(**arguments)
+    reading = Reading(**arguments)
+    if (
+        least := min(reading.value or 0, reading.first or 0, *reading.rounds)
+    ) < 0 and reading.kind != "metric":
+        raise Malformed(f"{reading.name[:40]!r} has the figure {least}, and only a metric can be negative")
+    return reading

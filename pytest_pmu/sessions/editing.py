@@ -18,7 +18,10 @@ Replacements = Mapping[str, Sequence[Measurement]]
 
 
 def replace_tests(path: Path, base: Session, replacements: Replacements) -> None:
-    """Rewrite `path`, from which `base` was read. It stays plain or compressed, whatever its name."""
+    """Rewrite `path`, which stays plain or compressed whatever its name.
+
+    The caller is inside `locked(path)`, and has read `base` from it there.
+    """
     stored = SessionFile(path) if path.is_file() else None
     if stored is None or stored.zipped:
         raise SessionError(

@@ -24,6 +24,15 @@ def is_integer(value: object) -> bool:
     return type(value) is int and -LARGEST_NUMBER < value < LARGEST_NUMBER
 
 
+def is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < LARGEST_NUMBER
+
+
+def is_size(value: object) -> bool:
+    """Whether it is a number from 0, whole or not."""
+    return (type(value) is int or type(value) is float) and 0 <= value < LARGEST_NUMBER
+
+
 def are_integers(values: list[Any]) -> bool:
     """`is_integer` for each, with no Python run for each."""
     return {*map(type, values)} <= {int} and max(map(abs, values), default=0) < LARGEST_NUMBER
@@ -43,7 +52,9 @@ class ValueType(NamedTuple):
 TEXT = ValueType("text", lambda value: type(value) is str, "")
 TEXT_OR_NULL = ValueType("text", lambda value: value is None or type(value) is str)
 FLAG = ValueType("true or false", lambda value: type(value) is bool, False)
-INTEGER = ValueType("a whole number", is_integer, 0)
+COUNT = ValueType("a whole number from 0", is_count, 0)
+COUNT_OR_NULL = ValueType("a whole number from 0", lambda value: value is None or is_count(value))
+SIZE_OR_NULL = ValueType("a number from 0", lambda value: value is None or is_size(value))
 INTEGER_OR_NULL = ValueType("a whole number", lambda value: value is None or is_integer(value))
 NUMBER_OR_NULL = ValueType("a number", lambda value: value is None or is_number(value))
 TEXTS = ValueType("a list of texts", is_texts, ())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -65,9 +66,21 @@ def header_from_json(record: Json) -> Session:
     arguments = _HEADER.load(record)
     for name in arguments.keys() & {"machine", "revision"}:
         arguments[name] = _json_safe(arguments[name], depth=1)
+    arguments["created"] = _in_utc(arguments.get("created", ""))
     if "errors" in record:
         arguments["errors"] = tuple(Note(**_ERROR.load(error)) for error in list_at(record, "errors"))
     return Session(**arguments)
+
+
+def _in_utc(created: str) -> str:
+    """Times are shown and sorted as UTC, and some JSON tools rewrite them in the local zone."""
+    if created and not created.endswith(("Z", "+00:00")):
+        from datetime import UTC, datetime
+
+        with suppress(ValueError, OverflowError):
+            if (time := datetime.fromisoformat(created)).tzinfo:
+                return time.astimezone(UTC).isoformat()
+    return created
 
 
 def status_lines(statuses: Mapping[str, Status]) -> list[bytes]:

@@ -10,19 +10,18 @@ from pytest_pmu.sessions.reader import read_header
 
 _SESSION = re.compile(r"(\d{4,18})\.pmu", re.ASCII)
 _CLAIM = re.compile(r"\.(\d{4,18})\.taken", re.ASCII)
+_IGNORE_ALL = b"# Created by pytest-pmu.\n*\n"
 
 
 def new_session_path(folder: Path) -> Path:
     """A name that no other run has or will be given. The file itself is not created."""
     try:
-        with suppress(FileExistsError):  # a folder that is already there may be one that the user commits
-            folder.mkdir(parents=True)
-            (folder / ".gitignore").write_text("# Created by pytest-pmu.\n*\n", encoding="utf-8")
+        _make_folder(folder)
         return folder / f"{_claim_number(folder):04}.pmu"
     except OSError as error:
         raise SessionError(
             f"cannot keep sessions in {folder}: {error.strerror or error}. "
-            "Set pmu_storage to a folder that you may write to."
+            "Set pmu_storage to a folder that you may write to and that has room."
         ) from error
 
 
@@ -68,6 +67,25 @@ def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
         except SessionError as error:
             problems.append(str(error))
     return sorted(created, key=created.__getitem__), problems
+
+
+def _make_folder(folder: Path) -> None:
+    """Git ignores a new folder. One that is already there may be one that the user commits."""
+    ignore = folder / ".gitignore"
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        # A full disk may have left it empty. Under another name, it may be the user's own placeholder.
+        if folder.name == ".pmu" and ignore.is_file() and not ignore.stat().st_size:
+            ignore.write_bytes(_IGNORE_ALL)
+        return
+    try:
+        ignore.write_bytes(_IGNORE_ALL)
+    except BaseException:
+        with suppress(OSError):  # so that the next run starts afresh
+            ignore.unlink(missing_ok=True)
+            folder.rmdir()
+        raise
 
 
 def _claim_number(folder: Path) -> int:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from zlib import crc32
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.files import replacing
+from pytest_pmu.files import locked, replacing
 from pytest_pmu.model import Measurement, Session
 from pytest_pmu.sessions import limits, records
 from pytest_pmu.sessions.codec import measurement_to_json
@@ -21,7 +21,13 @@ LEVELS = range(1, 23)
 
 
 def write_session(path: Path, session: Session, level: int = DEFAULT_LEVEL) -> None:
-    """Plain if the name ends in .jsonl, else compressed."""
+    """Plain if the name ends in .jsonl, else compressed. It waits for whoever is changing that file."""
+    with locked(path):
+        write_holding_lock(path, session, level)
+
+
+def write_holding_lock(path: Path, session: Session, level: int = DEFAULT_LEVEL) -> None:
+    """`write_session` for a caller that is inside `locked(path)`."""
     if path.suffix.lower() == ".jsonl":
         _write_plain(path, session)
     else:

@@ -212,12 +212,26 @@ def test_ids_may_hold_any_text(tmp_path, name, test):
     assert read_session(saved(tmp_path / name, measurement)).measurements == (measurement,)
 
 
-@pytest.mark.parametrize("value", [float("nan"), float("inf"), 10**400])
-def test_a_value_beyond_json_is_stored_as_not_counted(tmp_path, value):
-    path = saved(tmp_path / "s.pmu", measured("a", readings=[count(value, rounds=(value,), noise=value)]))
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 10**400, -5])
+def test_an_impossible_count_is_stored_as_not_counted(tmp_path, value):
+    path = saved(
+        tmp_path / "s.pmu", measured("a", readings=[count(value, rounds=(value,), noise=value, raw=-1)])
+    )
     (reading,) = read_session(path).measurements[0].readings
     assert reading.value is None
     assert "out of range" in reading.reason
+
+
+def test_a_metric_may_be_negative(tmp_path):
+    measurement = measured(
+        "a", readings=[count(-0.5, "gain", kind="metric", rounds=(-1, 0), first=-2, noise=2)]
+    )
+    assert read_session(saved(tmp_path / "s.jsonl", measurement)).measurements == (measurement,)
+
+
+@pytest.mark.parametrize("created", ["2026-01-05T16:01:00+05:30", "2026-01-05 05:31:00-0500"])
+def test_a_time_in_another_zone_is_read_as_utc(tmp_path, created):
+    assert read_session(saved(tmp_path / "s.jsonl", created=created)).created == "2026-01-05T10:31:00+00:00"
 
 
 def test_whatever_a_hook_says_of_the_machine_is_stored(tmp_path):

@@ -36,7 +36,8 @@ readings = st.builds(
     st.none() | numbers,
     backend=texts,
     rounds=tuples_of(numbers),
-    noise=numbers,
+    noise=numbers.map(abs),
+    kind=st.just("metric"),  # the one kind that may be negative
 )
 measurements = st.builds(
     Measurement,

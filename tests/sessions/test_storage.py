@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +18,30 @@ def test_only_a_folder_that_it_made_is_hidden_from_git(tmp_path):
     new_session_path(tmp_path)
     new_session_path(tmp_path / "a" / ".pmu")
     assert [path.parent.name for path in tmp_path.rglob(".gitignore")] == [".pmu"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("name", [".pmu", "sessions"])
+@pytest.mark.parametrize("room", [0, 10])
+def test_a_folder_begun_on_a_full_disk_is_hidden_from_git_next_time(project, name, room):
+    script = f"""
+import pathlib, resource
+from pytest_pmu.sessions.storage import new_session_path
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+new_session_path(pathlib.Path({name!r}))
+"""
+    project.run(sys.executable, "-c", script).expect(1).says("cannot keep sessions")
+    new_session_path(project.path / name)
+    assert "*" in project.read(f"{name}/.gitignore").splitlines()
+
+
+@pytest.mark.parametrize(
+    ("name", "was", "ignored"), [(".pmu", "", True), (".pmu", "x", False), ("own", "", False)]
+)
+def test_only_an_empty_gitignore_of_the_default_folder_is_mended(project, name, was, ignored):
+    project.write(f"{name}/.gitignore", was)
+    new_session_path(project.path / name)
+    assert ("*" in project.read(f"{name}/.gitignore").splitlines()) == ignored
 
 
 def test_concurrent_runs_never_share_a_name(tmp_path):
