@@ -73,6 +73,15 @@ def test_the_github_workflow_is_valid(project):
     project.run("actionlint", EXAMPLES / "ci" / "github-actions.yml").expect(0)
 
 
+def test_the_github_workflow_uploads_the_hidden_folder_of_sessions():
+    workflow = pytest.importorskip("yaml").safe_load((EXAMPLES / "ci" / "github-actions.yml").read_text())
+    (upload,) = (
+        step["with"] for step in workflow["jobs"]["gate"]["steps"] if "upload-" in step.get("uses", "")
+    )
+    assert ".pmu/*.pmu" in upload["path"].split()
+    assert upload["include-hidden-files"] is True
+
+
 def _github_commands(workflow):
     return [step.get("run", "") for step in workflow["jobs"]["gate"]["steps"]]
 

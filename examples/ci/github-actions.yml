@@ -31,4 +31,7 @@ jobs:
         if: ${{ !cancelled() }}
         with:
           name: pmu-report
-          path: pmu.html
+          path: |
+            pmu.html
+            .pmu/*.pmu
+          include-hidden-files: true # or the session in .pmu/ is left out

@@ -22,7 +22,7 @@ READS_ZERO = (
 )
 KERNEL_ONLY = "it happens only in the kernel, so in user space it would always read 0. Remove the :u"
 NO_FREE_COUNTER = "it opened but never got a counter"
-_AS_ROOT = "Run as root or with CAP_PERFMON, or run `sysctl kernel.perf_event_paranoid={}`"
+_AS_ROOT = "Run as root or with CAP_PERFMON, or run `sudo sysctl kernel.perf_event_paranoid={}`"
 _USER_ONLY = {"exclude_kernel": 1, "exclude_hv": 1, "disabled": 1}
 
 
@@ -52,17 +52,19 @@ def why_nothing_opens() -> str | None:
     number = _error_of(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_TASK_CLOCK)
     if number not in (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENODEV, errno.ENOENT):
         return None
-    paranoid = read_setting("perf_event_paranoid")
-    if number == errno.EACCES and paranoid is not None and paranoid > 2:
+    # Levels above 2 are Debian's and Ubuntu's own, and CAP_PERFMON does not lift them.
+    paranoid = read_setting("perf_event_paranoid") or 0
+    lower_it = "`sudo sysctl kernel.perf_event_paranoid=2` on the host"
+    if number == errno.EACCES and paranoid > 2:
         return (
-            f"kernel.perf_event_paranoid is {paranoid}, which forbids all counting without privileges. "
-            "Run `sudo sysctl kernel.perf_event_paranoid=2`"
+            f"kernel.perf_event_paranoid is {paranoid}, which forbids all counting without CAP_SYS_ADMIN. "
+            f"Run {lower_it}"
         )
     if _under_seccomp():
         return (
             "a seccomp filter, such as Docker's default one, blocks perf_event_open. Start the container "
             "with `--cap-add PERFMON`, or with a seccomp profile that allows the call"
-        )
+        ) + (f". Also run {lower_it}" if paranoid > 2 else "")
     if number in (errno.EPERM, errno.EACCES):
         return (
             "a security module or sandbox denies perf_event_open. Allow it in the SELinux or AppArmor policy"
@@ -86,7 +88,7 @@ def never_scheduled(members: int) -> str:
     else:
         cause, remedy = NO_FREE_COUNTER, "Count fewer events at once, or stop other users of the PMU"
     if read_setting("nmi_watchdog"):
-        remedy += ". The NMI watchdog holds one counter, which `sysctl kernel.nmi_watchdog=0` frees"
+        remedy += ". The NMI watchdog holds one counter, which `sudo sysctl kernel.nmi_watchdog=0` frees"
     return f"{cause}. {remedy}"
 
 

@@ -10,8 +10,9 @@ from pytest_pmu.machine import read_value
 
 _USUAL_MOUNTS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")
 UNREADABLE = (
-    "tracepoints need a readable tracefs, and there is none. Mount it (mount -t tracefs none "
-    "/sys/kernel/tracing), and run as root or let your group read it (mount -o remount,mode=750,gid=GROUP)"
+    "tracepoints need a readable tracefs, and there is none. Mount it with "
+    "`sudo mount -t tracefs none /sys/kernel/tracing`. Then run as root, or let your group read it with "
+    "`sudo mount -o remount,mode=750,gid=GROUP /sys/kernel/tracing`"
 )
 
 

@@ -1,11 +1,13 @@
 """Hybrid CPUs, uncore devices and refusals that no machine at hand can show, on a stand-in kernel."""
 
+import errno
 import sys
 
 import pytest
 
 from pytest_pmu import Counters, PmuError
 from pytest_pmu.backends.perf.backend import PerfBackend
+from pytest_pmu.counters import reasons
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Scope
 from tests.counters.stand_in import Kernel
@@ -190,6 +192,17 @@ class TestRefusals:
         assert why_not(kernel, "cycles") is None
         kernel.privileged = False
         assert f"perf_event_paranoid is {level}" in why_not(kernel, "instructions")
+
+    @pytest.mark.parametrize(("level", "also_lower_it"), [(2, False), (3, True)])
+    def test_a_container_is_told_when_the_capability_will_not_be_enough(
+        self, boot, monkeypatch, level, also_lower_it
+    ):
+        boot(machines.skylake).settings["perf_event_paranoid"] = level
+        monkeypatch.setattr(reasons, "_under_seccomp", lambda: True)
+        monkeypatch.setattr(reasons, "_error_of", lambda *_: errno.EPERM)
+        reason = reasons.why_nothing_opens()
+        assert "--cap-add PERFMON" in reason
+        assert ("perf_event_paranoid=2" in reason) == also_lower_it
 
     def test_a_pmu_that_counts_nothing(self, boot):
         kernel = boot(machines.skylake)
