@@ -66,8 +66,8 @@ def test_a_baseline_of_the_release_still_gates(project, release, monkeypatch, ba
         return [row["verdict"] for row in report["rows"]]
 
     assert verdicts(0) == ["unchanged"] * 3
-    project.write("library.py", LIBRARY.replace("5000", "5500"))
-    assert verdicts(1) == ["regressed"] * 3
+    project.write("library.py", LIBRARY.replace("body(): work(5000)", "body(): work(5500)"))
+    assert verdicts(1) == ["regressed", "unchanged", "unchanged"]
 
 
 @pytest.mark.parametrize("name", ["s.pmu", "s.jsonl"])
