@@ -149,7 +149,7 @@ class Measurement:
     profiles: Sequence[Profile] = ()
     capture: Capture | None = None
     preceded_by: str = ""
-    """A checksum of what ran before it, if its figures come from a single cold run."""
+    """A checksum of what its first run's count depends on beside the code. See `measure/predecessors.py`."""
     lazy_imports: bool = False
     """Its first run imported modules."""
 
@@ -161,6 +161,11 @@ class Measurement:
     @property
     def rounds(self) -> int:
         return max((len(reading.rounds) for reading in self.readings), default=0)
+
+    @property
+    def cold(self) -> bool:
+        """Its figures are those of its first run."""
+        return self.warmup == 0 and self.rounds == 1
 
     @property
     def values(self) -> dict[str, Number]:

@@ -28,8 +28,8 @@ def measure_gate(folder, names, seeds, baselines, comparisons):
             unchanged += Checkout(folder, next(seeds), names).compare(baseline)
             print(f"unchanged code: {dict(Counter(row['verdict'] for row in unchanged))}", flush=True)
     print(f"back end: {', '.join({row['backend'] for row in unchanged})}")
-    alarms = [row for row in unchanged if row["verdict"] not in ("unchanged", "improved", "inconclusive")]
-    print(f"false alarms: {len(alarms)} in {len(unchanged):,} comparisons")
+    alarms = [row for row in unchanged if row["verdict"] not in ("unchanged", "inconclusive")]
+    print(f"false alarms, `improved` among them: {len(alarms)} in {len(unchanged):,} comparisons")
     for row in alarms:
         print(f"  {short(row)}: {row['verdict']}, {row['change']}, noise {row['noise']}")
     moves = sorted(abs(row["change"]) for row in unchanged if row["change"] is not None)

@@ -6,9 +6,9 @@ import random
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+from applications import cpu_time
 from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
@@ -69,13 +69,8 @@ class Checkout:
         )
 
     def pytest(self, *arguments, prefix=(), statuses=(0,)):
-        """The wall time that it took."""
-        started = time.monotonic()
-        command = [*prefix, sys.executable, "-m", "pytest", "-q", *arguments]
-        run = subprocess.run(command, cwd=self.path, env=self.env, capture_output=True, text=True)
-        if run.returncode not in statuses:
-            sys.exit(f"{command} exited with {run.returncode}:\n{run.stdout}{run.stderr}")
-        return time.monotonic() - started
+        """The CPU time that it took, with all that it started."""
+        return cpu_time([*prefix, sys.executable, "-m", "pytest", "-q", *arguments], self, statuses)
 
     def compare(self, baseline):
         """The gated rows."""

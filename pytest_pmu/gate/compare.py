@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance, tolerance_for
@@ -17,11 +18,28 @@ from pytest_pmu.model import (
     Row,
     Session,
     Verdict,
+    label,
 )
 
 _Figure = tuple[Measurement, Reading]
 # A change in what the simulated count leaves out is remarked from this share of the count.
 _HIDDEN_CHANGE = 0.2
+_ONLY_FIRST_RUNS = Note(
+    "not-compared",
+    "it ran only once, so first runs were compared, and not the baseline's steady figure. "
+    "Let it run again, or record the baseline again.",
+)
+_OTHER_PREDECESSORS = Note(
+    "not-compared",
+    "it runs only once, and what ran before it differs from the baseline's run: other tests, their order, or "
+    "cached bytecode. Run the same tests, or record the baseline again.",
+)
+
+
+class LostFigure(NamedTuple):
+    figure: str
+    reason: str | None
+    """Why it was not counted. None if it was not asked for."""
 
 
 def compare(base: Session, new: Session, tolerances: Sequence[str] = ()) -> Comparison:
@@ -66,8 +84,10 @@ def compare_test(
     before, after = figures_of(_following_a_rename(base, new)), figures_of(new)
     rows = []
     for key, (measurement, reading) in after.items():
-        tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         old = before.get(key)
+        if old and reading.incidental and not old[1].incidental:  # what the baseline gates stays gated
+            reading = reading._replace(incidental=False)
+        tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         if old is not None and old[1].value is not None:
             rows.append(_matched_row(old, (measurement, reading), tolerance))
         elif reading.value is not None:
@@ -86,6 +106,26 @@ def compare_test(
             reason = f"the baseline counted it on {row.backend}, and this run counts {instead[0]} instead"
             row = replace(row, verdict="not-comparable", reason=reason)
         yield row
+
+
+def lost_figures(earlier: Session, later: Session) -> Iterator[LostFigure]:
+    """The gated figures that `later` lacks."""
+    kept = by_test(later.measurements)
+    for test, measurements in by_test(earlier.measurements).items():
+        now = kept.get(test, ())
+        after = figures_of(now)
+        for key, (measurement, reading) in figures_of(_following_a_rename(measurements, now)).items():
+            if _is_gated(measurement, reading, earlier) and not (
+                key in after and _is_gated(*after[key], later)
+            ):
+                reason = after[key][1].reason if key in after else None
+                yield LostFigure(f"{reading.name} of {label(measurement)}", reason)
+
+
+def _is_gated(measurement: Measurement, reading: Reading, session: Session) -> bool:
+    return reading.value is not None and bool(
+        tolerance_for(reading, (measurement.tolerances, session.tolerances))
+    )
 
 
 def _following_a_rename(base: Sequence[Measurement], new: Sequence[Measurement]) -> Sequence[Measurement]:
@@ -127,7 +167,7 @@ def _row(
 
 
 def _matched_row(old: _Figure, new: _Figure, tolerance: Tolerance | None) -> Row:
-    (_, before), (measurement, after) = old, new
+    (was, before), (measurement, after) = old, new
     assert before.value is not None
     if after.value is None:
         row = _row(measurement, after, before.value, None, "regressed" if tolerance else None)
@@ -136,17 +176,27 @@ def _matched_row(old: _Figure, new: _Figure, tolerance: Tolerance | None) -> Row
         if tolerance is None:
             return replace(_row(measurement, after, None, after.value, None), reason=obstacle)
         return replace(_row(measurement, after, before.value, after.value, "not-comparable"), reason=obstacle)
+    notes = _hidden_change(before, after)
+    if was.cold != measurement.cold and before.first is not None and after.first is not None:
+        before, after = (each._replace(value=each.first, drift=None) for each in (before, after))
+        notes = (_ONLY_FIRST_RUNS,) if measurement.cold else ()
+    assert before.value is not None and after.value is not None
     scale = abs(before.value)
-    noise = max(before.noise or 0, after.drift or 0)
-    if measurement.warmup < old[0].warmup and before.first is not None and not old[0].cached:
-        noise = max(noise, before.first - before.value)  # less warm-up leaves some of the first run's cost
-    gauged = before.noise is not None or after.drift is not None
+    # Once other processes have measured it, their spread says more than that of its own rounds.
+    noise = max(before.noise or 0, (after.noise or 0) if after.drift is None else after.drift)
+    if 0 < measurement.warmup < was.warmup and before.first is not None and not was.cached:
+        noise = max(noise, min(before.first - before.value, scale))  # specialisation saves at most half
+    gauged = (before.noise, after.noise, after.drift) != (None, None, None)
     verdict = allowed = None
     if tolerance:
         allowance = tolerance.allowance(before.value)
         direction = -1 if tolerance.guards_fall else 1
-        verdict = _verdict(direction * (after.value - before.value), allowance, noise)
+        # Nothing confirms a fall, and either side may have been unlucky.
+        either = max(noise, (before.noise or 0) + (after.noise or 0))
+        verdict = _verdict(direction * (after.value - before.value), allowance, noise, either)
         allowed = direction * allowance / scale if scale else None
+        if verdict != "unchanged" and _other_predecessors(was, measurement):
+            verdict, notes = "inconclusive", (_OTHER_PREDECESSORS,)
     return Row(
         measurement.test,
         measurement.region,
@@ -159,9 +209,13 @@ def _matched_row(old: _Figure, new: _Figure, tolerance: Tolerance | None) -> Row
         tolerance.text if tolerance else "",
         allowed,
         noise / scale if gauged and scale else None,
-        notes=_hidden_change(before, after),
-        culprits=_culprits(old[0], measurement, after, verdict),
+        notes=notes,
+        culprits=_culprits(was, measurement, after, verdict),
     )
+
+
+def _other_predecessors(was: Measurement, now: Measurement) -> bool:
+    return (was.cold or now.cold) and len({was.preceded_by, now.preceded_by} - {""}) == 2
 
 
 def _culprits(
@@ -177,11 +231,11 @@ def _culprits(
     return culprits(was.profiles, now.profiles, rising=verdict != "improved")
 
 
-def _verdict(worse_by: float, allowance: float, noise: float) -> Verdict:
+def _verdict(worse_by: float, allowance: float, noise: float, noise_of_fall: float) -> Verdict:
     if abs(worse_by) <= allowance * (1 + 1e-12):  # a share of the base is rarely exact in binary
         return "unchanged"
     if worse_by < 0:
-        return "improved" if -worse_by > noise else "unchanged"
+        return "improved" if -worse_by > noise_of_fall else "unchanged"
     return "regressed" if worse_by > noise else "inconclusive"
 
 

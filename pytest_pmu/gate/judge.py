@@ -78,6 +78,8 @@ def why_uncompared(
         return Uncompared(test, f"{what}: {status.cause}", fails=strict)
     if missing:
         return Uncompared(test, f"it no longer measures {', '.join(missing)}", fails=strict)
+    if doubt := next((note for row in rows for note in row.notes if note.code == "not-compared"), None):
+        return Uncompared(test, doubt.text, fails=strict)
     return None
 
 

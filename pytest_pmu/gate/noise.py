@@ -15,6 +15,7 @@ _RESOLUTION = {"instructions": 100, "branches": 25}
 _CACHED_RATIO = 5
 _CACHED_FLOOR = 100
 _CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
+_CACHE_HIT = 3000  # instructions
 # Processes that agree this many times better than the rise is large need no further one.
 _CLEAR_MARGIN = 20
 
@@ -24,26 +25,40 @@ def _median(values: Sequence[Number]) -> Number:
     return int(middle) if isinstance(values[0], int) and middle == int(middle) else middle
 
 
-def _typical(readings: Sequence[Reading]) -> tuple[Reading, Number, list[Number]]:
-    """The reading nearest to the figure, the figure, and all values."""
-    values = [reading.value for reading in readings if reading.value is not None]
-    # Disturbances only add to an exact count; an estimate errs either way.
+def _typical(readings: Sequence[Reading], values: Sequence[Number]) -> tuple[Reading, Number]:
+    """The figure for some of the readings' values, and the reading nearest to it."""
+    # Disturbances mostly add to an exact count; an estimate errs either way.
     exact = readings[0].kind == "exact" and not any(reading.estimated for reading in readings)
     figure = min(values) if exact else _median(values)
-    return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure, values
+    return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure
+
+
+def _without_undercounts(values: Sequence[Number], resolution: int) -> list[Number]:
+    """A contended hypervisor can lose counts, so a round or two far below others that agree are left out."""
+    ordered = sorted(values)
+    for low in (2, 1) if len(values) >= _ENOUGH_ROUNDS else (1,):
+        if len(rest := ordered[low:]) > 1:
+            least_gap = max(4 * (_median(rest) - rest[0]), 2 * _NOISY_SPREAD * rest[0], resolution)
+            if rest[0] - ordered[low - 1] > least_gap:
+                return rest
+    return ordered
 
 
 def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Reading:
     """One figure for the rounds. If any of them was not counted, neither is the figure."""
     if uncounted := next((reading for reading in rounds if reading.value is None), None):
         return uncounted
-    nearest, figure, values = _typical(rounds)
+    values, floor, exact = [each.value or 0 for each in rounds], _resolution(first), first.kind == "exact"
+    trusted = _without_undercounts(values, floor) if exact else values
+    nearest, figure = _typical(rounds, trusted)
     noise = None
     if gauge:
-        floor = _resolution(nearest)
-        spread = _noise_of_minimum(values) if nearest.kind == "exact" else noise_of(values)
-        # A back end may know of noise that the rounds cannot show.
-        noise = max(spread, nearest.noise or 0) + floor
+        # With enough rounds, the high ones say nothing of how far the lowest can move.
+        by_median = exact and len(values) >= _ENOUGH_ROUNDS
+        spread = 2 * _RANGE_FACTOR * (_median(trusted) - min(trusted)) if by_median else noise_of(trusted)
+        noise = (
+            max(spread, nearest.noise or 0) + floor
+        )  # a back end may know of noise that rounds cannot show
         if len(values) == 1:
             noise = noise or None
     return nearest._replace(value=figure, rounds=tuple(values), first=first.value, noise=noise)
@@ -67,28 +82,21 @@ def _resolution(reading: Reading) -> int:
     return _RESOLUTION.get(reading.name.partition(":")[0], 0)
 
 
-def _noise_of_minimum(values: Sequence[Number]) -> Number:
-    """With enough rounds, the high ones say nothing of how far the lowest can move."""
-    if len(values) < _ENOUGH_ROUNDS:
-        return noise_of(values)
-    return 2 * _RANGE_FACTOR * (_median(values) - min(values))
-
-
 def noise_of(values: Sequence[Number]) -> Number:
     return _RANGE_FACTOR * (max(values) - min(values))
 
 
-def looks_cached(reading: Reading) -> bool:
-    if (
-        reading.kind not in ("exact", "faults")
-        or reading.incidental
-        or reading.first is None
-        or reading.value is None
-    ):
+def looks_cached(reading: Reading, *, lazy_imports: bool) -> bool:
+    """Whether warm-up erased the work. Imports explain any fall, except one to the cost of a cache hit."""
+    first, steady = reading.first, reading.value
+    if reading.kind not in ("exact", "faults") or reading.incidental or first is None or steady is None:
+        return False
+    if lazy_imports and not (reading.name.startswith("instructions") and steady < _CACHE_HIT):
         return False
     few = reading.name in ("bytecodes", "python-calls") or reading.kind == "faults"
-    floor = _CACHED_FLOOR if few else _CACHED_FLOOR_OF_INSTRUCTIONS
-    return reading.first > _CACHED_RATIO * reading.value and reading.first - reading.value > floor
+    return first > _CACHED_RATIO * steady and first - steady > (
+        _CACHED_FLOOR if few else _CACHED_FLOOR_OF_INSTRUCTIONS
+    )
 
 
 def over_processes(readings: Sequence[Reading]) -> Reading:
@@ -96,7 +104,8 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
     counted = [reading for reading in readings if reading.value is not None]
     if readings[0].value is None or len(counted) < 2:
         return readings[0]
-    nearest, figure, values = _typical(counted)
+    values = [reading.value or 0 for reading in counted]
+    nearest, figure = _typical(counted, values)
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
 
 

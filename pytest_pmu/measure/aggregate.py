@@ -106,6 +106,7 @@ def _measurement(
         if deciding.profile:
             profiles.setdefault(deciding.profile.event, deciding.profile)
     result, its_pass = passes[0]
+    lazy = result.first.imports > 0
     return Measurement(
         test=test,
         region=result.region,
@@ -114,9 +115,13 @@ def _measurement(
         conditions=its_pass.conditions.get(backend, {}),
         tolerances=route.plan.tolerances,
         warmup=result.warmup,
-        cached=bool(result.rounds) and not result.warmup_given and any(map(looks_cached, readings)),
+        cached=bool(result.rounds)
+        and not result.warmup_given
+        and any(looks_cached(each, lazy_imports=lazy) for each in readings),
         unpinned=its_pass.unpinned if route.plan.repeats.steady and its_pass.conditions else (),
         notes=tuple(dict.fromkeys(notes)),
         profiles=tuple(profiles.values()),
         capture=capture,
+        preceded_by=its_pass.preceded_by,
+        lazy_imports=lazy,
     )

@@ -17,6 +17,7 @@ from pytest_pmu.measure.schedule import repeat_failed
 from pytest_pmu.model import Measurement, Reading, Row, Status, Tally
 
 _CONFIRMATIONS = 3
+_DOUBTED = ("regressed", "inconclusive")
 _Measurements = tuple[Measurement, ...]
 
 
@@ -73,11 +74,16 @@ class PlannedTest:
         self, executor: Executor, original: _Measurements, rows: list[Row]
     ) -> tuple[_Measurements, list[Row]]:
         """Measure a rise again in other processes: one can be unlucky in ways that no shift in it shows."""
-        doubted = ("regressed", "inconclusive") if self.policy.strict else ("regressed",)
         seen = {(m.region, reading.name): [reading] for m in original for reading in m.readings}
+        # A first run cannot be had again: in another process, other things would have run before it.
+        cold = {each.region for each in (*original, *self.baseline) if each.cold}
         measurements = original
         for layout in range(1, _CONFIRMATIONS + 1):
-            suspects = [row for row in rows if row.verdict in doubted and row.new is not None]
+            suspects = [
+                row
+                for row in rows
+                if row.verdict in _DOUBTED and row.new is not None and row.region not in cold
+            ]
             confirmed = (
                 (row.base or 0, noise.over_processes(seen[row.region, row.name])) for row in suspects
             )
@@ -87,7 +93,7 @@ class PlannedTest:
             if again[0].failure:
                 break
             for measurement in aggregate(self.test, self.route, again).measurements:
-                for reading in measurement.readings:
+                for reading in measurement.readings if measurement.region not in cold else ():
                     seen.get((measurement.region, reading.name), []).append(reading)
             measurements = tuple(
                 replace(m, readings=tuple(noise.over_processes(seen[m.region, r.name]) for r in m.readings))

@@ -99,6 +99,8 @@ class PassResult(NamedTuple):
     conditions: Mapping[str, Mapping[str, str]] = {}
     """By back end."""
     unpinned: tuple[str, ...] = ()
+    preceded_by: str = ""
+    """As in `Measurement`."""
     reports: Any = None
     """What pytest said of the first run. Only the plugin looks inside."""
 

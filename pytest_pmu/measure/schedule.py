@@ -27,6 +27,11 @@ _SHORT_WARMUP = Note(
     "the time budget cut the warm-up short, so the count is less steady than its noise says. "
     "Measure less work, or record with a larger --pmu-max-time.",
 )
+_COLD_BASELINE = Note(
+    "cold-baseline",
+    "the baseline has no warm-up, so this run took none. Its count includes imports and lazy set-up, which "
+    "can hide a regression. If the test can run twice, record the baseline again.",
+)
 # Inside a `partial`, a clock is out of the reach of tools that replace it in every module.
 _wall_clock, _cpu_clock, _times = partial(time.monotonic), partial(time.process_time), partial(os.times)
 
@@ -94,7 +99,7 @@ def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple
         if runs == warmup + rounds and repeats.steady and not repeats.rounds and _differ(counted[-rounds:]):
             rounds = max(rounds, min(_ROUNDS_WHEN_NOISY, affordable + 1 - warmup))
     short = repeats.steady and repeats.warmup is None and warmup < usual[0]
-    return Schedule(warmup, tuple(counted[-rounds:]), (_SHORT_WARMUP,) * short)
+    return Schedule(warmup, tuple(counted[-rounds:]), (_SHORT_WARMUP if warmup else _COLD_BASELINE,) * short)
 
 
 def repeat_failed(cause: str) -> Note:

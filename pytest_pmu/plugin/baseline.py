@@ -17,6 +17,15 @@ class Baseline:
         """What the summary calls it, where its path would say nothing."""
         self.notes: Sequence[str] = ()
 
+    @property
+    def has_cold_figures(self) -> bool:
+        return any(each.cold and each.preceded_by for each in self.session.measurements)
+
+    def lacks(self, test: str) -> bool:
+        """Whether the test took no part in the baseline's run."""
+        status = self.session.statuses.get(test)
+        return test not in self.tests and (status is None or status.kind not in ("failed", "skipped"))
+
     def objections(self, run: Session) -> Sequence[str]:
         """Once the tests have run: why the comparison must not be trusted."""
         return ()

@@ -4,14 +4,14 @@ import os
 import shlex
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.gate.compare import check_tolerance_names
+from pytest_pmu.gate.compare import LostFigure, check_tolerance_names, lost_figures
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.model import Note, Outcome, Session, Status
@@ -113,8 +113,12 @@ class Controller:
             self.amend(Update.of(packed))
 
     def accept_command(self) -> str:
+        """Empty if there is nowhere to save this run."""
         assert self._baseline and self._saver
-        files = (self._baseline.path, self._saver.path_if_red())
+        try:
+            files = (self._baseline.path, self._saver.path_if_red())
+        except PmuError:
+            return ""
         return shlex.join(["pytest-pmu", "accept", *map(self._shown, files)])
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -124,21 +128,29 @@ class Controller:
         if not (self._store or self._saver or settings.reports):
             return
         stopped = bool(session.shouldfail or session.shouldstop) or session.exitstatus > 1
+        measurements = self._store.measurements
+        if self._baseline:  # as in a file, so that `diff` gives the same report
+            measurements = tuple(sorted(measurements, key=lambda each: each.key))
         header = self._header if self._saver or settings.reports else Session({})
-        run = replace(header, measurements=self._store.measurements, statuses=self._statuses, partial=stopped)
-        outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus))))
-        for step in (self._save, self._report):
+        run = replace(header, measurements=measurements, statuses=self._statuses, partial=stopped)
+        replaced = self._saver.replaced() if self._saver and settings.record else None
+        lost = list(lost_figures(replaced, run)) if replaced else []
+        outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus, lost))))
+        for step in (partial(self._save, stopped=stopped, lost=lost), self._report):
             try:
-                step(outcome, stopped)
-            except PmuError as error:
-                run = outcome.comparison.new
-                outcome = self._judged(replace(run, errors=(*run.errors, Note("not-written", str(error)))))
+                step(outcome)
+            except (PmuError, KeyboardInterrupt) as error:
+                text, run = (
+                    str(error) or "Interrupted while writing. Every earlier file is whole.",
+                    outcome.comparison.new,
+                )
+                outcome = self._judged(replace(run, errors=(*run.errors, Note("not-written", text))))
         self._summary.outcome, self._summary.dropped = outcome, self._store.dropped
         if not outcome.passed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
             self._summary.overrules_pytest = True
 
-    def _errors(self, run: Session, exitstatus: int) -> list[Note]:
+    def _errors(self, run: Session, exitstatus: int, lost: list[LostFigure]) -> list[Note]:
         """What fails the run as a whole."""
         errors, settings = [], self._settings
         if others := list(self._other_failures):
@@ -162,6 +174,13 @@ class Controller:
             elif run.measurements:
                 why = "No event could be counted here; `pytest-pmu doctor` gives the remedy."
             errors.append(Note("nothing-measured", f"Nothing was {what}. {why}"))
+        elif uncounted := next((each for each in lost if each.reason), None):
+            text = (
+                f"The baseline is kept, since recording would stop gating {uncounted.figure}, which was not "
+                f"counted here: {str(uncounted.reason).rstrip('.')}. "
+                "To give that figure up, delete the baseline first."
+            )
+            errors.append(Note("figure-lost", text))
         return errors
 
     def _judged(self, run: Session) -> Outcome:
@@ -175,25 +194,33 @@ class Controller:
         run = replace(run, passed=outcome.passed, partial=run.partial or left_out)
         return replace(outcome, comparison=replace(outcome.comparison, new=run))
 
-    def _save(self, outcome: Outcome, stopped: bool) -> None:
-        run, lines = outcome.comparison.new, self._summary.lines
+    def _save(self, outcome: Outcome, stopped: bool, lost: list[LostFigure]) -> None:
+        run = outcome.comparison.new
         if self._saver is None:
             if any(each.capture for each in run.measurements):
-                lines.append("The captures were not kept. Add --pmu-record to save them.")
+                self._summary.lines.append("The captures were not kept. Add --pmu-record to save them.")
         elif not _counted_anything(run):
             self._saver.discard()
         else:
-            dropped = self._saver.dropped_by(run)
-            path, spared = self._saver.save(run, replace=not stopped and (run.passed or not self._baseline))
-            remark = f"; {self._shown(spared)} is kept, since this run did not pass" if spared else ""
-            lines.append(f"saved {self._shown(path)}{remark}")
-            if dropped and not spared:
-                self._summary.warnings.append(
-                    f"{self._shown(path)} no longer gates {len(dropped):,} of its tests, such as "
-                    f"{dropped[0]}. To update only some, compare and then use `pytest-pmu accept`."
-                )
+            self._write_session(self._saver, run, not stopped and (run.passed or not self._baseline), lost)
 
-    def _report(self, outcome: Outcome, _stopped: bool) -> None:
+    def _write_session(self, saver: "Saver", run: Session, may_replace: bool, lost: list[LostFigure]) -> None:
+        try:
+            path, spared = saver.save(run, replace=may_replace and not any(each.reason for each in lost))
+        except PmuError as error:
+            if self._settings.record:
+                raise
+            self._summary.warnings.append(f"this run's session was not saved: {error}")
+            return
+        remark = f"; {self._shown(spared)} is kept, since this run did not pass" if spared else ""
+        self._summary.lines.append(f"saved {self._shown(path)}{remark}")
+        if lost and not spared and (run.passed or self._settings.record_to):
+            self._summary.warnings.append(
+                f"{self._shown(path)} no longer gates {len(lost):,} of the baseline's figures, such as "
+                f"{lost[0].figure}. To update only some tests, compare and then use `pytest-pmu accept`."
+            )
+
+    def _report(self, outcome: Outcome) -> None:
         if self._baseline and self._config.hook.pytest_pmu_compared.get_hookimpls():
             from pytest_pmu.report.documents import comparison_document
 

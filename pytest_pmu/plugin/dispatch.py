@@ -100,9 +100,12 @@ class Dispatcher:
         if any(entry.replayed or circumstances.traced for entry in self._entries.values()):
             self._config.pluginmanager.register(self._runner, "pmu-runner")
         if isolated := {item: each.test for item, each in self._planned().items() if each.route.isolated}:
-            self._executors.isolate(self._config, settings, isolated)
+            new = {item for item, test in isolated.items() if self._baseline and self._baseline.lacks(test)}
+            self._executors.isolate(self._config, settings, isolated, new)
+            # New tests go last, so that a test which runs only once has the same ones before it as it had.
+            last = new if self._baseline and self._baseline.has_cold_figures else ()
             leading = session.items[0] in isolated  # the first test stays first, as --failed-first wants
-            session.items.sort(key=lambda item: (item in isolated) != leading)
+            session.items.sort(key=lambda item: ((item in isolated) != leading, item in last))
 
     def pytest_report_collectionfinish(self) -> list[str]:
         passes = (
@@ -158,7 +161,7 @@ class Dispatcher:
                 enforce = partial(self._enforce, item, ruling) if ruling else None
                 entry.replay = Replay(item, reports or Reports(), enforce)
             elif isinstance(entry.planned, PlannedTest):
-                self._runner.begin(item, entry.planned.route.jobs[0])
+                self._runner.begin(item, entry.planned.route.jobs[0]._replace(test=entry.test))
         return (yield)
 
     def _attempt(self, item: pytest.Item, planned: PlannedTest | PmuError) -> Attempt:
@@ -195,7 +198,7 @@ class Dispatcher:
         if regions.not_counted:
             private.forget_unittest_errors(item)
         entry.attempt = entry.planned.conclude(
-            [regions.finish("a subtest failed" if entry.subtest_failed else None)]
+            [self._runner.finish(regions, "a subtest failed" if entry.subtest_failed else None)]
         )
         if entry.attempt.ruling:
             self._enforce(item, entry.attempt.ruling)
@@ -225,6 +228,10 @@ class Dispatcher:
         command = (
             controller.accept_command() if controller else vars(self._config)["workerinput"][link.ACCEPT_KEY]
         )
+        if not command:
+            return (
+                "To accept it, run again with --pmu-record=FILE, and give that file to `pytest-pmu accept`."
+            )
         return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
 
     # Innermost, so that a failure here is the test's own teardown error.

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
@@ -34,7 +34,13 @@ class Executors:
         """The tests that run in workers, with their ids."""
         self._pool: Pool | None = None
 
-    def isolate(self, config: pytest.Config, settings: Settings, tests: Mapping[pytest.Item, str]) -> None:
+    def isolate(
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        tests: Mapping[pytest.Item, str],
+        new: Collection[pytest.Item],
+    ) -> None:
         """Have these tests run in workers. Call it before any test can change the environment."""
         from pytest_pmu.workers.messages import Briefing
         from pytest_pmu.workers.pool import Pool
@@ -44,6 +50,7 @@ class Executors:
             _surroundings(config, settings),
             settings,
             tests={test: os.fspath(item.path) for item, test in tests.items()},
+            known_files=frozenset(test.partition("::")[0] for item, test in tests.items() if item not in new),
             workerinput=getattr(config, "workerinput", None),
             # pytest-randomly's new seed for each run would give each run other work.
             random_seed=None if settings.steady else config.getoption("randomly_seed", None),

@@ -9,6 +9,7 @@ import pytest
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.measure.job import Job, PassResult
 from pytest_pmu.measure.parameters import FreshParameters
+from pytest_pmu.measure.predecessors import Predecessors
 from pytest_pmu.measure.regions import Regions
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import conditions, private
@@ -34,11 +35,20 @@ class Runner:
         self._direct: DirectCall | None = None
         self._standalone: dict[pytest.Item, DirectCall] = {}
         self._hooked: bool | None = None
+        self.predecessors = Predecessors()
 
     def begin(self, item: pytest.Item, job: Job) -> Regions:
         """Measure the item's next run. For a job of one run, that can be pytest's own."""
+        self.predecessors.begin()
         item.stash[REGIONS] = Regions(job, self._context, self._catalog, partial(self._before_run, item, job))
         return item.stash[REGIONS]
+
+    def finish(self, regions: Regions, failure: str | None) -> PassResult:
+        result = regions.finish(failure)
+        if not regions.job.repeats.steady:
+            return result
+        imported = any(each.first.imports for each in result.regions)
+        return result._replace(preceded_by=self.predecessors.end(regions.job.test, imported=imported))
 
     def run(self, item: pytest.Item, job: Job) -> PassResult:
         """Run the item as often as the job needs, reporting nothing."""
@@ -75,7 +85,7 @@ class Runner:
             self.running, self._direct = False, None
             self.timeouts.cancel(item)
             del item.stash[REGIONS]
-            result = regions.finish(failure)
+            result = self.finish(regions, failure)
         output = conditions.of_output(item.config, reports.phases) if job.repeats.steady else {}
         by_backend = {backend: {**own, **output} for backend, own in result.conditions.items()}
         return result._replace(reports=reports, conditions=by_backend)

@@ -16,6 +16,7 @@ import pytest
 
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.measure.job import Job, PassResult, RunStopped
+from pytest_pmu.measure.predecessors import Predecessors
 from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
 from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
 from pytest_pmu.plugin.overrides import override_options
@@ -53,6 +54,7 @@ class WorkerPlugin:
         unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
         context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, self._ask)
         self._runner = Runner(context, briefing.settings.catalog(), self._report_progress)
+        self._runner.predecessors = Predecessors(briefing.known_files)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, object, object]:

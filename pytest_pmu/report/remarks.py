@@ -94,8 +94,7 @@ def _of_row(row: Row) -> Iterator[tuple[Note, str]]:
     if row.reason and not row.fails:  # that of a failing row is given with the tests that were not compared
         prefix = "" if row.new is None else "not comparable: "
         yield Note("not-comparable", prefix + row.reason), label(row)
-    for note in row.notes:
-        yield note, label(row)
+    yield from ((note, label(row)) for note in row.notes if note.code != "not-compared")
 
 
 def _of_session(session: Session) -> list[tuple[Note, str]]:

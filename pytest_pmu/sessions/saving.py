@@ -10,7 +10,7 @@ from pytest_pmu.errors import SessionError
 from pytest_pmu.model import Measurement, Session
 from pytest_pmu.sessions.journal import Journal
 from pytest_pmu.sessions.reader import read_header, read_session
-from pytest_pmu.sessions.storage import new_session_path
+from pytest_pmu.sessions.storage import new_session_path, newest_passed
 from pytest_pmu.sessions.writer import DEFAULT_LEVEL, write_session
 
 
@@ -55,18 +55,12 @@ class Saver:
         self.discard()
         return path, wanted if wanted != path else None
 
-    def dropped_by(self, session: Session) -> list[str]:
-        """The tests in the file of --pmu-record that this session lacks."""
-        target = self._target
-        if target is None or not target.is_file():
-            return []
-        try:
-            earlier = read_session(target)
-        except SessionError:
-            return []
-        return sorted(
-            {each.test for each in earlier.measurements} - {each.test for each in session.measurements}
-        )
+    def replaced(self) -> Session | None:
+        """The baseline whose place a passing recording takes."""
+        with suppress(SessionError):
+            path = self._target or newest_passed(self._storage)
+            return read_session(path) if path.is_file() else None
+        return None
 
     def discard(self) -> None:
         if self._journal:

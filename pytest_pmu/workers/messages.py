@@ -24,6 +24,8 @@ class Briefing(NamedTuple):
     settings: Settings
     tests: Mapping[str, str]
     """The file of each test that it may be asked to run."""
+    known_files: frozenset[str]
+    """The ids of those files, without the ones that are new since the baseline."""
     workerinput: Mapping[str, Any] | None
     """xdist's."""
     random_seed: object

@@ -59,14 +59,44 @@ def test_a_change_must_pass_both_the_tolerance_and_the_noise(new, verdict):
     assert (judged.verdict, judged.detectable) == (verdict, 0.02)
 
 
-def test_new_noise_excuses_nothing_but_disagreeing_processes_do():
-    assert row(exact(1000), exact(1100, noise=500)).verdict == "regressed"
+def test_the_new_runs_noise_counts_until_other_processes_have_measured_it():
+    assert row(exact(1000), exact(1100, noise=500)).verdict == "inconclusive"
+    assert row(exact(1000), exact(1100, noise=500, drift=10)).verdict == "regressed"
     assert row(exact(1000), exact(1100, drift=500)).verdict == "inconclusive"
+
+
+def test_an_improvement_must_pass_the_noise_of_both_sides():
+    assert row(exact(1000, noise=30), exact(950, noise=30)).verdict == "unchanged"
+    assert row(exact(1000, noise=30), exact(930, noise=30)).verdict == "improved"
+
+
+@pytest.mark.parametrize(
+    ("values", "figure"),
+    [
+        ([1000, 500, 1000], 1000),
+        ([1000] * 7 + [500, 900, 1001], 1000),
+        ([1000, 1500, 1000], 1000),
+        ([1000, 9000] * 5, 1000),
+        ([1000, 500], 500),
+        ([1000, 1010, 1050], 1000),
+    ],
+)
+def test_a_lone_low_round_is_not_the_figure(values, figure):
+    rounds = [exact(value * 1000) for value in values]
+    assert noise.over_rounds(rounds, rounds[0], gauge=True).value == figure * 1000
+
+
+@pytest.mark.parametrize(
+    ("steady", "lazy_imports", "cached"), [(10**6, False, True), (10**6, True, False), (900, True, True)]
+)
+def test_imports_explain_a_fall_unless_only_a_cache_hit_is_left(steady, lazy_imports, cached):
+    assert noise.looks_cached(exact(steady, first=10**8), lazy_imports=lazy_imports) == cached
 
 
 def test_less_warm_up_than_the_baseline_had_is_no_regression():
     assert row(exact(1000, first=1300), exact(1200), warmup=2).verdict == "inconclusive"
     assert row(exact(1000, first=1300), exact(1400), warmup=2).verdict == "regressed"
+    assert row(exact(1000, first=10**9), exact(4000), warmup=2).verdict == "regressed"
 
 
 def test_a_rise_from_zero():
@@ -78,7 +108,8 @@ def test_only_exact_counts_and_faults_are_gated_unless_named():
     cycles = Reading("cycles", 1000)
     assert row(cycles, cycles._replace(value=2000), "1%").verdict is None
     assert row(cycles, cycles._replace(value=2000), "CYCLES=1%").verdict == "regressed"
-    assert row(exact(1000), exact(2000, incidental=True)).verdict is None
+    assert row(exact(1000), exact(2000, incidental=True)).verdict == "regressed"
+    assert row(exact(1000, incidental=True), exact(2000, incidental=True)).verdict is None
     faults = Reading("faults", 10, kind="faults")
     assert row(faults, faults._replace(value=20), "1%").verdict == "unchanged"
     assert row(faults, faults._replace(value=20), "page-faults=1%").verdict == "regressed"

@@ -79,6 +79,10 @@ def test_a_comparing_run_follows_the_baseline_even_somewhat_over_budget(earlier,
     assert scheduled(STEADY._replace(earlier={None: earlier}), cost=lambda n: 4)[:2] == (earlier[0], rounds)
 
 
+def test_following_a_cold_baseline_is_remarked():
+    assert scheduled(STEADY._replace(earlier={None: (0, 1)}))[3] == ["cold-baseline"]
+
+
 def test_a_comparing_run_gives_way_to_work_that_has_exploded():
     assert scheduled(STEADY._replace(earlier={None: (8, 3)}), cost=lambda n: 100)[:2] == (1, [2])
 

@@ -1,0 +1,320 @@
+"""A run is never green without having compared, and never red on the same code."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+
+from tests.support.backends import LIBRARY
+
+TESTS = """
+    import os, signal, pytest
+    from library import work
+    pytestmark = pytest.mark.pmu
+    BRANCH = "BRANCH" in os.environ
+
+    def test_steady(): work(100)
+"""
+REPORTS = ("--pmu-report=r.json", "--pmu-report=r.md", "--pmu-report=r.html", "--pmu-record=new.pmu")
+
+
+@pytest.fixture
+def project(project):
+    project.write("pytest.ini", "[pytest]\npmu_backend = python\npythonpath = .")
+    project.write("library.py", LIBRARY)
+    return project
+
+
+def record(project, more="", *options):
+    project.write("test_it.py", TESTS + more)
+    project.pytest("--pmu-record=base.pmu", *options).expect(0)
+    project.env["BRANCH"] = "1"
+
+
+def compare(project, *options, red):
+    """The JSON report, once every face has been seen to give the same answer."""
+    (project.path / "new.pmu").unlink(missing_ok=True)
+    result = project.pytest("--pmu-compare=base.pmu", *REPORTS, *options)
+    assert bool(result.status) == red, result.out
+    title = "Gate failed" if red else "Gate passed"
+    result.says(title)
+    assert title in project.read("r.md").partition("\n")[0] and f'"title":"{title}"' in project.read("r.html")
+    saved = re.search(r"^saved (\S+?);?(?: |$)", result.out, re.M)[1]
+    offline = json.loads(project.command("diff", "base.pmu", saved, "--format=json").expect(int(red)).out)
+    report = json.loads(project.read("r.json"))
+    assert report == offline and report["outcome"] == ("failed" if red else "passed")
+    return report
+
+
+def causes(report):
+    return {each["test"].rpartition("::")[2]: each["cause"] for each in report["not_compared"]}
+
+
+def verdicts(report):
+    return {row["test"].rpartition("::")[2]: row["verdict"] for row in report["rows"]}
+
+
+@pytest.mark.parametrize("parallel", [(), ("-p", "xdist", "-n", "2")], ids=["serial", "xdist"])
+def test_a_test_that_does_not_end_well_is_red_everywhere_with_its_cause(project, parallel):
+    record(
+        project,
+        """
+    @pytest.fixture
+    def before(): assert not BRANCH, "in setup"
+    @pytest.fixture
+    def after():
+        yield
+        assert not BRANCH, "in teardown"
+
+    def test_raises(): assert not BRANCH, "in the body"
+    def test_crashes(): BRANCH and os.kill(os.getpid(), signal.SIGSEGV)
+    def test_exits(): BRANCH and os._exit(0)
+    def test_setup(before): pass
+    def test_teardown(after): pass
+    @pytest.mark.pmu("bytecodes < 500", tolerance="1000000%")
+    def test_bound(): work(BRANCH * 1000)
+    """,
+    )
+    found = causes(compare(project, *parallel, red=True))
+    expected = {"raises": "in the body", "crashes": "SIGSEGV", "exits": "status 0", "setup": "in setup"}
+    expected |= {"teardown": "in teardown", "bound": "bytecodes"}
+    assert found.keys() == {f"test_{name}" for name in expected}
+    assert all(words in found[f"test_{name}"] for name, words in expected.items())
+
+
+def test_a_file_that_cannot_be_imported_is_not_a_removed_one(project):
+    project.write("test_other.py", TESTS + "\n    assert not BRANCH, 'on import'")
+    record(project)
+    report = compare(project, "--continue-on-collection-errors", red=True)
+    assert "on import" in causes(report)["test_steady"] and report["tests"]["removed"] == 0
+
+
+def test_what_a_stopped_run_never_reached_is_not_compared(project):
+    record(project, "\n    def test_slower(): work(100 + BRANCH * 100)\n    def test_unreached(): pass")
+    assert list(causes(compare(project, "-x", red=True))) == ["test_unreached"]
+
+
+def test_an_unmeasured_failure_is_in_the_answer_too(project):
+    project.write("test_plain.py", "import os\ndef test_plain(): assert 'BRANCH' not in os.environ")
+    record(project)
+    assert "test_plain" in compare(project, red=True)["objections"][0]
+
+
+@pytest.mark.parametrize("strictness", ["", ", strict=False"])
+def test_xfail_does_not_excuse_a_regression(project, strictness):
+    record(
+        project,
+        f"\n    @pytest.mark.xfail(reason='flaky'{strictness})\n    def test_it(): work(100 + BRANCH * 200)",
+    )
+    assert verdicts(compare(project, "--junitxml=junit.xml", red=True))["test_it"] == "regressed"
+    assert project.cases()["test_it"].outcome == "failure"
+
+
+def test_a_test_that_measures_less_than_it_did_comes_first_and_fails_a_strict_gate(project):
+    project.write("test_module.py", TESTS + "\n    if BRANCH: pytest.importorskip('absent')")
+    project.write(
+        "test_marker.py",
+        TESTS.replace("pytest.mark.pmu", "[] if 'BRANCH' in os.environ else pytest.mark.pmu"),
+    )
+    record(
+        project,
+        """
+    def test_skips(): BRANCH and pytest.skip("not today")
+    def test_xfails(): BRANCH and pytest.xfail("known")
+    @pytest.mark.skipif(BRANCH, reason="by a mark")
+    def test_marked(): pass
+    def test_swaps(pmu):
+        for name in ["two", "three"] if BRANCH else ["one"]:
+            with pmu.measure(name): work(10)
+    """,
+    )
+    report = compare(project, red=False)
+    assert len(report["not_compared"]) == 6 and not any(each["fails"] for each in report["not_compared"])
+    assert "not today" in causes(report)["test_skips"] and "'one'" in causes(report)["test_swaps"]
+    assert all(each["fails"] for each in compare(project, "--pmu-strict", red=True)["not_compared"])
+
+
+@pytest.mark.parametrize(
+    ("selection", "deselected", "removed"),
+    [
+        (("-k", "test_it and steady"), 4, 3),
+        (("test_it.py",), 1, 3),
+        (("test_it.py::test_steady",), 5, 2),
+        (("--deselect=test_other.py", "-p", "xdist", "-n", "2"), 1, 3),
+    ],
+)
+def test_deselected_tests_are_counted_and_only_removed_ones_are_missing(
+    project, selection, deselected, removed
+):
+    project.write("test_other.py", TESTS)
+    gone = project.write("test_gone.py", TESTS)
+    record(
+        project,
+        """
+    @pytest.mark.parametrize("n", [1] if BRANCH else [1, 2])
+    def test_each(n): pass
+    class TestClass:
+        def test_method(self): pass
+        def test_second(self): pass
+        if not BRANCH:
+            def test_gone(self): pass
+    """,
+    )
+    gone.unlink()
+    report = compare(project, "--pmu-strict", *selection, red=False)
+    assert (report["tests"]["deselected"], report["tests"]["removed"]) == (deselected, removed)
+    assert [row["verdict"] for row in report["rows"]].count("missing") == removed
+
+
+@pytest.mark.needs("valgrind")
+def test_another_figure_than_the_baselines_is_not_comparable(project):
+    project.write("pytest.ini", "[pytest]\npythonpath = .")
+    project.write("test_named.py", TESTS.replace("mark.pmu", "mark.pmu(events='bytecodes')"))
+    record(project, "", "--pmu-backend=python")
+    (uncompared,) = compare(project, red=True)["not_compared"]
+    assert uncompared["test"] == "test_it.py::test_steady" and "instructions" in uncompared["cause"]
+
+
+@pytest.mark.needs("valgrind")
+@pytest.mark.parametrize("option", ["--pmu-record=base.pmu", "--pmu-record"])
+def test_recording_does_not_give_up_a_figure_that_cannot_be_counted_here(project, option):
+    project.write(
+        "test_it.py",
+        TESTS + "\n    @pytest.mark.pmu(events='allocations', backend='valgrind')\n    def test_it(): pass",
+    )
+    project.pytest(option).expect(0, passed=2)
+    project.env["PATH"] = os.path.dirname(sys.executable) + "/absent"
+    project.pytest(option).expect(1).says("would stop gating allocations", "valgrind is not installed")
+    project.pytest(option.replace("record", "compare")).expect(1, passed=1, failed=1)
+
+
+@pytest.mark.parametrize("option", ["--pmu-record=base.pmu", "--pmu-record"])
+def test_recording_says_when_a_figure_is_no_longer_asked_for(project, option):
+    project.write("test_it.py", TESTS)
+    project.pytest(option, "--pmu-events=bytecodes,python-calls").expect(0)
+    project.pytest(option).expect(0).says("no longer gates 1", "python-calls of test_it.py::test_steady")
+
+
+def test_files_of_one_name_keep_their_own_ids_without_any_project_file(project):
+    (project.path / "pytest.ini").unlink()
+    project.env["PYTHONPATH"] = str(project.path)
+    options = ("--pmu-backend=python", "--import-mode=importlib")
+    record(project, "", *options)
+    project.write("sub/test_it.py", TESTS.replace("100", "900"))
+    rows = compare(project, *options, red=False)["rows"]
+    expected = {"test_it.py::test_steady": "unchanged", "sub/test_it.py::test_steady": "new"}
+    assert {row["test"]: row["verdict"] for row in rows} == expected
+
+
+def test_a_storage_that_cannot_be_written_costs_only_the_saved_session(project):
+    record(project)
+    options = ("--pmu-compare=base.pmu", "--pmu-report=r.json", "-o", "pmu_storage=library.py/sessions")
+    project.pytest(*options).expect(0).says("Gate passed", "warning: this run's session was not saved")
+    project.env["EXTRA"] = "1"
+    project.pytest(*options, "-p", "xdist", "-n", "1").expect(1, failed=1).says("Gate failed", "rose")
+    assert json.loads(project.read("r.json"))["outcome"] == "failed"
+    project.pytest(*options, "--pmu-record").expect(1).says("cannot keep sessions")
+
+
+def test_ctrl_c_in_the_save_ends_without_a_traceback(project):
+    record(project)
+    before = (project.path / "base.pmu").read_bytes()
+    project.write("conftest.py", "import os, signal\nos.fsync = lambda _: signal.raise_signal(signal.SIGINT)")
+    result = project.pytest("--pmu-record=base.pmu").expect(1).says("Interrupted while writing")
+    assert "Traceback" not in result.out and (project.path / "base.pmu").read_bytes() == before
+
+
+LAZY = """
+    def test_imports():
+        import heavy
+        work(50 + BRANCH * 150)
+
+    table = []
+    def test_builds():
+        table or table.append(work(100_000))
+        work(50 + BRANCH * 150)
+
+    def test_callable(pmu):
+        pmu(lambda: (__import__("also_heavy"), work(50 + BRANCH * 150)))
+"""
+
+
+def test_a_first_run_that_overruns_the_budget_is_not_the_figure(project):
+    for name in ("heavy", "also_heavy"):
+        project.write(f"{name}.py", "import library; library.work(100_000)")
+    record(project, LAZY, "--pmu-max-time=0.05")
+    assert all(value < 1000 for value in project.values("base.pmu", "bytecodes").values())
+    cached = {each["test"].rpartition("::")[2] for each in project.measurements("base.pmu") if each["cached"]}
+    assert cached == {"test_builds"}  # imports are not an erased workload
+    found = verdicts(compare(project, "--pmu-max-time=0.05", red=True))
+    assert [found[f"test_{name}"] for name in ("imports", "builds", "callable")] == ["regressed"] * 3
+
+
+ONCE = """
+    import re
+    runs = set()
+
+    def once(name):
+        assert name not in runs
+        runs.add(name)
+        re.compile("(shared|pattern)+[a-z]{2,}")
+        work(100 + 1000 * ("SLOWER" in os.environ))
+
+    if "ADDED" in os.environ:
+        def test_added(): re.purge()
+    @pytest.mark.pmu(NUMBERS)
+    def test_first(): once("first")
+    @pytest.mark.pmu(NUMBERS)
+    def test_second(): once("second")
+"""
+
+
+@pytest.mark.parametrize("numbers", ["", "rounds=1, warmup=0"])
+def test_a_test_that_runs_once_is_compared_only_after_the_same_tests(project, numbers):
+    record(project, ONCE.replace("NUMBERS", numbers))
+    report = compare(project, "-k", "not first", red=False)
+    assert verdicts(report)["test_second"] == "inconclusive" and list(causes(report)) == ["test_second"]
+    compare(project, "-k", "not first", "--pmu-strict", red=True)
+    project.env.update(SLOWER="1", ADDED="1")
+    assert verdicts(compare(project, red=True))["test_second"] == "regressed"
+
+
+def test_a_test_that_runs_once_is_not_blamed_for_compiling_an_import(project):
+    project.env.pop("PYTHONDONTWRITEBYTECODE", None)
+    project.write("late.py", "")
+    project.run(sys.executable, "-c", "import late")
+    for cached in project.path.glob("__pycache__/late*"):
+        os.utime(cached, (0, 0))
+    record(project, "\n    @pytest.mark.pmu(rounds=1, warmup=0)\n    def test_it(): import late")
+    project.write("late.py", "")
+    assert verdicts(compare(project, red=False))["test_it"] == "inconclusive"
+
+
+def test_a_test_that_can_no_longer_repeat_has_its_first_runs_compared(project):
+    record(
+        project,
+        """
+    runs = []
+    def test_it():
+        runs.append(work(9000 * (not runs)))
+        assert len(runs) < 99 - 97 * BRANCH
+    """,
+    )
+    report = compare(project, red=False)
+    assert verdicts(report)["test_it"] == "unchanged" and list(causes(report)) == ["test_it"]
+
+
+def test_one_round_that_undercounts_hides_no_regression(project):
+    record(
+        project,
+        """
+    runs = []
+    def test_it():
+        runs.append(0)
+        work((1000 + BRANCH * 100) // (1 + (BRANCH & (len(runs) == 4))))
+    """,
+    )
+    row = compare(project, red=True)["rows"][0]
+    assert (row["verdict"], row["change"]) == ("regressed", pytest.approx(0.1, abs=0.01))
