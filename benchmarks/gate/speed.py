@@ -1,43 +1,123 @@
-"""What recording under valgrind costs: against pytest-codspeed's simulation, and for unmarked tests."""
+"""What the gate costs under valgrind, as ratios of CPU time in one run. A missed target gives status 1.
+
+python benchmarks/gate/speed.py                        # all parts
+python benchmarks/gate/speed.py small long             # against pytest-codspeed's simulation
+python benchmarks/gate/speed.py applications           # against the first release, and red against green
+"""
 
 import argparse
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
+from applications import REGRESSIONS, Application
 from suite import Checkout, chosen
 
+FIRST_RELEASE = "eb4f314"
 CALLGRIND = ("env", "CODSPEED_ENV=local", "valgrind", "--tool=callgrind", "--instr-atstart=no")
-RECORD = ("-p", "pmu", "--pmu-backend=valgrind", "--pmu-record=base.pmu")
+RECORD = ("--pmu-backend=valgrind", "--pmu-record=base.pmu")
 UNMARKED = "".join(f"def test_{number}():\n    assert sum(range(400_000))\n" for number in range(500))
+NAMES = [name for name in chosen([]) if not name.startswith(("numpy", "c_"))]
+LONG_SIZE = 6500  # about 70 million instructions on average
+
+
+def codspeed(checkout):
+    checkout.pytest("-p", "codspeed", "--collect-only")  # so that it finds its bytecode cached
+    return lambda: checkout.pytest(
+        "-p", "codspeed", "--codspeed", "--codspeed-mode=simulation", prefix=CALLGRIND
+    )
+
+
+def recording(checkout):
+    checkout.pytest("-p", "pmu", "--collect-only")
+    return lambda: checkout.pytest("-p", "pmu", *RECORD)
+
+
+def small(folder):
+    peer = Checkout(folder / "peer", 0, NAMES, forms=("peer", "peer"))
+    yield (
+        f"{2 * len(NAMES)} small tests",
+        recording(Checkout(folder, 0, NAMES)),
+        "pytest-codspeed",
+        codspeed(peer),
+        0.5,
+    )
+
+
+def long(folder):
+    names = [name for name in NAMES if not name.startswith("addresses")][:20]
+    ours = Checkout(folder, 0, names, size=LONG_SIZE, forms=("call",))
+    peer = Checkout(folder / "peer", 0, names, size=LONG_SIZE, forms=("peer",))
+    yield f"{len(names)} long tests", recording(ours), "pytest-codspeed", codspeed(peer), 0.5
+
+
+def unmarked(folder):
+    alone, mixed = Checkout(folder, 0, NAMES[:1]), Checkout(folder / "mixed", 0, NAMES[:1])
+    (mixed.path / "test_unmarked.py").write_text(UNMARKED)
+    without, both = recording(alone), recording(mixed)
+    native = lambda: mixed.pytest("test_unmarked.py")  # noqa: E731
+    yield "500 unmarked tests add", lambda: both() - without(), "by themselves", native, 1.2
+
+
+def applications(folder):
+    release = folder / "release"
+    release.mkdir()
+    archive = subprocess.check_output(
+        ["git", "archive", FIRST_RELEASE, "pytest_pmu"], cwd=Path(__file__).parents[2]
+    )
+    subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+    for name in REGRESSIONS:
+        now, slower = Application(name, folder / name), Application(name, folder / f"{name}2", slower=True)
+        then = Application(name, folder / f"{name}1", PYTHONPATH=str(release))
+        for each in (now, then, slower):
+            each.pytest("--pmu-disable")
+        compare = f"--pmu-compare={now.path / 'base.pmu'}"
+        yield (
+            name,
+            lambda now=now: now.pytest(*RECORD),
+            FIRST_RELEASE,
+            lambda then=then: then.pytest(*RECORD),
+            0.4,
+        )
+        red = lambda slower=slower, compare=compare: slower.pytest(compare, status=1)  # noqa: E731
+        yield f"{name}, red", red, "green", lambda now=now, compare=compare: now.pytest(compare), 1.7
+
+
+def red(folder):
+    """Every test rises by 5%, and so must be measured again."""
+    base, same, slower = (Checkout(folder, n, NAMES, size=size) for n, size in enumerate((100, 100, 105)))
+    recording(base)()
+    options = ("-p", "pmu", f"--pmu-compare={base.path / 'base.pmu'}")
+    yield (
+        "all small tests red",
+        lambda: slower.pytest(*options, statuses=(1,)),
+        "green",
+        lambda: same.pytest(*options),
+        1.7,
+    )
+
+
+PARTS = {part.__name__: part for part in (small, long, unmarked, applications, red)}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
     parser.add_argument("--repeats", type=int, default=3, help="the least time of these is taken")
-    repeats = parser.parse_args().repeats
-    names = [name for name in chosen([]) if not name.startswith(("numpy", "c_"))]
-    with tempfile.TemporaryDirectory() as folder:
-        ours, mixed = Checkout(f"{folder}/ours", 0, names), Checkout(f"{folder}/mixed", 0, names)
-        peer = Checkout(f"{folder}/peer", 0, names, forms=("peer", "peer"))
-        (mixed.path / "test_unmarked.py").write_text(UNMARKED)
-        runs = {
-            "ours": lambda: ours.pytest(*RECORD),
-            "peer": lambda: peer.pytest(
-                "-p", "codspeed", "--codspeed", "--codspeed-mode=simulation", prefix=CALLGRIND
-            ),
-            "mixed": lambda: mixed.pytest(*RECORD),
-            "native": lambda: mixed.pytest("test_unmarked.py"),
-        }
-        for checkout in (ours, mixed, peer):  # so that every run finds its bytecode cached
-            checkout.pytest("-p", "pmu", "-p", "codspeed", "--collect-only")
-        # Interleaved, so that a busy spell does not fall on one side.
-        times = [{label: run() for label, run in runs.items()} for _ in range(repeats)]
-    best = {label: min(each[label] for each in times) for label in runs}
-    print(f"{2 * len(names)} measured tests: {best['ours']:.1f} s, pytest-codspeed {best['peer']:.1f} s")
-    print(f"  ratio {best['ours'] / best['peer']:.2f} (target: at most 1)")
-    added = best["mixed"] - best["ours"]
-    print(f"500 unmarked tests add {added:.1f} s, and take {best['native']:.1f} s by themselves")
-    print(f"  ratio {added / best['native']:.2f} (target: at most 1.2)")
+    options, missed = parser.parse_args(), False
+    for part in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            for label, ours, peers_label, peer, target in PARTS[part](Path(folder)):
+                # Interleaved, so that a busy spell does not fall on one side.
+                took, peer_took = map(
+                    min, zip(*((ours(), peer()) for _ in range(options.repeats)), strict=True)
+                )
+                missed |= took > target * peer_took
+                ratio = f"{took / peer_took:.2f} (target: at most {target})"
+                print(f"{label}: {took:.1f} s; {peers_label}: {peer_took:.1f} s; ratio {ratio}", flush=True)
+    return missed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

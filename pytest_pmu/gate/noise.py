@@ -3,12 +3,12 @@
 import statistics
 from collections.abc import Sequence
 
-from pytest_pmu.model import Number, Reading
+from pytest_pmu.model import Number, Reading, Row
 
 # A few rounds see only a part of the range that a count can take.
 _RANGE_FACTOR = 2
 _ENOUGH_ROUNDS = 8
-_NOISY_SPREAD = 0.001
+NOISY_SPREAD = 0.001
 # What calibration and the caches of the interpreter leave, however steady the rounds are.
 _RESOLUTION = {"instructions": 100, "branches": 25}
 # A steady count is `cached` when the first run took this many times as much, and more than the floor.
@@ -18,6 +18,8 @@ _CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
 _CACHE_HIT = 3000  # instructions
 # Processes that agree this many times better than the rise is large need no further one.
 _CLEAR_MARGIN = 20
+# The unluckiest addresses that were seen added 6% to an exact count in one process.
+_BEYOND_BAD_LUCK = 0.25
 
 
 def _median(values: Sequence[Number]) -> Number:
@@ -38,7 +40,7 @@ def _without_undercounts(values: Sequence[Number], resolution: int) -> list[Numb
     ordered = sorted(values)
     for low in (2, 1) if len(values) >= _ENOUGH_ROUNDS else (1,):
         if len(rest := ordered[low:]) > 1:
-            least_gap = max(4 * (_median(rest) - rest[0]), 2 * _NOISY_SPREAD * rest[0], resolution)
+            least_gap = max(4 * (_median(rest) - rest[0]), 2 * NOISY_SPREAD * rest[0], resolution)
             if rest[0] - ordered[low - 1] > least_gap:
                 return rest
     return ordered
@@ -70,12 +72,12 @@ def only_round(reading: Reading) -> Reading:
     return reading if value is None else reading._replace(rounds=(value,), first=value, noise=None)
 
 
-def is_noisy(rounds: Sequence[Reading]) -> bool:
-    """Whether an exact count varies enough for further rounds to be worth their time."""
+def is_noisy(rounds: Sequence[Reading], spread: float) -> bool:
+    """Whether an exact count varies by more than the share `spread`."""
     values = [reading.value for reading in rounds if reading.value is not None]
     if not values or rounds[0].kind != "exact":
         return False
-    return max(values) - min(values) > max(_NOISY_SPREAD * min(values), _resolution(rounds[0]), 1)
+    return max(values) - min(values) > max(spread * min(values), _resolution(rounds[0]), 1)
 
 
 def _resolution(reading: Reading) -> int:
@@ -109,8 +111,10 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
 
 
-def is_clear(base: Number, confirmed: Reading) -> bool:
-    """Whether a change is so far beyond the spread between processes that no more are needed."""
-    if confirmed.value is None or confirmed.drift is None:
-        return True
-    return abs(confirmed.value - base) > _CLEAR_MARGIN * confirmed.drift / _RANGE_FACTOR
+def is_clear(row: Row, reading: Reading) -> bool:
+    """Whether a change is so large that no further process need measure it."""
+    change = abs((reading.value or 0) - (row.base or 0))
+    if reading.drift is not None:
+        return change > _CLEAR_MARGIN * reading.drift / _RANGE_FACTOR
+    share = row.change or 0
+    return reading.kind == "exact" and share > max(_BEYOND_BAD_LUCK, _CLEAR_MARGIN * (row.noise or 0))

@@ -1,6 +1,6 @@
 """One attempt at a test: its passes, the gate, and measuring again before failing."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from pytest_pmu.measure.schedule import repeat_failed
 from pytest_pmu.model import Measurement, Reading, Row, Status, Tally
 
 _CONFIRMATIONS = 3
+_LAYOUT_FOR_PROFILES = 9
 _DOUBTED = ("regressed", "inconclusive")
 _Measurements = tuple[Measurement, ...]
 
@@ -29,6 +30,19 @@ class Attempt(NamedTuple):
     """Those of the first pass, as in `PassResult`."""
 
 
+Steps = Generator[None, None, Attempt]
+"""An attempt that is under way."""
+
+
+def advance(steps: Steps) -> Attempt | None:
+    """Take its next step. None if there are more."""
+    try:
+        return next(steps)
+    except StopIteration as end:
+        attempt: Attempt = end.value
+        return attempt
+
+
 @dataclass(frozen=True, slots=True)
 class PlannedTest:
     test: str
@@ -38,12 +52,20 @@ class PlannedTest:
     baseline: Sequence[Measurement] = ()
     status_in_baseline: Status | None = None
 
-    def attempt(self, executor: Executor) -> Attempt:
+    def attempt(self, executor: Executor) -> Steps:
+        """Measure the test, pausing before each further worker so that several tests can go there in turn."""
         results = self._run_passes(executor, 0)
-        return self.conclude(results, executor)._replace(reports=results[0].reports)
+        attempt = yield from self._concluded(results, executor)
+        return attempt._replace(reports=results[0].reports)
 
-    def conclude(self, results: Sequence[PassResult], executor: Executor | None = None) -> Attempt:
-        """Without an executor, nothing is measured again."""
+    def conclude(self, result: PassResult) -> Attempt:
+        """For a test whose one run was pytest's own."""
+        steps = self._concluded([result], None)
+        attempt = advance(steps)
+        assert attempt, "nothing is measured again without an executor"
+        return attempt
+
+    def _concluded(self, results: Sequence[PassResult], executor: Executor | None) -> Steps:
         plan, first = self.route.plan, results[0]
         if first.not_counted:
             # What ended before that may already have broken a bound. The body as a whole is partial.
@@ -55,40 +77,39 @@ class PlannedTest:
         measurements, for_bounds = aggregate(self.test, self.route, results)
         rows = self._rows(measurements)
         if executor and rows and not plan.repeats.exactly_once:
-            measurements, rows = self._confirm(executor, measurements, rows)
-            if any(row.verdict == "regressed" and row.new is not None for row in rows):
-                measurements = attribution.for_failure(
-                    executor, self.route, measurements, self.baseline, self.root
-                )
-                rows = self._rows(measurements)
+            measurements, rows = yield from self._confirm(executor, measurements, rows)
+        if executor and any(row.verdict == "regressed" and row.new is not None for row in rows):
+            if attribution.helps_failure(self.route, measurements, self.baseline):
+                yield
+                measurements = attribution.profiled(executor, self.route, measurements, _LAYOUT_FOR_PROFILES)
+            measurements = attribution.with_digests(measurements, self.root)
+            rows = self._rows(measurements)
         bounds = judge_bounds(plan.request.bounds, for_bounds)
         ruling = rule(measurements, rows, bounds, self.status_in_baseline, self.policy, marked=plan.marked)
         return Attempt(measurements, ruling)
 
     def _rows(self, measurements: _Measurements) -> list[Row]:
-        return list(
-            compare_test(self.baseline, measurements, (self.policy.tolerances,)) if self.baseline else ()
+        return (
+            list(compare_test(self.baseline, measurements, (self.policy.tolerances,)))
+            if self.baseline
+            else []
         )
 
     def _confirm(
         self, executor: Executor, original: _Measurements, rows: list[Row]
-    ) -> tuple[_Measurements, list[Row]]:
+    ) -> Generator[None, None, tuple[_Measurements, list[Row]]]:
         """Measure a rise again in other processes: one can be unlucky in ways that no shift in it shows."""
         seen = {(m.region, reading.name): [reading] for m in original for reading in m.readings}
         # A first run cannot be had again: in another process, other things would have run before it.
         cold = {each.region for each in (*original, *self.baseline) if each.cold}
         measurements = original
         for layout in range(1, _CONFIRMATIONS + 1):
-            suspects = [
-                row
-                for row in rows
-                if row.verdict in _DOUBTED and row.new is not None and row.region not in cold
-            ]
-            confirmed = (
-                (row.base or 0, noise.over_processes(seen[row.region, row.name])) for row in suspects
+            suspects = (
+                r for r in rows if r.verdict in _DOUBTED and r.new is not None and r.region not in cold
             )
-            if not suspects or (layout > 1 and all(noise.is_clear(*each) for each in confirmed)):
+            if all(noise.is_clear(row, noise.over_processes(seen[row.region, row.name])) for row in suspects):
                 break
+            yield
             again = self._run_passes(executor, layout)
             if again[0].failure:
                 break

@@ -22,18 +22,13 @@ if TYPE_CHECKING:
 
 _Measurements = tuple[Measurement, ...]
 
-_LAYOUT_FOR_FAILURES = 9
 # Counting bytecodes gets through about this many of the untraced run's instructions in a second.
 _TRACED_INSTRUCTIONS_PER_SECOND = 2e8
 
 
-def for_failure(
-    executor: Executor, route: Route, measurements: _Measurements, baseline: Sequence[Measurement], root: Path
-) -> _Measurements:
-    """Profile a failing test at once, so that its message can name the function."""
-    if route.isolated and any(map(_has_python_costs, baseline)):
-        measurements = profiled(executor, route, measurements, _LAYOUT_FOR_FAILURES)
-    return with_digests(measurements, root)
+def helps_failure(route: Route, measurements: _Measurements, baseline: Sequence[Measurement]) -> bool:
+    """Whether to profile a failing test at once, so that its message can name the function."""
+    return route.isolated and any(map(_has_python_costs, baseline)) and bool(lacking(route, measurements))
 
 
 def with_digests(measurements: _Measurements, root: Path) -> _Measurements:

@@ -10,12 +10,14 @@ from functools import partial
 from typing import NamedTuple
 
 from pytest_pmu.backends.protocol import Backend
-from pytest_pmu.gate.noise import is_noisy
+from pytest_pmu.gate.noise import NOISY_SPREAD, is_noisy
 from pytest_pmu.measure.job import Region, Repeats
 from pytest_pmu.model import Note, Tally
 
 ROUNDS = 3
 _ROUNDS_WHEN_NOISY = 10
+_FOR_LONG_WORK = (1, 2)
+_AGREEING_SPREAD = 0.0005
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
 # Up to this run, one that imports a module is a warm-up. A test that always imports must get its rounds.
@@ -72,6 +74,10 @@ def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple
     `usual` is the warm-up and the rounds to take where neither the user nor the baseline gives them.
     """
     earlier = next((repeats.earlier[region] for region in first.tallies if region in repeats.earlier), None)
+    chosen_here = (repeats.warmup, repeats.rounds) == (None, None) and earlier in (None, _FOR_LONG_WORK)
+    # Long work is often steady after one run, which the two that follow must show by agreeing.
+    hopeful = chosen_here and usual[0] > 0 and _warms_itself(first)
+    earlier = None if hopeful else earlier
     warmup, rounds = earlier or usual
     warmup, rounds = warmup if repeats.warmup is None else repeats.warmup, repeats.rounds or rounds
     budget = repeats.budget * (_OVERRUN if earlier else 1)
@@ -79,7 +85,7 @@ def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple
     # The first run may have paid for lazy set-up, so only a later one can show that the rest is too dear.
     in_doubt = first.cost * (warmup + rounds - 1) > budget
     while runs < warmup + rounds:
-        number = max(runs - warmup + 1, int(in_doubt))
+        number = max(runs - warmup + 1, runs if hopeful else int(in_doubt))
         latest = run(number)
         if latest.failure:
             return Schedule(0, (first,), (repeat_failed(latest.failure),))
@@ -87,6 +93,11 @@ def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple
         if not number:
             continue
         counted.append(latest)
+        hopeful = hopeful and _warms_itself(latest) and not _imported(latest)
+        if hopeful and runs == sum(_FOR_LONG_WORK):
+            if not _differ(counted[1:], _AGREEING_SPREAD):
+                return Schedule(1, tuple(counted[1:]))
+            hopeful = False
         if warmup and repeats.warmup is None and runs <= _LAST_RUN_OF_SET_UP and _imported(latest):
             warmup = max(warmup, runs)
             continue
@@ -96,7 +107,12 @@ def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple
             rounds = repeats.rounds or max(min(rounds, affordable - max((repeats.warmup or 0) - 1, 0)), 1)
             if repeats.warmup is None:
                 warmup = min(warmup, max(affordable - rounds + 1, runs - 1))
-        if runs == warmup + rounds and repeats.steady and not repeats.rounds and _differ(counted[-rounds:]):
+        if (
+            runs == warmup + rounds
+            and repeats.steady
+            and not repeats.rounds
+            and _differ(counted[-rounds:], NOISY_SPREAD)
+        ):
             rounds = max(rounds, min(_ROUNDS_WHEN_NOISY, affordable + 1 - warmup))
     short = repeats.steady and repeats.warmup is None and warmup < usual[0]
     return Schedule(warmup, tuple(counted[-rounds:]), (_SHORT_WARMUP if warmup else _COLD_BASELINE,) * short)
@@ -114,9 +130,13 @@ def _imported(run: Run) -> bool:
     return any(tally.imports for tally in run.tallies.values())
 
 
-def _differ(rounds: list[Run]) -> bool:
+def _warms_itself(run: Run) -> bool:
+    return bool(run.tallies) and all(tally.warms_itself for tally in run.tallies.values())
+
+
+def _differ(rounds: list[Run], spread: float) -> bool:
     for region in rounds[0].tallies:
         tallies = (run.tallies[region] for run in rounds if region in run.tallies)
-        if any(map(is_noisy, zip(*(tally.readings for tally in tallies), strict=False))):
+        if any(is_noisy(column, spread) for column in zip(*(t.readings for t in tallies), strict=False)):
             return True
     return False

@@ -1,13 +1,9 @@
 """Sends each measured test where it must run, and turns what comes back into pytest's outcome."""
 
-import os
-import shlex
-import warnings
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from traceback import format_exc
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -22,8 +18,9 @@ from pytest_pmu.measure.routing import Circumstances, route
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.tracers import tracer_is_active
 from pytest_pmu.metrics.catalog import MetricCatalog
-from pytest_pmu.model import Measurement, Status
+from pytest_pmu.model import Status
 from pytest_pmu.plugin import link, private
+from pytest_pmu.plugin.attempts import Attempts, Ended
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.body import measure_body
 from pytest_pmu.plugin.controller import Controller
@@ -32,10 +29,14 @@ from pytest_pmu.plugin.identity import test_id
 from pytest_pmu.plugin.later_runs import LaterRuns
 from pytest_pmu.plugin.link import Update
 from pytest_pmu.plugin.replay import Replay
-from pytest_pmu.plugin.reports import Reports, one_line
+from pytest_pmu.plugin.reports import Reports
+from pytest_pmu.plugin.rulings import enforce, junit_properties, update_from
 from pytest_pmu.plugin.runner import REGIONS, Runner
 from pytest_pmu.plugin.selection import Selection
 from pytest_pmu.workers import pinning
+
+if TYPE_CHECKING:
+    from pytest_pmu.workers.messages import Released
 
 
 @dataclass(slots=True)
@@ -47,6 +48,7 @@ class _Entry:
     replayed: bool = True
     """It runs before pytest's reported run, which then only replays the reports."""
     attempt: Attempt | None = None
+    released: "Sequence[Released]" = ()
     replay: Replay | None = None
     subtest_failed: bool = False
     properties: list[tuple[str, object]] | None = None
@@ -62,17 +64,14 @@ class Dispatcher:
         controller: Controller | None,
     ) -> None:
         """An xdist worker has no `controller`."""
-        self._config, self._settings, self._baseline, self._controller = (
-            config,
-            settings,
-            baseline,
-            controller,
-        )
+        self._config, self._settings = config, settings
+        self._baseline, self._controller = baseline, controller
         self._planner = Planner(settings, catalog)
         unavailable = "fail" if settings.compare else settings.unavailable
         self._policy = Policy(settings.tolerances, settings.strict, settings.disabled, unavailable)
         self._runner = Runner(ProcessContext(settings.root, pinning.ALL), catalog)
         self._executors = Executors(self._runner)
+        self._attempts = Attempts(self._executors)
         self._later_runs = LaterRuns(self._executors, lambda test, found: self._send(Update(test, found)))
         self._entries: dict[pytest.Item, _Entry] = {}
         self._selection = Selection(settings.root)
@@ -106,6 +105,7 @@ class Dispatcher:
             last = new if self._baseline and self._baseline.has_cold_figures else ()
             leading = session.items[0] in isolated  # the first test stays first, as --failed-first wants
             session.items.sort(key=lambda item: ((item in isolated) != leading, item in last))
+            self._attempts.may_run_ahead(session, self._planned())
 
     def pytest_report_collectionfinish(self) -> list[str]:
         passes = (
@@ -155,29 +155,21 @@ class Dispatcher:
         if entry := self._reported(item):
             entry.attempt, entry.subtest_failed = None, False
             if entry.replayed:
-                _, ruling, reports = entry.attempt = self._attempt(item, entry.planned)
+                entry.attempt, entry.released = self._attempt(item, entry.planned)
+                _, ruling, reports = entry.attempt
                 if reports and item in self._executors.isolated:
                     reports = reports.from_plain(item)
-                enforce = partial(self._enforce, item, ruling) if ruling else None
-                entry.replay = Replay(item, reports or Reports(), enforce)
+                entry.replay = Replay(
+                    item, reports or Reports(), ruling and partial(self._enforce, item, ruling)
+                )
             elif isinstance(entry.planned, PlannedTest):
                 self._runner.begin(item, entry.planned.route.jobs[0]._replace(test=entry.test))
         return (yield)
 
-    def _attempt(self, item: pytest.Item, planned: PlannedTest | PmuError) -> Attempt:
-        try:
-            if isinstance(planned, PmuError):
-                raise planned
-            return planned.attempt(self._executors.of(item))
-        except PmuError as error:
-            cause = str(error)
-        except RunStopped as stop:
-            pytest.exit(*stop.args)
-        except pytest.exit.Exception:
-            raise
-        except Exception:  # raised from here, it would skip other plugins' setup and break their teardown
-            cause = f"pytest-pmu could not measure this test.\n{format_exc()}"
-        return Attempt(ruling=Ruling("fail", (cause,)))
+    def _attempt(self, item: pytest.Item, planned: PlannedTest | PmuError) -> Ended:
+        if isinstance(planned, PmuError):
+            return Ended(Attempt(ruling=Ruling("fail", (str(planned),))), [])
+        return self._attempts.take(item, planned)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -198,41 +190,19 @@ class Dispatcher:
         if regions.not_counted:
             private.forget_unittest_errors(item)
         entry.attempt = entry.planned.conclude(
-            [self._runner.finish(regions, "a subtest failed" if entry.subtest_failed else None)]
+            self._runner.finish(regions, "a subtest failed" if entry.subtest_failed else None)
         )
         if entry.attempt.ruling:
             self._enforce(item, entry.attempt.ruling)
         return result
 
     def _enforce(self, item: pytest.Item, ruling: Ruling) -> None:
-        lines = [*ruling.own_causes, *ruling.gate_causes]
-        if ruling.rows:
-            from pytest_pmu.report.failure import failure_message
+        enforce(item, ruling, None if self._settings.against else self._accept_command)
 
-            lines.append(failure_message(ruling.rows))
-            if any(row.new is not None for row in ruling.rows):
-                lines.append(self._how_to_accept(ruling.rows[0].test))
-        message = "\n".join(dict.fromkeys(lines))
-        if ruling.action == "fail":
-            raise pytest.fail.Exception(message, pytrace=False) from None
-        if ruling.action == "skip":
-            raise private.skip_at_test(message) from None
-        warnings.warn_explicit(
-            pytest.PytestWarning(message), None, os.fspath(item.path), (item.location[1] or 0) + 1
-        )
-
-    def _how_to_accept(self, test: str) -> str:
-        if self._settings.against:
-            return "If the cost is intended, allow it with the marker's tolerance= or with --pmu-tolerance."
-        controller = self._controller
-        command = (
-            controller.accept_command() if controller else vars(self._config)["workerinput"][link.ACCEPT_KEY]
-        )
-        if not command:
-            return (
-                "To accept it, run again with --pmu-record=FILE, and give that file to `pytest-pmu accept`."
-            )
-        return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
+    def _accept_command(self) -> str:
+        if self._controller:
+            return self._controller.accept_command()
+        return str(vars(self._config)["workerinput"][link.ACCEPT_KEY])
 
     # Innermost, so that a failure here is the test's own teardown error.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -245,7 +215,10 @@ class Dispatcher:
             return (yield)
         finally:
             if item in self._executors.isolated and (replay := self._entries[item].replay):
-                for released in self._executors.release_workers(item, nextitem):
+                for released in (
+                    *self._entries[item].released,
+                    *self._executors.release_workers(item, nextitem),
+                ):
                     replay.add_teardown(released)
             elif nextitem in self._executors.isolated:
                 private.tear_down(item.session, None)
@@ -266,10 +239,10 @@ class Dispatcher:
             report = entry.replay.swap(report)
         attempt = entry.attempt or Attempt()
         if report.when != "setup":
-            entry.properties = entry.properties or _properties(attempt.measurements)
+            entry.properties = entry.properties or junit_properties(attempt.measurements)
             report.user_properties = list(report.user_properties) + entry.properties
         if report.when == "call" or not report.passed:
-            update = _update(entry.test, attempt, report)
+            update = update_from(entry.test, attempt, report)
             setattr(report, link.REPORT_ATTRIBUTE, update if self._controller else update.packed())
         if report.when == "teardown":
             if entry.replay:
@@ -302,36 +275,3 @@ class Dispatcher:
 
     def pytest_unconfigure(self) -> None:
         self._executors.close()
-
-
-def _update(test: str, attempt: Attempt, report: pytest.TestReport) -> Update:
-    """What the controller must know of a report. Failing the gate is no status: the rows say it."""
-    ruling = attempt.ruling if report.when == "call" else None
-    by_gate = ruling and ruling.action == "fail" and (ruling.rows or ruling.gate_causes)
-    if by_gate and hasattr(report, "wasxfail"):  # an xfail mark speaks of the test's result, not of its cost
-        report.outcome = "failed"
-        del report.wasxfail
-    status = None
-    if report.failed and not (by_gate and ruling and not ruling.own_causes):
-        status = Status("failed", one_line(report).removeprefix("Failed: ")[:300])
-    elif report.when != "teardown" and not attempt.measurements:
-        status = Status(
-            "skipped",
-            one_line(report).removeprefix("Skipped: ")[:300] if report.skipped else "nothing was counted",
-        )
-    return Update(test, None if report.when == "teardown" else attempt.measurements, status)
-
-
-def _properties(measurements: Sequence[Measurement]) -> list[tuple[str, object]]:
-    return [
-        (_property_name(measurement.region, reading.name), reading.value)
-        for measurement in measurements
-        for reading in measurement.readings
-        if reading.value is not None
-    ]
-
-
-@lru_cache(maxsize=1024)
-def _property_name(region: str | None, figure: str) -> str:
-    """pytest keeps every report, so they share their strings."""
-    return f"pmu.{region}.{figure}" if region else f"pmu.{figure}"

@@ -11,7 +11,14 @@ STEADY = Repeats(steady=True)
 
 
 def scheduled(
-    repeats=STEADY, *, cost=lambda n: 0.001, value=lambda n: 10**6, imports=(), fails=(), usual=(8, 3)
+    repeats=STEADY,
+    *,
+    cost=lambda n: 0.001,
+    value=lambda n: 10**6,
+    imports=(),
+    fails=(),
+    long=(),
+    usual=(8, 3),
 ):
     """The warm-up, which runs (from 1) became rounds, the number of runs, and the codes of the notes."""
     made = []
@@ -20,7 +27,11 @@ def scheduled(
         made.append(n := len(made) + 1)
         if n in fails:
             return Run({}, failure="KeyError: 'twice'")
-        tally = Tally((Reading("instructions", value(n), kind="exact", raw=n),), imports=n in imports)
+        tally = Tally(
+            (Reading("instructions", value(n), kind="exact", raw=n),),
+            imports=n in imports,
+            warms_itself=n in long,
+        )
         return Run({None: tally} if round_number else {}, cost(n))
 
     schedule = repeat(run(1), run, repeats, usual)
@@ -43,6 +54,15 @@ def test_what_the_first_run_paid_changes_nothing(first):
 )
 def test_the_budget_cuts_the_warm_up_and_then_the_rounds_but_never_to_the_first_run(cost, warmup, rounds):
     assert scheduled(cost=lambda n: cost) == (warmup, rounds, rounds[-1], ["short-warmup"])
+
+
+@pytest.mark.parametrize("earlier", [{}, {None: (1, 2)}])
+def test_long_work_needs_three_runs_if_the_last_two_agree(earlier):
+    repeats, always = STEADY._replace(earlier=earlier), range(99)
+    assert scheduled(repeats, long=always) == (1, [2, 3], 3, [])
+    assert scheduled(repeats, long=always, value=lambda n: 10**6 + 600 * (n < 3))[:2] == (8, [9, 10, 11])
+    assert scheduled(repeats, long={1})[:2] == (8, [9, 10, 11])
+    assert scheduled(STEADY._replace(earlier={None: (8, 3)}), long=always)[0] == 8
 
 
 def test_a_run_that_imports_is_no_round():

@@ -1,0 +1,76 @@
+"""Putting the result of an attempt into pytest's outcome and report of the test."""
+
+import os
+import shlex
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import pytest
+
+from pytest_pmu.gate.ruling import Ruling
+from pytest_pmu.measure.attempt import Attempt
+from pytest_pmu.model import Measurement, Status
+from pytest_pmu.plugin import private
+from pytest_pmu.plugin.link import Update
+from pytest_pmu.plugin.reports import one_line
+
+
+def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str] | None) -> None:
+    """Fail or skip the test, or warn. There is no `accept_command` against a revision."""
+    lines = [*ruling.own_causes, *ruling.gate_causes]
+    if ruling.rows:
+        from pytest_pmu.report.failure import failure_message
+
+        lines.append(failure_message(ruling.rows))
+        if any(row.new is not None for row in ruling.rows):
+            lines.append(_how_to_accept(ruling.rows[0].test, accept_command))
+    message = "\n".join(dict.fromkeys(lines))
+    if ruling.action == "fail":
+        raise pytest.fail.Exception(message, pytrace=False) from None
+    if ruling.action == "skip":
+        raise private.skip_at_test(message) from None
+    warnings.warn_explicit(
+        pytest.PytestWarning(message), None, os.fspath(item.path), (item.location[1] or 0) + 1
+    )
+
+
+def _how_to_accept(test: str, accept_command: Callable[[], str] | None) -> str:
+    if accept_command is None:
+        return "If the cost is intended, allow it with the marker's tolerance= or with --pmu-tolerance."
+    if not (command := accept_command()):
+        return "To accept it, run again with --pmu-record=FILE, and give that file to `pytest-pmu accept`."
+    return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
+
+
+def update_from(test: str, attempt: Attempt, report: pytest.TestReport) -> Update:
+    """What the controller must know of a report. Failing the gate is no status: the rows say it."""
+    ruling = attempt.ruling if report.when == "call" else None
+    by_gate = ruling and ruling.action == "fail" and (ruling.rows or ruling.gate_causes)
+    if by_gate and hasattr(report, "wasxfail"):  # an xfail mark speaks of the test's result, not of its cost
+        report.outcome = "failed"
+        del report.wasxfail
+    status = None
+    if report.failed and not (by_gate and ruling and not ruling.own_causes):
+        status = Status("failed", one_line(report).removeprefix("Failed: ")[:300])
+    elif report.when != "teardown" and not attempt.measurements:
+        status = Status(
+            "skipped",
+            one_line(report).removeprefix("Skipped: ")[:300] if report.skipped else "nothing was counted",
+        )
+    return Update(test, None if report.when == "teardown" else attempt.measurements, status)
+
+
+def junit_properties(measurements: Sequence[Measurement]) -> list[tuple[str, object]]:
+    return [
+        (_property_name(measurement.region, reading.name), reading.value)
+        for measurement in measurements
+        for reading in measurement.readings
+        if reading.value is not None
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _property_name(region: str | None, figure: str) -> str:
+    """pytest keeps every report, so they share their strings."""
+    return f"pmu.{region}.{figure}" if region else f"pmu.{figure}"
