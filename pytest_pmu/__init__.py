@@ -7,6 +7,8 @@ PYTEST_DONT_REWRITE
 
 from typing import TYPE_CHECKING
 
+from pytest_pmu import unpatched  # noqa: F401  It must load before a test can patch anything.
+
 __all__ = [
     "BenchmarkFixture",
     "Counters",

@@ -1,12 +1,12 @@
 """Describes this machine, with the settings that affect measurements, and reads the kernel's files."""
 
 import functools
-import os
 import platform
 import re
-import sys
 from pathlib import Path
 from typing import Any
+
+from pytest_pmu.unpatched import open, os, sys
 
 _CPUS = Path("/sys/devices/system/cpu")
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")

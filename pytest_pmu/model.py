@@ -21,7 +21,8 @@ Verdict = Literal["unchanged", "improved", "regressed", "inconclusive", "new", "
 FAILING_VERDICTS: frozenset[Verdict] = frozenset({"regressed", "not-comparable"})
 
 OUTPUT_CONDITION, LOGGING_CONDITION = "pytest's capture of output", "pytest's logging"
-OPTIONAL_CONDITIONS = frozenset({OUTPUT_CONDITION, LOGGING_CONDITION})
+LIBC_CONDITION, SETTINGS_CONDITION = "libc", "the environment"
+OPTIONAL_CONDITIONS = frozenset({OUTPUT_CONDITION, LOGGING_CONDITION, LIBC_CONDITION, SETTINGS_CONDITION})
 """Conditions that are not always recorded, and so are compared only if both sides have them."""
 
 

@@ -24,7 +24,7 @@ SYSTEMS = {"darwin": ("posix", _LINUX_ONLY.split()), "win32": ("nt", (_LINUX_ONL
 
 # Only our own modules are deceived: pytest and the standard library still have to run on Linux.
 DISGUISE = """
-    import builtins, errno, functools, os, sys
+    import builtins, errno, functools, os, sys, types
 
     OTHER = {"sys.platform": PLATFORM, "os.name": OS_NAME}
     real_import = builtins.__import__
@@ -46,11 +46,16 @@ DISGUISE = """
             setattr(self.module, name, value)
 
     def disguised_import(name, globals=None, locals=None, fromlist=(), level=0):
-        if not ours(globals or {}):
+        if not ours(globals or {}) or globals["__name__"] == "pytest_pmu.unpatched":
             return real_import(name, globals, locals, fromlist, level)
         if name in HIDDEN or any(f"{name}.{member}" in HIDDEN for member in fromlist or ()):
             raise ImportError(f"no {name} on {PLATFORM}")
         module = real_import(name, globals, locals, fromlist, level)
+        if name == "pytest_pmu.unpatched":
+            return types.SimpleNamespace(**{n: disguised(n, getattr(module, n)) for n in fromlist})
+        return disguised(name, module)
+
+    def disguised(name, module):
         return Disguised(module) if any(each.startswith(f"{name}.") for each in [*HIDDEN, *OTHER]) else module
 
     def visible(path):

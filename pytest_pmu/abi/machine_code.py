@@ -2,9 +2,9 @@
 
 import ctypes
 import mmap
-import os
 
 from pytest_pmu.errors import PmuError
+from pytest_pmu.unpatched import os
 
 
 def executable(code: bytes) -> int:

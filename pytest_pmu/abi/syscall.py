@@ -7,11 +7,10 @@ import ctypes
 import errno
 import functools
 import mmap as mapping
-import os
-import sys
 from collections.abc import Callable
 
 from pytest_pmu.abi.constants import PERF_EVENT_IOC_ID, PERF_FLAG_FD_CLOEXEC
+from pytest_pmu.unpatched import os, sys
 
 # The numbers of perf_event_open and read.
 _NUMBERS = {
@@ -90,8 +89,8 @@ def event_id(fd: int) -> int:
     return answer.value
 
 
-read = os.read
-close = os.close
+read = functools.partial(os.read)  # pyfakefs would recognise the functions themselves
+close = functools.partial(os.close)
 
 
 def reader(fd: int, into: bytearray) -> Callable[[], int]:

@@ -1,6 +1,5 @@
 """All that differs between back ends. A new one subclasses `Backend`, and gets a line in `choice.py`."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.events.event import Event, EventGroup, Pass
 from pytest_pmu.model import Measurement, Profile, Scope, Tally
+from pytest_pmu.unpatched import sys
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -67,6 +67,8 @@ class Launcher:
     fixes_addresses: ClassVar[bool] = False
     label: ClassVar[str] = ""
     """For messages, after "The measuring process"."""
+    withheld: ClassVar[tuple[str, ...]] = ()
+    """The environment variables that its command must not see."""
 
     def command(self, folder: Path) -> list[str]:
         """The words that go before the interpreter's."""

@@ -1,11 +1,11 @@
 """Confining the whole process to some CPUs."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from pytest_pmu.counters import tasks
 from pytest_pmu.errors import PmuError
+from pytest_pmu.unpatched import os
 
 _MOST_CPUS = 1 << 16
 

@@ -1,6 +1,5 @@
 """Checking the arguments of `Counters`."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from pytest_pmu.errors import PmuError, SpecError
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.request import Request
 from pytest_pmu.model import Scope
+from pytest_pmu.unpatched import os
 
 _LARGEST_PID = 2**31 - 1
 _PLAIN_LIST = re.compile(r"[\w.,\s-]+")

@@ -1,8 +1,6 @@
 """Opening a layout's groups on every thread or CPU of a scope."""
 
 import errno
-import os
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +10,7 @@ from pytest_pmu.counters.group import CALLER, GroupTemplate, KernelGroup, Place
 from pytest_pmu.counters.layout import Layout
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note, Scope
+from pytest_pmu.unpatched import os, threading
 
 _ATTEMPTS = 10
 _NO_PROGRAM = "no program was started while it was being counted"

@@ -1,7 +1,6 @@
 """The kernel's counters as a library."""
 
 import functools
-import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -24,6 +23,7 @@ from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Capture, Note, Profile, Reading
+from pytest_pmu.unpatched import os
 
 if TYPE_CHECKING:
     from pytest_pmu.counters.sampling.sampler import Sampler
@@ -251,7 +251,7 @@ class Counters:
         if self._sample:  # before the counters, which would otherwise count its helper process
             from pytest_pmu.counters.sampling.sampler import Sampler
 
-            sampler = Sampler(self._sample, self._scope, self._catalog.events, Path.cwd())
+            sampler = Sampler(self._sample, self._scope, self._catalog.events, Path(os.getcwd()))
         # Measuring the own cost runs spans, which must not be reported, sampled or remembered.
         usual, recent = (self._observer, self._sample), list(_recent)
         self._observer, self._sample = None, False

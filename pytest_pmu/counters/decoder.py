@@ -1,6 +1,5 @@
 """Turning two snapshots of the counters into readings. It needs no descriptor, so it can be done later."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from pytest_pmu.counters.preexisting_children import preexisting_child_notes
 from pytest_pmu.counters.usage import Usage, used
 from pytest_pmu.events.event import Event
 from pytest_pmu.model import Note, Number, Reading, Tally
+from pytest_pmu.unpatched import os
 
 # The groups for two kinds of core are read one after the other, so their times never add up exactly.
 _HYBRID_SKEW_NS = 100_000

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from pytest_pmu.abi.records.types import Mmap
 from pytest_pmu.counters.mappings import executable_mappings
 from pytest_pmu.errors import PmuError
+from pytest_pmu.unpatched import open, os
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _STT_FUNC, _STT_GNU_IFUNC = 2, 10

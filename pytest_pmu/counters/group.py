@@ -6,9 +6,7 @@ difference of two reads.
 
 import errno
 import operator
-import os
 import struct
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +14,7 @@ from dataclasses import dataclass, field
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
+from pytest_pmu.unpatched import os, time
 
 Attr = Mapping[str, int]
 """perf_event_attr fields by the kernel's names."""

@@ -5,10 +5,10 @@ import ctypes
 import functools
 import mmap
 import platform
-import time
 from collections.abc import Callable
 
 from pytest_pmu.abi.machine_code import executable
+from pytest_pmu.unpatched import time
 
 INSTRUCTIONS_PER_TURN = 2
 LOOP_CODE = {

@@ -1,11 +1,11 @@
 """The code that a process has mapped, from /proc/PID/maps."""
 
 import mmap
-import os
 from collections.abc import Iterator
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records.types import Mmap, SampleId
+from pytest_pmu.unpatched import open, os
 
 
 def executable_mappings(pid: int | None) -> Iterator[Mmap]:

@@ -5,7 +5,6 @@ threads there are. The others are read just outside, in `prepare` and `collect`.
 """
 
 import operator
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
@@ -22,6 +21,7 @@ from pytest_pmu.counters.programs import ProgramWatch, uninherited_event
 from pytest_pmu.counters.usage import UsageReader
 from pytest_pmu.events.event import Pass
 from pytest_pmu.model import Scope, Tally
+from pytest_pmu.unpatched import os
 
 if TYPE_CHECKING:
     from pytest_pmu.counters.thread_counters import ThreadCounters

@@ -1,14 +1,13 @@
 """The cost that `Counters` adds to a span, found by measuring empty spans."""
 
-import sys
 from collections.abc import Callable, Hashable
 from itertools import pairwise
-from time import monotonic
 
 from pytest_pmu.counters.decoder import CounterDecoder
 from pytest_pmu.counters.group import CALLER
 from pytest_pmu.counters.marks import Costs, Edge, Marks, snapshot_at
 from pytest_pmu.model import Number
+from pytest_pmu.unpatched import sys, time
 
 _WARM_UPS = 10  # CPython 3.11 specialises a function after eight calls
 _ROUNDS = 3
@@ -35,7 +34,7 @@ def own_costs(empty_spans: Callable[[], list[Marks]], decoder: CounterDecoder, s
     for _ in range(_WARM_UPS):
         empty_spans()
     seen: dict[tuple[Edge, Edge], dict[int, list[Number]]] = {}
-    deadline = monotonic() + _TIME_LIMIT_S
+    deadline = time.monotonic() + _TIME_LIMIT_S
     for _ in range(_MOST_ROUNDS):  # tests may have stopped the clock
         for marks in empty_spans():
             for first, second in pairwise(marks):
@@ -47,7 +46,7 @@ def own_costs(empty_spans: Callable[[], list[Marks]], decoder: CounterDecoder, s
                     if index in wanted and reading.value is not None and not reading.estimated:
                         samples[index].append(reading.value)
         fewest = min(len(values) for samples in seen.values() for values in samples.values())
-        if fewest >= _ROUNDS or monotonic() > deadline:
+        if fewest >= _ROUNDS or time.monotonic() > deadline:
             break
     costs = {
         edges: {events[index].name: min(values, default=0) for index, values in samples.items()}

@@ -1,10 +1,10 @@
 """Child processes that were already running, whose work no back end counts."""
 
-import sys
 from collections.abc import Iterable, Mapping
 
 from pytest_pmu.counters import tasks
 from pytest_pmu.model import Note
+from pytest_pmu.unpatched import sys
 
 _NOTABLE_CHILD_WORK_NS = 1_000_000
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from pytest_pmu.counters.group import (
     pack_group,
 )
 from pytest_pmu.events.event import ONLY_BACKEND, Encoding, Event
+from pytest_pmu.unpatched import os
 
 _ARM_CODES = {"instructions": 0x08, "cycles": 0x11}
 _TEMPORARY_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EBUSY, errno.ENOMEM})

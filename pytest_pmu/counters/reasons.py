@@ -4,13 +4,13 @@ The system call is always tried first. Settings are read only to explain a refus
 """
 
 import errno
-import os
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
 from pytest_pmu.counters.tasks import read_file
 from pytest_pmu.events.event import Event
+from pytest_pmu.unpatched import os
 
 NO_PMU = (
     "this machine has no PMU (most cloud VMs and CI runners hide it). Use a machine that exposes one, "

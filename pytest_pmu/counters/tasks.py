@@ -1,9 +1,7 @@
 """What /proc and /sys say about processes, threads and CPUs."""
 
-import os
-import time
-
 from pytest_pmu.events.sysfs import parse_ranges
+from pytest_pmu.unpatched import open, os, time
 
 _PROCESS_CPU_CLOCK = 2
 

@@ -5,8 +5,6 @@ counter, which is not inherited: existing threads at once, and later ones as soo
 The totals never depend on these counters.
 """
 
-import threading
-import time
 from collections.abc import Callable, Sequence
 
 from pytest_pmu.counters import tasks
@@ -16,6 +14,7 @@ from pytest_pmu.counters.group import KernelGroup
 from pytest_pmu.counters.thread_records import ThreadRecords, kernel_reports_endings
 from pytest_pmu.counters.thread_watcher import ThreadWatcher
 from pytest_pmu.model import Scope
+from pytest_pmu.unpatched import threading, time
 
 _GRACE_S = 0.02
 

@@ -4,11 +4,8 @@ Only an event on one CPU can be both inherited and have a buffer, so there is a 
 """
 
 import functools
-import os
 import resource
 import struct
-import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from mmap import PAGESIZE
@@ -19,6 +16,7 @@ from pytest_pmu.abi import syscall
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.counters import tasks
 from pytest_pmu.counters.group import PLACEHOLDER, GroupTemplate, KernelGroup, pack_group
+from pytest_pmu.unpatched import os, threading, time
 
 _RING_SIZE = 16 * PAGESIZE
 _HEAD_OFFSET, _TAIL_OFFSET = 1024, 1032

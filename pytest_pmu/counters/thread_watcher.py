@@ -1,13 +1,12 @@
 """A thread that sleeps until the kernel reports that the measured code has started another."""
 
-import os
 import select
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from weakref import WeakMethod
 
 from pytest_pmu.counters import tasks
+from pytest_pmu.unpatched import os, threading
 
 _Request = tuple[Sequence[int], "WeakMethod[Callable[[], None]]"]
 """The descriptors to watch, and the method to call."""

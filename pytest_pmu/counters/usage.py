@@ -3,13 +3,12 @@
 These are perf's tool events, and context switches for users who may not count in the kernel.
 """
 
-import os
-import time
 from functools import partial
 from typing import NamedTuple
 
 from pytest_pmu.counters import tasks
 from pytest_pmu.model import Scope
+from pytest_pmu.unpatched import os, time
 
 
 class Usage(NamedTuple):
@@ -28,7 +27,6 @@ class UsageReader:
         import resource
 
         self._getrusage = resource.getrusage
-        # Not perf_counter, which the libraries that freeze time replace.
         self._clock = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
         self._pid = None if clock_only else scope.pid
         self._scope = scope

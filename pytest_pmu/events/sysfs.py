@@ -1,6 +1,5 @@
 """The PMUs that the kernel describes under /sys/bus/event_source/devices."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.machine import read_value
+from pytest_pmu.unpatched import os
 
 DEVICES = Path("/sys/bus/event_source/devices")
 _MAX_CPU = 65_535

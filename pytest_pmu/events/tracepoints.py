@@ -1,12 +1,12 @@
 """Finds tracepoints and their ids in tracefs."""
 
-import os
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.events.sysfs import list_folder
 from pytest_pmu.machine import read_value
+from pytest_pmu.unpatched import os
 
 _USUAL_MOUNTS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")
 UNREADABLE = (

@@ -13,10 +13,9 @@ from pytest_pmu.measure.job import Job, Region
 from pytest_pmu.measure.spans import Shape, Span, SpanCounter
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Tally
+from pytest_pmu.unpatched import subprocess
 
 if TYPE_CHECKING:
-    from subprocess import CompletedProcess
-
     from pytest_pmu.backends.perf.sampling import SamplingMeter
 
 _open_spans = attrgetter("open_spans")
@@ -46,9 +45,7 @@ class Meters:
 
     def run_command(
         self, region: Region, argv: Any, options: Mapping[str, Any], *, count: bool
-    ) -> "tuple[CompletedProcess[Any], Tally | None]":
-        import subprocess
-
+    ) -> tuple[subprocess.CompletedProcess[Any], Tally | None]:
         self.pin()
         job = self._job
         if count and job.sample:

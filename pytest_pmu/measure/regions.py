@@ -1,12 +1,14 @@
 """Carrying out a job where the test runs: its body, or the regions that it measures through the fixtures."""
 
 import os
-import random
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from operator import attrgetter
+from random import seed as seed_random
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Literal
 
+from pytest_pmu import unpatched
 from pytest_pmu.backends.choice import KERNEL_BACKEND, backend_named
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.errors import BadLookup, NotCounted, PmuError
@@ -16,6 +18,7 @@ from pytest_pmu.measure.aggregate import summarise
 from pytest_pmu.measure.job import Job, PassResult, Region, RegionResult, Repeats
 from pytest_pmu.measure.meters import Meters
 from pytest_pmu.measure.spans import Shape, Span, call_in
+from pytest_pmu.measure.tallies import not_counted
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Note, Reading, Tally
@@ -27,6 +30,14 @@ Arguments = Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]
 """Makes the arguments of the next call, outside the count."""
 
 _WARMUP_OF_COMMANDS = 2  # each is a new process, so there are only the system's caches to fill
+_RESULTS_OF_POOLS = frozenset(
+    {("concurrent.futures._base", "Future"), ("multiprocessing.pool", "ApplyResult")}
+)
+_ALL_NATIVE = (
+    "the callable ran no bytecode, so the python back end sees none of its work. "
+    "For native code, count instructions instead."
+)
+_full_name = attrgetter("__module__", "__name__")
 
 
 class Regions:
@@ -52,6 +63,8 @@ class Regions:
         self._names: dict[str, int] = {}
         self._tallies: dict[Region, Tally] = {}
         self._body: Span | None = None
+        if job.backend:
+            _conditions_of(job.backend)  # now, before a fixture can patch what they are read from
 
     @property
     def in_first_run(self) -> bool:
@@ -79,10 +92,13 @@ class Regions:
 
     def command(self, name: str, argv: Any, options: Mapping[str, Any]) -> "CompletedProcess[Any]":
         region = self._claim(name)
-        if self._round and self.job.repeats.steady and options.get("env") is None:
-            # The size of its environment moves a program's stack and heap, as shifting does for ours.
-            padding = "x" * ((self._round - 1) * 1336 % 4096)
-            options = {**options, "env": {**os.environ, "PYTEST_PMU_ROUND": padding}}
+        if options.get("env") is None:
+            if self._round and self.job.repeats.steady:
+                # The size of its environment moves a program's stack and heap, as shifting does for ours.
+                padding = "x" * ((self._round - 1) * 1336 % 4096)
+                options = {**options, "env": {**os.environ, "PYTEST_PMU_ROUND": padding}}
+            elif os.environ is not unpatched.os.environ:  # the test has replaced it
+                options = {**options, "env": os.environ}
         completed, tally = self.meters.run_command(region, argv, options, count=self._phase != "warmup")
         if tally:
             self._add(region, tally)
@@ -157,7 +173,7 @@ class Regions:
         finally:
             self.meters.close()
             self._held.clear()
-        results = tuple(self._results.values())
+        results = tuple(map(_unless_all_native, self._results.values()))
         conditions = {each.backend: _conditions_of(each.backend) for each in results if each.backend}
         failure = failure or (None if self.body_finished else "it did not finish")
         unpinned = self._context.unpinned
@@ -196,7 +212,7 @@ class Regions:
         self._on_run()
         if self.job.repeats.steady:
             if self._context.folder:  # a worker exists only to measure, so its state is ours to pin
-                random.seed(0)
+                seed_random(0)
             if round_number > 1:
                 self._held.append(heap.shifted(round_number))
 
@@ -217,12 +233,15 @@ class Regions:
             self._tallies[region] = tally
 
     def _check_result(self, name: str, region: str, result: Any) -> None:
-        """An outer region may be counting, so the usual case calls no Python code."""
+        """An outer region may be counting, so the usual case calls no code from outside this package."""
         kind = type(result)
         if kind is CoroutineType:
             result.close()
             self._results.pop(region, None)
             raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
+        if remedy := _how_to_wait(result[0] if kind in (list, tuple) and result else result):
+            self._results.pop(region, None)
+            raise PmuError(f"{name} returned before its work was done, so that cannot be counted. {remedy}")
         if hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
             text = (
                 "returned an iterator, whose later work is not counted. Consume it, as in `lambda: list(…)`."
@@ -252,8 +271,32 @@ class Regions:
         if tally:
             readings.update((reading.name, only_round(reading)) for reading in tally.readings)
         elif result := self._results.get(region):
+            result = _unless_all_native(result)
             readings.update((reading.name, reading) for reading in summarise(result, gauge=False))
         return list(readings.values())
+
+
+def _unless_all_native(result: RegionResult) -> RegionResult:
+    """A count of no work in any run would hold whatever the code did. A cache does work in the first."""
+    if result.first.work != 0 or any(tally.work for tally in result.rounds):
+        return result
+    first, *rounds = (not_counted(tally, _ALL_NATIVE) for tally in (result.first, *result.rounds))
+    return result._replace(first=first, rounds=tuple(rounds))
+
+
+def _how_to_wait(result: Any) -> str | None:
+    """The remedy, if the result stands for work that goes on after the call."""
+    kind = type(result)
+    if hasattr(kind, "__await__"):
+        if hasattr(kind, "_asyncio_future_blocking") and result.done():
+            return None
+        return (
+            f"Await the {kind.__name__} inside `with pmu.measure():`, or run the event loop in the callable."
+        )
+    # Whether a thread has finished by now is chance, so these are refused even if it has.
+    if not _RESULTS_OF_POOLS.isdisjoint(map(_full_name, kind.__mro__)):
+        return f"Wait for the {kind.__name__} inside the callable, and return its result instead."
+    return None
 
 
 def failure_in(action: Callable[[], object]) -> str | None:

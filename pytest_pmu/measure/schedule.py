@@ -3,16 +3,14 @@
 The numbers follow from the work that was counted, so an idle machine and a loaded one take the same.
 """
 
-import os
-import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import NamedTuple
 
 from pytest_pmu.backends.protocol import Backend
 from pytest_pmu.gate.noise import NOISY_SPREAD, is_noisy
 from pytest_pmu.measure.job import Region, Repeats
 from pytest_pmu.model import Note, Tally
+from pytest_pmu.unpatched import os, time
 
 ROUNDS = 3
 _ROUNDS_WHEN_NOISY = 10
@@ -34,8 +32,6 @@ _COLD_BASELINE = Note(
     "the baseline has no warm-up, so this run took none. Its count includes imports and lazy set-up, which "
     "can hide a regression. If the test can run twice, record the baseline again.",
 )
-# Inside a `partial`, a clock is out of the reach of tools that replace it in every module.
-_wall_clock, _cpu_clock, _times = partial(time.monotonic), partial(time.process_time), partial(os.times)
 
 
 class Run(NamedTuple):
@@ -58,7 +54,7 @@ class Schedule(NamedTuple):
 
 def clocks() -> tuple[float, float]:
     """Wall-clock time, and CPU time with that of ended children."""
-    return _wall_clock(), _cpu_clock() + sum(_times()[2:4])
+    return time.monotonic(), time.process_time() + sum(os.times()[2:4])
 
 
 def cost_of(tallies: Iterable[Tally], backend: Backend, wall: float, cpu: float) -> float:

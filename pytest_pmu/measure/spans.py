@@ -1,7 +1,5 @@
 """Counting spans with a meter, nested or not, with the cost of entering and leaving them subtracted."""
 
-import os
-import sys
 from _thread import get_ident
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +14,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.measure import tallies
 from pytest_pmu.measure.tracers import Suspension
 from pytest_pmu.model import Number, Tally
+from pytest_pmu.unpatched import os, sys
 
 Shape = Literal["block", "call", "body", "async body"]
 """How a span is entered and left, which decides what that costs."""

@@ -23,6 +23,11 @@ def joined(pieces: Sequence[Tally]) -> Tally:
     )
 
 
+def not_counted(tally: Tally, reason: str) -> Tally:
+    readings = (each._replace(value=None, raw=None, reason=each.reason or reason) for each in tally.readings)
+    return tally._replace(readings=tuple(readings), profile=None)
+
+
 def _sum(readings: Sequence[Reading]) -> Reading:
     if uncounted := next((reading for reading in readings if reading.value is None), None):
         return uncounted

@@ -1,10 +1,9 @@
 """Keeping the garbage collector and other tools' tracers out of a region."""
 
-import gc
-import sys
 from typing import Any
 
 from pytest_pmu.backends.python.monitoring import TOOL_NAME
+from pytest_pmu.unpatched import gc, sys
 
 _monitoring: Any = getattr(sys, "monitoring", None)
 _TOOL_IDS = range(6)

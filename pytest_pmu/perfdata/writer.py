@@ -1,8 +1,6 @@
 """Writing a perf.data file that perf reads, plain or with zstd records."""
 
-import shutil
 import struct
-import tempfile
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -10,6 +8,7 @@ from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records.codec import HEADER_SIZE, MAX_RECORD_SIZE, framed
 from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.header import FEATURE_COUNT, FILE_HEADER, FILE_HEADER_SIZE, SECTION_SIZE, Header
+from pytest_pmu.unpatched import shutil, tempfile
 
 DEFAULT_LEVEL = 3
 _MAGIC = 0x32454C4946524550  # "PERFILE2", when written little-endian
@@ -23,7 +22,7 @@ class Writer:
         """`level` is the zstd compression level; None writes plain records."""
         self._order = order
         self._level = level
-        self._data = tempfile.TemporaryFile()  # noqa: SIM115 (see close)
+        self._data = tempfile.TemporaryFile()
         self._waiting = bytearray()
         self._expanded = self._compressed = 0
         self._compress: Callable[[bytes], bytes] | None = None

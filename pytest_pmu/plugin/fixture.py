@@ -1,6 +1,5 @@
 """The objects behind the `pmu` and `pmu_counters` fixtures."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -16,6 +15,7 @@ from pytest_pmu.measure.regions import Regions
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Capture, Number, Profile, Tally
 from pytest_pmu.plugin.runner import REGIONS
+from pytest_pmu.unpatched import os
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess

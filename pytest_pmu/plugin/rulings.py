@@ -1,6 +1,7 @@
 """Putting the result of an attempt into pytest's outcome and report of the test."""
 
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,6 +15,8 @@ from pytest_pmu.model import Measurement, Status
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Update
 from pytest_pmu.plugin.reports import one_line
+
+_NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str] | None) -> None:
@@ -73,4 +76,5 @@ def junit_properties(measurements: Sequence[Measurement]) -> list[tuple[str, obj
 @lru_cache(maxsize=1024)
 def _property_name(region: str | None, figure: str) -> str:
     """pytest keeps every report, so they share their strings."""
-    return f"pmu.{region}.{figure}" if region else f"pmu.{figure}"
+    name = f"pmu.{region}.{figure}" if region else f"pmu.{figure}"
+    return re.sub(_NOT_IN_XML, lambda found: f"#x{ord(found[0]):02X}", name)  # as pytest escapes a value

@@ -2,10 +2,8 @@
 
 import gc
 import inspect
-import os
 import random
 import sys
-import time
 import warnings
 from collections.abc import Generator
 from contextlib import suppress
@@ -21,6 +19,7 @@ from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
 from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
 from pytest_pmu.plugin.overrides import override_options
 from pytest_pmu.plugin.runner import Runner
+from pytest_pmu.unpatched import os, time
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.messages import Briefing, Progress, Ready, Release, Released, Request, send
 

@@ -1,11 +1,11 @@
 """Makes frames whose paths are the same in every checkout, and marks those of the project's own code."""
 
-import os
 import sys
 from functools import lru_cache
 from pathlib import Path
 
 from pytest_pmu.stacks import Frame, Stack
+from pytest_pmu.unpatched import os
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 

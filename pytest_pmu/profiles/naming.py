@@ -1,6 +1,5 @@
 """Names the sampled addresses of a capture, from this machine's binaries if they are the sampled ones."""
 
-import os
 import sys
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from pytest_pmu.symbols import elf
 from pytest_pmu.symbols.binary import Binary, Symbol, cached_copy, same_build
 from pytest_pmu.symbols.jit import JitMap
 from pytest_pmu.symbols.kernel import KernelSymbols, running_build_id
+from pytest_pmu.unpatched import os
 
 UNKNOWN = "[unknown]"
 KERNEL = "[kernel.kallsyms]"

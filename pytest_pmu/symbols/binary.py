@@ -1,6 +1,5 @@
 """Finds the function and line at an offset in a binary, using its separate debug file if it has one."""
 
-import os
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from pytest_pmu.symbols import elf
 from pytest_pmu.symbols.demangle import demangled
+from pytest_pmu.unpatched import open, os
 
 DEBUG_ROOT = "/usr/lib/debug"
 

@@ -4,13 +4,14 @@ These tables are unpacked here: pyelftools, which reads the DWARF, would take lo
 everything else in `capture top` together.
 """
 
-import os
 import stat
 import struct
 from bisect import bisect_left, bisect_right
 from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
+
+from pytest_pmu.unpatched import open, os
 
 if TYPE_CHECKING:
     from pytest_pmu.symbols.lines import LineTable

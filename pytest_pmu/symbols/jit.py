@@ -1,10 +1,10 @@
 """Reads /tmp/perf-PID.map, in which a runtime such as `python -X perf` names the code that it generates."""
 
-import os
 from bisect import bisect_right
 from contextlib import suppress
 
 from pytest_pmu.symbols.binary import Symbol
+from pytest_pmu.unpatched import open, os
 
 _PYTHON_PREFIX = "py::"
 

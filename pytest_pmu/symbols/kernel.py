@@ -2,14 +2,14 @@
 
 from bisect import bisect_right
 from contextlib import suppress
-from pathlib import Path
 
 from pytest_pmu.symbols.elf import build_id_in
+from pytest_pmu.unpatched import open
 
 
 def running_build_id() -> bytes:
-    with suppress(OSError):
-        return build_id_in(Path("/sys/kernel/notes").read_bytes(), "=")
+    with suppress(OSError), open("/sys/kernel/notes", "rb") as notes:
+        return build_id_in(notes.read(), "=")
     return b""
 
 
@@ -18,8 +18,8 @@ class KernelSymbols:
 
     def __init__(self) -> None:
         self._text = b""
-        with suppress(OSError):
-            self._text = b"\n" + Path("/proc/kallsyms").read_bytes()
+        with suppress(OSError), open("/proc/kallsyms", "rb") as symbols:
+            self._text = b"\n" + symbols.read()
         self._lines = sorted(self._text.split(b"\n"))
         self._width = self._lines[-1].find(b" ")
 

@@ -1,11 +1,12 @@
 """Files and lines from DWARF, decoded one compilation unit at a time."""
 
-import os
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
+
+from pytest_pmu.unpatched import open, os
 
 _Row = tuple[str, int]
 _NOWHERE: _Row = ("", 0)

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from pytest_pmu.backends.protocol import Launcher
+
 _ADDR_NO_RANDOMIZE = 0x0040000
 _QUERY = 0xFFFFFFFF
 _PR_SET_PDEATHSIG = 1
@@ -15,12 +17,13 @@ _TRACING = ("COV_CORE_", "COVERAGE_PROCESS_", "PYTEST_CURRENT_TEST")
 ALL = ("hash seed", "address layout")
 
 
-def pinned_environment(inherited: Mapping[str, str], layout: int) -> dict[str, str]:
-    environment = {name: value for name, value in inherited.items() if not name.startswith(_TRACING)}
+def pinned_environment(inherited: Mapping[str, str], layout: int, launcher: Launcher) -> dict[str, str]:
+    left_out = (*_TRACING, *launcher.withheld)
+    environment = {name: value for name, value in inherited.items() if not name.startswith(left_out)}
     environment = dict.fromkeys(_THREAD_POOLS, "1") | environment | {"PYTHONHASHSEED": "0"}
     if layout:
         environment["PYTEST_PMU_PADDING"] = "x" * (layout * 328)  # it moves the stack
-    return environment
+    return environment | dict(launcher.environment())
 
 
 def _personality(value: int) -> int:

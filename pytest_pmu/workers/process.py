@@ -54,10 +54,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [*self.launcher.command(self.folder), *surroundings.interpreter, *bootstrap],
                 cwd=surroundings.directory,
-                env={
-                    **pinning.pinned_environment(surroundings.environment, layout),
-                    **self.launcher.environment(),
-                },
+                env=pinning.pinned_environment(surroundings.environment, layout, self.launcher),
                 stdin=subprocess.DEVNULL,
                 stdout=log if capture else None,
                 stderr=log if capture else None,

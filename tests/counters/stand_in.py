@@ -4,7 +4,6 @@ Time passes, and events happen, only in `work` and for a moment at each read.
 """
 
 import errno
-import os
 import struct
 from dataclasses import dataclass, field
 from itertools import count
@@ -14,6 +13,7 @@ from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import unpack_attr
 from pytest_pmu.counters import layout, own_cost, passes, probe, reasons
 from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.unpatched import os
 
 _TOPDOWN_METRICS = range(0x8000, 0x8800)
 _EXCLUSIONS = ("exclude_user", "exclude_kernel", "exclude_hv", "exclude_guest", "exclude_host")

@@ -39,7 +39,7 @@ SUITE = """
     def test_regions(pmu):
         pmu(work)
         assert 1 < pmu.counts["per_item"] < 10
-        pmu(int)
+        pmu.run(lambda: 0, name="int")
 """
 
 

@@ -21,7 +21,7 @@ def test_unused_it_is_silent_and_loads_nothing(project):
         import sys
         def test_it():
             ours = {name for name in sys.modules if name.startswith("pytest_pmu")}
-            assert ours == {"pytest_pmu", "pytest_pmu.plugin", "pytest_pmu.plugin.hookspecs"}
+            assert ours == {"pytest_pmu" + end for end in ("", ".plugin", ".plugin.hookspecs", ".unpatched")}
             assert not {"ctypes", "zstandard", "elftools"} & sys.modules.keys()
         """,
     )
@@ -103,7 +103,7 @@ def test_bounds_add_up_and_the_closest_keyword_wins(project):
 
 
 def test_a_fixture_counts_as_the_marker(project):
-    project.write("test_it.py", "def test_a(pmu): pmu(int)\ndef test_b(): pass")
+    project.write("test_it.py", "def test_a(pmu): pmu(lambda: 0)\ndef test_b(): pass")
     project.pytest("-m", "pmu", "--pmu-events=bytecodes").expect(0, passed=1).says("1 deselected")
 
 
@@ -277,8 +277,8 @@ def test_work_that_waits_for_an_iteration_is_never_taken_for_counted(project):
         def test_map(pmu): pmu(map, str, range(1000))
         def test_growth(pmu): pmu.scaling(tokens, setup=int, sizes=[10, 100, 1000], at_most="1")
 
-        def test_other_iterator(pmu): pmu(iter, "text")
-        def test_unedited_suite(benchmark): benchmark(tokens)
+        def test_other_iterator(pmu): pmu(lambda: iter("text"))
+        def test_unedited_suite(benchmark): benchmark(lambda: tokens())
         """,
     )
     result = project.pytest("--pmu-benchmark").expect(1, failed=4, passed=2)
@@ -296,7 +296,7 @@ def test_deferred_work_is_noticed_inside_an_outer_region_too(project):
         async def later(): pass
 
         def test_iterator(pmu):
-            with pmu.measure(): pmu(iter, "text")
+            with pmu.measure(): pmu.run(lambda: iter("text"), name="iter")
 
         def test_coroutine(pmu):
             with pmu.measure(): pmu(later)

@@ -11,7 +11,7 @@ TESTS = """
         with pmu.measure():
             for _ in range({7: 5000, 300: 500}.get(n, n % 50)): pass
         if n == 9:
-            pmu(iter, "")
+            pmu.run(lambda: iter(""), name="iter")
 """
 
 

@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.interpreter import python_conditions
+from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
 from pytest_pmu.backends.protocol import Backend, Launcher, ProcessContext, Profiling
 from pytest_pmu.counters import probe
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.passes import plan_passes
 from pytest_pmu.events.event import Event, EventGroup, Pass
 from pytest_pmu.machine import architecture, cpu_model
-from pytest_pmu.model import Scope, Tally
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
+from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Scope, Tally
+from pytest_pmu.unpatched import subprocess
 
 
 class PerfBackend(Backend):
@@ -37,8 +35,13 @@ class PerfBackend(Backend):
         return Launcher(leaves_hooks=not groups)  # a pass without events takes a capture
 
     def conditions(self) -> Mapping[str, str]:
-        python = python_conditions(with_compiler=True)
-        return {**python, "CPU model": cpu_model(), "architecture": architecture()}
+        return {
+            **python_conditions(with_compiler=True),
+            "CPU model": cpu_model(),
+            "architecture": architecture(),
+            LIBC_CONDITION: libc(),
+            SETTINGS_CONDITION: native_settings(),
+        }
 
     def calibrates(self, event: Event) -> bool:
         return event.source in ("hardware", "calls", "tracepoint", "breakpoint")
@@ -63,9 +66,7 @@ class PerfBackend(Backend):
 
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
-    ) -> "tuple[CompletedProcess[Any], Tally]":
-        import subprocess
-
+    ) -> tuple[subprocess.CompletedProcess[Any], Tally]:
         with closing(self.open_command(groups, scope)) as meter:
             meter.prepare()
             meter.begin()

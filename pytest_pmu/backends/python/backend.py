@@ -1,23 +1,20 @@
 """The `python` back end: exact on any system, and blind to native code."""
 
-import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.interpreter import python_conditions
+from pytest_pmu.backends.interpreter import bytecode_settings, python_conditions
 from pytest_pmu.backends.protocol import Backend, Launcher, ProcessContext, Profiling
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
 from pytest_pmu.events.event import Event, Pass, not_counted
-from pytest_pmu.model import Reading, Scope, Tally
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
+from pytest_pmu.model import SETTINGS_CONDITION, Reading, Scope, Tally
+from pytest_pmu.unpatched import subprocess, sys
 
 _SPAWNING = frozenset(
     {"os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
@@ -48,7 +45,7 @@ class PythonBackend(Backend):
         return Launcher(leaves_hooks=True)
 
     def conditions(self) -> Mapping[str, str]:
-        return python_conditions(with_compiler=False)
+        return {**python_conditions(with_compiler=False), SETTINGS_CONDITION: bytecode_settings()}
 
     def checks(self) -> list[Check]:
         from pytest_pmu.backends.python.checks import checks
@@ -63,9 +60,7 @@ class PythonBackend(Backend):
 
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
-    ) -> "tuple[CompletedProcess[Any], Tally]":
-        import subprocess
-
+    ) -> tuple[subprocess.CompletedProcess[Any], Tally]:
         reason = "the python back end cannot see into another program. Name instructions instead."
         return subprocess.run(argv, **options), Tally(not_counted(self.name, groups, reason))
 

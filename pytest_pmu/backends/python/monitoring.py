@@ -1,11 +1,11 @@
 """Counting through `sys.monitoring`, on Python 3.12 and later."""
 
-import sys
 from _thread import get_ident
 from typing import Any
 
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.errors import PmuError
+from pytest_pmu.unpatched import sys
 
 TOOL_NAME = "pytest-pmu"
 _monitoring: Any = getattr(sys, "monitoring", None)

@@ -1,7 +1,5 @@
 """Counting through `sys.settrace`, on Python 3.11."""
 
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable
 from functools import cache
@@ -10,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from pytest_pmu.backends.python.tree import CallTree
+from pytest_pmu.unpatched import sys, threading
 
 _RESUMABLE = 0x20 | 0x80 | 0x200  # generators, coroutines and asynchronous generators
 _TraceFunction = Callable[[FrameType, str, Any], Any]

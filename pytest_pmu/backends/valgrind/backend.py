@@ -1,21 +1,19 @@
 """The `valgrind` back end. Its meters work only in a worker that runs under callgrind."""
 
-import os
-import shutil
-import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.interpreter import python_conditions
+from pytest_pmu.backends.interpreter import FREE_THREADED, libc, native_settings, python_conditions
 from pytest_pmu.backends.protocol import Backend, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import Totals
-from pytest_pmu.backends.valgrind.launch import Callgrind, ask_for_totals
+from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind, ask_for_totals, valgrind_path
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
 from pytest_pmu.events.event import Event, Pass, not_counted
-from pytest_pmu.model import Measurement, Note, Reading, Scope, Tally
+from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Measurement, Note, Reading, Scope, Tally
+from pytest_pmu.unpatched import os, sys
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -47,6 +45,11 @@ class ValgrindBackend(Backend):
             return (
                 "valgrind simulates only instructions, allocations, branches and caches, in user space. "
                 "Run on a machine with a PMU."
+            )
+        if event.source == "allocator" and FREE_THREADED:
+            return (
+                "a free-threaded Python allocates without malloc, so valgrind cannot see its allocations. "
+                "Count them on a Python with the GIL."
             )
         return _why_no_valgrind()
 
@@ -148,7 +151,7 @@ def _why_no_valgrind() -> str | None:
         return (
             "the valgrind back end needs Linux on x86-64 or aarch64. Name `bytecodes`, which counts anywhere."
         )
-    if shutil.which("valgrind") is None:
+    if valgrind_path() is None:
         return "valgrind is not installed. Install it, as with `apt-get install valgrind`."
     return None
 
@@ -157,14 +160,10 @@ def _why_no_valgrind() -> str | None:
 def _conditions() -> Mapping[str, str]:
     from pytest_pmu.backends.valgrind.client import emulated_features
 
-    try:
-        libc = os.confstr("CS_GNU_LIBC_VERSION") or "unknown"
-    except (ValueError, OSError):
-        libc = "not glibc"
-    tunables = os.environ.get("GLIBC_TUNABLES")
     return {
         **python_conditions(with_compiler=True),
         "architecture": os.uname().machine,
         "emulated features": emulated_features(),
-        "libc": f"{libc} with {tunables}" if tunables else libc,
+        LIBC_CONDITION: libc(),
+        SETTINGS_CONDITION: native_settings(pinned=ENVIRONMENT),
     }

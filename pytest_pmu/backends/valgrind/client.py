@@ -1,12 +1,12 @@
 """Callgrind's client requests, made without a compiler."""
 
 import ctypes
-import os
 import struct
 from collections.abc import Callable
 from functools import cache
 
 from pytest_pmu.abi.machine_code import executable
+from pytest_pmu.unpatched import os
 
 DUMP, ZERO, START, STOP = 0x43540000, 0x43540001, 0x43540004, 0x43540005
 

@@ -6,14 +6,13 @@ allocator of its own, so the classes get one that only jumps to the usual one. T
 
 import ctypes
 import opcode
-import os
-import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pytest_pmu.abi.machine_code import executable
 from pytest_pmu.backends.valgrind import trampolines_code as code
+from pytest_pmu.unpatched import os, sys
 
 _INLINED = "CALL_ALLOC_AND_ENTER_INIT" in getattr(opcode, "_specialized_opmap", ())
 _TP_ALLOC_OFFSET = 38 * 8

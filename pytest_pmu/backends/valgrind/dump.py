@@ -1,6 +1,5 @@
 """Reading a callgrind dump: its totals, with the allocator's cost taken out."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
 from pytest_pmu.errors import PmuError
+from pytest_pmu.unpatched import os
 
 # What malloc costs depends on the heap's history, so each call is charged this many instructions instead.
 COST_OF_ALLOCATOR_CALL = 40

@@ -5,10 +5,10 @@ takes about a second. So it stays on between regions until that has cost as much
 """
 
 import _signal  # type: ignore[import-not-found]
-import signal
 from functools import cache
 
 from pytest_pmu.backends.valgrind import client
+from pytest_pmu.unpatched import signal
 
 _PATIENCE_SECONDS = 1.0
 

@@ -1,12 +1,11 @@
 """The command line and environment with which a program runs under callgrind."""
 
-import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+from pytest_pmu.backends.interpreter import FREE_THREADED
 from pytest_pmu.backends.protocol import Launcher, ProcessContext
 from pytest_pmu.backends.valgrind.columns import ALLOCATIONS, BRANCH_COLUMNS, COLUMNS
 from pytest_pmu.backends.valgrind.dump import Totals
@@ -14,16 +13,24 @@ from pytest_pmu.backends.valgrind.store import forget_dumps, kept_dump, take_dum
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass
 from pytest_pmu.model import Profile, Scope, Tally
+from pytest_pmu.unpatched import environment_at_start, os, shutil
 
 ENVIRONMENT = {
     # Every allocation goes through libc, where its cost can be told apart and taken out.
-    "PYTHONMALLOC": "malloc",
+    # A free-threaded Python refuses that, and the empty value gives each Python its default.
+    "PYTHONMALLOC": "" if FREE_THREADED else "malloc",
     # Whether a block is mapped or trimmed depends on the heap's history.
     "MALLOC_MMAP_THRESHOLD_": "33554432",
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
 }
 # The defaults follow the host's caches.
 _CACHES = ("--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64")
+
+
+@cache
+def valgrind_path() -> str | None:
+    found = shutil.which("valgrind", path=environment_at_start.get("PATH", os.defpath))
+    return found and os.path.abspath(found)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Callgrind(Launcher):
     slowdown = 100.0
     fixes_addresses = True
     label = " (under valgrind)"
+    withheld = ("DEBUGINFOD_URLS",)  # valgrind would ask a server for the symbols of each library
 
     caches: bool = False
     branches: bool = False
@@ -51,7 +59,7 @@ class Callgrind(Launcher):
         """Dumps and logs go to `folder`, named by process id."""
         place = os.fspath(folder).replace("%", "%%")
         return [
-            shutil.which("valgrind") or "valgrind",
+            valgrind_path() or "valgrind",
             "--command-line-only=yes",  # a .valgrindrc or VALGRIND_OPTS must not change the counts
             "--tool=callgrind",
             "--quiet",
@@ -95,6 +103,7 @@ class Callgrind(Launcher):
     def idle(self) -> None:
         from pytest_pmu.backends.valgrind.instrumentation import instrumentation
 
+        valgrind_path()  # before a test can change the folder that PATH is relative to
         instrumentation().switch_off()
 
 

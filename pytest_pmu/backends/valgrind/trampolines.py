@@ -6,8 +6,6 @@ counts, and no count may follow them in the same process.
 """
 
 import ctypes
-import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -22,6 +20,7 @@ from pytest_pmu.backends.valgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.constructors import expose_constructors
 from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Tally
+from pytest_pmu.unpatched import os, sys
 
 Place = tuple[str, str, int]
 """A Python function's qualified name, file and first line."""

@@ -1,9 +1,7 @@
 """From the records of the rings to a capture."""
 
 import io
-import os
 import struct
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -27,6 +25,7 @@ from pytest_pmu.perfdata.writer import Writer
 from pytest_pmu.profiles import payload
 from pytest_pmu.profiles.naming import Namer
 from pytest_pmu.profiles.sampled import profiles_of
+from pytest_pmu.unpatched import os, sys
 from pytest_pmu.version import __version__
 
 

@@ -1,7 +1,6 @@
 """The sampling events, opened on each thread and CPU and pointed at the rings."""
 
 import errno
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from pytest_pmu.counters.sampling.plan import Member
 from pytest_pmu.counters.sampling.rings import Rings
 from pytest_pmu.errors import NotCounted
 from pytest_pmu.model import Note, Scope
+from pytest_pmu.unpatched import os
 
 _SIDE_BAND = dict.fromkeys(("mmap", "mmap2", "comm", "comm_exec", "task"), 1)
 _ATTEMPTS = 10

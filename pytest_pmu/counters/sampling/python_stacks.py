@@ -6,10 +6,7 @@ stack there, less a function that is only now being entered, was the stack at th
 part of it. A function that has returned meanwhile is thus charged to its caller, never to the next one.
 """
 
-import os
-import signal
 import struct
-import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +20,7 @@ from pytest_pmu.counters.sampling.rings import now
 from pytest_pmu.counters.tasks import read_file
 from pytest_pmu.model import Stack
 from pytest_pmu.profiles.frames import python_frame
+from pytest_pmu.unpatched import os, signal, threading
 
 _RESUME = opmap["RESUME"]
 _F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
@@ -78,7 +76,7 @@ class PythonStacks:
         self._seen.sort(key=_time)
 
     def _send(self, number: int) -> None:
-        import fcntl
+        from pytest_pmu.unpatched import fcntl
 
         for fd in self._fds:
             if number:

@@ -2,11 +2,6 @@
 
 import errno
 import mmap
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -18,6 +13,7 @@ from pytest_pmu.counters import tasks
 from pytest_pmu.counters.group import PLACEHOLDER
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note
+from pytest_pmu.unpatched import os, subprocess, sys, tempfile, time
 
 _RING_SIZE = 512 << 10
 _ALL_RINGS_SIZE = 16 << 20
@@ -35,7 +31,7 @@ class Rings:
         self.fds: dict[int, int] = {}
         self.notes: list[Note] = []
         self._helper: subprocess.Popen[bytes] | None = None
-        self.output: BinaryIO = tempfile.TemporaryFile()  # noqa: SIM115 (see close)
+        self.output: BinaryIO = tempfile.TemporaryFile()
         # Locked memory is charged to the first process that maps a ring, and refunded to the last that
         # unmaps it. So ours outlast the helper's, or an ordinary user would soon have none left.
         self._mappings, self._pid = ExitStack(), os.getpid()

@@ -1,7 +1,5 @@
 """Taking a capture of the code between `start` and `stop`."""
 
-import os
-import tempfile
 from pathlib import Path
 
 from pytest_pmu.abi import constants as abi
@@ -16,6 +14,7 @@ from pytest_pmu.counters.sampling.rings import Rings, now
 from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.model import Capture, Note, Profile, Scope
+from pytest_pmu.unpatched import os, tempfile
 
 _NO_SIGNAL = "Python functions are not named: that needs the main thread, and SIGURG or SIGPROF unused"
 

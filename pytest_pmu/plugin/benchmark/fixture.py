@@ -1,6 +1,5 @@
 """The object behind the `benchmark` and `codspeed_benchmark` fixtures."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
@@ -9,6 +8,7 @@ import pytest
 from pytest_pmu.measure import values
 from pytest_pmu.plugin.benchmark.calls import Calls
 from pytest_pmu.plugin.runner import REGIONS
+from pytest_pmu.unpatched import time
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -1,11 +1,11 @@
 """`benchmark.stats`: wall-clock times for the tests that read them. They are never recorded or gated."""
 
 import statistics
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from pytest_pmu.plugin.benchmark.calls import Calls
+from pytest_pmu.unpatched import time
 
 _MOST_CALLS = 5
 _MOST_SECONDS = 1.0

@@ -1,0 +1,67 @@
+"""Copies of standard modules, for the code of this package that runs while a test does.
+
+A test may patch `os`, the clocks or `open`, by itself or through pyfakefs or freezegun. Those tools replace
+the attributes of modules, so the copies are plain namespaces, taken as this package is imported. The test's
+own code goes on seeing its patches. `pathlib` has no copy: use a `Path` as a name only.
+"""
+
+import builtins
+import gc as gc
+import io as io
+import os as os
+import signal as signal
+import sys as sys
+import threading as threading
+import time as time
+from contextlib import suppress
+from functools import cache, partial
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+environment_at_start = dict(os.environ)
+
+# These call `os` themselves, so their code is run anew, with the copies for its imports.
+_RELOADED = ("genericpath", "posixpath", "shutil", "subprocess", "tempfile")
+# A test must be able to catch and recognise these.
+_SHARED = {"subprocess": ("CalledProcessError", "CompletedProcess", "SubprocessError", "TimeoutExpired")}
+_copies = {
+    each.__name__: SimpleNamespace(**vars(each)) for each in (gc, io, os, signal, sys, threading, time)
+}
+with suppress(ImportError):
+    import fcntl as fcntl
+
+    _copies["fcntl"] = SimpleNamespace(**vars(fcntl))
+
+
+def _import(name: str, *arguments: Any) -> object:
+    return _reloaded(name) if name in _RELOADED else _copies.get(name) or __import__(name, *arguments)
+
+
+_builtins = {**vars(builtins), "__import__": _import}
+
+
+@cache
+def _reloaded(name: str) -> SimpleNamespace:
+    spec: Any = find_spec(name)
+    copy = SimpleNamespace(__name__=name, __builtins__=_builtins)
+    exec(spec.loader.get_code(name), vars(copy))
+    vars(copy).update({shared: getattr(__import__(name), shared) for shared in _SHARED.get(name, ())})
+    return copy
+
+
+if TYPE_CHECKING:
+    import shutil as shutil
+    import subprocess as subprocess
+    import tempfile as tempfile
+    from builtins import open as open
+else:
+    open = partial(open)  # pyfakefs would recognise the function itself
+    globals().update(_copies)
+    if os.name == "posix":
+        os.path = _reloaded("posixpath")
+
+    def __getattr__(name: str) -> object:
+        if name not in _RELOADED:
+            raise AttributeError(name)
+        return _reloaded(name)
