@@ -87,3 +87,10 @@ def locked(path: Path) -> Iterator[None]:
                     break
                 stack.close()  # the previous holder has replaced the file
         yield
+
+
+def check_writable(path: Path) -> None:
+    """Before the work whose result is to go there."""
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if (path.is_file() or not path.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise PmuError(f"cannot write {path}: {folder} is not a folder that you may write to.")

@@ -201,6 +201,7 @@ class Session:
     partial: bool = False
     """It stopped early or left out tests of its baseline, so it never becomes the default baseline."""
     statuses: Mapping[str, Status] = field(default_factory=dict)
+    """By test. An id that ends in "::" or "/" stands for all in a class, file or folder."""
     strict: bool = False
     """It ran with --pmu-strict."""
     errors: tuple[Note, ...] = ()

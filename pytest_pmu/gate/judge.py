@@ -67,11 +67,15 @@ def why_uncompared(
 ) -> Uncompared | None:
     """For a selected test: why the gate did not hold all of it against the baseline, if it did not."""
     if status and status.kind == "failed":
-        return Uncompared(test, f"it failed: {status.cause}", fails=True)
+        return Uncompared(test, status.cause, fails=True)
     if obstacle := next((row for row in rows if row.fails and row.reason), None):
         return Uncompared(test, f"{obstacle.name}: {obstacle.reason}", fails=True)
     if in_baseline and in_baseline.kind == "unrunnable" and not (status and status.kind == "skipped"):
         return Uncompared(test, in_baseline.cause, fails=True)
+    if in_baseline and in_baseline.kind == "failed" and not status:
+        return Uncompared(
+            test, f"it failed when the baseline was recorded: {in_baseline.cause}", fails=strict
+        )
     missing = [f"{r.name} in {r.region!r}" if r.region else r.name for r in rows if r.verdict == "missing"]
     if missing and status:
         what = "it was skipped" if status.kind == "skipped" else "it is no longer measured"
@@ -91,8 +95,11 @@ def _accounts(comparison: Comparison, strict: bool) -> Accounts:
     before, measured = ({each.test for each in side.measurements} for side in (base, new))
     accounts: dict[str, list[str]] = {name: [] for name in _ACCOUNTS}
     uncompared = []
-    for test in sorted(before | measured | new.statuses.keys()):
-        status, verdicts = new.statuses.get(test), {row.verdict for row in rows[test]} - {None}
+    containers = [name for name in new.statuses if name.endswith(("::", "/"))]
+    for test in sorted((before | measured | new.statuses.keys()).difference(containers)):
+        verdicts = {row.verdict for row in rows[test]} - {None}
+        names = (test,) if test in measured else (test, *filter(test.startswith, containers))
+        status = next(filter(None, map(new.statuses.get, names)), None)
         if status and status.kind == "deselected":
             account = "deselected"
         elif not status and test not in measured:

@@ -30,6 +30,8 @@ class Ruling(NamedTuple):
     gate_causes: tuple[str, ...] = ()
     rows: tuple[Row, ...] = ()
     """The rows that fail it. The judge finds these and `gate_causes` again in the saved session."""
+    only_bounds: bool = False
+    """It fails for its bounds alone, which an xfail mark may expect."""
 
 
 class Bounds(NamedTuple):
@@ -67,14 +69,16 @@ def rule(
     if uncompared and uncompared.fails:
         causes.append(f"not compared: {uncompared.cause}")
     if bounds.broken or failing or causes:
-        return Ruling("fail", bounds.broken + gaps, tuple(causes), failing)
+        return Ruling(
+            "fail", bounds.broken + gaps, tuple(causes), failing, only_bounds=not (failing or causes)
+        )
     return Ruling(_if_unavailable(policy), gaps) if gaps else None
 
 
 def rule_on_stop(reason: str, bounds: Bounds, policy: Policy) -> Ruling:
     """For a test that stopped because it asked for a figure that was not counted. It cannot pass."""
     fails = bounds.broken or _if_unavailable(policy) == "fail"
-    return Ruling("fail" if fails else "skip", (*bounds.broken, reason))
+    return Ruling("fail" if fails else "skip", (*bounds.broken, reason), only_bounds=bool(bounds.broken))
 
 
 def _if_unavailable(policy: Policy) -> Literal["fail", "skip", "warn"]:

@@ -17,7 +17,7 @@ from pytest_pmu.measure.schedule import repeat_failed
 from pytest_pmu.model import Measurement, Reading, Row, Status, Tally
 
 _CONFIRMATIONS = 3
-_LAYOUT_FOR_PROFILES = 9
+_LAYOUT_FOR_PROFILES = 9  # a `Job.layout`, and so a worker, that no count is taken in
 _DOUBTED = ("regressed", "inconclusive")
 _Measurements = tuple[Measurement, ...]
 
@@ -53,7 +53,7 @@ class PlannedTest:
     status_in_baseline: Status | None = None
 
     def attempt(self, executor: Executor) -> Steps:
-        """Measure the test, pausing before each further worker so that several tests can go there in turn."""
+        """Measure the test. Each `yield` comes before a further worker, which several tests can share."""
         results = self._run_passes(executor, 0)
         attempt = yield from self._concluded(results, executor)
         return attempt._replace(reports=results[0].reports)
@@ -78,8 +78,9 @@ class PlannedTest:
         rows = self._rows(measurements)
         if executor and rows and not plan.repeats.exactly_once:
             measurements, rows = yield from self._confirm(executor, measurements, rows)
-        if executor and any(row.verdict == "regressed" and row.new is not None for row in rows):
-            if attribution.helps_failure(self.route, measurements, self.baseline):
+        if any(row.verdict in _DOUBTED and row.new is not None for row in rows):
+            fails = any(row.fails for row in rows)
+            if executor and fails and attribution.helps_failure(self.route, measurements, self.baseline):
                 yield
                 measurements = attribution.profiled(executor, self.route, measurements, _LAYOUT_FOR_PROFILES)
             measurements = attribution.with_digests(measurements, self.root)

@@ -15,6 +15,10 @@ class Predecessors:
     def __init__(self, test_files: Iterable[str] = ()) -> None:
         self._checksum = _added(0, sorted(test_files))
         self._modules, self._began = 0, 0.0
+        self._by_test: dict[str, str] = {}
+
+    def add(self, test: str) -> None:
+        self._checksum = _added(self._checksum, [test])
 
     def begin(self) -> None:
         # Files are stamped by a clock that is up to a tick behind.
@@ -22,9 +26,10 @@ class Predecessors:
 
     def end(self, test: str, *, imported: bool) -> str:
         """The checksum for the test that has just run. If a region imported, compiling is part of it."""
-        checksum = _added(self._checksum, self._compiled() if imported else ())
-        self._checksum = _added(self._checksum, [test])
-        return f"{checksum:08x}"
+        if test not in self._by_test:  # a rerun must not excuse itself, or the tests that follow
+            self._by_test[test] = f"{_added(self._checksum, self._compiled() if imported else ()):08x}"
+            self.add(test)
+        return self._by_test[test]
 
     def _compiled(self) -> list[str]:
         """The modules that the test imported and that had no cached bytecode."""

@@ -14,7 +14,6 @@ from pytest_pmu.unpatched import os, time
 
 ROUNDS = 3
 _ROUNDS_WHEN_NOISY = 10
-_FOR_LONG_WORK = (1, 2)
 _AGREEING_SPREAD = 0.0005
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
@@ -69,49 +68,77 @@ def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple
 
     `usual` is the warm-up and the rounds to take where neither the user nor the baseline gives them.
     """
-    earlier = next((repeats.earlier[region] for region in first.tallies if region in repeats.earlier), None)
-    chosen_here = (repeats.warmup, repeats.rounds) == (None, None) and earlier in (None, _FOR_LONG_WORK)
-    # Long work is often steady after one run, which the two that follow must show by agreeing.
-    hopeful = chosen_here and usual[0] > 0 and _warms_itself(first)
-    earlier = None if hopeful else earlier
+    runs = _Runs(first, run)
+    try:
+        warmup, notes = _make_runs(runs, repeats, usual)
+    except _RepeatFailed as failure:
+        return Schedule(0, (first,), (repeat_failed(str(failure)),))
+    return Schedule(warmup, tuple(runs[warmup:]), notes)
+
+
+class _RepeatFailed(Exception):
+    pass
+
+
+class _Runs(list[Run]):
+    def __init__(self, first: Run, run: Callable[[int], Run]) -> None:
+        super().__init__([first])
+        self._run = run
+
+    def make_up_to(self, total: int, *, warmup: int) -> None:
+        """Those after the first `warmup` are counted."""
+        while len(self) < total:
+            self.append(self._run(max(len(self) + 1 - warmup, 0)))
+            if failure := self[-1].failure:
+                raise _RepeatFailed(failure)
+
+    def affordable(self, budget: float) -> int:
+        """How many runs the budget buys after the first, if each costs as much as the latest."""
+        return max(int(budget / max(self[-1].cost, 1e-9)), 1)
+
+
+def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[int, tuple[Note, ...]]:
+    """Returns how many of the runs are warm-up, and what to say of that."""
+    earlier = next((repeats.earlier[region] for region in runs[0].tallies if region in repeats.earlier), None)
+    given = (repeats.warmup, repeats.rounds) != (None, None)
+    if usual[0] and not given and earlier in (None, (1, 2)) and _warms_itself(runs[0]):
+        if _steady_after_one_run(runs, repeats.budget):
+            return 1, ()
+        earlier = None
     warmup, rounds = earlier or usual
     warmup, rounds = warmup if repeats.warmup is None else repeats.warmup, repeats.rounds or rounds
     budget = repeats.budget * (_OVERRUN if earlier else 1)
-    runs, counted = 1, [first]
-    # The first run may have paid for lazy set-up, so only a later one can show that the rest is too dear.
-    in_doubt = first.cost * (warmup + rounds - 1) > budget
-    while runs < warmup + rounds:
-        number = max(runs - warmup + 1, runs if hopeful else int(in_doubt))
-        latest = run(number)
-        if latest.failure:
-            return Schedule(0, (first,), (repeat_failed(latest.failure),))
-        runs += 1
-        if not number:
-            continue
-        counted.append(latest)
-        hopeful = hopeful and _warms_itself(latest) and not _imported(latest)
-        if hopeful and runs == sum(_FOR_LONG_WORK):
-            if not _differ(counted[1:], _AGREEING_SPREAD):
-                return Schedule(1, tuple(counted[1:]))
-            hopeful = False
-        if warmup and repeats.warmup is None and runs <= _LAST_RUN_OF_SET_UP and _imported(latest):
-            warmup = max(warmup, runs)
-            continue
-        affordable = max(int(budget / max(latest.cost, 1e-9)), 1)
-        if in_doubt:
-            in_doubt = False
-            rounds = repeats.rounds or max(min(rounds, affordable - max((repeats.warmup or 0) - 1, 0)), 1)
-            if repeats.warmup is None:
-                warmup = min(warmup, max(affordable - rounds + 1, runs - 1))
-        if (
-            runs == warmup + rounds
-            and repeats.steady
-            and not repeats.rounds
-            and _differ(counted[-rounds:], NOISY_SPREAD)
-        ):
-            rounds = max(rounds, min(_ROUNDS_WHEN_NOISY, affordable + 1 - warmup))
-    short = repeats.steady and repeats.warmup is None and warmup < usual[0]
-    return Schedule(warmup, tuple(counted[-rounds:]), (_SHORT_WARMUP if warmup else _COLD_BASELINE,) * short)
+    if warmup + rounds - 1 > runs.affordable(budget):
+        warmup, rounds = _cut_to_budget(runs, warmup, rounds, repeats, budget)
+    runs.make_up_to(warmup + rounds, warmup=warmup)
+    if repeats.steady and not repeats.rounds and _differ(runs[warmup:], NOISY_SPREAD):
+        runs.make_up_to(min(warmup + _ROUNDS_WHEN_NOISY, runs.affordable(budget) + 1), warmup=warmup)
+    if repeats.steady and repeats.warmup is None and warmup < usual[0]:
+        return warmup, (_SHORT_WARMUP if warmup else _COLD_BASELINE,)
+    return warmup, ()
+
+
+def _steady_after_one_run(runs: _Runs, budget: float) -> bool:
+    """Long work needs one warm-up and two rounds, if those rounds agree."""
+    runs.make_up_to(2, warmup=1)
+    if not _warms_itself(runs[1]) or _imported(runs[1]) or runs.affordable(budget) < 2:
+        return False
+    runs.make_up_to(3, warmup=1)
+    return not _differ(runs[1:], _AGREEING_SPREAD)
+
+
+def _cut_to_budget(runs: _Runs, warmup: int, rounds: int, repeats: Repeats, budget: float) -> tuple[int, int]:
+    """Rounds come before warm-up. The first run may have paid for lazy set-up, so a later one decides."""
+    runs.make_up_to(2, warmup=1)
+    free_warmup = warmup > 0 and repeats.warmup is None
+    while free_warmup and _imported(runs[-1]) and len(runs) <= _LAST_RUN_OF_SET_UP:
+        runs.make_up_to(len(runs) + 1, warmup=1)
+    affordable = runs.affordable(budget)
+    rounds = repeats.rounds or max(min(rounds, affordable - max((repeats.warmup or 0) - 1, 0)), 1)
+    if free_warmup:
+        least = max((number for number, run in enumerate(runs[:-1], 1) if _imported(run)), default=1)
+        warmup = max(min(warmup, affordable + 1 - rounds), least)
+    return warmup, rounds
 
 
 def repeat_failed(cause: str) -> Note:

@@ -111,6 +111,9 @@ class Controller:
     def pytest_testnodedown(self, node: Any) -> None:
         for packed in getattr(node, "workeroutput", {}).get(link.OUTPUT_KEY, ()):
             self.amend(Update.of(packed))
+        if self._baseline and not hasattr(node, "workeroutput"):  # it crashed, with all that it knew
+            for test in self._baseline.tests.keys() - self._reported - self._statuses.keys():
+                self._statuses[test] = Status("failed", link.NOT_REACHED)
 
     def accept_command(self) -> str:
         """Empty if there is nowhere to save this run."""

@@ -27,7 +27,7 @@ from pytest_pmu.plugin.controller import Controller
 from pytest_pmu.plugin.executors import Executors
 from pytest_pmu.plugin.identity import test_id
 from pytest_pmu.plugin.later_runs import LaterRuns
-from pytest_pmu.plugin.link import Update
+from pytest_pmu.plugin.link import NOT_REACHED, Update
 from pytest_pmu.plugin.replay import Replay
 from pytest_pmu.plugin.reports import Reports
 from pytest_pmu.plugin.rulings import enforce, junit_properties, update_from
@@ -93,7 +93,7 @@ class Dispatcher:
             statuses = self._selection.statuses(
                 session, {*ids.values()}, self._baseline.tests if self._baseline else ()
             )
-            statuses |= dict.fromkeys(ids.values(), Status("failed", "it did not run to its end"))
+            statuses |= dict.fromkeys(ids.values(), Status("failed", NOT_REACHED))
             for test, status in statuses.items():
                 self._send(Update(test, status=status))
         if any(entry.replayed or circumstances.traced for entry in self._entries.values()):
@@ -164,6 +164,8 @@ class Dispatcher:
                 )
             elif isinstance(entry.planned, PlannedTest):
                 self._runner.begin(item, entry.planned.route.jobs[0]._replace(test=entry.test))
+        elif self._settings.steady and not self._runner.running:
+            self._runner.predecessors.add(test_id(item, self._settings.root))
         return (yield)
 
     def _attempt(self, item: pytest.Item, planned: PlannedTest | PmuError) -> Ended:
@@ -242,7 +244,7 @@ class Dispatcher:
             entry.properties = entry.properties or junit_properties(attempt.measurements)
             report.user_properties = list(report.user_properties) + entry.properties
         if report.when == "call" or not report.passed:
-            update = update_from(entry.test, attempt, report)
+            update = update_from(entry.test, attempt, report, comparing=bool(self._baseline))
             setattr(report, link.REPORT_ATTRIBUTE, update if self._controller else update.packed())
         if report.when == "teardown":
             if entry.replay:

@@ -46,11 +46,12 @@ def _how_to_accept(test: str, accept_command: Callable[[], str] | None) -> str:
     return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
 
 
-def update_from(test: str, attempt: Attempt, report: pytest.TestReport) -> Update:
+def update_from(test: str, attempt: Attempt, report: pytest.TestReport, *, comparing: bool) -> Update:
     """What the controller must know of a report. Failing the gate is no status: the rows say it."""
     ruling = attempt.ruling if report.when == "call" else None
     by_gate = ruling and ruling.action == "fail" and (ruling.rows or ruling.gate_causes)
-    if by_gate and hasattr(report, "wasxfail"):  # an xfail mark speaks of the test's result, not of its cost
+    # An xfail mark speaks of the test's result and bounds. pytest offers no way round it but this.
+    if hasattr(report, "wasxfail") and (by_gate or (comparing and ruling and not ruling.only_bounds)):
         report.outcome = "failed"
         del report.wasxfail
     status = None

@@ -109,12 +109,15 @@ class Runner:
 
     def _run_once(self, item: pytest.Item) -> Reports:
         properties = list(item.user_properties)
+        names = item.dtest.globs if isinstance(item, pytest.DoctestItem) else {}
+        saved = dict(names)  # a doctest clears its names when it ends
         try:
             with private.diverted_reports(item.config) as subtests:
                 return Reports(tuple(private.run_unreported(item)), tuple(subtests))
         finally:
             private.forget_run(item)
             item.user_properties[:] = properties
+            names.update(saved)
 
     def _before_run(self, item: pytest.Item, job: Job) -> None:
         self.timeouts.restart(item, job.backend)

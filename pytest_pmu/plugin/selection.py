@@ -29,8 +29,12 @@ class Selection:
         report = yield
         name = test_id(collector, self._root)
         if not report.passed:
-            self._stopped[name] = Status("failed" if report.failed else "skipped", one_line(report))
-        elif not isinstance(collector, pytest.Directory | pytest.Session):
+            self._stopped[name + ("/" if isinstance(collector, pytest.Directory) else "::")] = Status(
+                "failed" if report.failed else "skipped", one_line(report)
+            )
+        elif isinstance(collector, pytest.Directory | pytest.Session):
+            pass
+        elif report.result or not collector.config.getoption("lf", False):  # --lf empties the files it skips
             self._searched.add(name)
             self._listed.update(test_id(node, self._root) for node in report.result)
         return report
@@ -45,18 +49,15 @@ class Selection:
         selected = {test_id(item, self._root) for item in session.items}
         marked = (test_id(item, self._root) for item in self._collected if item.get_closest_marker("pmu"))
         statuses = {test: Status("deselected") for test in marked if test not in selected}
-        for test in expected:
+        for test in (test for test in expected if not test.startswith(tuple(self._stopped))):
             if test in selected and test not in planned:
                 statuses[test] = Status("unmarked", "it has no pmu marker or fixture")
             elif test not in planned and (status := self._why_absent(test)):
                 statuses[test] = status
-        return statuses
+        return statuses | self._stopped
 
     def _why_absent(self, test: str) -> Status | None:
         """None if it has been removed."""
-        for name, status in self._stopped.items():
-            if test.startswith((f"{name}::", f"{name}/")):
-                return status
         file, *names = test.partition("[")[0].split("::")
         parents = ["::".join([file, *names[:depth]]) for depth in range(len(names))]
         for parent, child in zip(parents, [*parents[1:], test], strict=False):

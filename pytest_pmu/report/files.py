@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.files import replacing
+from pytest_pmu.files import check_writable, replacing
 from pytest_pmu.model import Outcome, Session
 from pytest_pmu.report.forms import FORMS
 
@@ -17,6 +17,7 @@ def check_report_path(path: Path) -> None:
         )
     if path.is_dir():
         raise PmuError(f"{path} is a folder. Name a file for the report.")
+    check_writable(path)
 
 
 def write_report(path: Path, result: Session | Outcome, storage: Path | None = None) -> None:

@@ -33,7 +33,9 @@ def worst_first(rows: Iterable[Row]) -> list[Row]:
 
 def headline(outcome: Outcome) -> tuple[str, str]:
     """The verdict, and the counts behind it."""
-    accounts, verdicts = outcome.accounts, Counter(row.verdict for row in outcome.comparison.rows)
+    accounts, uncompared = outcome.accounts, {each.test for each in outcome.accounts.uncompared}
+    rows = (row for row in outcome.comparison.rows if row.verdict != "missing" or row.test not in uncompared)
+    verdicts = Counter(row.verdict for row in rows)
     parts = [f"{counted(len(accounts.uncompared), 'test')} not compared"] if accounts.uncompared else []
     parts += (f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdict and verdicts[verdict])
     parts += [f"{counted(len(accounts.deselected), 'test')} deselected"] if accounts.deselected else []

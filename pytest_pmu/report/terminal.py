@@ -70,8 +70,10 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
     lines += remark_lines(terminal, comparison_remarks(comparison), verbose)
     for objection in outcome.objections[: None if verbose else _FAILING_ROWS]:
         lines += terminal.paragraph(f"objection: {objection.text}", "red")
-    if outcome.passed and (doubt := caveat(comparison.new)) and not outcome.accounts.deselected:
-        lines += terminal.paragraph(f"note: the verdict is of the measured tests alone: {doubt}", "yellow")
+    if outcome.passed and not comparison.new.passed:
+        lines += terminal.paragraph(
+            f"note: the verdict is of the measured tests alone: {caveat(comparison.new)}", "yellow"
+        )
     if outcome.verdict == "nothing compared" and not outcome.objections:
         lines += terminal.paragraph(_NOTHING_COMPARED, "yellow")
     return lines + terminal.paragraph(": ".join(headline(outcome)), "green" if outcome.passed else "red")

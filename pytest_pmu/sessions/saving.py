@@ -1,12 +1,12 @@
 """Where a run's session goes, without ever costing the user a good baseline."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.errors import SessionError
+from pytest_pmu.files import check_writable
 from pytest_pmu.model import Measurement, Session
 from pytest_pmu.sessions.journal import Journal
 from pytest_pmu.sessions.reader import read_header, read_session
@@ -82,6 +82,4 @@ def _check_target(path: Path) -> None:
             raise SessionError(
                 f"{path} is not a session, and recording would replace it. Name another file."
             ) from None
-    folder = next(folder for folder in path.absolute().parents if folder.exists())
-    if (path.is_file() or not path.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise SessionError(f"cannot record to {path}: {folder} is not a folder that you may write to.")
+    check_writable(path)

@@ -257,7 +257,7 @@ ONCE = """
     runs = set()
 
     def once(name):
-        assert name not in runs
+        assert name not in runs or "NUMBERS"  # a test that declares it need not enforce it
         runs.add(name)
         re.compile("(shared|pattern)+[a-z]{2,}")
         work(100 + 1000 * ("SLOWER" in os.environ))
@@ -279,6 +279,79 @@ def test_a_test_that_runs_once_is_compared_only_after_the_same_tests(project, nu
     compare(project, "-k", "not first", "--pmu-strict", red=True)
     project.env.update(SLOWER="1", ADDED="1")
     assert verdicts(compare(project, red=True))["test_second"] == "regressed"
+
+
+def test_an_edit_fails_a_test_that_runs_once_whatever_ran_before_it_and_on_a_rerun(project):
+    record(project, ONCE.replace("NUMBERS", "rounds=1, warmup=0"))
+    project.env["SLOWER"] = "1"
+    compare(project, "-p", "rerunfailures", "--reruns=1", "-k", "not second", red=True)
+    project.write("test_it.py", project.read("test_it.py").replace("work(100 +", "work(101 +"))
+    report = compare(project, "-k", "second", red=True)
+    assert verdicts(report) == {"test_second": "regressed"}
+    assert "other-predecessors" in [note["code"] for note in report["notes"]]
+
+
+def test_an_unmeasured_test_in_the_same_process_is_a_predecessor_too(project):
+    project.write("test_a.py", "import re\ndef test_unmarked(): re.compile('(a|b)+')")
+    record(
+        project,
+        """
+    import re
+    @pytest.mark.pmu(rounds=1, warmup=0, isolate=False)
+    def test_it(): re.compile('(a|b)+')
+    """,
+    )
+    assert verdicts(compare(project, "-m", "pmu", red=False))["test_it"] == "inconclusive"
+
+
+def test_a_test_that_failed_in_the_baseline_is_not_new(project):
+    project.write("test_it.py", TESTS + "\n    def test_mended(): assert BRANCH")
+    project.pytest("--pmu-record=base.pmu").expect(1)
+    project.env["BRANCH"] = "1"
+    assert list(causes(compare(project, red=False))) == ["test_mended"]
+    compare(project, "--pmu-strict", red=True)
+
+
+def test_xfail_does_not_excuse_a_crash(project):
+    record(project, "\n    @pytest.mark.xfail\n    def test_it(): BRANCH and os._exit(4)")
+    assert "status 4" in causes(compare(project, red=True))["test_it"]
+
+
+def test_the_tests_of_a_crashed_xdist_worker_are_not_removed(project):
+    record(
+        project,
+        "\n    def test_it(): BRANCH and os._exit(4)\n    def test_last(): pass",
+        "-o",
+        "pmu_isolate=false",
+    )
+    options = ("-o", "pmu_isolate=false", "-p", "xdist", "-n1", "--max-worker-restart=0")
+    assert causes(compare(project, *options, red=True)).keys() == {"test_it", "test_last"}
+
+
+def test_a_recording_tells_diff_of_a_module_that_skips(project):
+    project.write("test_module.py", TESTS + "\n    if BRANCH: pytest.importorskip('absent')")
+    record(project)
+    project.pytest("--pmu-record=new.pmu").expect(0)
+    project.command("diff", "base.pmu", "new.pmu", "--strict").expect(1).says("not compared: test_module.py")
+
+
+def test_last_failed_deselects(project):
+    project.write("test_other.py", TESTS)
+    record(project, "\n    def test_it(): assert 'BREAK' not in os.environ")
+    project.run("env", "BREAK=1", *project.pytest_argv()).expect(1)
+    assert compare(project, "--lf", red=False)["tests"]["deselected"] == 2
+
+
+def test_a_doctest_is_repeated(project):
+    project.write("documented.py", 'from library import work\ndef f():\n  ">>> _ = work(10)"')
+    project.write("conftest.py", "def pytest_itemcollected(item): item.add_marker('pmu')")
+    project.pytest("--doctest-modules", "documented.py", "--pmu-record=base.pmu").expect(0, passed=1)
+    assert "repeat-failed" not in project.measurements("base.pmu")[0]["note_codes"]
+
+
+def test_a_report_that_could_not_be_written_is_refused_before_any_test(project):
+    record(project)
+    project.pytest("--pmu-compare=base.pmu", "--pmu-report=library.py/r.json").expect(4).says("cannot write")
 
 
 def test_a_test_that_runs_once_is_not_blamed_for_compiling_an_import(project):
