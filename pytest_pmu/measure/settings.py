@@ -27,7 +27,7 @@ class Settings:
     rounds: int | None
     warmup: int | None
     max_time: float
-    timeout: float
+    timeout: float | None
     affinity: tuple[int, ...] | None
     sample: str | bool
     everything: bool

@@ -28,7 +28,7 @@ _SETTINGS = (
     ("rounds", "N", "int", "measured repeats"),
     ("warmup", "N", "int", "unmeasured repeats before them"),
     ("max_time", "SECONDS", "float", "the time that a test's repeats may take (default 10)"),
-    ("timeout", "SECONDS", "float", "when one run in the measuring process has hung (default 600)"),
+    ("timeout", "SECONDS", "float", "the wall-clock limit of one run in the measuring process"),
     ("affinity", "CPUS", "string", "the CPUs to run on while measured, such as 0,2-3"),
     ("sample", "=SPEC", "string", "take a capture of each measured test"),
     ("report", "FILE", "linelist", "write a .json, .md or .html report"),

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +17,7 @@ from pytest_pmu.plugin.runner import Runner
 if TYPE_CHECKING:
     from pytest_pmu.workers.messages import Released
     from pytest_pmu.workers.pool import Pool
+    from pytest_pmu.workers.process import Ending
     from pytest_pmu.workers.surroundings import Surroundings
 
 
@@ -45,7 +47,7 @@ class Executors:
         from pytest_pmu.workers.messages import Briefing
         from pytest_pmu.workers.pool import Pool
 
-        self.isolated = dict(tests)
+        self.isolated, self._config = dict(tests), config
         briefing = Briefing(
             _surroundings(config, settings),
             settings,
@@ -82,8 +84,21 @@ class Executors:
     def close(self) -> None:
         """From here on, every test runs in pytest's process."""
         self.isolated = {}
-        if self._pool:
-            self._pool.close()
+        for ending in self._pool.close() if self._pool else ():
+            _report(self._config, ending)
+
+
+def _report(config: pytest.Config, ending: "Ending") -> None:
+    """It belongs to no test. These two hooks reach the terminal from an xdist worker too."""
+    name = "the measuring process"
+    if ending.failed:
+        report = pytest.CollectReport(name, "failed", ending.text, None, when="exit")
+        config.hook.pytest_collectreport(report=report)
+    else:
+        warning = pytest.PytestWarning(f"As it exited, {name} printed:\n{ending.text}")
+        message = warnings.WarningMessage(warning, pytest.PytestWarning, "pytest-pmu", 0)
+        arguments = {"warning_message": message, "when": "runtest", "nodeid": "", "location": None}
+        config.hook.pytest_warning_recorded.call_historic(kwargs=arguments)
 
 
 def _surroundings(config: pytest.Config, settings: Settings) -> "Surroundings":
@@ -98,4 +113,5 @@ def _surroundings(config: pytest.Config, settings: Settings) -> "Surroundings":
         root=settings.root,
         rootdir=config.rootpath,
         temporary=private.temporary_folder(config),
+        program=sys.argv[0] if sys.argv else "pytest",
     )

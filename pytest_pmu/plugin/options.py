@@ -70,7 +70,7 @@ def read_settings(config: pytest.Config) -> Settings:
         rounds=options.get("rounds", lambda name, value: values.whole_number(name, value, 1), None),
         warmup=options.get("warmup", lambda name, value: values.whole_number(name, value, 0), None),
         max_time=options.get("max_time", values.seconds, 10.0),
-        timeout=options.get("timeout", values.seconds, 600.0),
+        timeout=options.get("timeout", values.seconds, None),
         affinity=options.get("affinity", values.cpus, None),
         sample=options.get("sample", _sample, None) or False,
         everything=options.get("all", values.switch, False),

@@ -150,7 +150,8 @@ def forget_unittest_errors(item: pytest.Item) -> None:
 def silence_terminal(config: pytest.Config) -> None:
     """Other plugins expect a terminal reporter, so it stays, with nowhere to write."""
     if config.pluginmanager.has_plugin("terminalreporter"):
-        config.get_terminal_writer()._file = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
+        nowhere = os.open(os.devnull, os.O_WRONLY)  # it stays open, without a ResourceWarning at exit
+        config.get_terminal_writer()._file = open(nowhere, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
 
 
 def temporary_folder(config: pytest.Config) -> Path | None:

@@ -1,5 +1,6 @@
 """Inside a worker: pytest once more, which collects only the measured tests and runs them on request."""
 
+import faulthandler
 import gc
 import inspect
 import random
@@ -7,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Generator
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -21,10 +23,17 @@ from pytest_pmu.plugin.overrides import override_options
 from pytest_pmu.plugin.runner import Runner
 from pytest_pmu.unpatched import os, time
 from pytest_pmu.workers import pinning
-from pytest_pmu.workers.messages import Briefing, Progress, Ready, Release, Released, Request, send
+from pytest_pmu.workers.messages import (
+    SECONDS_BETWEEN_REPORTS,
+    Briefing,
+    Progress,
+    Ready,
+    Release,
+    Released,
+    Request,
+    send,
+)
 
-# A message costs milliseconds under valgrind.
-_SECONDS_BETWEEN_REPORTS = 0.5
 # Selecting, distributing and reporting are the business of pytest's own process.
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
     **dict.fromkeys(("keyword", "markexpr"), ""),
@@ -83,6 +92,11 @@ class WorkerPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         private.silence_terminal(session.config)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        session.exitstatus = pytest.ExitCode.OK  # all has been reported but what goes wrong from here on
+        return (yield)
 
     def pytest_collectstart(self) -> None:
         random.seed(0)  # for data that a module makes up as it is imported
@@ -156,7 +170,7 @@ class WorkerPlugin:
 
     def _report_progress(self) -> None:
         limit, now = self._runner.timeouts.limit, time.monotonic()
-        if limit != self._reported[0] or now > self._reported[1] + _SECONDS_BETWEEN_REPORTS:
+        if limit != self._reported[0] or now > self._reported[1] + SECONDS_BETWEEN_REPORTS:
             self._reported = limit, now
             self._send(Progress(limit))
 
@@ -176,8 +190,15 @@ def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     briefing: Briefing = connection.recv()
-    arguments = briefing.surroundings.arguments
-    sys.argv[:] = ["pytest", *arguments]
-    return pytest.main(
-        [f"--rootdir={briefing.surroundings.rootdir}", *arguments], [WorkerPlugin(connection, briefing)]
-    )
+    surroundings = briefing.surroundings
+    sys.argv[:] = [surroundings.program, *surroundings.arguments]
+    # Under this name, multiprocessing's children do not run the program again, however pytest was started.
+    spec = ModuleSpec("pytest.__main__", None, origin=surroundings.program)
+    vars(sys.modules["__main__"]).update(__file__=surroundings.program, __spec__=spec)
+    for name in pinning.ignored_variables(surroundings):  # for the test and its programs to see
+        os.environ.setdefault(name, surroundings.environment[name])
+    try:
+        arguments = [f"--rootdir={surroundings.rootdir}", *surroundings.arguments]
+        return pytest.main(arguments, [WorkerPlugin(connection, briefing)])
+    finally:
+        faulthandler.enable(2)  # pytest has turned it off, and the exit may yet crash or hang

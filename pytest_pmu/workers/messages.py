@@ -18,6 +18,9 @@ from pytest_pmu.measure.settings import Settings
 from pytest_pmu.model import Scope
 from pytest_pmu.workers.surroundings import Surroundings
 
+# Runs that follow each other sooner share one `Progress`, since a message costs milliseconds under valgrind.
+SECONDS_BETWEEN_REPORTS = 0.5
+
 
 class Briefing(NamedTuple):
     surroundings: Surroundings

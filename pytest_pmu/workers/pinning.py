@@ -2,10 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pytest_pmu.backends.protocol import Launcher
+from pytest_pmu.workers.surroundings import Surroundings
 
 _ADDR_NO_RANDOMIZE = 0x0040000
 _QUERY = 0xFFFFFFFF
@@ -17,9 +18,21 @@ _TRACING = ("COV_CORE_", "COVERAGE_PROCESS_", "PYTEST_CURRENT_TEST")
 ALL = ("hash seed", "address layout")
 
 
-def pinned_environment(inherited: Mapping[str, str], layout: int, launcher: Launcher) -> dict[str, str]:
-    left_out = (*_TRACING, *launcher.withheld)
-    environment = {name: value for name, value in inherited.items() if not name.startswith(left_out)}
+def pinned_interpreter(surroundings: Surroundings) -> list[str]:
+    """-E would ignore the pinned hash seed too, so the other variables are withheld instead."""
+    return [word for word in surroundings.interpreter if word != "-E"]
+
+
+def ignored_variables(surroundings: Surroundings) -> list[str]:
+    ignoring = "-E" in surroundings.interpreter
+    return [name for name in surroundings.environment if ignoring and name.startswith("PYTHON")]
+
+
+def pinned_environment(surroundings: Surroundings, layout: int, launcher: Launcher) -> dict[str, str]:
+    left_out = (*_TRACING, *launcher.withheld, *ignored_variables(surroundings))
+    environment = {
+        name: value for name, value in surroundings.environment.items() if not name.startswith(left_out)
+    }
     environment = dict.fromkeys(_THREAD_POOLS, "1") | environment | {"PYTHONHASHSEED": "0"}
     if layout:
         environment["PYTEST_PMU_PADDING"] = "x" * (layout * 328)  # it moves the stack

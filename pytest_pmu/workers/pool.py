@@ -8,7 +8,7 @@ from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.measure.aggregate import deciding_round
 from pytest_pmu.measure.job import Job, PassResult, RegionResult
 from pytest_pmu.workers.messages import Briefing, Release, Released
-from pytest_pmu.workers.process import Worker, WorkerLost
+from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 
 _Key = tuple[Launcher, int]
 _ORDER_REMEDY = (
@@ -65,10 +65,12 @@ class Pool:
         released, self._released = self._released, []
         return released
 
-    def close(self) -> None:
+    def close(self) -> list[Ending]:
+        """End the workers, and give what they had to say, without repeats."""
+        self._with_fixtures, endings = None, []
         while self._workers:
-            self._workers.popitem()[1].close()
-        self._with_fixtures = None
+            endings.append(self._workers.popitem()[1].end())
+        return [ending for ending in dict.fromkeys(endings) if ending.text]
 
     def _with_profile(self, result: RegionResult, worker: Worker) -> RegionResult:
         """Making a profile is slow, so only the round that the figure comes from gets one."""

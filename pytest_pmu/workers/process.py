@@ -1,6 +1,7 @@
 """One worker, as pytest's own process sees it."""
 
-import json
+import marshal
+import math
 import os
 import shutil
 import signal
@@ -10,7 +11,7 @@ import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
@@ -24,19 +25,31 @@ import gc, sys
 gc.disable()  # until pytest has started
 layout, descriptor = int(sys.argv[1]), int(sys.argv[2])
 held = [b"x" * (n * 37 * layout % 700) for n in range(layout * 211)], [object() for _ in range(layout * 7)]
-import json
-with open(sys.argv[3], encoding="utf-8") as paths:
-    sys.path[:] = json.load(paths)
+import marshal  # built in, so no file in the current folder stands in for it
+with open(sys.argv[3], "rb") as paths:
+    sys.path[:] = marshal.load(paths)
 from pytest_pmu.plugin.worker import main
 sys.exit(main(descriptor))
 """
+# If pytest is killed, the pipe closes without a line. The worker's folder goes, and what it started ends.
+_CLEAN_UP = 'trap "" INT; read -r _ || { command -p rm -rf -- "$1"; kill -KILL 0; }'
 _POLL_SECONDS = 0.1
+_SECONDS_TO_START = 600
 _SECONDS_TO_TIDY_UP = 30
+_SECONDS_TO_EXIT = 120
+_SECONDS_TO_REACT = 5
 _LOG_TAIL = 6000
 
 
 class WorkerLost(PmuError):
     """The worker died, hung or never started."""
+
+
+class Ending(NamedTuple):
+    """What went wrong as a worker exited, or else what it printed."""
+
+    text: str
+    failed: bool
 
 
 class Worker:
@@ -47,21 +60,26 @@ class Worker:
         self._log, self._log_start = self.folder / "output", 0
         ours, theirs = socket.socketpair()
         self._connection = Connection(ours.detach())
-        paths = self.folder / "paths.json"
-        paths.write_text(json.dumps(surroundings.sys_path), encoding="utf-8")
+        paths = self.folder / "paths"
+        paths.write_bytes(marshal.dumps(tuple(map(str, surroundings.sys_path)), 2))
         bootstrap = ["-c", _BOOTSTRAP, str(layout), str(theirs.fileno()), os.fspath(paths)]
         with theirs, self._log.open("ab") as log, pinning.fixed_addresses():
             self._process = subprocess.Popen(
-                [*self.launcher.command(self.folder), *surroundings.interpreter, *bootstrap],
+                [*self.launcher.command(self.folder), *pinning.pinned_interpreter(surroundings), *bootstrap],
                 cwd=surroundings.directory,
-                env=pinning.pinned_environment(surroundings.environment, layout, self.launcher),
+                env=pinning.pinned_environment(surroundings, layout, self.launcher),
                 stdin=subprocess.DEVNULL,
                 stdout=log if capture else None,
                 stderr=log if capture else None,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C reaches it once, through us
             )
-        self._timeout = max(briefing.settings.timeout, 60)
+        self._group_killer = subprocess.Popen(
+            ["/bin/sh", "-c", _CLEAN_UP, "sh", self.folder],
+            stdin=subprocess.PIPE,
+            process_group=self._process.pid,
+        )
+        self._timeout = briefing.settings.timeout and max(briefing.settings.timeout, _SECONDS_TO_START)
         self.ready: Ready = self.ask(briefing._replace(folder=self.folder))
         self._timeout = briefing.settings.timeout
 
@@ -76,25 +94,65 @@ class Worker:
         except WorkerLost:
             raise
         except BaseException:
-            self._signal(signal.SIGINT)
-            self.close()
+            self._interrupt()
             raise
         if isinstance(answer, RunStopped | KeyboardInterrupt):
-            self.close()
+            self.end()
             raise answer
         return answer
 
-    def close(self) -> None:
-        """Let the worker tear down its fixtures and end; a second Ctrl-C does not wait for that."""
-        if self._connection.closed:
-            return
+    def end(self) -> Ending:
+        """Let the worker tear down its fixtures and exit; a second Ctrl-C does not wait for that."""
         try:
-            self._connection.close()
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_SECONDS_TO_TIDY_UP * min(self.launcher.slowdown, 4))
+            self._log_start = self._log.stat().st_size
+            # Closing would not do: a process that a test has forked here holds the socket too.
+            with suppress(OSError), socket.socket(fileno=os.dup(self._connection.fileno())) as ours:
+                ours.shutdown(socket.SHUT_RDWR)
+            # Tidying up may compute for longer than any run does, so only waiting has the shorter limit.
+            waiting = self._timeout or _SECONDS_TO_TIDY_UP
+            watchdog = Watchdog(self._process.pid, math.inf, max(waiting, _SECONDS_TO_EXIT), waiting)
+            while not self._exits_within(_POLL_SECONDS):
+                if watchdog.expired():
+                    self._abort()
+                    raise self._lost(
+                        f"did not exit, and was stopped after {watchdog.seconds:,.1f} s. "
+                        "End the threads that the tests start, or raise --pmu-timeout."
+                    )
+            if self._process.returncode:
+                raise self._lost(*self._cause_of_death())
+            return Ending(_without_our_frames(self._said()).strip(), failed=False)
+        except WorkerLost as lost:
+            return Ending(str(lost), failed=True)
         finally:
+            self._remove()
+
+    def _interrupt(self) -> None:
+        """Pass Ctrl-C on. A worker that is in native code, or ignores it, is not waited for."""
+        try:
+            self._signal(signal.SIGINT)
+            if self._connection.poll(_SECONDS_TO_REACT):
+                self.end()
+        finally:
+            self._remove()
+
+    def _abort(self) -> None:
+        self._process.send_signal(signal.SIGABRT)  # faulthandler then says where each thread is
+        self._exits_within(_SECONDS_TO_REACT)
+
+    def _exits_within(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        return self._process.returncode is not None
+
+    def _said(self) -> str:
+        return self._log.read_bytes()[self._log_start :].decode(errors="replace")
+
+    def _remove(self) -> None:
+        self._connection.close()
+        if self._group_killer.returncode is None:
             self._signal(signal.SIGKILL)
             self._process.wait()
+            self._group_killer.communicate(b"\n")
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def _answer(self, slowdown: float) -> Any:
@@ -104,9 +162,7 @@ class Worker:
                 if self._process.poll() is not None and not connection.poll():
                     raise EOFError  # its children hold the socket open
                 if watchdog.expired():
-                    self._process.send_signal(signal.SIGABRT)  # faulthandler then says where each thread is
-                    with suppress(subprocess.TimeoutExpired):
-                        self._process.wait(5)
+                    self._abort()
                     raise self._lost(watchdog.complaint())
             elif isinstance(message := connection.recv(), Progress):
                 watchdog.restart(message.timeout)
@@ -122,14 +178,12 @@ class Worker:
 
     def _cause_of_death(self) -> tuple[str, str]:
         """A sentence, and the name of the signal if there was one."""
-        try:
-            status = self._process.wait(5)
-        except subprocess.TimeoutExpired:
+        if not self._exits_within(_SECONDS_TO_REACT):
             return (
                 "closed its connection to pytest. Does the test close descriptors that it did not open?",
                 "",
             )
-        if status >= 0:
+        if (status := self._process.returncode) >= 0:
             return f"exited with status {status}.", ""
         name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
         return f"was killed by {name}.{' It may have run out of memory.' * (name == 'SIGKILL')}", name
@@ -137,9 +191,8 @@ class Worker:
     def _lost(self, cause: str, signal_name: str = "") -> WorkerLost:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)  # what it started must not outlive it
-        said = self._log.read_bytes()[self._log_start :].decode(errors="replace")
-        said += self.launcher.explain_death(self.folder, self._process.pid, signal_name)
-        self.close()
+        said = self._said() + self.launcher.explain_death(self.folder, self._process.pid, signal_name)
+        self._remove()
         return WorkerLost(
             f"The measuring process{self.launcher.label} {cause}\n{_without_our_frames(said)}".rstrip()
         )

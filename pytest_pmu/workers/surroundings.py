@@ -20,11 +20,26 @@ class Surroundings:
     rootdir: Path
     temporary: Path | None
     """Each worker gets a folder in it for `tmp_path`."""
+    program: str = "pytest"
+    """`sys.argv[0]`."""
 
 
 def interpreter_options() -> list[str]:
-    """Those that change what code does. -E and -I are left out: they would undo the pinning."""
-    switches = {"-O": sys.flags.optimize, "-B": sys.dont_write_bytecode, "-s": sys.flags.no_user_site}
+    """Those of this process, with -I as -E, -P and -s. Only -i and -R are left out."""
+    flags = sys.flags
+    switches = {
+        "-b": flags.bytes_warning,
+        "-B": sys.dont_write_bytecode,
+        "-d": flags.debug,
+        "-E": flags.ignore_environment,
+        "-O": flags.optimize,
+        "-P": flags.safe_path,
+        "-q": flags.quiet,
+        "-s": flags.no_user_site,
+        "-S": flags.no_site,
+        "-u": getattr(sys.__stdout__, "write_through", False),
+        "-v": flags.verbose,
+    }
     options = [switch for switch, times in switches.items() for _ in range(times)]
     options += (f"-W{warning}" for warning in sys.warnoptions)
     return options + [

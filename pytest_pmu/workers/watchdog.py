@@ -4,38 +4,51 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_pmu.workers.messages import SECONDS_BETWEEN_REPORTS
+
 # pytest-timeout gets the first chance, since it can fail the test and keep the process.
 _GRACE_SECONDS = 3
+_DEFAULT_NATIVE_SECONDS = 600
+_DEFAULT_WALL_SECONDS = 1800
 
 
 class Watchdog:
-    """Time spent computing counts for less, by the back end's slowdown. Time spent waiting counts in full."""
+    """Holds a run to two limits: one on the wall clock, and one on the time that it would take natively.
 
-    def __init__(self, pid: int, slowdown: float, default_limit: float) -> None:
-        self._pid = pid
-        self._slowdown = slowdown
-        self._default_limit = default_limit
+    For the second, time spent computing counts for less, by the back end's slowdown. Waiting counts in full.
+    """
+
+    def __init__(self, pid: int, slowdown: float, wall: float | None, native: float | None = None) -> None:
+        """A limit of None is the default."""
+        self._pid, self._slowdown = pid, slowdown
+        self._given_wall, self._given_native = wall, native or wall
         self.restart(None)
 
     def restart(self, test_limit: float | None) -> None:
+        """A run has begun. `test_limit` is pytest-timeout's."""
         self._test_limit = test_limit
-        self._spent = 0.0
+        self._native_limit = self._given_native or _DEFAULT_NATIVE_SECONDS
+        if test_limit:
+            self._native_limit = test_limit + _GRACE_SECONDS
+        self._wall_limit = self._given_wall or max(_DEFAULT_WALL_SECONDS, self._native_limit)
+        self.seconds = self._native_seconds = 0.0
         self._checked = time.monotonic()
 
     def expired(self) -> bool:
         now = time.monotonic()
         # A long gap means that this process was stopped too, or the machine asleep.
         elapsed, self._checked = min(now - self._checked, 1.0), now
-        self._spent += elapsed / self._slowdown if self._slowdown > 1 and _computing(self._pid) else elapsed
-        return self._spent > (self._test_limit + _GRACE_SECONDS if self._test_limit else self._default_limit)
+        self.seconds += elapsed
+        slowed = self._slowdown > 1 and _computing(self._pid)
+        self._native_seconds += elapsed / self._slowdown if slowed else elapsed
+        overrun = max(self.seconds - self._wall_limit, self._native_seconds - self._native_limit)
+        return overrun > SECONDS_BETWEEN_REPORTS  # the run at hand may have begun that much later
 
     def complaint(self) -> str:
-        if self._test_limit:
-            return f"hung and was stopped. Timeout: one run took over {self._test_limit:g} s."
-        return (
-            f"hung and was stopped: one run took over {self._default_limit:g} s. "
-            "If the test needs that long, raise --pmu-timeout."
-        )
+        stopped = f"hung, and was stopped after {self.seconds:,.1f} s of one run."
+        if self._test_limit and self._native_seconds > self._native_limit:
+            return f"{stopped} Timeout: the test's limit is {self._test_limit:g} s."
+        return f"{stopped} If the test needs longer, raise --pmu-timeout."
 
 
 def _computing(pid: int) -> bool:

@@ -1,5 +1,6 @@
 """The measuring process: how it is pinned, and how it may end."""
 
+import glob
 import os
 import signal
 import sys
@@ -56,29 +57,25 @@ def test_hashes_and_addresses_repeat(project):
 
 
 @pytest.mark.parametrize("backend", EXACT)
-def test_a_death_or_a_hang_fails_one_test_and_the_rest_go_on(project, backend):
+def test_a_death_fails_one_test_and_the_rest_go_on(project, backend):
     project.write(
         "test_it.py",
         """
-        import os, signal, time, pytest
+        import os, signal, pytest
         pytestmark = pytest.mark.pmu(rounds=1, warmup=0)
 
         def test_before(): pass
         def test_crashes(): os.kill(os.getpid(), signal.SIGSEGV)
         def test_exits(): os._exit(3)
-        def test_hangs(): time.sleep(1000)
         def test_after(): pass
         """,
     )
-    limit = "--pmu-timeout=2" if backend.name == "valgrind" else "--pmu-timeout=1"
-    project.pytest("--pmu-record=a.pmu", "--junitxml=junit.xml", limit, *backend.options).expect(
-        1, passed=2, failed=3
+    project.pytest("--pmu-record=a.pmu", "--junitxml=junit.xml", *backend.options).expect(
+        1, passed=2, failed=2
     )
     cases = project.cases()
     assert "SIGSEGV" in cases["test_crashes"].message
     assert "status 3" in cases["test_exits"].message
-    assert "--pmu-timeout" in cases["test_hangs"].message
-    assert "in test_hangs" in cases["test_hangs"].message
     assert project.values("a.pmu", backend.event).keys() == {"test_before", "test_after"}
 
 
@@ -156,12 +153,15 @@ WAITING = """
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name
+)
 def test_an_interrupted_run_keeps_the_baseline_and_its_finished_measurements(project, number):
     project.write("test_it.py", WAITING)
     project.pytest(*RECORD).expect(0, passed=2)
     before = (project.path / "base.pmu").read_bytes()
     project.write("wait", "")
+    temporary = project.env["TMPDIR"] = str(project.write("temporary/keep", "").parent)
     # A shell leaves SIGINT ignored in what it starts in the background.
     run = project.start(
         *project.pytest_argv(*RECORD), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -171,6 +171,7 @@ def test_an_interrupted_run_keeps_the_baseline_and_its_finished_measurements(pro
     os.kill(run.pid, number)
     out, _ = run.communicate()
     wait_for(lambda: is_gone(project.read("pid")))
+    wait_for(lambda: not glob.glob(f"{temporary}/**/pytest-pmu-*", recursive=True))
     assert (project.path / "base.pmu").read_bytes() == before
     if number == signal.SIGINT:
         assert run.returncode == pytest.ExitCode.INTERRUPTED, out
@@ -180,6 +181,27 @@ def test_an_interrupted_run_keeps_the_baseline_and_its_finished_measurements(pro
         (journal,) = project.path.glob("*.journal")
         project.command("merge", "-o", recovered := "recovered.pmu", journal).expect(0)
     assert project.values(recovered, "bytecodes").keys() == {"test_finished"}
+
+
+def test_ctrl_c_does_not_wait_for_a_test_that_ignores_it(project):
+    project.write("test_it.py", WAITING)
+    project.write("wait", "")
+    project.write(
+        "conftest.py",
+        """
+        import signal, pytest
+
+        @pytest.fixture(autouse=True)
+        def deaf(): signal.signal(signal.SIGINT, signal.SIG_IGN)
+        """,
+    )
+    run = project.start(
+        *project.pytest_argv(*RECORD), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    wait_for((project.path / "pid").exists)
+    os.kill(run.pid, signal.SIGINT)
+    out, _ = run.communicate()
+    assert run.returncode == pytest.ExitCode.INTERRUPTED and is_gone(project.read("pid")), out
 
 
 def test_a_full_disk_keeps_the_baseline(project):

@@ -101,6 +101,8 @@ class Callgrind(Launcher):
         return said + "Valgrind does not know every instruction, AVX-512 among them." * (signal == "SIGILL")
 
     def idle(self) -> None:
+        # A module first imported during a test is dropped again where the test restores `sys.modules`.
+        from pytest_pmu.backends.valgrind import trampolines  # noqa: F401
         from pytest_pmu.backends.valgrind.instrumentation import instrumentation
 
         valgrind_path()  # before a test can change the folder that PATH is relative to
