@@ -105,7 +105,10 @@ def test_a_workflows_pytest_command_fails_a_slower_pull_request(project, name, c
     edit(project, "wordindex.py", ".lower()", ".lower().strip()")
     project.run(*git, "commit", "-am", "slower").expect(0)
 
-    project.env.update(GITHUB_BASE_REF="main", CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main")
+    base = project.run("git", "rev-parse", "HEAD~").out.strip()
+    project.env.update(GITHUB_BASE_REF="main", CI_MERGE_REQUEST_DIFF_BASE_SHA=base)
+    if name == "gitlab-ci.yml":  # a request from a fork's main runs in the fork
+        project.run("git", "update-ref", "refs/remotes/origin/main", "HEAD").expect(0)
     result = project.run("sh", "-c", f'"$@" {command.removeprefix("pytest ")}', "sh", *project.pytest_argv())
     result.expect(1).says("bytecodes rose", "tokenize")
     assert "test_tokenize" in project.read("pmu.html")

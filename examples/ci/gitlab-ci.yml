@@ -9,9 +9,9 @@ performance:
     - apt-get update && apt-get install -y valgrind
     - pip install -e . "pytest-pmu @ git+https://github.com/OWNER/pytest-pmu"
   script:
-    - git fetch origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    # The first variable is set in merged results pipelines. In a fork, origin/main is not the target's main.
     - >-
-      pytest -m pmu --pmu-against="merge-base:origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+      pytest -m pmu --pmu-against="${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
       --pmu-report=pmu.html --junitxml=junit.xml
   artifacts:
     when: always

@@ -1,15 +1,17 @@
 """Checks that the revision and the working tree ran different code, and code of the same kind."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from pytest_pmu.against import environment
-from pytest_pmu.against.checkout import Checkout, differs
+from pytest_pmu.against import environment, import_log
+from pytest_pmu.against.checkout import Checkout
+from pytest_pmu.against.copying import differs
 from pytest_pmu.against.import_log import Imports, is_native
 from pytest_pmu.against.installed import import_places, module_name
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.recording import Recording
+from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Session
 
@@ -38,8 +40,17 @@ def _unreplaced(checkout: Checkout) -> set[Path]:
     return {copy for copy in checkout.installed if not checkout.replaced[copy]}
 
 
-def check_baseline(invocation: Invocation, recording: Recording) -> None:
-    checkout, root = recording.checkout, invocation.root
+def check_baseline(
+    invocation: Invocation, checkout: Checkout, recording: Recording, used: Collection[Path]
+) -> None:
+    """`used` are the revision's files that any process read."""
+    root = invocation.root
+    if recording.breakdown:
+        raise PmuError(
+            "pytest did not get through the tests on that revision's code. If the project is compiled or "
+            "generates code, give --pmu-build. If pytest's settings name a plugin or class that is new, gate "
+            f"this change with --pmu-record and --pmu-compare. It ended {recording.breakdown}"
+        )
     if not recording.session.measurements:
         return
     if not recording.imports:
@@ -51,12 +62,12 @@ def check_baseline(invocation: Invocation, recording: Recording) -> None:
             "Look for an absolute path in a conftest.py, a link or pytest's settings, "
             f"or build the revision with {_BUILD}."
         )
-    if not recording.used and not _keeps_access_times(checkout.scratch.path):
+    if not used and not _keeps_access_times(checkout.scratch.path):
         raise PmuError(
             "the tests imported nothing of that revision, and what their subprocesses read cannot be seen, "
             f"as {checkout.scratch.path.parent} keeps no access times. Set TMPDIR to a folder that does."
         )
-    if not recording.used:
+    if not used:
         raise PmuError(
             "both sides would run the same files: the measured tests used none of that revision's. "
             "Their code lies among the tests, which are always today's, or is installed outside the "
@@ -67,7 +78,7 @@ def check_baseline(invocation: Invocation, recording: Recording) -> None:
         return
     for name in sorted({each.test.partition("::")[0] for each in recording.session.measurements}):
         file = Path(checkout.relocation.path(root / name))
-        if checkout.is_revisions(file) and (root / name).is_file() and differs(file, root / name):
+        if file in checkout.revision_files and (root / name).is_file() and differs(file, root / name):
             raise PmuError(
                 f"{name} holds measured tests and has changed, but was taken for code, so the two sides "
                 "would run different tests. Name it or its folder in the ini key pmu_against_tests."
@@ -99,14 +110,17 @@ def _in_working_tree(checkout: Checkout, file: Path) -> bool:
     return file.is_relative_to(checkout.today) and not installed
 
 
-def check_today(recording: Recording, imports: Imports, run: Session) -> list[str]:
+def check_today(checkout: Checkout, recording: Recording, run: Session) -> list[str]:
     """Why the comparison must not be trusted, now that both sides have run."""
+    imports = import_log.read(checkout.scratch.path / "imports")
     if not imports:
         return ["this run did not report what it imported, so it proves nothing."]
-    for copy in sorted(_unreplaced(recording.checkout)):
+    back = Relocation({copy: original for original, copy in checkout.copies.items()})
+    imports = {(name, Path(back.path(file))) for name, file in imports}
+    for copy in sorted(_unreplaced(checkout)):
         if any(file.is_relative_to(copy) for _, file in imports):
             return [_INSTALLED.format(module_name(copy), copy.parent)]
-    found = list(_unlike_extensions(recording, imports))
+    found = list(_unlike_extensions(checkout, recording, imports))
     if run.measurements and not found and not recording.session.measurements:
         return [
             "nothing was compared, since no measured test could run on that revision. If the project is "
@@ -115,9 +129,12 @@ def check_today(recording: Recording, imports: Imports, run: Session) -> list[st
     return found
 
 
-def _unlike_extensions(recording: Recording, imports: Imports) -> Iterator[str]:
-    checkout = recording.checkout
-    then = {name for name, file in recording.imports if is_native(file) and checkout.is_revisions(file)}
+def _unlike_extensions(checkout: Checkout, recording: Recording, imports: Imports) -> Iterator[str]:
+    then = {
+        name
+        for name, file in recording.imports
+        if is_native(file) and file.is_relative_to(checkout.scratch.path)
+    }
     now = {
         name: file
         for name, file in imports
@@ -125,7 +142,7 @@ def _unlike_extensions(recording: Recording, imports: Imports) -> Iterator[str]:
         and (_in_working_tree(checkout, file) or any(map(file.is_relative_to, checkout.installed)))
     }
     # One that is there may have been left unimported because its tests could not run.
-    present = {file.name for file, _ in checkout.files()} if recording.errors else set()
+    present = {file.name for file in checkout.revision_files} if recording.errors else set()
     elsewhere = {name for name, file in recording.imports if is_native(file)}
     lacking = {name for name, file in now.items() if name not in elsewhere and file.name not in present}
     surplus = then - {name for name, file in imports if is_native(file)}

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import sys
 import sysconfig
 import venv
 from collections.abc import Callable, Mapping
@@ -29,8 +28,8 @@ class Build:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._dest = scratch.folder("build/dest")
-        self._prefix = scratch.folder("build") / "environment"
-        self._site = Path(sysconfig.get_path("platlib", "venv", {"platbase": self._prefix}))
+        self.prefix = scratch.folder("build") / "environment"
+        self._site = Path(sysconfig.get_path("platlib", "venv", {"platbase": self.prefix}))
         self._tools: set[Path] = set()
 
     def run(self, command: str, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]) -> None:
@@ -38,12 +37,14 @@ class Build:
         self._create_environment()
         variables = {name: value for name, value in variables.items() if name not in _DESTINATIONS}
         variables |= {
-            "PATH": f"{self._prefix / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}",
-            "VIRTUAL_ENV": os.fspath(self._prefix),
+            "PATH": f"{self.prefix / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}",
+            "VIRTUAL_ENV": os.fspath(self.prefix),
             "PMU_BUILD_DEST": os.fspath(self._dest),
         }
         expanded = command.replace("{dest}", shlex.quote(os.fspath(self._dest)))
-        status, output = self._scratch.run(["/bin/sh", "-c", expanded], folder, variables, tick, 5)
+        status, output = self._scratch.run(
+            ["/bin/sh", "-c", expanded], folder, variables, tick, interval=5, grace=2
+        )
         if status:
             raise PmuError(
                 f"--pmu-build failed with status {status}. It runs in a fresh checkout of the revision, "
@@ -51,27 +52,22 @@ class Build:
             )
 
     def _create_environment(self) -> None:
-        venv.create(self._prefix, symlinks=True)
+        venv.create(self.prefix, symlinks=True)
         borrowed = "".join(f"{folder}\n" for folder in environment.site_folders())
         (self._site / _BORROWED).write_bytes(os.fsencode(borrowed))
-        here = Relocation(dict.fromkeys(environment.prefixes(), self._prefix))
+        here = Relocation(dict.fromkeys(environment.prefixes(), self.prefix))
         for script in (each for folder in environment.script_folders() for each in folder.iterdir()):
-            target = self._prefix / "bin" / script.name
-            if not target.exists() and (text := environment.moved_script(script, here)):
-                target.write_bytes(text)
-                target.chmod(0o755)
-        self._tools = {*(self._prefix / "bin").iterdir()}
+            target = self.prefix / "bin" / script.name
+            if not os.path.lexists(target) and environment.moved_script(script, here):
+                environment.copy_program(script, target, here)
+        self._tools = {*(self.prefix / "bin").iterdir()}
 
-    def programs(self, relocation: Relocation) -> dict[str, Path]:
+    def programs(self) -> dict[str, Path]:
         """The programs that the build installed, by name."""
-        found = {}
-        for program in (*self._prefix.glob("bin/*"), *self._dest.glob("bin/*")):
-            if program not in self._tools and program.is_file():
-                found[program.name] = program
-                to_copy = Relocation({self._prefix: Path(relocation.path(Path(sys.prefix)))})
-                if not program.is_symlink() and (text := environment.moved_script(program, to_copy)):
-                    program.write_bytes(text)
-        return found
+        found = (*self.prefix.glob("bin/*"), *self._dest.glob("bin/*"))
+        return {
+            program.name: program for program in found if program not in self._tools and program.is_file()
+        }
 
     def place(self, code: ProjectCode, top: Path, relocation: Relocation) -> dict[Path, Path | None]:
         """Complete the checkout's packages, and return what is to change in the site folders."""

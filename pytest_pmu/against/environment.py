@@ -11,11 +11,10 @@ import site
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_pmu.against.bytecode import match_bytecode
 from pytest_pmu.against.relocation import Relocation
 
 _HOME = re.compile(r"(?<=^home = ).*", re.MULTILINE)
@@ -70,14 +69,14 @@ def path_without_shims() -> str | None:
 
 
 class EnvironmentCopier:
-    def __init__(self, relocation: Relocation, replaced: Mapping[Path, Path | None]) -> None:
-        """`replaced` gives what stands in for entries of the site and script folders; None hides one."""
+    def __init__(self, relocation: Relocation, left_out: Collection[Path]) -> None:
+        """`left_out` are the entries of the site folders that differ between the sides."""
         self._relocation = relocation
-        self._replaced = replaced
+        self._left_out = left_out
         self._executable = interpreter().resolve()
         self._sites = site_folders()
         self._scripts = [*script_folders(), self._executable.parent]
-        changing = [*self._sites, *self._scripts, *(path.parent for path in replaced)]
+        changing = [*self._sites, *self._scripts, *(path.parent for path in left_out)]
         self._real_folders = {each for folder in changing for each in (folder, *folder.parents)}
         # Modules that lie directly in a site folder may differ between the sides, and so may their bytecode.
         self._caches = {site / "__pycache__" for site in self._sites}
@@ -85,24 +84,18 @@ class EnvironmentCopier:
     def create(self, original: Path, copy: Path) -> None:
         copy.mkdir(parents=True, exist_ok=True)
         entries = {*(original.iterdir() if original.is_dir() else ())}
-        entries |= {
-            path for path in (*self._replaced, *self._real_folders) if path.parent == original != path
-        }
-        for entry in sorted(entries, key=lambda entry: entry not in self._caches):
+        entries |= {path for path in self._real_folders if path.parent == original != path}
+        for entry in sorted(entries.difference(self._left_out)):
             target = copy / entry.name
-            if entry in self._replaced:
-                if replacement := self._replaced[entry]:
-                    target.symlink_to(replacement)
-            elif entry in self._real_folders:
+            if entry in self._real_folders:
                 self.create(entry, target)
             elif entry in self._caches:
                 shutil.copytree(entry, target)
             elif entry == self._executable:  # outside a virtual environment, Python finds its prefix from it
                 shutil.copy2(entry, target)
-            elif text := self._moved_text(entry):
+            elif text := self.moved_text(entry):
                 target.write_bytes(text)
                 shutil.copymode(entry, target)
-                match_bytecode(entry, target)
             else:
                 target.symlink_to(self._link_destination(entry, target))
 
@@ -113,7 +106,7 @@ class EnvironmentCopier:
                 return moved
         return entry
 
-    def _moved_text(self, entry: Path) -> bytes | None:
+    def moved_text(self, entry: Path) -> bytes | None:
         """The new contents of a file that may name a place that has moved."""
         if entry.parent in self._scripts and entry.name != "pyvenv.cfg":
             return moved_script(entry, self._relocation)
@@ -143,6 +136,15 @@ def moved_script(script: Path, relocation: Relocation) -> bytes | None:
             if text.startswith("#!") and (moved := relocation.script(text)) != text:
                 return os.fsencode(moved)
     return None
+
+
+def copy_program(program: Path, target: Path, relocation: Relocation) -> None:
+    """Write a script with its interpreter moved, and link anything else."""
+    if text := moved_script(program, relocation):
+        target.write_bytes(text)
+        target.chmod(0o755)
+    else:
+        target.symlink_to(program)
 
 
 def is_editable_hook(entry: Path) -> bool:

@@ -8,8 +8,10 @@ from pathlib import Path
 @dataclass(frozen=True, slots=True)
 class Invocation:
     root: Path
+    """Where test ids start. Like the next two, it has no links in it."""
+    rootdir: Path
     directory: Path
-    """Where pytest was started. Like `root`, it is a real path."""
+    """Where pytest was started."""
     arguments: Sequence[str] = ()
     targets: Sequence[str] = ()
     """The files, folders and test ids to collect, from the arguments or from `testpaths`."""

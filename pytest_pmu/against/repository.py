@@ -2,7 +2,7 @@
 
 import os
 import shlex
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError, did_you_mean
@@ -55,37 +55,19 @@ class Repository:
         names = git(self.top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return [Path(name) for name in names.split("\0") if name]
 
-    def export(self, commit: str, folder: Path) -> None:
-        """Check a commit out. Unlike `git worktree`, this leaves nothing in the user's .git."""
-        try:
-            self._init_borrowing(commit, folder)
-            whole = ("-c", "core.sparseCheckout=false", f"--work-tree={folder}")
-            git(self.top, *whole, "read-tree", "--reset", "-u", commit, GIT_INDEX_FILE=f"{folder}/.git/index")
-            entries = git(self.top, "ls-tree", "-r", "-z", commit).split("\0")
-        except GitFailed as error:
-            raise PmuError(
-                f"--pmu-against could not check out {commit[:7]} of {self.top}. Fetch it there "
-                f"(`git fetch origin {commit}`), and see that the temporary folder has room. "
-                f"git said: {error}"
-            ) from None
-        for entry in entries:
-            description, _, name = entry.partition("\t")
-            if description.startswith("160000 ") and (self.top / name / ".git").exists():
-                Repository(self.top / name).export(description.split()[2], folder / name)
+    def head(self) -> str | None:
+        """None on a branch that has no commit yet."""
+        with suppress(GitFailed):
+            return git(self.top, "rev-parse", "--verify", "HEAD")
+        return None
 
-    def _init_borrowing(self, commit: str, folder: Path) -> None:
-        """Make a repository that borrows this one's objects and tags: builds may ask git for a version."""
-        asked = ("--show-object-format", "--git-path", "objects", "--git-path", "shallow")
-        hashing, objects, shallow = git(self.top, "rev-parse", *asked).split("\n")
-        options = ("--template=", f"--object-format={hashing}")
-        git(self.top, "init", *options, folder, GIT_DEFAULT_REF_FORMAT="files")
-        tags = git(self.top, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-        texts = {"HEAD": commit, "objects/info/alternates": self.top / objects, "packed-refs": tags}
-        for name, text in texts.items():
-            if text:
-                (folder / ".git" / name).write_bytes(os.fsencode(f"{text}\n"))
-        if self._is_shallow():
-            shutil.copy(self.top / shallow, folder / ".git")
+    def changed_since(self, commit: str) -> list[Path]:
+        """The tracked files that differ from a commit's."""
+        # `git diff` would rewrite the index, but `git status` can be told not to.
+        status = git(self.top, "status", "-z", "--porcelain", "--no-renames", "--untracked-files=no")
+        staged = git(self.top, "diff-index", "-z", "--cached", "--name-only", commit, "--")
+        names = {entry[3:] for entry in status.split("\0") if entry[1:2] != " "} | {*staged.split("\0")}
+        return sorted(Path(name) for name in names if name)
 
     def _is_shallow(self) -> bool:
         return git(self.top, "rev-parse", "--is-shallow-repository") == "true"

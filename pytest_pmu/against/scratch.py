@@ -1,4 +1,4 @@
-"""The private folder that holds the other revision, and the programs that run in it."""
+"""The private folder in which both sides are measured, and the programs that run in it."""
 
 import fcntl
 import os
@@ -10,18 +10,30 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-_PREFIX = "pmu-"  # short, so that `as_long_as` can match most paths
+_PREFIX = "pmu-"  # short, as the path of a socket in a test's temporary folder may have only 107 bytes
 _LOCK = "pytest-pmu-against.lock"
-_LONGEST_NAME = 200
 _LOG_LINES = 25
-# The pipe on standard input closes when pytest ends, however it ends. The whole group then goes with it.
-_KILL_WITH_PARENT = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+# The pipe on the standard input of these scripts closes when pytest ends, however it ends.
+_KILL_WITH_PARENT = 'exec 3<&0 </dev/null; (trap "" TERM; read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+# Without a line, pytest was killed, and its children may take a moment to follow.
+_REMOVE_AFTER_PARENT = (
+    'trap "" HUP INT TERM; read -r _ || sleep 1; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
+)
 
 
 class Scratch:
     def __init__(self) -> None:
         _remove_abandoned()
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        self._remover = subprocess.Popen(
+            ["/bin/sh", "-c", _REMOVE_AFTER_PARENT, "sh", self.path],
+            cwd="/",
+            env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         self._lock = (self.path / "unlocked").open("w")
         with suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -31,10 +43,10 @@ class Scratch:
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
 
-    def as_long_as(self, original: Path, name: str) -> Path:
-        """A place whose path has the same length, if it can: each character adds to the cost of an import."""
-        room = len(os.fspath(original)) - len(os.fspath(self.path)) - 1
-        return self.path / name.ljust(min(room, _LONGEST_NAME), "_")
+    def empty_folder(self, name: str) -> Path:
+        """What was in it is moved away, which also works for the read-only folders that tests may leave."""
+        self.folder(name).rename(tempfile.mkdtemp(dir=self.folder("discarded")))
+        return self.folder(name)
 
     def run(
         self,
@@ -42,16 +54,21 @@ class Scratch:
         folder: Path,
         environment: Mapping[str, str],
         poll: Callable[[], None],
-        interval: float = 0.1,
+        *,
+        interval: float,
+        grace: float,
     ) -> tuple[int, str]:
-        """A program's exit status and the end of its output. Nothing that it starts outlives it."""
+        """A program's exit status and the end of its output. Nothing that it starts outlives it.
+
+        `poll` is called every `interval` seconds. After Ctrl-C, the program has `grace` seconds to tidy up.
+        """
         log = self.path / "output"
         folder.mkdir(parents=True, exist_ok=True)
         with log.open("wb") as output:
             process = subprocess.Popen(
                 ["/bin/sh", "-c", _KILL_WITH_PARENT, "sh", *argv],
                 cwd=folder,
-                env={**environment, "PWD": os.fspath(folder)},
+                env={**environment, "PWD": os.fspath(folder), "TMPDIR": os.fspath(self.folder("private"))},
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -64,20 +81,23 @@ class Scratch:
                         process.wait(interval)
                     poll()
             except KeyboardInterrupt:
-                process.send_signal(signal.SIGINT)  # so that its fixtures are torn down
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(30)
+                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                    os.killpg(process.pid, signal.SIGINT)  # a shell would wait for its command
+                    process.wait(grace)
                 raise
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
         lines = log.read_text(encoding="utf-8", errors="replace").rstrip().splitlines()
         return process.returncode, "\n".join(lines[-_LOG_LINES:])
 
     def close(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        self._remover.communicate(b"\n")
         self._lock.close()
 
 
 def _remove_abandoned() -> None:
-    """Remove the folders of runs that were killed. A living run holds its lock."""
+    """Remove the folders of runs that were killed with all their processes. A living run holds its lock."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if folder.lstat().st_uid == os.getuid():

@@ -2,12 +2,13 @@
 
 import os
 import re
-import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
 
+from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder, remove, synchronize
+from pytest_pmu.against.ignored_files import is_in_package
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.errors import PmuError
@@ -28,10 +29,7 @@ _CONFIGURATION = (
 _DATA_SUFFIX = re.compile(
     r"\.(jsonl?|[ct]sv|txt|xml|html|ya?ml|toml|md|dat|bin|gz|bz2|xz|zst|zip|np[yz]|parquet|png|jpg|pdf|wav)"
 )
-_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 _DERIVED = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
-_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<ar", b"\xca\xfe\xba\xbe")
-_LINKED_FROM = 64 * 1024 * 1024  # bytes
 
 
 class TodaysTests:
@@ -48,13 +46,15 @@ class TodaysTests:
             (invocation.directory / each.partition("::")[0]).resolve() for each in invocation.targets
         }
         self.carried: set[Path] = set()
-        """Files of the other side that are now today's."""
+        """The files on the revision's side that are today's."""
+        self.carried_tests: set[Path] = set()
+        """Those of them that replace the revision's tests, as against its settings."""
 
     def find(self, top: Path, files: Iterable[Path]) -> set[Path]:
         """The test files and whole test folders among these, all relative to `top`."""
         found = set()
         for file in files:
-            is_test = self._is_test_file(top / file)
+            is_test = self.is_test_file(top / file)
             folders = [top / folder for folder in reversed(file.parents[:-1])]
             folders = [folder for folder in folders if not self._root.is_relative_to(folder)]
             certain = (folder for folder in folders if _ALWAYS_TESTS.fullmatch(folder.name))
@@ -78,13 +78,30 @@ class TodaysTests:
             found |= {match.relative_to(top) for match in matches}
         return found
 
-    def carry(self, top: Path, other: Path, paths: Collection[Path], tracked: Collection[Path] = ()) -> None:
-        """Make each path on the other side what it is today, absent included."""
-        for path in sorted(paths):
-            if not any(parent in paths for parent in path.parents):
-                _clear(other, path)
-                for file in files_below(top, path, _DERIVED):
-                    self._copy(top / file, other / file, is_source=file in tracked)
+    def carry(
+        self,
+        top: Path,
+        other: Path,
+        paths: Collection[Path],
+        tracked: Collection[Path] = (),
+        keep_in: Path | None = None,
+    ) -> None:
+        """Make each path below `other` what it is below `top`. The revision's own tests move to `keep_in`."""
+        for path in sorted(path for path in paths if not any(parent in paths for parent in path.parents)):
+            for step in reversed(path.parents[:-1]):
+                if not is_real_folder(other / step):  # a link may lead out of the checkout
+                    remove(other / step)
+            if keep_in and os.path.lexists(other / path):
+                (keep_in / path).parent.mkdir(parents=True, exist_ok=True)
+                (other / path).rename(keep_in / path)
+            remove(other / path)
+            for file in files_below(top, path, _DERIVED):
+                # A program that was built here holds today's code.
+                if file in tracked or (top / file).is_symlink() or not is_compiled(top / file):
+                    synchronize(top / file, other / file, self._relocation)
+                    self.carried.add(other / file)
+                    if keep_in:
+                        self.carried_tests.add(other / file)
 
     def configuration(self, top: Path) -> set[Path]:
         """Every file that pytest might take its settings from."""
@@ -94,7 +111,7 @@ class TodaysTests:
             files.add(inipath.parent.resolve() / inipath.name)
         return {file.relative_to(top) for file in files if file.is_relative_to(top)}
 
-    def _is_test_file(self, file: Path) -> bool:
+    def is_test_file(self, file: Path) -> bool:
         if file.name == "conftest.py":
             return True
         if file.suffix != ".py":
@@ -107,58 +124,14 @@ class TodaysTests:
         except OSError:
             return False
 
-    def _copy(self, file: Path, target: Path, *, is_source: bool) -> None:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if file.is_symlink():
-            target.symlink_to(self._relocation.path(file.parent / file.readlink()))
-        elif not is_source and _is_compiled(file):
-            return  # a program that was built here holds today's code
-        elif file.stat().st_size >= _LINKED_FROM:
-            target.symlink_to(file)
-        else:
-            shutil.copy2(file, target)
-        self.carried.add(target)
 
-
-def missing_data(top: Path, other: Path, files: Iterable[Path], ignored: Iterable[Path]) -> set[Path]:
-    """What the revision lacks and cannot be slowed by: data outside any package, and generated versions."""
-    data = (
-        file
-        for file in files
-        if _DATA_SUFFIX.fullmatch(file.suffix)
-        and not any((top / f / "__init__.py").exists() for f in file.parents)
-    )
-    versions = (file for file in ignored if file.name in _VERSION_FILES and (other / file.parent).is_dir())
-    return {file for file in (*data, *versions) if not os.path.lexists(other / file)}
+def missing_data(top: Path, other: Path, files: Iterable[Path]) -> set[Path]:
+    """What the revision lacks and cannot be slowed by: data outside any package."""
+    data = (file for file in files if _DATA_SUFFIX.fullmatch(file.suffix) and not is_in_package(top, file))
+    return {file for file in data if not os.path.lexists(other / file)}
 
 
 def _may_be_for_tests(folder: Path) -> bool:
     """Within a package, such a name may be that of its own code, as with numpy.testing."""
     within_code = folder.parent.name == "src" or (folder.parent / "__init__.py").exists()
     return folder.name == "test" or bool(_MAYBE_TESTS.fullmatch(folder.name) and not within_code)
-
-
-def files_below(top: Path, path: Path = Path(), marks: Collection[str] = ()) -> Iterator[Path]:
-    """The files and links at or below `path`, relative to `top`. Skips folders that hold one of `marks`."""
-    place = top / path
-    if place.is_symlink() or place.is_file():
-        yield path
-    elif place.is_dir() and place.name not in ("__pycache__", ".git"):
-        names = os.listdir(place)
-        for name in names if set(names).isdisjoint(marks) else ():
-            yield from files_below(top, path / name, marks)
-
-
-def _is_compiled(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return stream.read(4) in _COMPILED
-
-
-def _clear(other: Path, path: Path) -> None:
-    """Remove a path without following the revision's links, which may lead out of the checkout."""
-    for step in (*reversed(path.parents[:-1]), path):
-        place = other / step
-        if place.is_symlink() or place.is_file():
-            place.unlink()
-    if (other / path).is_dir():
-        shutil.rmtree(other / path)

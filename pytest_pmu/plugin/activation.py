@@ -47,8 +47,12 @@ def _find_baseline(config: pytest.Config, settings: Settings) -> Baseline | None
 
     # The controller's choice holds for its workers, whatever has been saved since.
     chosen = getattr(config, "workerinput", {}).get(BASELINE_KEY)
-    if settings.against is not None and not chosen:
-        return None
+    if settings.against is not None:
+        if not chosen:
+            return None
+        from pytest_pmu.plugin.against.surroundings import measure_in_checkout
+
+        measure_in_checkout(config, Path(chosen).parent, from_outside=True)
     path = Path(chosen) if chosen else settings.compare_to or newest_passed(settings.storage)
     return Baseline(path, read_session(path))
 

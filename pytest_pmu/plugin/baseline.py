@@ -26,6 +26,9 @@ class Baseline:
         status = self.session.statuses.get(test)
         return test not in self.tests and (status is None or status.kind not in ("failed", "skipped"))
 
+    def complete(self, run: Session) -> None:
+        """Once the tests have run: add what the baseline can say only when it knows them."""
+
     def objections(self, run: Session) -> Sequence[str]:
         """Once the tests have run: why the comparison must not be trusted."""
         return ()

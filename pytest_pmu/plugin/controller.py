@@ -136,6 +136,8 @@ class Controller:
             measurements = tuple(sorted(measurements, key=lambda each: each.key))
         header = self._header if self._saver or settings.reports else Session({})
         run = replace(header, measurements=measurements, statuses=self._statuses, partial=stopped)
+        if self._baseline:
+            self._baseline.complete(run)
         replaced = self._saver.replaced() if self._saver and settings.record else None
         lost = list(lost_figures(replaced, run)) if replaced else []
         outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus, lost))))

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from pytest_pmu.workers.process import Ending
     from pytest_pmu.workers.surroundings import Surroundings
 
+SURROUNDINGS = pytest.StashKey["Surroundings"]()
+"""Where workers are to start, if not as this process did."""
+
 
 class _InProcess(NamedTuple):
     runner: Runner
@@ -48,10 +51,13 @@ class Executors:
         from pytest_pmu.workers.pool import Pool
 
         self.isolated, self._config = dict(tests), config
+        surroundings = config.stash.get(SURROUNDINGS, None) or _surroundings(config, settings)
         briefing = Briefing(
-            _surroundings(config, settings),
-            settings,
-            tests={test: os.fspath(item.path) for item, test in tests.items()},
+            surroundings,
+            settings.tables,
+            settings.formulas,
+            settings.timeout,
+            tests={test: surroundings.copy_of(item.path) for item, test in tests.items()},
             known_files=frozenset(test.partition("::")[0] for item, test in tests.items() if item not in new),
             workerinput=getattr(config, "workerinput", None),
             # pytest-randomly's new seed for each run would give each run other work.

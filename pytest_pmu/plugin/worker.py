@@ -15,8 +15,10 @@ from typing import Any
 import pytest
 
 from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.measure.job import Job, PassResult, RunStopped
 from pytest_pmu.measure.predecessors import Predecessors
+from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
 from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
 from pytest_pmu.plugin.overrides import override_options
@@ -61,7 +63,8 @@ class WorkerPlugin:
         self._reported: tuple[float | None, float] = None, 0.0
         unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
         context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, self._ask)
-        self._runner = Runner(context, briefing.settings.catalog(), self._report_progress)
+        catalog = MetricCatalog(EventCatalog(briefing.tables), briefing.formulas)
+        self._runner = Runner(context, catalog, self._report_progress)
         self._runner.predecessors = Predecessors(briefing.known_files)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

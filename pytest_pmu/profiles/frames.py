@@ -18,7 +18,7 @@ def python_frame(qualname: str, filename: str, line: int, root: Path | None) -> 
 @lru_cache(maxsize=16384)
 def native_frame(function: str, object_path: str, file: str, line: int, root: Path | None) -> Frame:
     """A native function's frame. It is the project's own if either its binary or its source is."""
-    source = _in_project(file, root)
+    source = _in_project(file, root) or _in_other_copy(file, root)
     own = source is not None or _in_project(object_path, root) is not None
     if source is None:
         # Any other absolute path names a build folder, which is often a new one for each build.
@@ -72,6 +72,13 @@ def _in_project(path: str, root: Path | None) -> str | None:
             return None
         return relative if _installed(relative) is None else None
     return None
+
+
+def _in_other_copy(path: str, root: Path | None) -> str | None:
+    """A binary may have been built in another copy of the project's folder, as under --pmu-against."""
+    parts = Path(path).parts
+    tails = ("/".join(parts[at + 1 :]) for at, part in enumerate(parts) if root and part == root.name)
+    return next((tail for tail in tails if root and not _installed(tail) and (root / tail).is_file()), None)
 
 
 def _installed(path: str) -> str | None:

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.events.event import Encoding, Event, EventGroup
-from pytest_pmu.measure.settings import Settings
 from pytest_pmu.model import Scope
 from pytest_pmu.workers.surroundings import Surroundings
 
@@ -23,8 +22,12 @@ SECONDS_BETWEEN_REPORTS = 0.5
 
 
 class Briefing(NamedTuple):
+    """It is the same whether the run records or compares, since it shapes the worker's heap."""
+
     surroundings: Surroundings
-    settings: Settings
+    tables: Path | None
+    formulas: Mapping[str, str]
+    timeout: float | None
     tests: Mapping[str, str]
     """The file of each test that it may be asked to run."""
     known_files: frozenset[str]

@@ -39,11 +39,15 @@ class Pool:
         worker.launcher.forget_job(worker.folder)
         self._with_fixtures = key
         try:
-            result: PassResult = worker.ask(job, backend.slowdown if backend else 1.0)
+            result: PassResult = worker.ask(
+                job._replace(test=worker.ids[job.test]), backend.slowdown if backend else 1.0
+            )
         except BaseException:
             self._with_fixtures = None
             del self._workers[key]
             raise
+        mapped = self._briefing.surroundings.with_users_paths(result._replace(regions=()))
+        result = mapped._replace(regions=result.regions)
         if job.profiling == "none" or (job.layout and job.profiling == "beside counts"):
             return result  # a confirmation keeps the profile of the run that it confirms
         return result._replace(regions=tuple(self._with_profile(each, worker) for each in result.regions))
@@ -54,7 +58,9 @@ class Pool:
             return
         self._with_fixtures = None
         try:
-            self._released.append(self._workers[key].ask(Release(keep_for)))
+            worker = self._workers[key]
+            released = worker.ask(Release(worker.ids.get(keep_for or "")))
+            self._released.append(self._briefing.surroundings.with_users_paths(released))
             self._with_fixtures = key if keep_for else None
         except WorkerLost as lost:
             del self._workers[key]

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,7 +57,8 @@ class Worker:
     def __init__(self, briefing: Briefing, layout: int, *, capture: bool) -> None:
         """Start it, and wait until it has collected. `capture` keeps its output off the terminal."""
         surroundings, self.launcher = briefing.surroundings, briefing.launcher
-        self.folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-", dir=surroundings.temporary))
+        self._with_users_paths = surroundings.with_users_paths
         self._log, self._log_start = self.folder / "output", 0
         ours, theirs = socket.socketpair()
         self._connection = Connection(ours.detach())
@@ -79,9 +81,14 @@ class Worker:
             stdin=subprocess.PIPE,
             process_group=self._process.pid,
         )
-        self._timeout = briefing.settings.timeout and max(briefing.settings.timeout, _SECONDS_TO_START)
-        self.ready: Ready = self.ask(briefing._replace(folder=self.folder))
-        self._timeout = briefing.settings.timeout
+        self._timeout = briefing.timeout and max(briefing.timeout, _SECONDS_TO_START)
+        ready: Ready = self.ask(
+            briefing._replace(surroundings=replace(surroundings, copies={}), folder=self.folder)
+        )
+        self.ready = self._with_users_paths(ready)
+        self.ids = dict(zip(self.ready.fingerprints, ready.fingerprints, strict=True))
+        """The worker's id for each test. It differs where a parameter is a path in a copied folder."""
+        self._timeout = briefing.timeout
 
     def ask(self, message: object, slowdown: float = 1.0) -> Any:
         """Send a message and serve the worker until it answers. Raises WorkerLost."""
@@ -145,7 +152,7 @@ class Worker:
         return self._process.returncode is not None
 
     def _said(self) -> str:
-        return self._log.read_bytes()[self._log_start :].decode(errors="replace")
+        return self._with_users_paths(self._log.read_bytes()[self._log_start :].decode(errors="replace"))
 
     def _remove(self) -> None:
         self._connection.close()

@@ -1,9 +1,13 @@
 """All that a worker is started from."""
 
+import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar, cast
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,34 @@ class Surroundings:
     """Each worker gets a folder in it for `tmp_path`."""
     program: str = "pytest"
     """`sys.argv[0]`."""
+    copies: Mapping[str, str] = field(default_factory=dict)
+    """The user's folders for which the worker has a copy, each with its copy."""
+
+    def copy_of(self, file: Path) -> str:
+        real = file.parent.resolve() / file.name
+        inside = [folder for folder in self.copies if real.is_relative_to(folder)]
+        if not inside:
+            return os.fspath(file)
+        folder = max(inside, key=len)
+        return os.path.join(self.copies[folder], real.relative_to(folder))
+
+    def with_users_paths(self, value: _T) -> _T:
+        """What a worker said, with the user's folders in the place of their copies in every string."""
+        return cast(_T, self._mapped(value)) if self.copies else value
+
+    def _mapped(self, value: Any) -> Any:
+        if isinstance(value, str):
+            for folder, copy in self.copies.items():
+                if copy in value:
+                    value = value.replace(copy, folder)
+                if "../" in value and not self.directory.is_relative_to(copy):  # pytest shortens paths
+                    value = value.replace(os.path.relpath(copy, self.directory) + "/", folder + "/")
+            return value
+        if isinstance(value, dict):
+            return dict(map(self._mapped, value.items()))
+        if isinstance(value, list | tuple):
+            return getattr(value, "_make", type(value))(map(self._mapped, value))
+        return value
 
 
 def interpreter_options() -> list[str]:

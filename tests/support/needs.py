@@ -65,6 +65,7 @@ CHECKS = {
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
     "free-threaded": _free_threaded,
     "git": _program("git", "git"),
+    "git-lfs": _program("git-lfs", "git-lfs"),
     "guest": _guest,
     "libpfm": _library("pfm", "libpfm4"),
     "perf": _program("perf", "linux-perf"),

@@ -10,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_pmu.against.recording import FINISHED, FOLDER_VARIABLE, PROGRESS, SESSION
-from pytest_pmu.plugin import WORKER_PLUGIN
+from pytest_pmu.against import recording
+from pytest_pmu.against.recording import Selection
+from pytest_pmu.against.unchanged_tests import is_unchanged
+from pytest_pmu.plugin.against.surroundings import measure_in_checkout
+from pytest_pmu.plugin.identity import project_root, test_id
 from pytest_pmu.plugin.overrides import override_options
 from pytest_pmu.plugin.reports import one_line
 
@@ -32,13 +35,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
-    if not config.pluginmanager.has_plugin(WORKER_PLUGIN):
-        folder = Path(os.environ[FOLDER_VARIABLE])
-        override_options(config, {**_OVERRIDDEN_OPTIONS, "pmu_record": os.fspath(folder / SESSION)})
-        _widen_arguments(config)
-        if not hasattr(config, "workerinput"):
-            config.option.basetemp = os.fspath(folder / "tmp")
-            config.pluginmanager.register(_ProgressWriter(folder))
+    folder = Path(os.environ[recording.FOLDER_VARIABLE])
+    override_options(config, {**_OVERRIDDEN_OPTIONS, "pmu_record": os.fspath(folder / recording.SESSION)})
+    _widen_arguments(config)
+    measure_in_checkout(config, folder.parent, from_outside=False)
+    config.pluginmanager.register(_Selector(config, folder))
+    if not hasattr(config, "workerinput"):
+        config.option.basetemp = os.fspath(folder / "tmp")
+        config.pluginmanager.register(_ProgressWriter(config, folder))
     return (yield)
 
 
@@ -51,13 +55,38 @@ def _widen_arguments(config: pytest.Config) -> None:
         config.args = list(dict.fromkeys(path for path, _, _ in parts))
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(
-    config: pytest.Config, items: list[pytest.Item]
-) -> Generator[None, None, None]:
-    yield
-    everything = config.getoption("pmu_all") or config.getini("pmu_all")
-    items[:] = [item for item in items if (everything or item.get_closest_marker("pmu")) and _is_named(item)]
+class _Selector:
+    """Writes down the measured tests of each file, and runs only those that are asked for."""
+
+    def __init__(self, config: pytest.Config, folder: Path) -> None:
+        self._config, self._folder = config, folder
+        self._collected: dict[str, list[str]] = {}
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.passed and report.nodeid.endswith(".py"):
+            self._collected.setdefault(_id_of(report, self._config), [])
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        before = list(items)
+        yield
+        config, root = self._config, project_root(self._config)
+        everything = config.getoption("pmu_all") or config.getini("pmu_all")
+        ids = {item: test_id(item, root) for item in before if everything or item.get_closest_marker("pmu")}
+        for test in ids.values():
+            self._collected.setdefault(test.partition("::")[0], []).append(test)
+        selection = Selection(**json.loads((self._folder / recording.SELECTION).read_bytes()))
+        skip = set(ids.values() if selection.collect_only else selection.skip)
+
+        def is_wanted(item: pytest.Item) -> bool:
+            todays = selection.only_if_unchanged.get(os.fspath(item.path))
+            return ids[item] not in skip and (not todays or is_unchanged(item.path, Path(todays), ids[item]))
+
+        items[:] = [item for item in items if item in ids and _is_named(item) and is_wanted(item)]
+        with (self._folder / recording.COLLECTED).open(
+            "ab", buffering=0
+        ) as lines:  # xdist's workers share it
+            lines.write(json.dumps(self._collected).encode() + b"\n")
 
 
 def _is_named(item: pytest.Item) -> bool:
@@ -73,14 +102,14 @@ def _is_named(item: pytest.Item) -> bool:
 class _ProgressWriter:
     """A line for each test that has ended: its id, and what went wrong."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, config: pytest.Config, folder: Path) -> None:
+        self._config, self._folder = config, folder
 
     def pytest_sessionfinish(self) -> None:
-        (self._folder / FINISHED).touch()
+        (self._folder / recording.FINISHED).touch()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
+        if not report.passed:
             self._write(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -90,5 +119,11 @@ class _ProgressWriter:
     def _write(self, report: pytest.CollectReport | pytest.TestReport) -> None:
         measured = any(name.startswith("pmu.") for name, _ in getattr(report, "user_properties", ()))
         error = "" if report.passed or measured else one_line(report)
-        with (self._folder / PROGRESS).open("a", encoding="utf-8") as lines:
-            lines.write(json.dumps([report.nodeid, error]) + "\n")
+        with (self._folder / recording.PROGRESS).open("a", encoding="utf-8") as lines:
+            lines.write(json.dumps([_id_of(report, self._config), error]) + "\n")
+
+
+def _id_of(report: pytest.CollectReport | pytest.TestReport, config: pytest.Config) -> str:
+    """pytest's ids start at its rootdir, and ours at the project's root."""
+    path, colons, name = report.nodeid.partition("::")
+    return os.path.relpath(config.rootpath / path, project_root(config)) + colons + name

@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from pytest_pmu.against import import_log
-from pytest_pmu.against.baseline_checks import check_today, listed
+from pytest_pmu.against.baseline_checks import check_today
 from pytest_pmu.against.environment import path_without_shims
 from pytest_pmu.against.invocation import Invocation
-from pytest_pmu.against.recording import Recording
-from pytest_pmu.against.revision import measure
+from pytest_pmu.against.revision import MeasuredRevision, measure
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.model import Session
+from pytest_pmu.plugin.against.surroundings import measure_in_checkout
 from pytest_pmu.plugin.baseline import Baseline
-from pytest_pmu.report.figures import counted
 from pytest_pmu.report.text import printable
 from pytest_pmu.sessions.writer import write_session
 from pytest_pmu.workers.surroundings import interpreter_options
@@ -25,16 +25,19 @@ _ERRORS_SHOWN = 5
 
 
 class RevisionBaseline(Baseline):
-    def __init__(self, recording: Recording, ref: str, *, verbose: bool) -> None:
-        super().__init__(recording.checkout.scratch.path / "baseline.pmu", recording.session)
+    def __init__(self, revision: MeasuredRevision, ref: str, *, verbose: bool) -> None:
+        super().__init__(revision.checkout.scratch.path / "baseline.pmu", revision.recording.session)
         write_session(self.path, self.session)  # for xdist's workers
-        self._recording = recording
-        self.import_logs = recording.checkout.scratch.folder("imports")
+        self._revision = revision
         self.label = ref
-        self.notes = _notes(recording, verbose=verbose)
+        self.notes = [*(note.text for note in revision.notes), *_errors(revision, verbose=verbose)]
+
+    def complete(self, run: Session) -> None:
+        statuses = self._revision.statuses(each.test for each in run.measurements)
+        self.session = replace(self.session, statuses={**self.session.statuses, **statuses})
 
     def objections(self, run: Session) -> Sequence[str]:
-        found = check_today(self._recording, import_log.read(self.import_logs), run)
+        found = check_today(self._revision.checkout, self._revision.recording, run)
         return [f"--pmu-against={self.label}: {objection}" for objection in found]
 
 
@@ -46,18 +49,19 @@ def measure_revision(config: pytest.Config, settings: Settings, ref: str) -> Bas
     scratch = Scratch()
     config.add_cleanup(scratch.close)
     try:
-        recording = measure(_invocation(config, settings), ref, scratch, partial(_show, config))
+        revision = measure(_invocation(config, settings), ref, scratch, partial(_show, config))
     finally:
         _show(config, "\n")
-    baseline = RevisionBaseline(recording, ref, verbose=config.get_verbosity() > 0)
-    patch.setenv(import_log.FOLDER_VARIABLE, os.fspath(baseline.import_logs))
-    return baseline
+    patch.setenv(import_log.FOLDER_VARIABLE, os.fspath(scratch.path / "imports"))
+    measure_in_checkout(config, scratch.path, from_outside=True)
+    return RevisionBaseline(revision, ref, verbose=config.get_verbosity() > 0)
 
 
 def _invocation(config: pytest.Config, settings: Settings) -> Invocation:
     cache = getattr(config, "cache", None)
     return Invocation(
         root=settings.root.resolve(),
+        rootdir=config.rootpath.resolve(),
         directory=config.invocation_params.dir.resolve(),
         arguments=[os.fspath(word) for word in config.invocation_params.args],
         targets=config.args,
@@ -79,13 +83,16 @@ def _show(config: pytest.Config, text: str) -> None:
         writer.write(line_break + printable(text.removeprefix("\n")), flush=True)
 
 
-def _notes(recording: Recording, *, verbose: bool) -> list[str]:
-    commit = recording.session.revision["commit"][:7]
-    lines = [f"not measured on {commit}: {test}: {why}" for test, why in recording.errors.items()]
+def _errors(revision: MeasuredRevision, *, verbose: bool) -> list[str]:
+    session = revision.recording.session
+    commit, measured = session.revision["commit"][:7], {each.test for each in session.measurements}
+    errors = revision.recording.errors.items()
+    names = {".": "conftest.py or settings"}
+    lines = [
+        f"on {commit}, today's {names.get(test, test)} gave: {why}"
+        for test, why in errors
+        if test not in measured
+    ]
     if len(lines) > _ERRORS_SHOWN and not verbose:
         lines[_ERRORS_SHOWN:] = [f"and {len(lines) - _ERRORS_SHOWN:,} more (-v lists them)"]
-    if used := recording.used:
-        changed = listed(recording.changed())
-        difference = f"changed since: {changed}" if changed else "none has changed since"
-        lines.insert(0, f"the baseline used {counted(len(used), 'file')} of its revision; {difference}")
     return lines

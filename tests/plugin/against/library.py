@@ -1,5 +1,6 @@
 """A small library in git, whose cost a test can change, with a Python environment of its own."""
 
+import json
 import sys
 import sysconfig
 import venv
@@ -84,6 +85,13 @@ class Library:
         script = self.python.with_name("pytest")
         start = [script] if self.python != Path(sys.executable) else [self.python, "-m", "pytest"]
         return [*start, "-p", "pmu", *GATE, *arguments]
+
+    def report(self):
+        return json.loads(self.project.read("report.json"))
+
+    def verdicts(self):
+        rows = self.report()["rows"]
+        return {row["test"].partition("::")[2]: row["verdict"] for row in rows if row["verdict"]}
 
     def state(self, folder="."):
         """Every file's size and time, except caches and stored sessions."""

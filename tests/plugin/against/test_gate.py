@@ -1,20 +1,10 @@
 """Today's tests on the revision's code."""
 
-import json
-import os
-import signal
-import time
-
 import pytest
 
 from tests.plugin.against.library import TEST, code
 
 pytestmark = pytest.mark.needs("git")
-
-
-def verdicts(library, report="report.json"):
-    rows = json.loads(library.project.read(report))["rows"]
-    return {row["test"].partition("::")[2]: row["verdict"] for row in rows if row["verdict"]}
 
 
 def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
@@ -30,7 +20,8 @@ def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
 
 
 def test_unchanged_code_passes_and_says_that_it_is_the_same(library):
-    library.flat().gate().expect(0, passed=1).says("1 unchanged", "none has changed since")
+    result = library.flat().gate().expect(0, passed=1)
+    result.says("1 unchanged", "none has changed since", "compared with itself")
 
 
 def test_tests_data_and_settings_are_todays(library):
@@ -76,9 +67,9 @@ def test_tests_data_and_settings_are_todays(library):
         """,
     )
     library.gate("--pmu-report=report.json").expect(1, passed=3, failed=1).says(
-        "tests/test_added.py: ModuleNotFoundError: No module named 'shelf.added'"
+        "tests/test_added.py gave: ModuleNotFoundError: No module named 'shelf.added'"
     )
-    assert verdicts(library) == {
+    assert library.verdicts() == {
         "test_work": "unchanged",
         "check_data": "unchanged",
         "test_added": "new",
@@ -118,7 +109,7 @@ def test_the_selection_holds_and_failures_there_stop_nothing(library):
     absolute = f"{library.project.path}/tests/test_added.py::test_work"
     library.project.env["PYTHONPATH"] = str(library.project.path)
     library.gate("-x", "--pmu-report=../report.json", *named, absolute, cwd="tests").expect(0, passed=4)
-    assert verdicts(library) == {"test_new": "new", "test_bound": "improved", "test_work": "new"}
+    assert library.verdicts() == {"test_new": "new", "test_bound": "improved", "test_work": "new"}
     assert runs.read_text() == "x"
 
 
@@ -141,45 +132,3 @@ def test_merge_base_ignores_what_the_branch_has_not_seen(library):
     library.gate("--pmu-against=merge-base:main").expect(0, passed=1).says(
         "baseline merge-base:main:", "First"
     )
-
-
-def test_a_submodule_is_at_the_revisions_commit(library):
-    library.write("shelf/__init__.py", code(100))
-    inside = ("-C", "shelf", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    for step in (("init",), ("add", "."), ("commit", "-m", "First")):
-        library.git(*inside, *step)
-    library.write("tests/test_shelf.py", TEST)
-    library.commit("First")
-    library.write("shelf/__init__.py", code(110))
-    library.gate().expect(1, failed=1).says("bytecodes rose")
-
-
-def test_a_killed_run_leaves_nothing_in_git_and_the_next_clears_up(library):
-    library.flat()
-    before, mark = library.state(), library.temporary / "pid"
-    process = library.project.start(
-        *library.gate_argv(f"--pmu-build=echo $$ >{mark}.new; mv {mark}.new {mark}; sleep 99")
-    )
-    with process:
-        wait_until(mark.exists)
-        process.send_signal(signal.SIGKILL)
-    wait_until(lambda: not is_running(int(mark.read_text())))
-    assert library.state() == before
-    assert list(library.temporary.glob("pmu-*"))
-    library.gate("--pmu-build=false").expect(4).says("--pmu-build failed with status 1")
-    assert not list(library.temporary.glob("pmu-*"))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_running(pid):
-    try:
-        with open(os.path.join("/proc", str(pid), "stat")) as status:
-            return status.read().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False

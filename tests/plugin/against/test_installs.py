@@ -103,16 +103,16 @@ def test_a_compiled_project(library):
 @pytest.mark.needs("cc", "valgrind")
 def test_a_program_in_another_language(library):
     program = "int main(void) { for (volatile int i = 0; i < STEPS; i++); return 0; }"
-    build = "cc -g -o benchmarks/spin spin.c"
-    library.write("spin.c", program.replace("STEPS", "1000000"))
+    build = "cc -g -o benchmarks/spin c/spin.c"
+    library.write("c/spin.c", program.replace("STEPS", "1000000"))
     library.write(
         "benchmarks/test_spin.py", "def test_spin(pmu): pmu.command(['benchmarks/spin'], check=True)"
     )
     library.commit("First")
-    library.write("spin.c", program.replace("STEPS", "1020000"))
+    library.write("c/spin.c", program.replace("STEPS", "1020000"))
     library.project.run("sh", "-c", build).expect(0)
     options = ("--pmu-events=instructions", "--pmu-backend=valgrind", "--pmu-rounds=1", "--pmu-warmup=0")
-    library.gate(f"--pmu-build={build}", *options).expect(1, failed=1).says("rose 1.9", "main spin.c")
+    library.gate(f"--pmu-build={build}", *options).expect(1, failed=1).says("+120,000 main c/spin.c")
 
 
 @pytest.mark.needs("cc")
@@ -133,3 +133,28 @@ def test_a_shared_library_that_only_one_side_loads(library):
     library.commit("Load a library")
     library.project.run("cc", "-shared", "-o", "shelf/libsteps.so", "steps.c").expect(0)
     library.gate().expect(1, passed=1).says("only today's has libsteps.so")
+
+
+@pytest.mark.needs("cc")
+def test_a_difference_of_builds_is_told_from_one_of_sources(library):
+    loader = """
+        import ctypes, pathlib
+        steps = ctypes.CDLL(str(pathlib.Path(__file__).with_name("libsteps.so"))).steps
+
+        def work():
+            for _ in range(steps()):
+                pass
+    """
+    library.flat().write("shelf/__init__.py", loader)
+    source = "int steps(void) { int n = 0; for (int i = 0; i < 100; i++) n += EACH; return n; }"
+    library.write("steps.c", source)
+    library.commit("Load a library")
+    library.write("shelf/__init__.py", loader + "\n        # Python that has changed is no source of it.")
+    build = "cc -g -shared -o shelf/libsteps.so steps.c"
+    library.project.run("sh", "-c", f"{build} -O0 -DEACH=2").expect(0)
+    result = library.gate(f"--pmu-build={build} -O2 -DEACH=1").expect(4)
+    assert "tolerance" not in result.says("built differently: shelf/libsteps.so").out
+    result = library.gate(f"--pmu-build={build} -O0 -DEACH=2").expect(0, passed=1)
+    assert "machine code" not in result.out
+    library.write("steps.c", source.replace("100", "200"))
+    library.gate(f"--pmu-build={build} -O0 -DEACH=2").says("steps.c changed after today's code was built")

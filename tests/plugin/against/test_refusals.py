@@ -63,6 +63,10 @@ def test_no_test_can_run_there(library):
     library.write("tests/test_shelf.py", TEST)
     library.gate().expect(1, passed=1).says("no measured test could run on that revision")
     library.write("conftest.py", "import shelf")
+    assert (
+        "compared with itself" not in library.gate().expect(1, passed=1).says("No module named 'shelf'").out
+    )
+    library.write("pytest.ini", "[pytest]\naddopts = -p shelf")
     library.gate().expect(4).says("did not get through", "No module named 'shelf'")
 
 
