@@ -1,0 +1,1 @@
+"""Our C sources, and building them on the machine that runs them."""
