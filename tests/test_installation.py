@@ -51,6 +51,9 @@ def test_an_installed_copy_does_the_main_job(project, source, tmp_path, requirem
     subprocess.run([*PIP, "install", *OFFLINE, "--target", target, requirement(source)], check=True)
     shutil.rmtree(source)
     assert (target / "pytest_pmu" / "py.typed").exists()
+    assert {file.name for file in (target / "pytest_pmu" / "native").glob("*.[ch]")} == {
+        file.name for file in (ROOT / "pytest_pmu" / "native").glob("*.[ch]")
+    }
     project.env["PYTHONPATH"] = str(target)
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TEST)

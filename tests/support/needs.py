@@ -43,6 +43,15 @@ def _event(name):
     return check
 
 
+def _allocator():
+    if sys.platform != "linux":
+        return "needs Linux"
+    from pytest_pmu.native.allocator import find_allocator
+
+    found = find_allocator()
+    return f"needs the allocator: {found}" if isinstance(found, str) else None
+
+
 def _guest():
     command_line = Path("/proc/cmdline")
     inside = command_line.exists() and GUEST_FLAG in command_line.read_text().split()
@@ -57,6 +66,7 @@ def _free_threaded():
 
 CHECKS = {
     "actionlint": lambda: None if shutil.which("actionlint") else "needs actionlint (from conda-forge)",
+    "allocator": _allocator,
     "binutils": _program("as", "binutils"),
     "c++": _program("c++", "g++"),
     "breakpoints": _event("calls(getppid)"),
