@@ -15,7 +15,7 @@ from pytest_pmu.native.build import SOURCES, Recipe, Unavailable, built, libc_ve
 
 RECIPE = Recipe(
     "libpytest_pmu_allocator.so",
-    (SOURCES / "allocator.c", SOURCES / "libc_symbols.c"),
+    (SOURCES / "allocator.c", SOURCES / "libc_symbols.c", SOURCES / "memcmp.c"),
     (
         *("-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden"),
         "-fno-builtin",  # or the compiler may turn calloc into a call of calloc

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -138,6 +139,23 @@ static void counting(void) {
     free(small), free(zeroed);
 }
 
+/* Each string ends where the readable memory does, or starts where it starts. */
+static void comparing(void) {
+    size_t page = getpagesize();
+    unsigned char *pages = mmap(NULL, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert(!mprotect(pages + page, page, PROT_READ | PROT_WRITE));
+    for (size_t size = 0; size < 70; size++) {
+        unsigned char *a = memset(pages + page, 100, size), *b = memset(pages + 2 * page - size, 100, size);
+        assert(!memcmp(a, b, size) && !bcmp(b, a, size));
+        /* The first difference decides, against all later ones. */
+        for (size_t at = size; at--;) {
+            a[at] = 200;
+            assert(memcmp(a, b, size) > 0 && memcmp(b, a, size) < 0 && bcmp(a, b, size) && !memcmp(a, b, at));
+            a[at] = 1;
+        }
+    }
+}
+
 static void overhead(void) {
     static void *blocks[200000];
     size_t sizes[] = {24, 56, 100, 520, 4100, 33000, 140000};
@@ -227,6 +245,7 @@ __attribute__((noinline)) void measured(void) {
             blocks[2][at] = realloc(realloc(malloc(*size), *size * 2 + 1), *size / 3 + 1);
             blocks[3][at] = realloc(memalign(64 << at % 8, *size), *size + 1);
         }
+        for (size_t at = 1; at < count; at++) assert(is_all(blocks[1][at], 0, *size % 32));
         for (size_t at = 0; at < 4 * count; at++) free(blocks[at % 4][at / 4]);
     }
 }
@@ -261,6 +280,7 @@ int main(int count, char **words) {
     RUN(overflow);
     RUN(limited);
     RUN(counting);
+    RUN(comparing);
     RUN(overhead);
     RUN(through_libc);
     RUN(double_free);

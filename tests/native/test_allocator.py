@@ -35,7 +35,8 @@ def passes(*command, **options):
 
 
 @pytest.mark.parametrize(
-    "part", ["family", "overflow", "limited", "counting", "overhead", "through_libc", "stress 100"]
+    "part",
+    ["family", "overflow", "limited", "counting", "comparing", "overhead", "through_libc", "stress 100"],
 )
 def test_it_behaves_as_malloc_must(part):
     passes(built(EXERCISE), *part.split())
