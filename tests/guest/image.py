@@ -21,7 +21,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 SITE_PACKAGES = "usr/lib/python3/dist-packages"
 
 _FORMAT = 1  # raise it when the steps below change
-_PACKAGES = ("busybox", "linux-perf", "python3", "valgrind")
+_PACKAGES = ("busybox", "gcc", "libc6-dev", "linux-perf", "python3", "valgrind")
 _WHEELS = (*PROJECT["dependencies"], "pytest-xdist")
 _MODULES = ("virtio_mmio", "9pnet_virtio", "9p")  # for the shared folder
 # The whole image is unpacked at every boot, at the speed of emulation.
@@ -29,11 +29,20 @@ _UNUSED = (
     "usr/share/[dlm]*",
     "usr/share/perl*",
     "usr/bin/perl*",
-    "usr/include",
     "usr/lib/debug",
     "usr/lib/*/gconv",
     "usr/lib/*/perl*",
-    "usr/lib/*/valgrind",
+    "usr/lib/*/valgrind/*-arm-linux.a",
+    "usr/lib/*/valgrind/libvexmultiarch*",
+    "usr/lib/*/lib*san.so*",
+    "usr/lib/*/lib[cm].a",
+    "usr/lib/*/libm-*.a",
+    "usr/lib/*/gprofng",
+    "usr/lib/gcc/*/*/lib*san*",
+    "usr/lib/gcc/*/*/lto1",
+    "usr/bin/*lto-dump*",
+    "usr/bin/*gold",
+    "usr/bin/*dwp",
     "usr/libexec/valgrind/[dehl]*-arm64-linux",
     "usr/libexec/valgrind/*-arm-linux*",
 )
@@ -96,6 +105,7 @@ def _build(scratch):
         unpack(package, root)
     for path in [path for pattern in _UNUSED for path in root.glob(pattern)]:
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    (root / "usr/bin/cc").symlink_to("gcc")
 
     version = os.readlink(root / "usr/bin/python3").removeprefix("python")
     (image.folder / "python-version").write_text(version)
