@@ -2,17 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.events.event import Event, EventGroup, Pass
-from pytest_pmu.model import Measurement, Profile, Scope, Tally
+from pytest_pmu.model import Measurement, Note, Profile, Scope, Tally
 from pytest_pmu.unpatched import sys
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
+
+    from pytest_pmu.native.allocator import Allocator
+
+Conditions = Mapping[str, str]
+"""What changes counts, by name. Measurements are compared only if theirs are equal."""
+ALLOCATOR_CONDITION = "fixed-cost allocator"
 
 Profiling = Literal["none", "beside counts", "instead of counts"]
 """Whether a meter is to find costs by function. "beside counts" asks only for what changes no count."""
@@ -50,17 +56,24 @@ class ProcessContext:
     """Only in a worker: the private folder that its launcher is given too."""
     ask: Callable[[object], Any] | None = None
     """Only in a worker: has `Launcher.answer` serve a request in pytest's process, where Python is fast."""
+    launcher: "Launcher | None" = None
+    """Only in a worker: what started it."""
 
 
 @dataclass(frozen=True)
 class Launcher:
     """How a worker process is started, and what pytest's process does for it. This one adds nothing.
 
-    Jobs with equal launchers share a worker. `folder` is always the worker's private folder.
+    It is also the method of counting, where a back end has several. Jobs with equal launchers share a worker.
+    `folder` is always the worker's private folder.
     """
 
     leaves_hooks: bool = False
     """Its jobs leave the interpreter changed, which would be in the counts of any other job."""
+    allocator: "Allocator | None" = field(default=None, kw_only=True)
+    """It is preloaded. See `choose_allocator`."""
+    notes: tuple[Note, ...] = field(default=(), kw_only=True, compare=False)
+    """Why a better method was not chosen."""
 
     slowdown: ClassVar[float] = 1.0
     """How many times slower than natively everything in the worker may run."""
@@ -75,7 +88,20 @@ class Launcher:
         return []
 
     def environment(self) -> Mapping[str, str]:
-        return {}
+        return self.allocator.environment() if self.allocator else {}
+
+    def conditions(self) -> Conditions:
+        """The method, as recorded beside the back end's conditions. That of the first release has none."""
+        return {ALLOCATOR_CONDITION: f"build {self.allocator.digest}"} if self.allocator else {}
+
+    def why_no_free_events(self) -> str | None:
+        """Why `Backend.free_events` are not counted in its worker, with the remedy."""
+        return None
+
+    def enter(self) -> None:
+        """Called in the worker before pytest starts."""
+        if self.allocator:
+            self.allocator.enter()
 
     def answer(self, folder: Path, request: Any) -> object:
         """Serve a request from `ProcessContext.ask`."""
@@ -94,6 +120,17 @@ class Launcher:
 
     def idle(self) -> None:
         """Called in the worker's main thread before its first job and after its last."""
+
+
+class Terms(NamedTuple):
+    """What a back end chooses its method of counting from, beside what this machine has."""
+
+    recorded: Conditions | None
+    """The test's conditions on this back end in the baseline, if it is there. Its method is to be kept."""
+    pinned: bool
+    """The figures will be compared, and are taken in workers."""
+    one_run: bool
+    """The test may run only once, so there can be no further pass."""
 
 
 class Backend(ABC):
@@ -128,11 +165,17 @@ class Backend(ABC):
         return [tuple(groups)]
 
     @abstractmethod
-    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
-        """For the worker in which this pass runs."""
+    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
+        """For the worker in which this pass runs. `recorded` is as in `Terms`."""
+
+    def with_launchers(
+        self, passes: Sequence[Pass], scope: Scope, terms: Terms
+    ) -> list[tuple[Pass, Launcher]]:
+        """The passes to run. One may be added that counts events again under the allocator."""
+        return [(groups, self.launcher(groups, scope, terms.recorded)) for groups in passes]
 
     @abstractmethod
-    def conditions(self) -> Mapping[str, str]:
+    def conditions(self) -> Conditions:
         """What changes the counts, as the measuring process sees it."""
 
     @abstractmethod

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_pmu.backends.choice import KERNEL_BACKEND
+from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION
 from pytest_pmu.gate.noise import looks_cached, only_round, over_rounds
 from pytest_pmu.measure.job import PassResult, Region, RegionResult
 from pytest_pmu.measure.routing import Route
@@ -53,12 +54,19 @@ def deciding_round(result: RegionResult) -> Tally:
 
 
 def _readings(route: Route, passes: _Passes) -> tuple[dict[str, Reading], dict[str, Reading]]:
-    """A region's figures by name: those to keep, and those that its bounds are judged on."""
+    """A region's figures by name: those to keep, and those that its bounds are judged on.
+
+    An event that is counted again under the allocator is kept from there. Bounds and metrics take it from
+    the earlier pass, which counted it beside their other events.
+    """
     plan = route.plan
     readings: dict[str, Reading] = {}
     judged: dict[str, Reading] = {}
-    for result, _ in passes:
+    recounted: dict[str, Reading] = {}
+    for result, its_pass in passes:
         summary = summarise(result, gauge=plan.repeats.steady)
+        if ALLOCATOR_CONDITION in its_pass.conditions.get(result.backend or "", ()):
+            recounted.update((reading.name, reading) for reading in summary if reading.name in readings)
         for reading in summary:
             incidental = reading.name in route.incidental and not result.own_events
             readings.setdefault(reading.name, reading._replace(incidental=True) if incidental else reading)
@@ -74,7 +82,7 @@ def _readings(route: Route, passes: _Passes) -> tuple[dict[str, Reading], dict[s
         readings = {name: readings[name] for name in (*order, *readings) if name in readings}
     for metric in plan.request.metrics:
         readings[metric.name] = metric.reading(readings)
-    return readings, judged
+    return readings | recounted, judged
 
 
 def _by_backend(test: str, route: Route, readings: Collection[Reading], passes: _Passes) -> list[Measurement]:
@@ -96,8 +104,10 @@ def _measurement(
 ) -> Measurement:
     notes = [*route.notes]
     profiles: dict[str, Profile] = {}
+    conditions: dict[str, str] = {}
     capture = None
     for each, its_pass in passes:
+        conditions = {**its_pass.conditions.get(backend, {}), **conditions}
         notes += its_pass.notes + each.notes
         for tally in each.rounds or (each.first,):
             notes += tally.notes
@@ -112,7 +122,7 @@ def _measurement(
         region=result.region,
         backend=backend,
         readings=tuple(readings),
-        conditions=its_pass.conditions.get(backend, {}),
+        conditions=conditions,
         tolerances=route.plan.tolerances,
         warmup=result.warmup,
         cached=bool(result.rounds)

@@ -100,7 +100,10 @@ def _by_bytecodes(
         raise PmuError("counting bytecodes would take too long. Raise --pmu-max-time.")
     ((backend, groups),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
     scope = replace(route.plan.scope, children=False)
-    job = route.jobs[0]._replace(backend=backend, groups=groups, sample=False, scope=scope, layout=layout)
+    launcher = backend_named(backend).launcher(groups, scope)
+    job = route.jobs[0]._replace(
+        backend=backend, groups=groups, launcher=launcher, sample=False, scope=scope, layout=layout
+    )
     return _run_once(executor, job, measurements, most_warmup=backend_named(backend).warmup)
 
 

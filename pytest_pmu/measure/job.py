@@ -6,7 +6,7 @@ These are named tuples, since they are made and pickled under valgrind, where da
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from pytest_pmu.backends.protocol import Profiling
+from pytest_pmu.backends.protocol import Launcher, Profiling
 from pytest_pmu.events.event import Pass
 from pytest_pmu.model import Measurement, Note, Reading, Scope, Tally
 
@@ -41,6 +41,8 @@ class Job(NamedTuple):
     backend: str | None = None
     """None counts nothing."""
     groups: Pass = ()
+    launcher: Launcher = Launcher()
+    """For its worker, if it runs in one."""
     scope: Scope = Scope()
     repeats: Repeats = Repeats()
     body: bool = True

@@ -174,7 +174,10 @@ class Regions:
             self.meters.close()
             self._held.clear()
         results = tuple(map(_unless_all_native, self._results.values()))
-        conditions = {each.backend: _conditions_of(each.backend) for each in results if each.backend}
+        method = self._context.launcher.conditions() if self._context.launcher else {}
+        conditions = {
+            each.backend: {**_conditions_of(each.backend), **method} for each in results if each.backend
+        }
         failure = failure or (None if self.body_finished else "it did not finish")
         unpinned = self._context.unpinned
         return PassResult(results, failure, self.not_counted, tuple(self._notes), conditions, unpinned)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 
 from pytest_pmu.backends.choice import KERNEL_BACKEND, Assignment, assign, backend_named
-from pytest_pmu.backends.protocol import Profiling
+from pytest_pmu.backends.protocol import Launcher, Profiling, Terms
 from pytest_pmu.events.event import Pass, not_counted
 from pytest_pmu.measure.job import Job
 from pytest_pmu.measure.plan import Plan
@@ -27,6 +29,8 @@ _NO_RUN_TO_SAMPLE = Note(
     "no-capture", "no capture was taken: it needs a run of its own, and rounds=1, warmup=0 allows none."
 )
 _DISABLED = "--pmu-disable is given"
+_Recorded = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+"""The baseline's conditions by back end, in a form that can be hashed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,11 +76,14 @@ def _repeats_of(baseline: Sequence[Measurement], job: Job) -> dict[str | None, t
 
 def route(plan: Plan, circumstances: Circumstances, baseline: Sequence[Measurement]) -> Route:
     counted = ((name, measurement.backend) for measurement in baseline for name in measurement.values)
-    return _route(plan, circumstances, frozenset(counted))
+    recorded = ((m.backend, tuple(m.conditions.items())) for m in baseline if m.values)
+    return _route(plan, circumstances, frozenset(counted), tuple(dict.fromkeys(recorded)))
 
 
 @lru_cache(maxsize=1024)
-def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[str, str]]) -> Route:
+def _route(
+    plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[str, str]], recorded: _Recorded
+) -> Route:
     template = Job("", scope=plan.scope, repeats=plan.repeats, body=plan.body, formulas=plan.formulas)
     if circumstances.disabled:
         once = plan.repeats._replace(rounds=1, warmup=0, steady=False)
@@ -84,8 +91,6 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
         return Route(plan, (job,), (), frozenset(), isolated=False)
     assignment = _assign(plan, circumstances, dict(preferred))
     passes, uncounted, incidental = list(assignment.passes), list(assignment.uncounted), frozenset[str]()
-    if plan.names_nothing and len(passes) == 1:
-        passes[0], incidental = _with_free_events(plan, *passes[0])
     notes: tuple[Note, ...] = ()
     sample = plan.sample
     if plan.repeats.exactly_once:
@@ -95,24 +100,34 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
         del passes[1:]
         if sample and passes:
             sample, notes = False, (_NO_RUN_TO_SAMPLE,)
-    later = [reading for name, groups in passes for reading in not_counted(name, groups, _OTHER_PASS)]
+    # With nothing to count, a worker would only cost time.
+    needs_worker = any(backend_named(name).needs_worker for name, _ in passes) or (
+        bool(passes or sample or plan.uses_counters) and (plan.repeats.steady or circumstances.traced)
+    )
+    isolated = needs_worker and plan.isolate and not circumstances.debugging
+    runs = _with_launchers(plan, passes, recorded, isolated)
+    notes += tuple(dict.fromkeys(note for _, _, launcher in runs for note in launcher.notes))
+    later = [reading for name, groups, _ in runs for reading in not_counted(name, groups, _OTHER_PASS)]
+    if plan.names_nothing and len(runs) == len(assignment.passes) == 1:
+        name, groups, launcher = runs[0]
+        if reason := launcher.why_no_free_events():
+            later[:0] = not_counted(name, plan.catalog.events.parse(backend_named(name).free_events), reason)
+        else:
+            groups, incidental = _with_free_events(plan, name, groups)
+            runs[0] = name, groups, launcher
     specs = () if plan.names_nothing else tuple(group.spec for group in plan.request.groups)
     template = template._replace(affinity=plan.affinity, absent=(*later, *uncounted), counter_specs=specs)
     exact = (e.name for group in plan.request.groups for e in group.events if e.kind == "exact")
     template = template._replace(growth_event=next(exact, None))
     profiling: Profiling = "beside counts" if plan.repeats.steady else "none"
-    jobs = [template._replace(backend=name, groups=groups, profiling=profiling) for name, groups in passes]
+    jobs = [
+        template._replace(backend=name, groups=groups, launcher=launcher, profiling=profiling)
+        for name, groups, launcher in runs
+    ]
     if sample:
-        jobs.append(
-            template._replace(
-                backend=KERNEL_BACKEND, sample=sample, repeats=plan.repeats._replace(steady=False)
-            )
-        )
-    # With nothing to count, a worker would only cost time.
-    needs_worker = any(backend_named(name).needs_worker for name, _ in passes) or (
-        (bool(jobs) or plan.uses_counters) and (plan.repeats.steady or circumstances.traced)
-    )
-    isolated = needs_worker and plan.isolate and not circumstances.debugging
+        launcher = backend_named(KERNEL_BACKEND).launcher((), plan.scope)
+        once = plan.repeats._replace(steady=False)
+        jobs.append(template._replace(backend=KERNEL_BACKEND, launcher=launcher, sample=sample, repeats=once))
     if not jobs:
         repeats = plan.repeats if plan.uses_counters else plan.repeats._replace(rounds=1, warmup=0)
         jobs.append(template._replace(repeats=repeats))
@@ -135,7 +150,21 @@ def _assign(plan: Plan, circumstances: Circumstances, preferred: Mapping[str, st
     return assign(groups, together, choice=plan.backend, preferred=preferred, why_no_worker=obstacle)
 
 
-def _with_free_events(plan: Plan, name: str, groups: Pass) -> tuple[tuple[str, Pass], frozenset[str]]:
+def _with_launchers(
+    plan: Plan, passes: Sequence[tuple[str, Pass]], recorded: _Recorded, isolated: bool
+) -> list[tuple[str, Pass, Launcher]]:
+    """Each back end chooses its method of counting."""
+    pinned = isolated and plan.repeats.steady and not plan.uses_counters  # whose events could be any
+    runs = []
+    for name, own in groupby(passes, key=itemgetter(0)):
+        conditions = next((dict(items) for backend, items in recorded if backend == name), None)
+        terms = Terms(conditions, pinned, plan.repeats.exactly_once)
+        chosen = backend_named(name).with_launchers([groups for _, groups in own], plan.scope, terms)
+        runs += [(name, groups, launcher) for groups, launcher in chosen]
+    return runs
+
+
+def _with_free_events(plan: Plan, name: str, groups: Pass) -> tuple[Pass, frozenset[str]]:
     """Add what the same run can count at no cost."""
     backend = backend_named(name)
     named = {event.generic for group in groups for event in group.events}
@@ -146,5 +175,5 @@ def _with_free_events(plan: Plan, name: str, groups: Pass) -> tuple[tuple[str, P
     ]
     passes = backend.passes([*groups, *free], ())
     if len(passes) != 1:
-        return (name, groups), frozenset()
-    return (name, passes[0]), frozenset(group.events[0].name for group in free)
+        return groups, frozenset()
+    return passes[0], frozenset(group.events[0].name for group in free)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from pytest_pmu.errors import PmuError
 from pytest_pmu.native.build import SOURCES, Recipe, Unavailable, built, libc_version
 
 RECIPE = Recipe(
@@ -64,16 +65,34 @@ class Allocator:
     library: Path
     digest: str
     """Of its machine code. Counts taken with builds that differ in it cannot be compared."""
+    users_choice: str | None = None
+    """What PYTHONMALLOC was before."""
 
     def environment(self) -> dict[str, str]:
         """Under which an interpreter takes all its memory from the allocator."""
         return _preloading(self.library)
+
+    def enter(self) -> None:
+        """In an interpreter started with `environment`: take that away from the programs that it starts.
+
+        They may have another C library, word size or malloc. Forked children keep the allocator.
+        """
+        if heap_counts() is None:
+            raise PmuError(f"{self.library} was not preloaded. Was it deleted during the run? Run again.")
+        # Valgrind has put a library of its own there.
+        others = [name for name in os.environ.pop("LD_PRELOAD", "").split(":") if name != str(self.library)]
+        os.environ.pop("PYTHONMALLOC", None)
+        if any(others):
+            os.environ["LD_PRELOAD"] = ":".join(others)
+        if self.users_choice is not None:
+            os.environ["PYTHONMALLOC"] = self.users_choice
 
 
 def _preloading(library: Path) -> dict[str, str]:
     return {"LD_PRELOAD": str(library), "PYTHONMALLOC": "malloc"}
 
 
+@cache
 def find_allocator() -> Allocator | str:
     """The allocator, built if need be, or why it cannot be used here, with the remedy."""
     if reason := _obstacle():
@@ -99,22 +118,18 @@ def _obstacle() -> str | None:
     return None
 
 
-@cache
 def _tried(library: Path) -> Allocator | str:
-    """Preloading fails in silence: with -E, for one, or when the interpreter has a malloc of its own."""
+    """Preloading fails in silence: when the interpreter has a malloc of its own, for one."""
     if set(str(library)) & set(" :$"):
         return f"LD_PRELOAD cannot name {library}. Set XDG_CACHE_HOME to a path without ' ', ':' and '$'."
-    flags = ["-E"] if sys.flags.ignore_environment else []
     result = subprocess.run(
-        [sys.executable, *flags, "-S", "-P", "-c", _PROBE],
+        [sys.executable, "-S", "-P", "-c", _PROBE],
         env=os.environ | _preloading(library),
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )
     if result.returncode == 0:
-        return Allocator(library, _code_digest(library))
-    if flags:
-        return "python -E and -I ignore PYTHONMALLOC. Run pytest without them."
+        return Allocator(library, _code_digest(library), os.environ.get("PYTHONMALLOC"))
     said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
     if said or result.returncode != 1:
         return f"Python did not start with it ({said or f'status {result.returncode}'}). Delete {library}."

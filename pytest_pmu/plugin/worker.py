@@ -62,7 +62,9 @@ class WorkerPlugin:
         self._result = PassResult()
         self._reported: tuple[float | None, float] = None, 0.0
         unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
-        context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, self._ask)
+        context = ProcessContext(
+            briefing.surroundings.root, unpinned, briefing.folder, self._ask, briefing.launcher
+        )
         catalog = MetricCatalog(EventCatalog(briefing.tables), briefing.formulas)
         self._runner = Runner(context, catalog, self._report_progress)
         self._runner.predecessors = Predecessors(briefing.known_files)
@@ -193,6 +195,7 @@ def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     briefing: Briefing = connection.recv()
+    briefing.launcher.enter()
     surroundings = briefing.surroundings
     sys.argv[:] = [surroundings.program, *surroundings.arguments]
     # Under this name, multiprocessing's children do not run the program again, however pytest was started.

@@ -31,7 +31,7 @@ class Pool:
 
     def run(self, job: Job) -> PassResult:
         backend = backend_named(job.backend) if job.backend else None
-        key = (backend.launcher(job.groups, job.scope) if backend else Launcher(), job.layout)
+        key = (job.launcher, job.layout)
         if self._with_fixtures != key:
             self.release(None)
         worker = self._worker(key)

@@ -16,6 +16,12 @@
 #include <unistd.h>
 
 #include "allocator.h"
+#if __has_include(<valgrind/callgrind.h>)
+#include <valgrind/callgrind.h>
+#else
+#define CALLGRIND_ZERO_STATS assert(!"valgrind's headers are installed")
+#define CALLGRIND_DUMP_STATS
+#endif
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define MB (1UL << 20)
@@ -233,8 +239,8 @@ static void stress(int forks) {
     assert(heap->live == live);
 }
 
-/* Every kind of call, with enough blocks of each size to need new chunks. The test counts this function. */
-__attribute__((noinline)) void measured(void) {
+/* Every kind of call, with enough blocks of each size to need new chunks. */
+__attribute__((noinline)) static void measured(void) {
     static void *blocks[4][5000];
     size_t sizes[] = {0, 24, 25, 100, 1000, 5000, 70000, 131064, 131065, MB};
     for (size_t *size = sizes; size < sizes + LENGTH(sizes); size++) {
@@ -253,7 +259,9 @@ __attribute__((noinline)) void measured(void) {
 /* The same work on a fresh heap, and then after other work has left blocks and shuffled the lists. */
 static void histories(int count) {
     for (unsigned seed = 0; count--;) {
+        CALLGRIND_ZERO_STATS;
         measured();
+        CALLGRIND_DUMP_STATS;
         churn(&seed, 2000);
         for (size_t kept = below(&seed, 3000); kept; kept--) assert(malloc(any_size(&seed)));
     }

@@ -56,8 +56,8 @@ def test_a_second_free_ends_the_program_and_says_why(tmp_path):
 
 @pytest.mark.needs("valgrind")
 def test_instructions_and_branches_do_not_depend_on_the_heaps_history(tmp_path):
-    callgrind = ("valgrind", "-q", "--tool=callgrind", "--toggle-collect=measured", "--dump-after=measured")
-    passes(*callgrind, "--branch-sim=yes", built(EXERCISE), "histories", "5", cwd=tmp_path)
+    callgrind = ("valgrind", "-q", "--tool=callgrind", "--branch-sim=yes", "--skip-plt=no")
+    passes(*callgrind, built(EXERCISE), "histories", "5", cwd=tmp_path)
     dumps = [dump.read_text() for dump in tmp_path.glob("callgrind.out.*.*")]
     totals = [re.search(r"^totals: (\d+) (\d+)", dump, re.M).groups() for dump in dumps]
     assert len(totals) == 5
@@ -92,9 +92,9 @@ def test_python_reads_the_counts():
 
 @pytest.mark.needs("allocator")
 def test_each_obstacle_is_named_with_its_remedy(tmp_path, monkeypatch):
-    def reason(*flags, **variables):
+    def reason(**variables):
         program = "from pytest_pmu.native.allocator import find_allocator; print(find_allocator())"
-        command = [sys.executable, *flags, "-c", program]
+        command = [sys.executable, "-c", program]
         return subprocess.check_output(command, env=os.environ | variables, text=True)
 
     allocator = find_allocator()
@@ -106,6 +106,5 @@ def test_each_obstacle_is_named_with_its_remedy(tmp_path, monkeypatch):
     assert "XDG_CACHE_HOME" in reason(XDG_CACHE_HOME=str(tmp_path / "a space"))
     assert "no C compiler" in reason(PATH=str(tmp_path), CC="")
     assert "LD_PRELOAD already names libm.so.6" in reason(LD_PRELOAD="libm.so.6")
-    assert "-E" in reason("-E")
     sanitizer = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
     assert "sanitizer" in reason(LD_PRELOAD=sanitizer, ASAN_OPTIONS="detect_leaks=0")

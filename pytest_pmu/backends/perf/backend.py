@@ -6,7 +6,8 @@ from typing import Any
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
-from pytest_pmu.backends.protocol import Backend, Launcher, ProcessContext, Profiling
+from pytest_pmu.backends.perf.steadying import steadied
+from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, ProcessContext, Profiling, Terms
 from pytest_pmu.counters import probe
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.passes import plan_passes
@@ -31,8 +32,13 @@ class PerfBackend(Backend):
     def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
         return plan_passes(groups, together)
 
-    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
+    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
         return Launcher(leaves_hooks=not groups)  # a pass without events takes a capture
+
+    def with_launchers(
+        self, passes: Sequence[Pass], scope: Scope, terms: Terms
+    ) -> list[tuple[Pass, Launcher]]:
+        return steadied(passes, terms)
 
     def conditions(self) -> Mapping[str, str]:
         return {

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import bytecode_settings, python_conditions
-from pytest_pmu.backends.protocol import Backend, Launcher, ProcessContext, Profiling
+from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, ProcessContext, Profiling
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
@@ -41,7 +41,7 @@ class PythonBackend(Backend):
             return None
         return "the python back end counts only bytecodes and python-calls. Name those, or another back end."
 
-    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
+    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
         return Launcher(leaves_hooks=True)
 
     def conditions(self) -> Mapping[str, str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import FREE_THREADED, libc, native_settings, python_conditions
-from pytest_pmu.backends.protocol import Backend, Meter, ProcessContext, Profiling
+from pytest_pmu.backends.protocol import Backend, Conditions, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
 from pytest_pmu.backends.valgrind.dump import Totals
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind, ask_for_totals, valgrind_path
@@ -53,7 +53,7 @@ class ValgrindBackend(Backend):
             )
         return _why_no_valgrind()
 
-    def launcher(self, groups: Pass, scope: Scope) -> Callgrind:
+    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Callgrind:
         return Callgrind.of(groups, scope)
 
     def conditions(self) -> Mapping[str, str]:
