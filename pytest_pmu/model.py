@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pytest_pmu.stacks import Frame as Frame
+from pytest_pmu.stacks import Line as Line
+from pytest_pmu.stacks import LineChange as LineChange
 from pytest_pmu.stacks import Note as Note
 from pytest_pmu.stacks import Profile as Profile
 from pytest_pmu.stacks import Stack as Stack
@@ -219,6 +221,8 @@ class Culprit:
     sampled: bool = False
     at_least: bool = False
     """One side left the function out (see `Profile.floor`), so the change is `delta` or greater."""
+    lines: tuple[LineChange, ...] = ()
+    """The worst first, numbered as in the newer side's file."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,26 @@ Stack = tuple[Frame, ...]
 """Outermost caller first."""
 
 
+class Line(NamedTuple):
+    """A line of one of the project's Python functions, and what it cost."""
+
+    number: int
+    cost: int
+    """With the library and native code that it calls."""
+    inclusive: int
+    """With all that it calls."""
+    checksum: int = 0
+    """Of its text without the indentation, by which it is found again after it has moved."""
+    text: str = ""
+    """Empty in an abridged profile."""
+
+
+class LineChange(NamedTuple):
+    number: int
+    delta: int
+    text: str = ""
+
+
 class Profile(NamedTuple):
     """Where one event's cost went. A stack's cost is that of its last frame alone."""
 
@@ -45,6 +65,8 @@ class Profile(NamedTuple):
     """Its stacks were cut down to the frames that culprits are found from."""
     floor: int = 0
     """Functions that cost this much or less may have been left out, to keep a baseline small."""
+    lines: Mapping[tuple[str, str], tuple[Line, ...]] | None = None
+    """By function and file, in order. None where lines cannot be told apart."""
 
 
 def sampling_warnings(samples: int, lost: int, throttled: int) -> tuple[Note, ...]:

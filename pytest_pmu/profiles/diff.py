@@ -1,25 +1,35 @@
 """Compares two sets of profiles, to find the functions that a change in cost comes from."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from pytest_pmu.model import Culprit, Frame, Profile
-from pytest_pmu.profiles.frames import answering_frame, is_interpreter, working_frame
+from pytest_pmu.model import Culprit, Frame, Profile, Stack
+from pytest_pmu.profiles.frames import answering_frame, is_interpreter, with_python_name, working_frame
 from pytest_pmu.profiles.functions import Blame, Identity, beyond_sampling_noise, identity, paired
+from pytest_pmu.profiles.lines import changed_lines
 
 NATIVE_INSTRUCTIONS = "native instructions"
 """The event of a profile by native function, beside which "instructions" has the same by Python function."""
 EVALUATOR = "_PyEval_EvalFrameDefault"
 NO_SYMBOL = "(no symbol)"
 STUBS = "(stubs and generated code)"
-"""In place of an object, for native code that callgrind places in none."""
+"""In place of an object, for native code that lies in none."""
+ALLOCATOR = "(the allocator)"
+"""In place of an object, for malloc and its family."""
 
 _PYTHON_EVENTS = ("bytecodes", "python-calls")
 # Shares of the whole change: own code leads from the first, and nothing under the second is listed.
 _LEADING_SHARE = 0.1
 _LISTED_SHARE = 0.01
 _EXPLAINING_SHARE = 0.5
+# What the compiler and linker put between functions. It grows with any work, and nobody calls it by name.
+_GLUE = re.compile(
+    r"_*(tls_get_addr|dl_tlsdesc|dl_runtime_resolve|dl_update_slotinfo|errno_location|pthread_getspecific"
+    r"|PyThread_tss_get|aarch64_(cas|swp|ld)|x86_(indirect|return)_thunk)"
+)
 
 
 class _Change(NamedTuple):
@@ -37,7 +47,7 @@ def culprits(
     unedited ones that it calls. Those callees are listed too, so the deltas may overlap.
     """
     earlier = {profile.event: profile for profile in base}
-    pairs = [(earlier[profile.event], profile) for profile in new if profile.event in earlier]
+    pairs = [(_renamed(earlier[each.event]), _renamed(each)) for each in new if each.event in earlier]
     if not pairs:
         return ()
     pairs.sort(key=lambda pair: _precedence(pair[1]))
@@ -49,7 +59,40 @@ def culprits(
             changes, _weighed_changes(*in_python, rising), in_python[1].event == "instructions"
         )
     changes.sort(key=_rank)
-    return tuple(change.culprit for change in changes if change.share >= _LISTED_SHARE)[:limit]
+    listed = [change for change in changes if change.share >= _least_share(change.culprit.frame)][:limit]
+    with_lines = next((pair for pair in pairs if pair[0].lines and pair[1].lines), None)
+    return tuple(_with_lines(each, *with_lines) if with_lines else each.culprit for each in listed)
+
+
+def _renamed(profile: Profile) -> Profile:
+    """Here, so that it holds for every back end and for a baseline that has Cython's own names."""
+    if not any(frame.function.startswith("__pyx_") for stack in profile.costs for frame in stack):
+        return profile
+
+    def renamed(amounts: Mapping[Stack, int]) -> Counter[Stack]:
+        merged: Counter[Stack] = Counter()
+        for stack, amount in amounts.items():
+            merged[tuple(map(with_python_name, stack))] += amount
+        return merged
+
+    return profile._replace(
+        costs=renamed(profile.costs), samples=profile.samples and renamed(profile.samples)
+    )
+
+
+def _least_share(frame: Frame) -> float:
+    is_glue = frame.object == STUBS or (frame.object and not frame.own and _GLUE.match(frame.function))
+    return _EXPLAINING_SHARE if is_glue else _LISTED_SHARE
+
+
+def _with_lines(change: _Change, base: Profile, new: Profile) -> Culprit:
+    culprit = change.culprit
+    before, after = (
+        (side.lines or {}).get((culprit.frame.function, culprit.frame.file), ()) for side in (base, new)
+    )
+    return replace(
+        culprit, lines=changed_lines(before, after, edited=change.edited, rising=culprit.delta > 0)
+    )
 
 
 def _precedence(profile: Profile) -> tuple[bool, ...]:
@@ -71,7 +114,7 @@ def _combined(native: list[_Change], python: list[_Change], same_cost: bool) -> 
 def _adds_to_python(native: Culprit, greatest: int) -> bool:
     """Whether to list a native function too. One of the interpreter's must be specific and costly."""
     frame = native.frame
-    if frame.own or not (is_interpreter(frame.object) or frame.object == STUBS):
+    if frame.own or not (is_interpreter(frame.object) or frame.object in (STUBS, ALLOCATOR)):
         return abs(native.delta) >= _LISTED_SHARE * greatest
     general = frame.function.startswith((EVALUATOR, NO_SYMBOL))
     return abs(native.delta) >= _LEADING_SHARE * greatest and not general

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pytest_pmu.stacks import Frame, Stack
+from pytest_pmu.symbols.cython import python_name
 from pytest_pmu.unpatched import os
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
@@ -24,6 +25,12 @@ def native_frame(function: str, object_path: str, file: str, line: int, root: Pa
         # Any other absolute path names a build folder, which is often a new one for each build.
         source = os.path.basename(file) if os.path.isabs(file) else file and os.path.normpath(file)
     return Frame(function, os.path.basename(object_path), source, line, own)
+
+
+def with_python_name(frame: Frame) -> Frame:
+    """For a function that Cython generated."""
+    name = python_name(frame.function, frame.object)
+    return frame if name == frame.function else frame._replace(function=name)
 
 
 def is_interpreter(object_name: str) -> bool:

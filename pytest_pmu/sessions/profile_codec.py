@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_pmu.sessions.fields import Json, Malformed, are_integers, is_integer, list_at
-from pytest_pmu.stacks import Frame, Profile, Stack
+from pytest_pmu.stacks import Frame, Line, Profile, Stack
 
 
 class DeferredProfiles(Sequence[Profile]):
@@ -50,12 +50,21 @@ def profile_to_json(profile: Profile) -> Json:
         record["samples"] = [profile.samples.get(stack, 0) for stack in profile.costs]
     if profile.abridged:
         record["floor"] = profile.floor
+    if profile.lines:
+        record["lines"] = [
+            [*function, [*map(_line_to_json, lines)]] for function, lines in profile.lines.items()
+        ]
     return record
 
 
 def _frame_to_json(frame: Frame) -> list[object]:
     parts: list[object] = [frame.function, frame.object, frame.file, frame.line, int(frame.own)]
     return [*parts, frame.digest] if frame.digest else parts
+
+
+def _line_to_json(line: Line) -> list[object]:
+    parts: list[object] = [line.number, line.cost, line.inclusive, line.checksum]
+    return [*parts, line.text] if line.text else parts
 
 
 def _profile_from_json(record: Any) -> Profile:
@@ -69,7 +78,23 @@ def _profile_from_json(record: Any) -> Profile:
     samples = _by_stack(record, "samples", stacks) if "samples" in record else None
     if not is_integer(floor := record.get("floor", 0)):
         raise Malformed('"floor" must be a whole number')
-    return Profile(record["event"], _by_stack(record, "costs", stacks), samples, "floor" in record, floor)
+    costs = _by_stack(record, "costs", stacks)
+    return Profile(record["event"], costs, samples, "floor" in record, floor, _lines(record) or None)
+
+
+def _lines(record: Json) -> dict[tuple[str, str], tuple[Line, ...]]:
+    found = {}
+    try:
+        for function, file, rows, *_ in list_at(record, "lines") if "lines" in record else ():
+            lines = found[function, file] = tuple(Line(*row[:5]) for row in rows)
+            texts = (function, file, *(line.text for line in lines))
+            if not all(type(text) is str for text in texts) or not all(are_integers([*n[:4]]) for n in lines):
+                raise TypeError
+    except (TypeError, ValueError, KeyError):
+        raise Malformed(
+            '"lines" must hold [function, file, [[line, cost, inclusive, checksum], …]]'
+        ) from None
+    return found
 
 
 @lru_cache(maxsize=1 << 14)  # most tests of a suite pass through the same functions

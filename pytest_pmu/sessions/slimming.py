@@ -51,12 +51,19 @@ def abridged(profile: Profile, like: Profile | None = None) -> Profile:
         if short:
             costs[short] += profile.costs[stack]
             samples[short] += profile.samples.get(stack, 0) if profile.samples else 0
+    kept = {(frame.function, frame.file) for frame in own.values()}
+    lines = {
+        function: tuple(line._replace(text="") for line in lines)
+        for function, lines in (profile.lines or {}).items()
+        if function in kept
+    }
     return Profile(
         profile.event,
         dict(costs.most_common()),
         None if profile.samples is None else dict(samples),
         abridged=True,
         floor=max(profile.floor, own_floor, other_floor),
+        lines=lines or None,
     )
 
 

@@ -1,0 +1,94 @@
+"""Which lines of a function a change in its cost belongs to. Lines are matched by their text."""
+
+import tokenize
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from pytest_pmu.stacks import Line, LineChange
+
+_LONGEST_TEXT = 200
+_MOST_LISTED = 5
+_LISTED_SHARE = 0.02  # of the greatest change
+
+
+def with_source(lines: Iterable[Line], path: Path) -> tuple[Line, ...]:
+    """In order, each with its text and checksum. Any that the file does not have are left out."""
+    source = _source_of(path)
+    return tuple(
+        line._replace(checksum=zlib.crc32(text.strip().encode()) & 0xFFFF, text=text[:_LONGEST_TEXT])
+        for line in sorted(lines)
+        if 0 < line.number <= len(source) and (text := source[line.number - 1].rstrip())
+    )
+
+
+def changed_lines(
+    before: Sequence[Line], after: Sequence[Line], *, edited: bool, rising: bool
+) -> tuple[LineChange, ...]:
+    """The lines of `after` whose cost rose most (or fell most).
+
+    In an `edited` function a line's cost includes all that it calls, and an edited line answers for the
+    unedited ones in its block too, as when a loop was made longer. Those follow, so the deltas may overlap.
+    """
+    costs = [[line.inclusive if edited else line.cost for line in side] for side in (before, after)]
+    earlier, edits = _earlier_costs(before, after, *costs)
+    deltas = [new - old for new, old in zip(costs[1], earlier, strict=True)]
+    headers: list[int] = []
+    for index, line in enumerate(after if edited else ()):
+        while headers and _indentation(line) <= _indentation(after[headers[-1]]):
+            headers.pop()
+        if index in edits:
+            headers.append(index)
+        elif headers:
+            deltas[headers[-1]] += deltas[index]
+    sizes = [delta if rising else -delta for delta in deltas]
+    least = max(1, _LISTED_SHARE * max(sizes, default=0))
+    listed = sorted((i for i, size in enumerate(sizes) if size >= least), key=lambda i: -sizes[i])
+    return tuple(LineChange(after[i].number, deltas[i], after[i].text.strip()) for i in listed[:_MOST_LISTED])
+
+
+def _earlier_costs(
+    before: Sequence[Line], after: Sequence[Line], old: Sequence[int], new: Sequence[int]
+) -> tuple[list[int], set[int]]:
+    """What each line of `after` used to cost, and the positions of those that are new, moved or rewritten."""
+    from difflib import SequenceMatcher
+
+    was, now = ([line.checksum for line in side] for side in (before, after))
+    earlier = [0] * len(after)
+    differences = []
+    for kind, i, i_end, j, j_end in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+        if kind == "equal":
+            earlier[j:j_end] = old[i:i_end]
+        else:
+            differences.append((list(range(i, i_end)), list(range(j, j_end))))
+    edits = {j for _, added in differences for j in added}
+    moved = {before[i].checksum: (i, removed) for removed, _ in differences for i in removed}
+    for _, added in differences:
+        for j in [*added]:
+            if origin := moved.pop(after[j].checksum, None):
+                earlier[j] = old[origin[0]]
+                origin[1].remove(origin[0])
+                added.remove(j)
+    for removed, added in differences:
+        replaced, replacing = sum(old[i] for i in removed), sum(new[j] for j in added)
+        for place, j in enumerate(added):
+            one_for_one = len(removed) == len(added)
+            earlier[j] = old[removed[place]] if one_for_one else replaced * new[j] // max(replacing, 1)
+    return earlier, edits
+
+
+def _indentation(line: Line) -> int:
+    return len(line.text) - len(line.text.lstrip())
+
+
+@lru_cache(maxsize=256)
+def _source_of(path: Path) -> list[str]:
+    # Code that was generated from a template has the template's name, and not its lines.
+    if path.suffix != ".py":
+        return []
+    try:
+        with tokenize.open(path) as file:
+            return file.readlines()
+    except (OSError, SyntaxError, ValueError):
+        return []

@@ -1,0 +1,98 @@
+"""Which line a function's change in cost is given to."""
+
+import pytest
+
+from pytest_pmu.model import Frame, Line, Profile
+from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS, STUBS, culprits
+from pytest_pmu.profiles.lines import changed_lines, with_source
+from pytest_pmu.sessions.fields import Malformed
+from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
+from pytest_pmu.sessions.slimming import abridged
+
+
+@pytest.fixture
+def lines_of(tmp_path):
+    """Each row is a cost and a line of source. A line without a cost did not run."""
+
+    def make(*rows):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.py"
+        path.write_text("\n".join(text for _, text in rows))
+        return with_source((Line(n, cost, cost) for n, (cost, _) in enumerate(rows, 1) if cost), path)
+
+    return make
+
+
+BEFORE = [(10, "total = 0"), (20, "for _ in range(2):"), (500, "    total += f()"), (900, "g(total)")]
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        pytest.param([(0, "# new"), *BEFORE[:3], (990, "g(total)")], [(5, 90)], id="shifted"),
+        pytest.param([*BEFORE[:3], (40, "check()"), BEFORE[3]], [(4, 40)], id="inserted"),
+        pytest.param(
+            [(70, "total = h()"), *BEFORE[1:3], (930, "g(-total)")], [(1, 60), (4, 30)], id="rewritten"
+        ),
+        pytest.param([*BEFORE[:3], (100, "x = h(total)"), (900, "g(x)")], [(5, 90), (4, 10)], id="split"),
+        pytest.param(
+            [BEFORE[0], (30, "for _ in range(3):"), (750, "    total += f()"), BEFORE[3]],
+            [(2, 260), (3, 250)],
+            id="a longer loop answers for its body",
+        ),
+        pytest.param(
+            [*BEFORE[:3], (5, "for _ in 'ab':"), (1800, "    g(total)")], [(4, 905), (5, 900)], id="indented"
+        ),
+        pytest.param([*BEFORE[1:3], (20, "    total = 0"), BEFORE[3]], [(3, 10)], id="moved"),
+    ],
+)
+def test_lines_are_matched_by_their_text(lines_of, after, expected):
+    found = changed_lines(lines_of(*BEFORE), lines_of(*after), edited=True, rising=True)
+    assert [(line.number, line.delta) for line in found] == expected
+    assert found[0].text == after[expected[0][0] - 1][1].strip()
+
+
+def test_an_improvement_lists_the_lines_that_fell(lines_of):
+    after = lines_of((15, "total = 0"), *BEFORE[1:3], (200, "g(total, cached=True)"))
+    assert changed_lines(lines_of(*BEFORE), after, edited=True, rising=False) == (
+        (4, -700, "g(total, cached=True)"),
+    )
+
+
+def test_only_lines_of_a_python_file_are_kept(tmp_path):
+    for name in ("page.html", "module.py"):
+        (tmp_path / name).write_bytes("# coding: latin-1\nx = 'é'\n".encode("latin-1"))
+    lines = [Line(number, 1, 1) for number in (0, 2, 3)]
+    assert [line.text for line in with_source(lines, tmp_path / "module.py")] == ["x = 'é'"]
+    assert with_source(lines, tmp_path / "page.html") == with_source(lines, tmp_path / "gone.py") == ()
+
+
+def profile(lines, digest):
+    frame = Frame("f", "", "f.py", 1, True, digest)
+    return Profile("instructions", {(frame,): sum(line.cost for line in lines)}, lines={("f", "f.py"): lines})
+
+
+@pytest.mark.parametrize("form", [lambda each: each, abridged], ids=["whole", "abridged"])
+def test_a_stored_baseline_gives_lines(lines_of, form):
+    base, new = form(profile(lines_of(*BEFORE), 1)), profile(lines_of((0, ""), (70, "h()"), *BEFORE), 2)
+    (stored,) = profiles_from_json({"profiles": [profile_to_json(base)]})
+    assert stored == base
+    assert culprits([stored], [new])[0].lines == ((2, 70, "h()"),)
+    assert culprits([stored._replace(lines=None)], [new])[0].lines == ()
+
+
+@pytest.mark.parametrize("lines", [3, [3], [["f", "f.py"]], [["f", [], []]], [["f", "f.py", [[1, "2", 3]]]]])
+def test_malformed_lines_are_refused(lines):
+    with pytest.raises(Malformed, match="lines"):
+        profiles_from_json({"profiles": [{"event": "x", "frames": [], "costs": [], "lines": lines}]})
+
+
+def test_glue_is_listed_only_when_it_is_most_of_the_change():
+    work = Frame("__pyx_pf_4fast_6Parser_2feed", "fast.so", own=True)
+    glue = [Frame("__tls_get_addr", "ld-linux-x86-64.so.2"), Frame("(no symbol)", STUBS)]
+
+    def listed(*deltas):
+        sides = ({(f,): 1000 + n * d for f, d in zip([work, *glue], deltas, strict=True)} for n in (0, 1))
+        return [each.frame.function for each in culprits(*([Profile(NATIVE_INSTRUCTIONS, s)] for s in sides))]
+
+    assert listed(500, 300, 200) == ["Parser.feed"]
+    assert listed(200, 700, 100) == ["Parser.feed", "__tls_get_addr"]
