@@ -1,4 +1,4 @@
-"""Callgrind's client requests, made without a compiler."""
+"""Valgrind's client requests, made without a compiler."""
 
 import ctypes
 import struct
@@ -48,10 +48,10 @@ _AT_HWCAP = 16
 
 
 @cache
-def request(number: int) -> Callable[[], None]:
+def request(number: int, argument: int = 0) -> Callable[[], None]:
     """A C function that makes the request. Converting arguments would cost more, and not always the same."""
     code = _REQUEST[os.uname().machine].ljust(_WORDS_OFFSET, b"\0") + struct.pack(
-        "=6Q", number, 0, 0, 0, 0, 0
+        "=6Q", number, argument, 0, 0, 0, 0
     )
     # PYFUNCTYPE keeps the GIL, so that no other thread runs on a region's edge.
     function: Callable[[], None] = ctypes.PYFUNCTYPE(None)(executable(code))

@@ -1,0 +1,100 @@
+"""The counts of the processes that a region or a command started, from the events that they reported."""
+
+import json
+import os
+import signal
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from pytest_pmu.backends.valgrind.tool.requests import COLUMNS, FORKS
+from pytest_pmu.model import Note
+
+_Event = dict[str, Any]
+_UNFINISHED = "Wait for all that it starts, or say children=False to leave them out."
+_LET_IT_END = "Let it end by itself: for a multiprocessing.Pool, call close() and join()."
+
+
+def counts_of_processes(report: str, forks: int, *, from_exec: bool = False) -> Counter[str] | Note:
+    """Their sum, or why it would be too low. `forks` is how many the measuring process itself started.
+
+    With `from_exec`, what such a process did while it was still a copy of the measuring one is left out.
+    """
+    try:
+        with open(f"{report}.processes", "rb") as file:
+            events: list[_Event] = [json.loads(line) for line in file if line.endswith(b"\n")]
+        os.unlink(f"{report}.processes")
+    except (OSError, ValueError):
+        return Note("process-unreported", "a process could not report. Check the temporary folder for room.")
+    lives = _lives(events)
+    # A process that is killed for an unknown instruction often takes others of a pipeline with it.
+    if faults := [fault for life in lives if (fault := _fault(life))]:
+        return min(faults, key=lambda fault: fault.code != "unknown-instruction")
+    total: Counter[str] = Counter()
+    for event in events:
+        if "counts" in event:
+            counts = dict(zip(COLUMNS, event["counts"], strict=True))
+            forks += counts.pop(FORKS)
+            if event["replaced"] or not from_exec:
+                total.update(counts)
+    if len(lives) != forks:
+        return Note("process-outlived", f"a process had only just started at the end. {_UNFINISHED}")
+    return total
+
+
+def _lives(events: list[_Event]) -> list[list[_Event]]:
+    """The events of each process. The kernel may give an id out again."""
+    lives: list[list[_Event]] = []
+    latest: dict[int, list[_Event]] = {}
+    for event in events:
+        life = latest.get(event["pid"])
+        if event["event"] == "started" and (life is None or life[-1]["event"] != "exec"):
+            life = latest[event["pid"]] = []
+            lives.append(life)
+        if life is not None:
+            life.append(event)
+    return lives
+
+
+def _fault(life: list[_Event]) -> Note | None:
+    kinds = {event["event"]: event for event in life}
+    last = life[-1]["event"]
+    program = os.path.basename(kinds.get("privileged", kinds["started"])["program"])
+    process = f"the process `{program}`"
+    if "unknown instruction" in kinds:
+        return Note(
+            "unknown-instruction",
+            f"{process} ran an instruction that valgrind lacks, such as one of AVX-512. "
+            "Build it without those, or count it on a PMU.",
+        )
+    if "privileged" in kinds:
+        return Note("process-unfollowed", f"valgrind cannot run `{program}`, which is setuid or setgid.")
+    if last == "exited":
+        return None
+    if last == "reaped":
+        number = life[-1]["signal"]
+        # That is how a pipeline ends whose reader needs no more.
+        if number == signal.SIGPIPE and "killed" in kinds:
+            return None
+        return Note("process-killed", f"{process} was killed by {_signal_name(number)}. {_LET_IT_END}")
+    if last == "killed":
+        return Note("process-killed", f"{process} was killed by a signal. {_LET_IT_END}")
+    if _is_running(life[-1]["pid"]):
+        return Note("process-outlived", f"{process} was still running at the end. {_UNFINISHED}")
+    if last == "exec":
+        return Note("process-unfollowed", f"valgrind could not run `{life[-1]['program']}`.")
+    return Note("process-killed", f"{process} was killed, or valgrind failed in it. {_LET_IT_END}")
+
+
+def _signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b") ")[2][:1] not in (b"Z", b"X")
+    except OSError:
+        return False

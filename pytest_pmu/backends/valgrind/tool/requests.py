@@ -1,0 +1,40 @@
+"""The client requests that the tool answers. region.c and tool.h have the same numbers."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from pytest_pmu.backends.valgrind import client
+from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
+
+BEGIN, END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON = range(0x504D0000, 0x504D0005)
+ALL_THREADS, CHILDREN, PROFILE = 1, 2, 4
+FORKS = "forks"
+COLUMNS = (
+    *("Ir", ALLOCATIONS, ADDRESSES_HASHED, FORKS),
+    *("Bc", "Bcm", "Bi", "Bim"),
+    *("Dr", "Dw", "I1mr", "ILmr", "D1mr", "DLmr", "D1mw", "DLmw"),
+)
+
+
+class Exchange:
+    """A pair of requests, and the memory through which the tool answers them."""
+
+    def __init__(self, begin: int, end: int) -> None:
+        self._words = (ctypes.c_uint64 * (2 + len(COLUMNS)))()
+        self.begin = client.request(begin, ctypes.addressof(self._words))
+        self.end = client.request(end, ctypes.addressof(self._words))
+
+    def prepare(self, flags: int) -> None:
+        self._words[:2] = [flags, 0]
+
+    @property
+    def answered(self) -> bool:
+        return bool(self._words[1])
+
+    def counts(self) -> dict[str, int]:
+        return dict(zip(COLUMNS, self._words[2:], strict=True))
+
+    def report(self, folder: Path) -> str:
+        """The path, without their suffixes, of the files that the tool may have written."""
+        return f"{folder}/{os.getpid()}.{self._words[1]}"
