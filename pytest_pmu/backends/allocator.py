@@ -1,8 +1,13 @@
-"""Whether a back end counts under the allocator whose cost never varies."""
+"""Whether a back end counts under the allocator whose cost never varies, and checking it."""
 
+import os
+import subprocess
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
+from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Conditions
+from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note
 
 if TYPE_CHECKING:
@@ -13,6 +18,15 @@ _NOT_IN_BASELINE = Note(
     "counted without the fixed-cost allocator, because the baseline was. "
     "A baseline recorded anew, without --pmu-compare, gives steadier counts.",
 )
+_BYTES_OF_BLOCKS = """
+from pytest_pmu.native.allocator import heap_counts
+def asked_for(size):
+    before = heap_counts().bytes
+    blocks = [b"x" * size for _ in range(1000)]
+    return heap_counts().bytes - before
+asked_for(10)
+print(asked_for(1010) - asked_for(10))
+"""
 
 
 class AllocatorChoice(NamedTuple):
@@ -33,3 +47,24 @@ def choose_allocator(recorded: Conditions | None) -> AllocatorChoice:
     if recorded is not None and ALLOCATOR_CONDITION not in recorded:
         return AllocatorChoice(None, (_NOT_IN_BASELINE,))
     return AllocatorChoice(found)
+
+
+def allocator_check() -> Check:
+    """For the checks of a back end that counts instructions under it."""
+    what = "bytes in 1,000 blocks"
+    return Check(
+        "instructions", what, 1_000_000, lambda _: number_printed_by(_BYTES_OF_BLOCKS), name="allocator"
+    )
+
+
+def number_printed_by(program: str) -> int:
+    """Run Python code under the allocator. If that cannot be done, the PmuError says what to install."""
+    from pytest_pmu.native.allocator import find_allocator
+
+    if isinstance(found := find_allocator(), str):
+        raise PmuError(f"counts are noisier without the fixed-cost allocator: {found}")
+    environment = os.environ | found.environment()
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    if run.returncode:
+        raise PmuError(f"Python failed under {found.library}. Please report this.\n{run.stderr[-1000:]}")
+    return int(run.stdout)

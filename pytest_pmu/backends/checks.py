@@ -20,6 +20,10 @@ class Check(NamedTuple):
     below: float = 0.0
     above: float = 0.0
     """How far the count may be off, as fractions of the expected one."""
+    name: str = ""
+    """What it is listed as, if it checks something other than the event itself."""
+    advice: str = ""
+    """If given, a count that is off means only more noise, and this says what helps."""
 
 
 def added_by(amount: int, work_of: Callable[[int], Work]) -> Callable[[Count], Number]:

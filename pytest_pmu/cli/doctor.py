@@ -29,7 +29,7 @@ class CheckResult(NamedTuple):
 
     backend: str
     event: str
-    status: Literal["ok", "opens", "wrong", "unavailable"]
+    status: Literal["ok", "opens", "noisy", "wrong", "unavailable"]
     """"opens" is for an event that is counted, but for which no work has a known count."""
     detail: str
     expected: Number | None = None
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run_check(backend: Backend, check: Check) -> CheckResult:
-    result = partial(CheckResult, backend.name, check.event)
+    result = partial(CheckResult, backend.name, check.name or check.event)
     groups = EventCatalog().parse(check.event)
     try:
         if reason := backend.why_not(groups[0].events[0]):
@@ -69,6 +69,8 @@ def _run_check(backend: Backend, check: Check) -> CheckResult:
     detail = f"{check.what}: expected {check.expected:,}, counted {counted:,}"
     if check.expected * (1 - check.below) <= counted <= check.expected * (1 + check.above):
         return result("ok", detail, check.expected, counted)
+    if check.advice:
+        return result("noisy", f"{detail}. {check.advice}", check.expected, counted)
     return result("wrong", f"{detail}. Do not gate on it here", check.expected, counted)
 
 

@@ -1,10 +1,13 @@
 import json
 import sys
+from functools import partial
 
 import pytest
 
 from pytest_pmu.backends.perf import checks as perf_checks
 from pytest_pmu.cli import doctor, main
+from tests.counters.stand_in import Kernel
+from tests.events import machines
 from tests.guest.privileges import paranoid, unprivileged
 
 
@@ -20,13 +23,14 @@ def without_valgrind(project):
     return project
 
 
-@pytest.mark.needs("perf_event", "valgrind")
+@pytest.mark.needs("perf_event", "valgrind", "allocator")
 def test_each_back_end_is_checked_against_known_work(project):
     default, found = checks(project)
     assert default in ("perf", "valgrind")
     for key, expected in {
         ("perf", "page-faults"): 1000,
         ("valgrind", "instructions"): 1_000_000,
+        ("valgrind", "allocator"): 1_000_000,
         ("python", "python-calls"): 100,
     }.items():
         assert (found[key]["status"], found[key]["expected"]) == ("ok", expected)
@@ -52,11 +56,54 @@ def test_a_counter_that_disagrees_with_the_work_is_called_wrong(monkeypatch, cap
     assert (check["status"], check["expected"], check["counted"]) == ("wrong", 1000, 500)
 
 
+class Zen(Kernel):
+    """Its event for speculated locks counts only while `speculates`."""
+
+    speculates = False
+
+    def read(self, fd, size):
+        if self.speculates and self._groups[fd].members[0]["config"] == 0x825:
+            self.work(1)
+        return super().read(fd, size)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize(
+    ("cpu", "speculates", "statuses"),
+    [
+        ("AuthenticAMD-25-1-1", True, ["noisy"]),
+        ("AuthenticAMD-23-31-0", False, ["ok"]),
+        ("AuthenticAMD-21-2-0", True, []),
+        ("GenuineIntel-6-97-2", True, []),
+    ],
+)
+def test_lock_speculation_is_looked_for_on_zen(monkeypatch, tmp_path, capsys, cpu, speculates, statuses):
+    monkeypatch.setenv("PERF_CPUID", cpu)
+    Zen(monkeypatch, machines.zen4(tmp_path)).speculates = speculates
+    only = [check for check in perf_checks.checks() if check.name == "lock speculation"]
+    monkeypatch.setattr(perf_checks, "checks", lambda: only)
+    monkeypatch.setattr(doctor, "CHOICES", ("auto", "perf"))
+    monkeypatch.setattr(doctor, "EventCatalog", partial(doctor.EventCatalog, sysfs=tmp_path))
+    assert main(["doctor", "--format", "json"]) == 0
+    assert [check["status"] for check in json.loads(capsys.readouterr().out)["checks"]] == statuses
+
+
+@pytest.mark.needs("guest")
+def test_on_a_pmu_the_sources_of_noise_are_checked(monkeypatch, capsys):
+    only = [check for check in perf_checks.checks() if check.name]
+    monkeypatch.setattr(perf_checks, "checks", lambda: only)
+    monkeypatch.setattr(doctor, "CHOICES", ("auto", "perf"))
+    assert main(["doctor", "--format", "json"]) == 0
+    statuses = {check["event"]: check["status"] for check in json.loads(capsys.readouterr().out)["checks"]}
+    assert [statuses[name] for name in ("interrupts", "allocator", "allocator's cost")] == ["ok"] * 3
+
+
 @pytest.mark.needs("guest")
 def test_on_a_pmu_without_privileges(project):
     default, found = checks(without_valgrind(project), **unprivileged(project))
     assert default == "perf"
     assert found["perf", "instructions"]["counted"] == 1_000_000
+    assert "Install a C compiler" in found["perf", "allocator"]["detail"]
     assert [found["perf", name]["status"] for name in ("cycles", "context-switches", "calls(strlen)")] == [
         "opens",
         "ok",

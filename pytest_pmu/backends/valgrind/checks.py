@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pytest_pmu.backends.allocator import allocator_check
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind
@@ -20,7 +21,8 @@ _WARM_UPS = 12
 def checks() -> list[Check]:
     added = INSTRUCTIONS_PER_TURN * _TURNS
     return [
-        Check("instructions", "a loop in machine code", added, lambda _: _count_added_turns(), 0.001, 0.001)
+        Check("instructions", "a loop in machine code", added, lambda _: _count_added_turns(), 0.001, 0.001),
+        allocator_check(),
     ]
 
 
