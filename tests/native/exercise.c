@@ -118,11 +118,9 @@ static void overflow(void) {
     assert(!memcmp(&before, (void *)heap, sizeof before));
 }
 
-/* Nearly all that the limit allows can be had, and after a refusal the heap still works. */
-static void limited(void) {
+/* Where 64 MB are left, nearly all of it can be had, and after a refusal the heap still works. */
+static void exhaust(void) {
     size_t sizes[] = {MB, 200}, allowed = 64 * MB;
-    struct rlimit limit = {memory(0) + allowed, RLIM_INFINITY};
-    assert(memory(0) < 32 * MB && !setrlimit(RLIMIT_AS, &limit));
     for (int round = 0; round < 3; round++) {
         size_t size = sizes[round > 0], got = 0;
         void **last = NULL, **block;
@@ -131,6 +129,12 @@ static void limited(void) {
         REFUSED(realloc(last, 2 * MB));
         while ((block = last)) last = *block, free(block);
     }
+}
+
+static void limited(void) {
+    struct rlimit limit = {memory(0) + 64 * MB, RLIM_INFINITY};
+    assert(memory(0) < 32 * MB && !setrlimit(RLIMIT_AS, &limit));
+    exhaust();
 }
 
 static void counting(void) {
@@ -286,6 +290,7 @@ int main(int count, char **words) {
 #define RUN(name, ...) if (!strcmp(words[1], #name)) return name(__VA_ARGS__), 0
     RUN(family);
     RUN(overflow);
+    RUN(exhaust);
     RUN(limited);
     RUN(counting);
     RUN(comparing);

@@ -22,6 +22,11 @@ EXERCISE = Recipe(
     inputs=(SOURCES / "allocator.h",),
 )
 
+# The guest is an aarch64 machine.
+also_in_the_guest = pytest.mark.parametrize(
+    "where", ["here", pytest.param("guest", marks=pytest.mark.needs("guest"))]
+)
+
 
 def run(*command, **options):
     environment = os.environ | {"LD_PRELOAD": str(built(RECIPE)), "PYTHONMALLOC": "malloc"}
@@ -38,8 +43,22 @@ def passes(*command, **options):
     "part",
     ["family", "overflow", "limited", "counting", "comparing", "overhead", "through_libc", "stress 100"],
 )
-def test_it_behaves_as_malloc_must(part):
+@also_in_the_guest
+def test_it_behaves_as_malloc_must(part, where):
     passes(built(EXERCISE), *part.split())
+
+
+@pytest.mark.needs("guest")
+def test_under_strict_overcommit_it_uses_what_is_left():
+    command, settings = (built(EXERCISE), "exhaust"), Path("/proc/sys/vm")
+    built(RECIPE)
+    committed = int(re.search(r"Committed_AS: +(\d+)", Path("/proc/meminfo").read_text())[1])
+    try:
+        (settings / "overcommit_kbytes").write_text(str(committed + 100_000))
+        (settings / "overcommit_memory").write_text("2")
+        passes(*command)
+    finally:
+        (settings / "overcommit_memory").write_text("0")
 
 
 @pytest.mark.needs("valgrind")
@@ -55,12 +74,14 @@ def test_a_second_free_ends_the_program_and_says_why(tmp_path):
 
 
 @pytest.mark.needs("valgrind")
-def test_instructions_and_branches_do_not_depend_on_the_heaps_history(tmp_path):
+@also_in_the_guest
+def test_instructions_and_branches_do_not_depend_on_the_heaps_history(tmp_path, where):
     callgrind = ("valgrind", "-q", "--tool=callgrind", "--branch-sim=yes", "--skip-plt=no")
-    passes(*callgrind, built(EXERCISE), "histories", "5", cwd=tmp_path)
+    histories = 5 if where == "here" else 2
+    passes(*callgrind, built(EXERCISE), "histories", str(histories), cwd=tmp_path)
     dumps = [dump.read_text() for dump in tmp_path.glob("callgrind.out.*.*")]
     totals = [re.search(r"^totals: (\d+) (\d+)", dump, re.M).groups() for dump in dumps]
-    assert len(totals) == 5
+    assert len(totals) == histories
     assert len(set(totals)) == 1
     assert int(totals[0][0]) > 10_000_000
 
