@@ -7,8 +7,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["pytest_pmu"]):
-    from pytest_pmu.backends.valgrind.dump import read_totals
-    from pytest_pmu.backends.valgrind.functions import profile_of
+    from pytest_pmu.backends.valgrind.callgrind.dump import read_totals
+    from pytest_pmu.backends.valgrind.callgrind.functions import profile_of
     from pytest_pmu.errors import PmuError
 
 

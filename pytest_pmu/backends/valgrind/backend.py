@@ -7,9 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import FREE_THREADED, libc, native_settings, python_conditions
 from pytest_pmu.backends.protocol import Backend, Conditions, Meter, ProcessContext, Profiling
+from pytest_pmu.backends.valgrind.callgrind.dump import Totals
+from pytest_pmu.backends.valgrind.callgrind.launch import (
+    ENVIRONMENT,
+    Callgrind,
+    ask_for_totals,
+    valgrind_path,
+)
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
-from pytest_pmu.backends.valgrind.dump import Totals
-from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind, ask_for_totals, valgrind_path
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
 from pytest_pmu.events.event import Event, Pass, not_counted
 from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Measurement, Note, Reading, Scope, Tally
@@ -70,7 +75,7 @@ class ValgrindBackend(Backend):
         meter = _Meter(groups, scope, context)
         if profiling == "none":
             return meter
-        from pytest_pmu.backends.valgrind.trampolines import TrampolineMeter, trampolines
+        from pytest_pmu.backends.valgrind.callgrind.trampolines import TrampolineMeter, trampolines
 
         hooks = trampolines()  # built now, before the first region turns the slow instrumentation on
         return meter if profiling == "beside counts" else TrampolineMeter(meter, hooks, context.root)
@@ -78,18 +83,18 @@ class ValgrindBackend(Backend):
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> "tuple[CompletedProcess[Any], Tally]":
-        from pytest_pmu.backends.valgrind.command import run_under_callgrind
+        from pytest_pmu.backends.valgrind.callgrind.command import run_under_callgrind
 
         completed, totals = run_under_callgrind(groups, scope, context, argv, options)
         return completed, _uncounted(groups, totals) if isinstance(totals, str) else _tally(groups, totals)
 
     def python_costs(self) -> Literal["further run", "none"]:
-        from pytest_pmu.backends.valgrind.trampolines import can_work
+        from pytest_pmu.backends.valgrind.callgrind.trampolines import can_work
 
         return "further run" if can_work() else "none"
 
     def profile_is_cold(self, tally: Tally, measurement: Measurement) -> bool:
-        from pytest_pmu.backends.valgrind.trampolines import call_table_in
+        from pytest_pmu.backends.valgrind.callgrind.trampolines import call_table_in
 
         if not ((table := call_table_in(tally.raw_profile)) and tally.profile and measurement.warmup):
             return False
@@ -101,7 +106,7 @@ class ValgrindBackend(Backend):
 class _Meter:
     def __init__(self, groups: Pass, scope: Scope, context: ProcessContext) -> None:
         from pytest_pmu.backends.valgrind import client
-        from pytest_pmu.backends.valgrind.instrumentation import instrumentation
+        from pytest_pmu.backends.valgrind.callgrind.instrumentation import instrumentation
 
         self._groups, self._scope, self._context = groups, scope, context
         self._instrumentation = instrumentation()

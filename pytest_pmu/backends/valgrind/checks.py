@@ -9,8 +9,8 @@ from pathlib import Path
 from pytest_pmu.backends.allocator import allocator_check
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.valgrind import client
-from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind
-from pytest_pmu.backends.valgrind.store import take_dumps
+from pytest_pmu.backends.valgrind.callgrind.launch import ENVIRONMENT, Callgrind
+from pytest_pmu.backends.valgrind.callgrind.store import take_dumps
 from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.errors import PmuError
 

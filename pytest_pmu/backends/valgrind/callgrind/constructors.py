@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_pmu.abi.machine_code import executable
-from pytest_pmu.backends.valgrind import trampolines_code as code
+from pytest_pmu.backends.valgrind.callgrind import trampolines_code as code
 from pytest_pmu.unpatched import os, sys
 
 _INLINED = "CALL_ALLOC_AND_ENTER_INIT" in getattr(opcode, "_specialized_opmap", ())

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from pytest_pmu.backends.valgrind import trampolines_code as code
+from pytest_pmu.backends.valgrind.callgrind import trampolines_code as code
 
 pytestmark = [
     pytest.mark.needs("binutils"),

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import count
 from pathlib import Path
 
-from pytest_pmu.backends.valgrind.dump import Totals, read_totals
+from pytest_pmu.backends.valgrind.callgrind.dump import Totals, read_totals
 from pytest_pmu.errors import PmuError
 
 _numbers = count()

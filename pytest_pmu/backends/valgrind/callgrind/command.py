@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_pmu.backends.protocol import ProcessContext
-from pytest_pmu.backends.valgrind.dump import Totals
-from pytest_pmu.backends.valgrind.launch import Callgrind, ask_for_totals
+from pytest_pmu.backends.valgrind.callgrind.dump import Totals
+from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind, ask_for_totals
 from pytest_pmu.events.event import Pass
 from pytest_pmu.model import Scope
 from pytest_pmu.unpatched import environment_at_start, open, os, shutil, subprocess, tempfile, threading

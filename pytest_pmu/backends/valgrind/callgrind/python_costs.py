@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_pmu.backends.valgrind import trampolines_code as code
-from pytest_pmu.backends.valgrind.call_graph import Function, functions_in
-from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
-from pytest_pmu.backends.valgrind.trampolines import CallTable
+from pytest_pmu.backends.valgrind.callgrind import trampolines_code as code
+from pytest_pmu.backends.valgrind.callgrind.call_graph import Function, functions_in
+from pytest_pmu.backends.valgrind.callgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
+from pytest_pmu.backends.valgrind.callgrind.trampolines import CallTable
 from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Profile, Stack
 from pytest_pmu.profiles.frames import python_frame

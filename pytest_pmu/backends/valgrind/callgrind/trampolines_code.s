@@ -1,6 +1,6 @@
 # The source of the machine code in trampolines_code.py, which describes the table that it works on.
 # Each section here is the constant of that name there. After a change, run
-# tests/backends/valgrind/test_trampolines_code.py: it fails with the new bytes.
+# tests/backends/valgrind/callgrind/test_trampolines_code.py: it fails with the new bytes.
 
         .intel_syntax noprefix
 

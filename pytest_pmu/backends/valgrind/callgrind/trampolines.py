@@ -16,8 +16,8 @@ from typing import Any
 
 from pytest_pmu.abi.machine_code import executable
 from pytest_pmu.backends.protocol import Meter
-from pytest_pmu.backends.valgrind import trampolines_code as code
-from pytest_pmu.backends.valgrind.constructors import expose_constructors
+from pytest_pmu.backends.valgrind.callgrind import trampolines_code as code
+from pytest_pmu.backends.valgrind.callgrind.constructors import expose_constructors
 from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Tally
 from pytest_pmu.unpatched import os, sys

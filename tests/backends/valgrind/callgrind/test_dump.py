@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_pmu.backends.valgrind.callgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
 from pytest_pmu.backends.valgrind.checks import checks
-from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
 from pytest_pmu.errors import PmuError
 
 DUMP = """# callgrind format

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_pmu.backends.valgrind.launch import ENVIRONMENT, Callgrind
+from pytest_pmu.backends.valgrind.callgrind.launch import ENVIRONMENT, Callgrind
 from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
@@ -58,9 +58,9 @@ DRIVER = """
     from collections import Counter
     from pathlib import Path
     from pytest_pmu.model import Scope
-    from pytest_pmu.backends.valgrind import trampolines
+    from pytest_pmu.backends.valgrind.callgrind import trampolines
     from pytest_pmu.backends.valgrind.backend import ValgrindBackend
-    from pytest_pmu.backends.valgrind.dump import Totals
+    from pytest_pmu.backends.valgrind.callgrind.dump import Totals
     from pytest_pmu.backends.protocol import ProcessContext
     import work
 
@@ -95,9 +95,9 @@ DRIVER = """
 READER = """
     import json, pickle
     from pathlib import Path
-    from pytest_pmu.backends.valgrind.dump import read_totals
-    from pytest_pmu.backends.valgrind.functions import profile_of
-    from pytest_pmu.backends.valgrind.python_costs import python_profile
+    from pytest_pmu.backends.valgrind.callgrind.dump import read_totals
+    from pytest_pmu.backends.valgrind.callgrind.functions import profile_of
+    from pytest_pmu.backends.valgrind.callgrind.python_costs import python_profile
 
     pid, tables = pickle.loads(Path("tables").read_bytes())
     found = {}

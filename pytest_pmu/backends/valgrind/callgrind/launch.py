@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pytest_pmu.backends.interpreter import FREE_THREADED
 from pytest_pmu.backends.protocol import Launcher, ProcessContext
+from pytest_pmu.backends.valgrind.callgrind.dump import Totals
+from pytest_pmu.backends.valgrind.callgrind.store import forget_dumps, kept_dump, take_dumps
 from pytest_pmu.backends.valgrind.columns import ALLOCATIONS, BRANCH_COLUMNS, COLUMNS
-from pytest_pmu.backends.valgrind.dump import Totals
-from pytest_pmu.backends.valgrind.store import forget_dumps, kept_dump, take_dumps
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass
 from pytest_pmu.model import Profile, Scope, Tally
@@ -89,7 +89,7 @@ class Callgrind(Launcher):
             return str(error)
 
     def profile(self, folder: Path, tally: Tally, root: Path) -> Profile | None:
-        from pytest_pmu.backends.valgrind.functions import profile_of
+        from pytest_pmu.backends.valgrind.callgrind.functions import profile_of
 
         return profile_of(tally.raw_profile, partial(kept_dump, folder), root)
 
@@ -102,8 +102,8 @@ class Callgrind(Launcher):
 
     def idle(self) -> None:
         # A module first imported during a test is dropped again where the test restores `sys.modules`.
-        from pytest_pmu.backends.valgrind import trampolines  # noqa: F401
-        from pytest_pmu.backends.valgrind.instrumentation import instrumentation
+        from pytest_pmu.backends.valgrind.callgrind import trampolines  # noqa: F401
+        from pytest_pmu.backends.valgrind.callgrind.instrumentation import instrumentation
 
         valgrind_path()  # before a test can change the folder that PATH is relative to
         instrumentation().switch_off()

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_pmu.backends.valgrind.call_graph import Function, functions_in
-from pytest_pmu.backends.valgrind.dump import COST_OF_ALLOCATOR_CALL, is_allocator
-from pytest_pmu.backends.valgrind.python_costs import python_profile
-from pytest_pmu.backends.valgrind.trampolines import call_table_in
+from pytest_pmu.backends.valgrind.callgrind.call_graph import Function, functions_in
+from pytest_pmu.backends.valgrind.callgrind.dump import COST_OF_ALLOCATOR_CALL, is_allocator
+from pytest_pmu.backends.valgrind.callgrind.python_costs import python_profile
+from pytest_pmu.backends.valgrind.callgrind.trampolines import call_table_in
 from pytest_pmu.model import Frame, Profile, Stack
 from pytest_pmu.profiles.diff import EVALUATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
 from pytest_pmu.profiles.frames import is_interpreter, native_frame

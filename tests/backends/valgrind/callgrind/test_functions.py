@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from pytest_pmu.backends.valgrind.functions import profile_of
+from pytest_pmu.backends.valgrind.callgrind.functions import profile_of
 
 DUMP = """events: Ir
 
