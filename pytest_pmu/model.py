@@ -120,6 +120,8 @@ class Tally(NamedTuple):
     """One for each event, in the order in which they were named."""
     notes: tuple[Note, ...] = ()
     profile: Profile | None = None
+    native_profile: Profile | None = None
+    """By native function, where `profile` has the same cost by Python function."""
     capture: Capture | None = None
     raw_profile: tuple[Any, ...] = ()
     """The back end's own data, which its launcher turns into a profile in pytest's process."""

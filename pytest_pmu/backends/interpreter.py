@@ -61,9 +61,11 @@ def _given(settings: dict[str, str | None]) -> str:
         value = environment_at_start.get(name, "")
         if option and option in sys._xoptions:
             value = "1" if sys._xoptions[option] is True else sys._xoptions[option]
-        if name.startswith("LD_"):  # a library's folder changes no count, and valgrind adds one of its own
+        if name.startswith("LD_"):  # a library's folder changes no count, and valgrind and we add our own
             libraries = map(os.path.basename, value.replace(":", " ").split())
-            value = ":".join(each for each in libraries if not each.startswith("vgpreload_"))
+            value = ":".join(
+                each for each in libraries if not each.startswith(("vgpreload_", "libpytest_pmu_"))
+            )
         if value:
             found.append(f"{name}={value}")
     return " ".join(found) or "the defaults"

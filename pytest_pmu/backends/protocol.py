@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.events.event import Event, EventGroup, Pass
-from pytest_pmu.model import Measurement, Note, Profile, Scope, Tally
+from pytest_pmu.model import Measurement, Note, Scope, Tally
 from pytest_pmu.unpatched import sys
 
 if TYPE_CHECKING:
@@ -83,8 +83,8 @@ class Launcher:
     withheld: ClassVar[tuple[str, ...]] = ()
     """The environment variables that its command must not see."""
 
-    def command(self, folder: Path) -> list[str]:
-        """The words that go before the interpreter's."""
+    def command(self, folder: Path, root: Path) -> list[str]:
+        """The words that go before the interpreter's. `root` is the project's folder."""
         return []
 
     def environment(self) -> Mapping[str, str]:
@@ -107,12 +107,12 @@ class Launcher:
         """Serve a request from `ProcessContext.ask`."""
         raise NotImplementedError
 
-    def profile(self, folder: Path, tally: Tally, root: Path) -> Profile | None:
-        """Turn the `raw_profile` of a tally of the latest job into a profile."""
-        return None
+    def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
+        """Turn the `raw_profile` of a tally of the latest job into profiles."""
+        return tally
 
     def forget_job(self, folder: Path) -> None:
-        """Remove what was kept for `profile`."""
+        """Remove what was kept for `with_profiles`."""
 
     def explain_death(self, folder: Path, pid: int, signal: str) -> str:
         """What it knows of why the worker died. `signal` is a name such as "SIGILL", or empty."""
@@ -202,7 +202,7 @@ class Backend(ABC):
         """The work that a span did, in the unit of `work_per_second`. None if it is not known."""
         return tally.work
 
-    def python_costs(self) -> Literal["in rounds", "further run", "none"]:
+    def python_costs(self, measurement: Measurement) -> Literal["in rounds", "further run", "none"]:
         """Where its costs by Python function come from. With "none", a further run counts bytecodes."""
         return "none"
 

@@ -113,8 +113,8 @@ def _measurement(
             notes += tally.notes
         deciding = deciding_round(each)
         capture = capture or deciding.capture
-        if deciding.profile:
-            profiles.setdefault(deciding.profile.event, deciding.profile)
+        for profile in filter(None, (deciding.profile, deciding.native_profile)):
+            profiles.setdefault(profile.event, profile)
     result, its_pass = passes[0]
     lazy = result.first.imports > 0
     return Measurement(

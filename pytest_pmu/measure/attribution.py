@@ -45,7 +45,7 @@ def lacking(route: Route, measurements: _Measurements) -> list[Measurement]:
     return [
         each
         for each in counted
-        if backend_named(each.backend).python_costs() != "in rounds"
+        if backend_named(each.backend).python_costs(each) != "in rounds"
         and any(r.kind == "exact" and r.value is not None and not r.incidental for r in each.readings)
         and not _has_python_costs(each)
         and not any(note.code == "not-profiled" for note in each.notes)
@@ -80,7 +80,7 @@ def _by_own_backend(
     executor: Executor, route: Route, measurements: _Measurements, wanting: list[Measurement], layout: int
 ) -> dict[Region, Tally]:
     """Empty if no back end that counted the test can profile it here."""
-    able = [each for each in wanting if backend_named(each.backend).python_costs() == "further run"]
+    able = [each for each in wanting if backend_named(each.backend).python_costs(each) == "further run"]
     if not able:
         return {}
     backend = backend_named(able[0].backend)

@@ -28,6 +28,7 @@ class Tool:
         return [self.valgrind, f"--tool={'../' * 24}{name.lstrip('/')}"]
 
 
+@cache
 def find_tool() -> Tool | str:
     """The tool, built if need be, or why it cannot be used here, with the remedy."""
     if (valgrind := shutil.which("valgrind")) is None:
@@ -73,7 +74,6 @@ def _platform() -> str:
     return f"{architecture}-linux"
 
 
-@cache
 def _tried(tool: Tool) -> Tool | str:
     command = [*tool.command(), "--command-line-only=yes", "--version"]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")

@@ -6,7 +6,8 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-from pytest_pmu.stacks import Frame, Profile
+from pytest_pmu.profiles.lines import with_source
+from pytest_pmu.stacks import Frame, Line, Profile
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -23,14 +24,30 @@ class Digests:
         if profile.samples is not None:  # a sample's line is not its function's first
             return profile
         costs = {tuple(map(self._with_digest, stack)): cost for stack, cost in profile.costs.items()}
-        return profile._replace(costs=costs)
+        return profile._replace(costs=costs, lines=profile.lines and self._all_lines(profile))
+
+    def _all_lines(self, profile: Profile) -> dict[tuple[str, str], tuple[Line, ...]]:
+        """With those that cost nothing, or a comparison would take a line that now runs for a new one."""
+        found = {
+            function: {line.number: line for line in lines}
+            for function, lines in (profile.lines or {}).items()
+        }
+        for frame in {frame for stack in profile.costs for frame in stack if frame.own and not frame.object}:
+            lines, definition = found.get((frame.function, frame.file)), self._definition(frame)
+            if lines and definition and definition.body:
+                for number in range(definition.body[0].lineno, (definition.end_lineno or 0) + 1):
+                    lines.setdefault(number, Line(number, 0, 0))
+        return {key: with_source(lines.values(), self._root / key[1]) for key, lines in found.items()}
+
+    def _definition(self, frame: Frame) -> _Definition | None:
+        definitions = self._definitions_in(self._root / frame.file)
+        return definitions.get((frame.function.rpartition(".")[2], frame.line))
 
     def _with_digest(self, frame: Frame) -> Frame:
         if not frame.own or frame.object:
             return frame
         if (known := self._frames.get(frame)) is None:
-            definitions = self._definitions_in(self._root / frame.file)
-            definition = definitions.get((frame.function.rpartition(".")[2], frame.line))
+            definition = self._definition(frame)
             known = self._frames[frame] = frame._replace(digest=_digest(definition) if definition else 0)
         return known
 

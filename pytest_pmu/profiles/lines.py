@@ -14,13 +14,15 @@ _LISTED_SHARE = 0.02  # of the greatest change
 
 
 def with_source(lines: Iterable[Line], path: Path) -> tuple[Line, ...]:
-    """In order, each with its text and checksum. Any that the file does not have are left out."""
+    """In order, each with its text and checksum. Blanks, comments and any not in the file are left out."""
     source = _source_of(path)
-    return tuple(
-        line._replace(checksum=zlib.crc32(text.strip().encode()) & 0xFFFF, text=text[:_LONGEST_TEXT])
-        for line in sorted(lines)
-        if 0 < line.number <= len(source) and (text := source[line.number - 1].rstrip())
-    )
+    found = []
+    for line in sorted(lines):
+        text = source[line.number - 1].rstrip() if 0 < line.number <= len(source) else ""
+        if text and not text.lstrip().startswith("#"):
+            checksum = zlib.crc32(text.lstrip().encode()) & 0xFFFF
+            found.append(line._replace(checksum=checksum, text=text[:_LONGEST_TEXT]))
+    return tuple(found)
 
 
 def changed_lines(
@@ -28,41 +30,56 @@ def changed_lines(
 ) -> tuple[LineChange, ...]:
     """The lines of `after` whose cost rose most (or fell most).
 
-    In an `edited` function a line's cost includes all that it calls, and an edited line answers for the
-    unedited ones in its block too, as when a loop was made longer. Those follow, so the deltas may overlap.
+    In an `edited` function a line's cost includes all that it calls, and an edit answers for the unedited
+    lines that it must have affected. Those follow it, so the deltas may overlap.
     """
     costs = [[line.inclusive if edited else line.cost for line in side] for side in (before, after)]
     earlier, edits = _earlier_costs(before, after, *costs)
     deltas = [new - old for new, old in zip(costs[1], earlier, strict=True)]
+    if edited:
+        _add_to_edits(after, deltas, edits, rising)
+    written = {index for edit in edits for index in edit}
+    sizes = [delta if rising else -delta for delta in deltas]
+    least = max(1, _LISTED_SHARE * max(sizes, default=0))
+    listed = [index for index, size in enumerate(sizes) if size >= least]
+    listed.sort(key=lambda index: (-sizes[index], index not in written))
+    return tuple(LineChange(after[i].number, deltas[i], after[i].text.strip()) for i in listed[:_MOST_LISTED])
+
+
+def _add_to_edits(lines: Sequence[Line], deltas: list[int], edits: list[range], rising: bool) -> None:
+    """An edited line gets the change in its block, as when a loop was made longer. If the function was
+    edited in one place only, that gets the change in all other lines too."""
+    written = {index for edit in edits for index in edit}
     headers: list[int] = []
-    for index, line in enumerate(after if edited else ()):
-        while headers and _indentation(line) <= _indentation(after[headers[-1]]):
+    elsewhere = 0
+    for index, line in enumerate(lines):
+        while headers and _indentation(line) <= _indentation(lines[headers[-1]]):
             headers.pop()
-        if index in edits:
+        if index in written:
             headers.append(index)
         elif headers:
             deltas[headers[-1]] += deltas[index]
-    sizes = [delta if rising else -delta for delta in deltas]
-    least = max(1, _LISTED_SHARE * max(sizes, default=0))
-    listed = sorted((i for i, size in enumerate(sizes) if size >= least), key=lambda i: -sizes[i])
-    return tuple(LineChange(after[i].number, deltas[i], after[i].text.strip()) for i in listed[:_MOST_LISTED])
+        elif (deltas[index] > 0) == rising:
+            elsewhere += deltas[index]
+    if len(edits) == 1 and written:
+        deltas[(max if rising else min)(edits[0], key=deltas.__getitem__)] += elsewhere
 
 
 def _earlier_costs(
     before: Sequence[Line], after: Sequence[Line], old: Sequence[int], new: Sequence[int]
-) -> tuple[list[int], set[int]]:
-    """What each line of `after` used to cost, and the positions of those that are new, moved or rewritten."""
+) -> tuple[list[int], list[range]]:
+    """What each line of `after` used to cost, and the stretches that were edited. A deletion's is empty."""
     from difflib import SequenceMatcher
 
     was, now = ([line.checksum for line in side] for side in (before, after))
     earlier = [0] * len(after)
-    differences = []
+    differences, edits = [], []
     for kind, i, i_end, j, j_end in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if kind == "equal":
             earlier[j:j_end] = old[i:i_end]
         else:
             differences.append((list(range(i, i_end)), list(range(j, j_end))))
-    edits = {j for _, added in differences for j in added}
+            edits.append(range(j, j_end))
     moved = {before[i].checksum: (i, removed) for removed, _ in differences for i in removed}
     for _, added in differences:
         for j in [*added]:

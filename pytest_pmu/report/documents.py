@@ -145,4 +145,5 @@ def culprit_document(culprit: Culprit) -> Document:
         "event": culprit.event,
         "sampled": culprit.sampled,
         "at_least": culprit.at_least,
+        "lines": [{"line": line.number, "delta": line.delta} for line in culprit.lines],
     }

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from pytest_pmu.model import Culprit, Frame, Row
+from pytest_pmu.model import Culprit, Frame, LineChange, Row
 from pytest_pmu.report.figures import format_share, format_value
 from pytest_pmu.report.summary import worst_first
 from pytest_pmu.report.text import columns, printable
 
 _WIDEST_FUNCTION = 40
+_WIDEST_SOURCE = 60
 
 
 def failure_message(rows: Sequence[Row]) -> str:
@@ -55,7 +56,8 @@ def culprit_lines(row: Row) -> list[str]:
     for culprit, delta, name in zip(row.culprits, deltas, names, strict=True):
         basis = basis_of(culprit, row)
         padding = " " * (name_width - columns(name))
-        line = f"{delta:>{delta_width}}  {name}{padding}   {place_of(culprit.frame)}".rstrip()
+        place = place_of(culprit.frame, culprit.lines)
+        line = f"{delta:>{delta_width}}  {name}{padding}   {place}   {source_of(culprit)}".rstrip()
         lines.append(f"{line}  ({basis})" if basis else line)
     return lines
 
@@ -74,8 +76,14 @@ def basis_of(culprit: Culprit, row: Row) -> str:
     return ", ".join(filter(None, words))
 
 
-def place_of(frame: Frame) -> str:
-    """A library's source file is rarely at hand, so its object says more."""
+def place_of(frame: Frame, lines: Sequence[LineChange] = ()) -> str:
+    """At the worst of `lines`. A library's source file is rarely at hand, so its object says more."""
     if not frame.file or (frame.object and not frame.own):
         return frame.object
-    return f"{frame.file}:{frame.line}" if frame.line else frame.file
+    line = lines[0].number if lines else frame.line
+    return f"{frame.file}:{line}" if line else frame.file
+
+
+def source_of(culprit: Culprit) -> str:
+    text = printable(culprit.lines[0].text) if culprit.lines else ""
+    return text if len(text) <= _WIDEST_SOURCE else f"{text[: _WIDEST_SOURCE - 1]}…"

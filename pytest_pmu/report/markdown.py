@@ -109,7 +109,9 @@ def comparison_markdown(outcome: Outcome) -> str:
     page.listing(
         (f"- Objection: {code(note.text)}" for note in objections[:_OPEN_ROWS]), len(objections), share=0.2
     )
-    _explain(page, [row for row in rows if row.culprits and row.fails])
+    _explain(page, "The functions that grew", [row for row in rows if row.culprits and row.fails])
+    improved = [row for row in rows if row.culprits and row.verdict == "improved"]
+    _explain(page, "The functions that shrank", improved)
     page.remarks(comparison_remarks(comparison))
     for verdict, group in groupby(rows[len(leading) :], key=lambda row: row.verdict):
         folded = list(group)
@@ -121,7 +123,7 @@ def comparison_markdown(outcome: Outcome) -> str:
     return str(page)
 
 
-def _explain(page: Page, rows: list[Row]) -> None:
+def _explain(page: Page, title: str, rows: list[Row]) -> None:
     tests = list(dict.fromkeys(row.test for row in rows))[:_EXPLAINED_TESTS]
     blocks = []
     for test in tests:
@@ -129,7 +131,7 @@ def _explain(page: Page, rows: list[Row]) -> None:
         fence = _fence(message, 3)
         blocks.append(f"{code(test)}\n\n{fence}text\n{message}\n{fence}\n")
     if blocks:
-        page.fold("The functions that grew")
+        page.fold(title)
         page.listing(blocks, len({row.test for row in rows}), share=0.4)
         page.unfold()
 

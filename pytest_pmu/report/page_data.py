@@ -189,7 +189,7 @@ def _culprits(row: Row) -> list[Document]:
     return [
         {
             "function": culprit.frame.function,
-            "place": place_of(culprit.frame),
+            "place": place_of(culprit.frame, culprit.lines),
             "delta": [culprit.delta, delta_of(culprit)],
             "event": culprit.event,
             "basis": basis_of(culprit, row),

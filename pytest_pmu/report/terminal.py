@@ -59,10 +59,9 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
             detects = sensitivity(rest) if verdict in ("unchanged", "inconclusive") else ""
             left_out.append(f"{len(rest):,} {verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
     sides = Sides(comparison)
-    table = [
-        _row_line(row, sides, verbose or (row.fails and index < _ROWS_WITH_CULPRITS))
-        for index, row in enumerate(shown)
-    ]
+    explained = [row for row in shown if row.fails][:_ROWS_WITH_CULPRITS]
+    explained += [row for row in shown if row.verdict == "improved"][:_ROWS_WITH_CULPRITS]
+    table = [_row_line(row, sides, verbose or row in explained) for row in shown]
     lines = _uncompared_lines(outcome.accounts.uncompared, terminal, verbose)
     lines += terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
     if left_out:

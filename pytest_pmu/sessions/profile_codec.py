@@ -63,8 +63,9 @@ def _frame_to_json(frame: Frame) -> list[object]:
 
 
 def _line_to_json(line: Line) -> list[object]:
-    parts: list[object] = [line.number, line.cost, line.inclusive, line.checksum]
-    return [*parts, line.text] if line.text else parts
+    """As short as it can be, since a baseline that is committed has many."""
+    parts: list[object] = [line.number, line.checksum, line.cost, line.inclusive, line.text]
+    return parts[: 5 if line.text else 4 if line.inclusive != line.cost else 3 if line.cost else 2]
 
 
 def _profile_from_json(record: Any) -> Profile:
@@ -86,15 +87,19 @@ def _lines(record: Json) -> dict[tuple[str, str], tuple[Line, ...]]:
     found = {}
     try:
         for function, file, rows, *_ in list_at(record, "lines") if "lines" in record else ():
-            lines = found[function, file] = tuple(Line(*row[:5]) for row in rows)
-            texts = (function, file, *(line.text for line in lines))
-            if not all(type(text) is str for text in texts) or not all(are_integers([*n[:4]]) for n in lines):
+            if not type(function) is type(file) is str:
                 raise TypeError
+            found[function, file] = tuple(_line(*row[:5]) for row in rows)
     except (TypeError, ValueError, KeyError):
-        raise Malformed(
-            '"lines" must hold [function, file, [[line, cost, inclusive, checksum], …]]'
-        ) from None
+        raise Malformed('"lines" must hold [function, file, [[line, checksum, cost], …]]') from None
     return found
+
+
+def _line(number: Any, checksum: Any, cost: Any = 0, inclusive: Any = None, text: Any = "") -> Line:
+    inclusive = cost if inclusive is None else inclusive
+    if not (are_integers([number, checksum, cost, inclusive]) and type(text) is str):
+        raise TypeError
+    return Line(number, cost, inclusive, checksum, text)
 
 
 @lru_cache(maxsize=1 << 14)  # most tests of a suite pass through the same functions

@@ -84,7 +84,7 @@ class Pool:
         if not tally.raw_profile:
             return result
         root = self._briefing.surroundings.root
-        profiled = tally._replace(profile=worker.launcher.profile(worker.folder, tally, root))
+        profiled = worker.launcher.with_profiles(worker.folder, tally, root)
         return result._replace(rounds=tuple(profiled if each is tally else each for each in result.rounds))
 
     def _worker(self, key: _Key) -> Worker:

@@ -64,10 +64,11 @@ class Worker:
         self._connection = Connection(ours.detach())
         paths = self.folder / "paths"
         paths.write_bytes(marshal.dumps(tuple(map(str, surroundings.sys_path)), 2))
+        launch = self.launcher.command(self.folder, surroundings.root)
         bootstrap = ["-c", _BOOTSTRAP, str(layout), str(theirs.fileno()), os.fspath(paths)]
         with theirs, self._log.open("ab") as log, pinning.fixed_addresses():
             self._process = subprocess.Popen(
-                [*self.launcher.command(self.folder), *pinning.pinned_interpreter(surroundings), *bootstrap],
+                [*launch, *pinning.pinned_interpreter(surroundings), *bootstrap],
                 cwd=surroundings.directory,
                 env=pinning.pinned_environment(surroundings, layout, self.launcher),
                 stdin=subprocess.DEVNULL,

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS
 from pytest_pmu.sessions.reader import read_session
+from tests.support.backends import without_the_tool
 from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
@@ -94,7 +95,7 @@ def by_name(path):
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("attribution"))
+    project = without_the_tool(Project(tmp_path_factory.mktemp("attribution")))
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
     project.write("test_last.py", DYING)
@@ -107,7 +108,7 @@ def simulated(tmp_path_factory):
 
 
 @pytest.mark.needs("valgrind")
-class TestUnderValgrind:
+class TestUnderCallgrind:
     def test_the_failure_names_the_edited_caller_first(self, simulated):
         lines = simulated.compared.expect(1, failed=1, passed=1).out.splitlines()
         first = next(number for number, line in enumerate(lines) if line.startswith("instructions rose"))

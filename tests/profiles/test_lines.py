@@ -12,12 +12,12 @@ from pytest_pmu.sessions.slimming import abridged
 
 @pytest.fixture
 def lines_of(tmp_path):
-    """Each row is a cost and a line of source. A line without a cost did not run."""
+    """Each row is a cost and a line of source."""
 
     def make(*rows):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.py"
         path.write_text("\n".join(text for _, text in rows))
-        return with_source((Line(n, cost, cost) for n, (cost, _) in enumerate(rows, 1) if cost), path)
+        return with_source((Line(n, cost, cost) for n, (cost, _) in enumerate(rows, 1)), path)
 
     return make
 
@@ -42,6 +42,15 @@ BEFORE = [(10, "total = 0"), (20, "for _ in range(2):"), (500, "    total += f()
         pytest.param(
             [*BEFORE[:3], (5, "for _ in 'ab':"), (1800, "    g(total)")], [(4, 905), (5, 900)], id="indented"
         ),
+        pytest.param(
+            [(10, "total = []"), *BEFORE[1:3], (1500, "g(total)")],
+            [(1, 600), (4, 600)],
+            id="the only edit answers for the rest",
+        ),
+        pytest.param(
+            [(10, "total = []"), *BEFORE[1:3], (1500, "g(total)"), (0, "log()")], [(4, 600)], id="two edits"
+        ),
+        pytest.param([*BEFORE[1:3], (1500, "g(total)")], [(3, 600)], id="deleted"),
         pytest.param([*BEFORE[1:3], (20, "    total = 0"), BEFORE[3]], [(3, 10)], id="moved"),
     ],
 )

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from pytest_pmu.model import Note, Status
+from pytest_pmu.model import Frame, Line, Note, Profile, Status
 from tests.sessions.builders import measured, saved
 from tests.support.needs import ROOT
 
@@ -72,7 +72,10 @@ def test_a_baseline_of_the_release_still_gates(project, release, monkeypatch, ba
 
 @pytest.mark.parametrize("name", ["s.pmu", "s.jsonl"])
 def test_the_release_passes_over_what_format_1_has_gained(project, release, name):
-    measurement = measured("a", notes=(Note("code", "text"),), preceded_by="9f", lazy_imports=True)
+    frame = Frame("f", "", "f.py", 1, True)
+    profiles = (Profile("instructions", {(frame,): 9}, lines={("f", "f.py"): (Line(2, 9, 9, 7, "g()"),)}),)
+    notes = (Note("code", "text"),)
+    measurement = measured("a", notes=notes, preceded_by="9f", lazy_imports=True, profiles=profiles)
     additions = {
         "statuses": {"b": Status("failed", "why")},
         "strict": True,

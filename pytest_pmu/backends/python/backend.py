@@ -13,7 +13,7 @@ from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
 from pytest_pmu.events.event import Event, Pass, not_counted
-from pytest_pmu.model import SETTINGS_CONDITION, Reading, Scope, Tally
+from pytest_pmu.model import SETTINGS_CONDITION, Measurement, Reading, Scope, Tally
 from pytest_pmu.unpatched import subprocess, sys
 
 _SPAWNING = frozenset(
@@ -64,7 +64,7 @@ class PythonBackend(Backend):
         reason = "the python back end cannot see into another program. Name instructions instead."
         return subprocess.run(argv, **options), Tally(not_counted(self.name, groups, reason))
 
-    def python_costs(self) -> Literal["in rounds"]:
+    def python_costs(self, measurement: Measurement) -> Literal["in rounds"]:
         return "in rounds"
 
 

@@ -1,44 +1,39 @@
-"""The `valgrind` back end. Its meters work only in a worker that runs under callgrind."""
+"""The `valgrind` back end. Its meters work only in a worker that one of its engines has started."""
 
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
+from pytest_pmu.backends.allocator import choose_allocator
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import FREE_THREADED, libc, native_settings, python_conditions
 from pytest_pmu.backends.protocol import Backend, Conditions, Meter, ProcessContext, Profiling
-from pytest_pmu.backends.valgrind.callgrind.dump import Totals
-from pytest_pmu.backends.valgrind.callgrind.launch import (
-    ENVIRONMENT,
-    Callgrind,
-    ask_for_totals,
-    valgrind_path,
-)
-from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, COLUMNS, is_simulated
-from pytest_pmu.counters.preexisting_children import PreexistingChildren
-from pytest_pmu.events.event import Event, Pass, not_counted
-from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Measurement, Note, Reading, Scope, Tally
+from pytest_pmu.backends.valgrind.columns import is_simulated, simulations_for
+from pytest_pmu.backends.valgrind.engine import LIBC_MALLOC, Engine, valgrind_path
+from pytest_pmu.backends.valgrind.readings import uncounted
+from pytest_pmu.backends.valgrind.tool.launch import ENGINE_CONDITION, CountingTool
+from pytest_pmu.events.event import Event, Pass
+from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Measurement, Note, Scope, Tally
 from pytest_pmu.unpatched import os, sys
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
-# How often such hashes collide depends on where the objects lie, and shifting the heap moves none that
-# already exist. Across checkouts, a dict of such objects was seen to vary by 7 instructions a key.
-_NOISE_OF_A_HASHED_ADDRESS = 10
 # A warm run with trampolines exceeds the count by no more than these: a share, the edges, and for each call.
 _SLACK, _SLACK_FOR_EDGES, _SLACK_PER_CALL = 0.005, 5000, 400
-_UNSEEN_CHILD = (
-    "the region started a process, whose work valgrind cannot see from here. "
-    "Count it with pmu.command, or say children=False to count this process alone."
+_NOT_IN_BASELINE = Note(
+    "older-method",
+    "counted with callgrind, because the baseline was. A baseline recorded anew, without --pmu-compare, "
+    "is counted several times faster and names lines.",
 )
+_WHOLE_COMMAND = "valgrind counts a command with all its threads and children. Remove threads= and children=."
 
 
 class ValgrindBackend(Backend):
     name = "valgrind"
     free_events = "allocations"
     needs_worker = True
-    slowdown = Callgrind.slowdown
+    slowdown = Engine.slowdown
     work_per_second = 4e7
 
     def claims(self, event: Event, *, chosen: bool) -> bool:
@@ -58,8 +53,22 @@ class ValgrindBackend(Backend):
             )
         return _why_no_valgrind()
 
-    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Callgrind:
-        return Callgrind.of(groups, scope)
+    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Engine:
+        """Our tool, unless it cannot be built or the baseline was counted by callgrind."""
+        from pytest_pmu.native.tool import find_tool
+
+        caches, branches = simulations_for(groups)
+        if recorded is not None and ENGINE_CONDITION not in recorded:
+            note = _NOT_IN_BASELINE
+        elif isinstance(tool := find_tool(), str):
+            note = Note("no-fast-engine", f"counted with callgrind, which is slow and names no lines: {tool}")
+        else:
+            allocator, notes = choose_allocator(recorded)
+            words = tuple(tool.command())
+            return CountingTool(False, caches, branches, words=words, allocator=allocator, notes=notes)
+        from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
+
+        return Callgrind(False, caches, branches, not scope.threads, notes=(note,))
 
     def conditions(self) -> Mapping[str, str]:
         return _conditions()
@@ -67,28 +76,24 @@ class ValgrindBackend(Backend):
     def checks(self) -> list[Check]:
         from pytest_pmu.backends.valgrind.checks import checks
 
-        return checks()
+        return checks(self.launcher((), Scope()))
 
     def open(
         self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling = "none"
     ) -> Meter:
-        meter = _Meter(groups, scope, context)
-        if profiling == "none":
-            return meter
-        from pytest_pmu.backends.valgrind.callgrind.trampolines import TrampolineMeter, trampolines
-
-        hooks = trampolines()  # built now, before the first region turns the slow instrumentation on
-        return meter if profiling == "beside counts" else TrampolineMeter(meter, hooks, context.root)
+        return _engine_of(context).open(groups, scope, context, profiling)
 
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> "tuple[CompletedProcess[Any], Tally]":
-        from pytest_pmu.backends.valgrind.callgrind.command import run_under_callgrind
+        completed, tally = _engine_of(context).run_command(groups, context, argv, options)
+        return completed, tally if scope.threads and scope.children else uncounted(groups, _WHOLE_COMMAND)
 
-        completed, totals = run_under_callgrind(groups, scope, context, argv, options)
-        return completed, _uncounted(groups, totals) if isinstance(totals, str) else _tally(groups, totals)
-
-    def python_costs(self) -> Literal["further run", "none"]:
+    def python_costs(self, measurement: Measurement) -> Literal["in rounds", "further run", "none"]:
+        if ENGINE_CONDITION in measurement.conditions:
+            return (
+                "none" if any(note.code == "no-python-stacks" for note in measurement.notes) else "in rounds"
+            )
         from pytest_pmu.backends.valgrind.callgrind.trampolines import can_work
 
         return "further run" if can_work() else "none"
@@ -103,51 +108,9 @@ class ValgrindBackend(Backend):
         return sum(tally.profile.costs.values()) > most
 
 
-class _Meter:
-    def __init__(self, groups: Pass, scope: Scope, context: ProcessContext) -> None:
-        from pytest_pmu.backends.valgrind import client
-        from pytest_pmu.backends.valgrind.callgrind.instrumentation import instrumentation
-
-        self._groups, self._scope, self._context = groups, scope, context
-        self._instrumentation = instrumentation()
-        self.begin, self.end = client.request(client.ZERO), client.request(client.DUMP)
-
-    def prepare(self) -> None:
-        self._preexisting = PreexistingChildren(self._scope.children)
-        self._instrumentation.need()
-
-    def collect(self) -> Tally:
-        self._instrumentation.release()
-        totals = ask_for_totals(self._context, f"dump.{os.getpid()}.*")
-        if isinstance(totals, str):
-            return _uncounted(self._groups, totals)
-        if totals.spawned and self._scope.children:
-            return _uncounted(self._groups, _UNSEEN_CHILD)
-        return _tally(self._groups, totals, self._preexisting.notes())
-
-    def close(self) -> None:
-        pass
-
-
-def _tally(groups: Pass, totals: Totals, notes: tuple[Note, ...] = ()) -> Tally:
-    collisions = _NOISE_OF_A_HASHED_ADDRESS * totals.raw[ADDRESSES_HASHED]
-    readings = tuple(
-        Reading(
-            event.name,
-            sum(totals.adjusted[column] for column in COLUMNS[event.generic]),
-            kind=event.kind,
-            backend="valgrind",
-            raw=sum(totals.raw[column] for column in COLUMNS[event.generic]),
-            noise=collisions if collisions and event.generic == "instructions" else None,
-        )
-        for group in groups
-        for event in group.events
-    )
-    return Tally(readings, notes, raw_profile=totals.dumps, work=totals.adjusted["Ir"])
-
-
-def _uncounted(groups: Pass, reason: str) -> Tally:
-    return Tally(not_counted("valgrind", groups, reason))
+def _engine_of(context: ProcessContext) -> Engine:
+    assert isinstance(context.launcher, Engine), "not under valgrind"
+    return context.launcher
 
 
 @cache
@@ -170,5 +133,5 @@ def _conditions() -> Mapping[str, str]:
         "architecture": os.uname().machine,
         "emulated features": emulated_features(),
         LIBC_CONDITION: libc(),
-        SETTINGS_CONDITION: native_settings(pinned=ENVIRONMENT),
+        SETTINGS_CONDITION: native_settings(pinned=LIBC_MALLOC),
     }

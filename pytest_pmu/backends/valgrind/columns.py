@@ -1,10 +1,10 @@
-"""The events that callgrind simulates, as sums of its columns."""
+"""The events that valgrind simulates, as sums of columns. Both engines use callgrind's names for those."""
 
-from pytest_pmu.events.event import Event
+from pytest_pmu.events.event import Event, Pass
 
 ALLOCATIONS = "allocations"
 ADDRESSES_HASHED = "addresses hashed"
-BRANCH_COLUMNS = frozenset({"Bc", "Bcm", "Bi", "Bim"})
+_BRANCH_COLUMNS = frozenset({"Bc", "Bcm", "Bi", "Bim"})
 
 COLUMNS: dict[str, tuple[str, ...]] = {
     "instructions": ("Ir",),
@@ -27,5 +27,11 @@ COLUMNS: dict[str, tuple[str, ...]] = {
 
 
 def is_simulated(event: Event) -> bool:
-    """Callgrind sees user space only, and has no use for the other modifiers."""
+    """Valgrind sees user space only, and has no use for the other modifiers."""
     return event.generic in COLUMNS and event.modifiers in ("", "u")
+
+
+def simulations_for(groups: Pass) -> tuple[bool, bool]:
+    """Whether the events need caches, and whether they need a branch predictor."""
+    columns = {column for group in groups for event in group.events for column in COLUMNS[event.generic]}
+    return bool(columns - _BRANCH_COLUMNS - {"Ir", ALLOCATIONS}), bool(columns & _BRANCH_COLUMNS)

@@ -59,7 +59,7 @@ class Results(dict):
         return self[case]["counts"][column]
 
     def profile(self, case, event="instructions"):
-        (profile,) = (p for p in profiles_in([self[case]["report"]], self.folder) if p.event == event)
+        (profile,) = (p for p in profiles_in([self[case]["report"]], self.folder) if p and p.event == event)
         return profile
 
 

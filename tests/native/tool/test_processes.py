@@ -66,7 +66,7 @@ FAULTS = {
     "./program wT | cat; true": "process-killed",
     "./program wz": "unknown-instruction",
     "./program wz | cat; true": "unknown-instruction",
-    "./program whz; true": "unknown-instruction",
+    "./program whz; true": "unknown-instruction" if platform.machine() == "x86_64" else None,
     "exec 3<&0; ./program r <&3 &": "process-outlived",
     "./privileged w": "process-unfollowed",
 }

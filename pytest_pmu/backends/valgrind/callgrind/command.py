@@ -2,7 +2,7 @@
 
 import errno
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -10,10 +10,9 @@ from typing import Any
 
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.backends.valgrind.callgrind.dump import Totals
-from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind, ask_for_totals
-from pytest_pmu.events.event import Pass
-from pytest_pmu.model import Scope
-from pytest_pmu.unpatched import environment_at_start, open, os, shutil, subprocess, tempfile, threading
+from pytest_pmu.backends.valgrind.callgrind.store import ask_for_totals
+from pytest_pmu.backends.valgrind.engine import Engine, check_status, command_environment
+from pytest_pmu.unpatched import open, os, shutil, subprocess, tempfile, threading
 
 # A fork would copy the counts so far, and an exec lose them. A libc without debug symbols has no `__spawni`.
 _DUMP_BEFORE = ("fork", "vfork", "_Fork", "__spawni", "posix_spawn*", "execve")
@@ -22,16 +21,16 @@ _UNKNOWN_INSTRUCTION = "Unrecognised instruction" if platform.machine() == "x86_
 
 
 def run_under_callgrind(
-    groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
+    command_with: Callable[..., list[str]], context: ProcessContext, argv: Any, options: Mapping[str, Any]
 ) -> tuple[subprocess.CompletedProcess[Any], Totals | str]:
     """What `subprocess.run` gives, and the totals or the reason why there are none."""
     options = dict(options)
     words = _words(argv, options)
     check, timeout = options.pop("check", False), options.pop("timeout", None)
-    options["env"] = _environment(options.get("env"))
+    options["env"] = command_environment(options.get("env"))
     with tempfile.TemporaryDirectory(dir=context.folder, ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        callgrind = Callgrind.of(groups, Scope()).command_with(
+        callgrind = command_with(
             folder,
             "--trace-children=yes",
             "--sigill-diagnostics=yes",
@@ -39,15 +38,12 @@ def run_under_callgrind(
         )
         with _keeping_dumps(folder):
             pipe = subprocess.run(
-                [*callgrind, "--", *words], timeout=timeout and timeout * Callgrind.slowdown, **options
+                [*callgrind, "--", *words], timeout=timeout and timeout * Engine.slowdown, **options
             )
-        totals = _totals(folder, scope, context)
+        totals = _totals(folder, context)
     completed = subprocess.CompletedProcess(argv, pipe.returncode, pipe.stdout, pipe.stderr)
-    if check and completed.returncode:
-        error = subprocess.CalledProcessError(completed.returncode, argv, completed.stdout, completed.stderr)
-        if isinstance(totals, str):
-            error.add_note(f"It was not counted: {totals}")
-        raise error
+    if check:
+        check_status(completed, totals if isinstance(totals, str) else None)
     return completed, totals
 
 
@@ -74,15 +70,6 @@ def _keeping_dumps(folder: Path) -> Iterator[None]:
         keeper.join()
 
 
-def _environment(given: Mapping[str, str] | None) -> Mapping[str, str] | None:
-    """The command's, without what valgrind must not see and with what it needs. None inherits."""
-    wanted = os.environ if given is None else given
-    environment = {name: value for name, value in wanted.items() if name not in Callgrind.withheld}
-    if tools := environment_at_start.get("VALGRIND_LIB"):
-        environment["VALGRIND_LIB"] = tools
-    return given if environment == wanted else environment
-
-
 def _words(argv: Any, options: dict[str, Any]) -> list[str]:
     single = isinstance(argv, str | bytes | os.PathLike)
     words = [os.fsdecode(word) for word in ([argv] if single else argv)]
@@ -99,9 +86,7 @@ def _words(argv: Any, options: dict[str, Any]) -> list[str]:
     return [os.path.abspath(found), *words[1:]]
 
 
-def _totals(folder: Path, scope: Scope, context: ProcessContext) -> Totals | str:
-    if not scope.threads or not scope.children:
-        return "valgrind counts a command with all its threads and children. Remove threads= and children=."
+def _totals(folder: Path, context: ProcessContext) -> Totals | str:
     for pid in (name.removeprefix("log.") for name in os.listdir(folder) if name.startswith("log.")):
         with open(folder / f"log.{pid}", errors="replace") as log:
             said = log.read().strip()

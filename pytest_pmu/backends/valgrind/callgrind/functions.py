@@ -10,13 +10,12 @@ from pytest_pmu.backends.valgrind.callgrind.dump import COST_OF_ALLOCATOR_CALL, 
 from pytest_pmu.backends.valgrind.callgrind.python_costs import python_profile
 from pytest_pmu.backends.valgrind.callgrind.trampolines import call_table_in
 from pytest_pmu.model import Frame, Profile, Stack
-from pytest_pmu.profiles.diff import EVALUATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
+from pytest_pmu.profiles.diff import ALLOCATOR, EVALUATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
 from pytest_pmu.profiles.frames import is_interpreter, native_frame
 
 # Library code is followed down from a function this deep, and until it costs this share of its calls.
 _DEEPEST = 12
 _SMALLEST_SHARE = 0.0005
-_ALLOCATOR = "(the allocator)"
 _HEADERS = (".h", ".hh", ".hpp")
 
 
@@ -42,17 +41,17 @@ def _native_costs(functions: Iterable[Function], root: Path) -> Counter[Stack]:
             found.append((function.name, _frame(function, root), function.own_cost()))
         for callee, times, inclusive in function.calls():
             if not is_allocator(callee):
-                callees[_ALLOCATOR if hidden else function.name][callee] += inclusive
+                callees[ALLOCATOR if hidden else function.name][callee] += inclusive
             elif not hidden:
                 callees[function.name][callee] += COST_OF_ALLOCATOR_CALL * times
                 allocator[callee] += COST_OF_ALLOCATOR_CALL * times
-    found += [(name, Frame(_plain(name), _ALLOCATOR), cost) for name, cost in allocator.items()]
+    found += [(name, Frame(_plain(name), ALLOCATOR), cost) for name, cost in allocator.items()]
     costs: Counter[Stack] = Counter()
     for _, frame, cost in found:
         costs[(frame,)] += cost
     libraries = _Libraries(found, callees)
     # The allocator's zeroing and copying are left out, and own functions get the library code below them.
-    for name, caller in ((_ALLOCATOR, None), *((name, frame) for name, frame, _ in found if frame.own)):
+    for name, caller in ((ALLOCATOR, None), *((name, frame) for name, frame, _ in found if frame.own)):
         for frame, share in libraries.below(callees[name]).items():
             moved = min(share, costs[(frame,)])
             costs[(frame,)] -= moved

@@ -4,10 +4,18 @@ from collections import Counter, defaultdict
 from itertools import count
 from pathlib import Path
 
+from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.backends.valgrind.callgrind.dump import Totals, read_totals
 from pytest_pmu.errors import PmuError
 
 _numbers = count()
+
+
+def ask_for_totals(context: ProcessContext, pattern: str) -> Totals | str:
+    """In a worker: the sum of the dumps in its folder that match, or the reason why there is none."""
+    assert context.ask, "not under valgrind"
+    totals: Totals | str = context.ask(pattern)
+    return totals
 
 
 def take_dumps(folder: Path, pattern: str) -> Totals:

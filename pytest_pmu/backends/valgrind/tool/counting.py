@@ -6,9 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pytest_pmu.backends.valgrind.engine import check_status, command_environment
 from pytest_pmu.backends.valgrind.tool import requests
 from pytest_pmu.backends.valgrind.tool.processes import counts_of_processes
 from pytest_pmu.model import Note, Scope
+from pytest_pmu.unpatched import subprocess
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -49,10 +51,10 @@ def run_command(
     folder: Path, argv: Any, options: Mapping[str, Any], slowdown: float
 ) -> "tuple[CompletedProcess[Any], Counted | Note]":
     """`subprocess.run`, and the counts of the program from its exec on, with all that it starts."""
-    import subprocess
-
-    if timeout := options.get("timeout"):
-        options = {**options, "timeout": timeout * slowdown}
+    options = {**options, "env": command_environment(options.get("env"))}
+    check = options.pop("check", False)
+    if options.get("timeout"):
+        options["timeout"] *= slowdown
     exchange = _exchange(requests.BEGIN_COMMAND, requests.END_COMMAND)
     exchange.prepare(0)
     exchange.begin()
@@ -60,7 +62,10 @@ def run_command(
         completed = subprocess.run(argv, **options)
     finally:
         exchange.end()
-    return completed, _counted(exchange, folder, of_command=True)
+    counted = _counted(exchange, folder, of_command=True)
+    if check:
+        check_status(completed, counted.text if isinstance(counted, Note) else None)
+    return completed, counted
 
 
 def _counted(exchange: requests.Exchange, folder: Path, *, of_command: bool) -> Counted | Note:

@@ -1,12 +1,12 @@
 """Where this interpreter keeps what the tool reads, found by searching objects whose contents are known."""
 
 import ctypes
-import os
 import struct
-import sys
 from collections.abc import Callable, Container
 from types import CodeType
 from typing import NamedTuple
+
+from pytest_pmu.unpatched import os, sys
 
 _WORD = 8
 _NO_HOLDER = 2**64 - 1

@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import os
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -12,8 +11,17 @@ from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.tool import requests
 from pytest_pmu.backends.valgrind.tool.layout import Layout, find_layout
 from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
+from pytest_pmu.model import Note
+from pytest_pmu.unpatched import open, os
 
 Detail = Literal["lines", "functions", "nothing"]
+NOTES: dict[Detail, tuple[Note, ...]] = {
+    "lines": (),
+    "functions": (Note("no-python-lines", "culprits have no lines: they cannot be read from this Python."),),
+    "nothing": (
+        Note("no-python-stacks", "valgrind cannot read this Python's frames, so culprits have no lines."),
+    ),
+}
 
 _FILE = "/known wörk.py"
 _SOURCE = """\
@@ -43,6 +51,7 @@ _EXPECTED = {
     (("outer", 5), ("λ", 15)): 1,
     (("outer", 6), ("λ", 15)): 1,
 }
+PLACES = len(_EXPECTED)
 _TURNS = 200_000
 _Stack = tuple[tuple[str, int], ...]
 
@@ -56,7 +65,7 @@ def describe_python(folder: Path) -> Detail:
 def checked(layout: Layout | None, folder: Path) -> Detail:
     if layout is None:
         return "nothing"
-    if layout.lines and _work_found(layout, folder) == _EXPECTED:
+    if places_found(layout, folder) == PLACES:
         return "lines"
     by_function: Counter[_Stack] = Counter()
     for stack, times in _EXPECTED.items():
@@ -65,6 +74,12 @@ def checked(layout: Layout | None, folder: Path) -> Detail:
         return "functions"
     _describe(layout._replace(code_type=0))
     return "nothing"
+
+
+def places_found(layout: Layout | None, folder: Path) -> int:
+    """How many of the `PLACES` with known work are charged as much as they do."""
+    found = _work_found(layout, folder) if layout else {}
+    return sum(found.get(stack) == times for stack, times in _EXPECTED.items())
 
 
 def _describe(layout: Layout) -> None:

@@ -1,14 +1,13 @@
 """The counts of the processes that a region or a command started, from the events that they reported."""
 
 import json
-import os
-import signal
 from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 from pytest_pmu.backends.valgrind.tool.requests import COLUMNS, FORKS
 from pytest_pmu.model import Note
+from pytest_pmu.unpatched import open, os, signal
 
 _Event = dict[str, Any]
 _UNFINISHED = "Wait for all that it starts, or say children=False to leave them out."
@@ -61,7 +60,8 @@ def _fault(life: list[_Event]) -> Note | None:
     last = life[-1]["event"]
     program = os.path.basename(kinds.get("privileged", kinds["started"])["program"])
     process = f"the process `{program}`"
-    if "unknown instruction" in kinds:
+    # On Arm, libraries try instructions and live on.
+    if "unknown instruction" in kinds and (last != "exited" or os.uname().machine == "x86_64"):
         return Note(
             "unknown-instruction",
             f"{process} ran an instruction that valgrind lacks, such as one of AVX-512. "

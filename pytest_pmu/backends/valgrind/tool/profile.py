@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pytest_pmu
+from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Frame, Line, Profile, Stack
 from pytest_pmu.native.allocator import RECIPE as ALLOCATOR_RECIPE
 from pytest_pmu.profiles.diff import ALLOCATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
@@ -20,12 +20,11 @@ from pytest_pmu.profiles.lines import with_source
 _Raw = dict[str, Any]
 _Function = tuple[str, str]
 
-_OUR_FOLDER = os.path.dirname(pytest_pmu.__file__) + os.sep
 _SMALLEST_SHARE = 0.0005  # of a caller's library code; less is counted as the caller's own
 
 
-def profiles_in(reports: Iterable[tuple[str, bool]], root: Path) -> tuple[Profile, ...]:
-    """Each report comes with whether it is a command's. One that cannot be read leaves no profile at all."""
+def profiles_in(reports: Iterable[tuple[str, bool]], root: Path) -> tuple[Profile | None, Profile | None]:
+    """By Python function and by native one. Each report comes with whether it is a command's."""
     python = _PythonCosts(root)
     functions: list[list[Any]] = []
     for report, of_command in reports:
@@ -33,11 +32,12 @@ def profiles_in(reports: Iterable[tuple[str, bool]], root: Path) -> tuple[Profil
             with open(f"{report}.profile", "rb") as file:
                 raws: list[_Raw] = [json.loads(line) for line in file]
         except (OSError, ValueError):
-            return ()
+            return None, None
         raws = [raw for raw in raws if not of_command or raw["replaced"]]
         functions += (function for raw in raws for function in raw["functions"])
         python.add_processes(raws)
-    return tuple(profile for profile in (python.profile(), _native_profile(functions, root)) if profile.costs)
+    by_python, by_native = python.profile(), _native_profile(functions, root)
+    return by_python if by_python.costs else None, by_native if by_native.costs else None
 
 
 class _Call(NamedTuple):
@@ -88,7 +88,7 @@ class _PythonCosts:
 
     def _add_tree(self, raw: _Raw) -> dict[int, _Call]:
         frames = [
-            None if file.startswith(_OUR_FOLDER) else python_frame(name, file, line, self._root)
+            None if file.startswith(OUR_FOLDER) else python_frame(name, file, line, self._root)
             for name, file, line in raw["codes"]
         ]
         calls = {0: _Call()}

@@ -1,11 +1,11 @@
 """The client requests that the tool answers. region.c and tool.h have the same numbers."""
 
 import ctypes
-import os
 from pathlib import Path
 
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
+from pytest_pmu.unpatched import os
 
 BEGIN, END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON = range(0x504D0000, 0x504D0005)
 ALL_THREADS, CHILDREN, PROFILE = 1, 2, 4

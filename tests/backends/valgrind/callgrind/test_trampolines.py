@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_pmu.backends.valgrind.callgrind.launch import ENVIRONMENT, Callgrind
+from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
 from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
@@ -118,8 +118,8 @@ def costs(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("trampolines"))
     for name, source in (("work.py", WORK), ("driver.py", DRIVER), ("reader.py", READER)):
         project.write(name, source)
-    project.env |= ENVIRONMENT
-    project.run(*Callgrind().command(project.path), sys.executable, "driver.py").expect(0)
+    project.env |= Callgrind().environment()
+    project.run(*Callgrind().command(project.path, project.path), sys.executable, "driver.py").expect(0)
     return json.loads(project.run(sys.executable, "reader.py").expect(0).out)
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.backends import LIBRARY
+from tests.support.backends import LIBRARY, without_the_tool
 from tests.support.project import Project
 
 pytestmark = pytest.mark.needs("valgrind", "perf_event")
@@ -71,9 +71,11 @@ TESTS = """
 """
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
+@pytest.fixture(scope="module", params=[pytest.param("tool", marks=pytest.mark.needs("cc")), "callgrind"])
+def run(request, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("simulation"))
+    if request.param == "callgrind":
+        without_the_tool(project)
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
     project.pytest("--pmu-backend=valgrind", "-p", "timeout", "--junitxml=junit.xml").expect(1)

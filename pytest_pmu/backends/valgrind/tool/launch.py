@@ -1,0 +1,68 @@
+"""Running a worker under our valgrind tool."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_pmu.backends.protocol import Conditions, Meter, ProcessContext, Profiling
+from pytest_pmu.backends.valgrind.engine import LIBC_MALLOC, Engine, core_options
+from pytest_pmu.events.event import Pass
+from pytest_pmu.model import Scope, Tally
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+ENGINE_CONDITION = "valgrind engine"
+"""A measurement without it was counted by callgrind."""
+_ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool changes counts
+
+
+@dataclass(frozen=True)
+class CountingTool(Engine):
+    words: tuple[str, ...] = field(kw_only=True)
+    """Those that start valgrind with the tool."""
+
+    def command(self, folder: Path, root: Path) -> list[str]:
+        return [
+            *self.words,
+            *core_options(folder),
+            f"--folder={folder}",
+            f"--project={os.path.realpath(root)}",
+            *["--caches=yes"] * self.caches,
+            *["--branches=yes"] * self.branches,
+        ]
+
+    def environment(self) -> Mapping[str, str]:
+        return super().environment() if self.allocator else LIBC_MALLOC
+
+    def conditions(self) -> Conditions:
+        return {ENGINE_CONDITION: _ENGINE, **super().conditions()}
+
+    def open(self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling) -> Meter:
+        from pytest_pmu.backends.valgrind.tool.meter import ToolMeter
+
+        assert context.folder, "not under valgrind"
+        return ToolMeter(groups, scope, context.folder, profile=profiling != "none")
+
+    def run_command(
+        self, groups: Pass, context: ProcessContext, argv: Any, options: Mapping[str, Any]
+    ) -> "tuple[CompletedProcess[Any], Tally]":
+        from pytest_pmu.backends.valgrind.tool.counting import run_command
+        from pytest_pmu.backends.valgrind.tool.meter import tally_from
+
+        assert context.folder, "not under valgrind"
+        completed, counted = run_command(context.folder, argv, options, self.slowdown)
+        return completed, tally_from(groups, counted)
+
+    def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
+        from pytest_pmu.backends.valgrind.tool.profile import profiles_in
+
+        python, native = profiles_in(tally.raw_profile, root)
+        return tally._replace(profile=python, native_profile=native)
+
+    def forget_job(self, folder: Path) -> None:
+        for name in os.listdir(folder):
+            if name.endswith((".profile", ".processes")):
+                os.unlink(folder / name)
