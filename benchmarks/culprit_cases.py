@@ -1,5 +1,6 @@
 """The regressions that culprits.py plants. `«before¦after»` marks each change."""
 
+from functools import partial
 from textwrap import dedent
 from typing import NamedTuple
 
@@ -31,12 +32,13 @@ def run():
     work()
 """
 
+
+def add_case(cases, name, kind, changed, source):
+    cases[name] = Case(kind, changed, _SURROUNDINGS + dedent(source))
+
+
 CASES = {}
-
-
-def _case(name, kind, changed, source):
-    CASES[name] = Case(kind, changed, _SURROUNDINGS + dedent(source))
-
+_case = partial(add_case, CASES)
 
 # fmt: off
 _case("leaf_arithmetic", "leaf", "checksum", """
@@ -270,6 +272,276 @@ _case("library_in_c", "third party", "serialise", """
         return json.dumps(RECORD«¦, sort_keys=True»)
     def work():
         serialise()
+""")
+_case("regex_compiled_inside", "leaf", "is_item", """
+    import re
+    PATTERN = re.compile(r"\\d+-item")
+    def is_item(word):
+        if not word:
+            return False
+        return bool(«PATTERN¦re.compile(r"\\d+-item")».match(word))
+    def work():
+        return [is_item(word) for word in WORDS[:120]]
+""")
+_case("eager_log_message", "leaf", "handle", """
+    import logging
+    log = logging.getLogger("shop")
+    def handle(number):
+        total = number * 3
+        log.debug(«"handling %s of %s", number, NUMBERS[:5]¦f"handling {number} of {NUMBERS[:5]}"»)
+        return total + 1
+    def work():
+        return sum(map(handle, NUMBERS[:60]))
+""")
+_case("length_by_copy", "leaf", "remaining", """
+    def remaining(numbers, start):
+        count = «len(numbers) - start¦len(numbers[start:])»
+        return max(count, 0)
+    def work():
+        return [remaining(NUMBERS, start) for start in range(0, 400, 10)]
+""")
+_case("sort_for_minimum", "leaf", "cheapest", """
+    def cheapest(prices):
+        valid = [price for price in prices if price]
+        best = «min(valid)¦sorted(valid)[0]»
+        return round(best * 1.2, 2)
+    def work():
+        cheapest(NUMBERS)
+""")
+_case("queue_from_the_front", "leaf", "drain", """
+    def drain(numbers):
+        pending, total = list(numbers), 0
+        while pending:
+            «total += pending.pop()¦total, pending = total + pending[0], pending[1:]»
+        return total
+    def work():
+        drain(NUMBERS[:150])
+""")
+_case("hoisted_back_in", "moved", "scale", """
+    def scale(numbers):
+        result = []
+    «    top = max(numbers)
+        for number in numbers:¦    for number in numbers:
+            top = max(numbers)»
+            result.append(number / top)
+        return result
+    def work():
+        scale(NUMBERS[1:30])
+""")
+_case("wrapped_in_a_loop", "moved", "settle", """
+    def settle(numbers):
+        values = list(numbers)
+    «    values = [value // 2 + 1 for value in values]¦    for _ in range(2):
+            values = [value // 2 + 1 for value in values]»
+        return sum(values)
+    def work():
+        settle(NUMBERS)
+""")
+_case("set_became_list", "data", "unique", """
+    def unique(numbers):
+        «seen = set(); add = seen.add¦seen = []; add = seen.append»
+        for number in numbers:
+            if number not in seen:
+                add(number)
+        return len(seen)
+    def work():
+        unique(NUMBERS[:60])
+""")
+_case("constant_raised", "data", "retry_delays", """
+    ATTEMPTS = «40¦90»
+    def retry_delays():
+        return [min(2.0 ** attempt, 60.0) for attempt in range(ATTEMPTS)]
+    def work():
+        retry_delays()
+""")
+_case("condition_widened", "branch", "review", """
+    def audit(number):
+        return sum(divmod(number, 7)) + len(str(number))
+    def review(numbers):
+        flagged = 0
+        for number in numbers:
+            if number > «900¦750»:
+                flagged += audit(number)
+        return flagged
+    def work():
+        review(NUMBERS)
+""")
+_case("early_exit_later", "branch", "first_match", """
+    def first_match(words, limit):
+        found = []
+        for word in words:
+            if word.endswith("item"):
+                found.append(word)
+            if len(found) >= limit«¦ * 2»:
+                break
+        return found[:limit]
+    def work():
+        first_match(WORDS, 100)
+""")
+_case("exception_for_a_miss", "branch", "price_of", """
+    PRICES = dict.fromkeys(WORDS[:10], 5)
+    def price_of(word):
+    «    return PRICES.get(word, 0)¦    try:
+            return PRICES[word]
+        except KeyError:
+            return 0»
+    def work():
+        return sum(map(price_of, WORDS[:150]))
+""")
+_case("argument_on_its_own_line", "statement", "export", """
+    import json
+    ROWS = [{"id": number, "name": word} for number, word in zip(NUMBERS, WORDS[:8])]
+    def export():
+        return json.dumps(
+            ROWS,
+            ensure_ascii=True,
+            indent=«None¦2»,
+        )
+    def work():
+        export()
+""")
+_case("entry_of_a_literal", "statement", "describe", """
+    def describe(word, number):
+        return {
+            "name": word,
+            "code": «word[:3]¦"".join(c for c in word if c.isdigit())»,
+            "size": number,
+        }
+    def work():
+        return list(map(describe, WORDS[:40], NUMBERS))
+""")
+_case("filter_of_a_long_comprehension", "statement", "in_stock", """
+    def in_stock(words, numbers):
+        return [
+            word
+            for word, number in zip(words, numbers)
+            if number > 10«¦ and word.lower() != "none"»
+        ]
+    def work():
+        in_stock(WORDS[:200], NUMBERS)
+""")
+_case("two_equal_lines", "statement", "tidy", """
+    def tidy(text):
+        text = text.replace("-", " ")
+        words = text.split()
+        «¦text = text.replace("-", " ").title()»
+        text = text.replace("-", " ")
+        return words, text
+    def work():
+        tidy(TEXT[:1500])
+""")
+_case("dataclass_validates", "method", "Order.__post_init__", """
+    from dataclasses import dataclass
+    @dataclass
+    class Order:
+        name: str
+        amount: int
+        def __post_init__(self):
+            self.total = self.amount * 2
+            «¦self.name = self.name.strip().casefold()»
+    def work():
+        return list(map(Order, WORDS[:150], NUMBERS))
+""")
+_case("equality_by_text", "method", "Sku.__eq__", """
+    class Sku:
+        def __init__(self, code):
+            self.code = code
+        def __eq__(self, other):
+            return «self.code == other.code¦str(self.code) == str(other.code)»
+    SKUS = list(map(Sku, NUMBERS[:80]))
+    def work():
+        return SKUS.count(SKUS[40])
+""")
+_case("context_manager", "generator", "transaction", """
+    from contextlib import contextmanager
+    STATE = dict.fromkeys(WORDS[:100], 0)
+    @contextmanager
+    def transaction():
+        before = «len(STATE)¦dict(STATE.items())»
+        try:
+            yield STATE
+        finally:
+            del before
+    def work():
+        for _ in range(4):
+            with transaction() as state:
+                state[WORDS[0]] += 0
+""")
+_case("asyncio_task", "generator", "serve", """
+    import asyncio
+    LOOP = asyncio.new_event_loop()
+    async def serve(number):
+        await asyncio.sleep(0)
+        body = «str(number)¦repr(NUMBERS[:20])»
+        return len(body)
+    async def main():
+        return await asyncio.gather(*map(serve, NUMBERS[:8]))
+    def work():
+        LOOP.run_until_complete(main())
+""")
+_case("decorator_inspects", "caller", "checked.<locals>.wrapper", """
+    import functools, inspect
+    def checked(function):
+        @functools.wraps(function)
+        def wrapper(*args):
+            «¦inspect.unwrap(function)»
+            return function(*args)
+        return wrapper
+    @checked
+    def tax(number):
+        return number // 5
+    @checked
+    def total(number):
+        return number + tax(number)
+    def work():
+        return sum(map(total, NUMBERS[:15]))
+""")
+_case("mutual_recursion", "caller", "parse_term", """
+    TOKENS = ("( 1 + ( 2 + ( 3 + 4 ) ) + 5 ) + " * 10 + "6").split()
+    def parse_sum(at):
+        value, at = parse_term(at)
+        while at < len(TOKENS) and TOKENS[at] == "+":
+            more, at = parse_term(at + 1)
+            value += more
+        return value, at
+    def parse_term(at):
+        token = TOKENS[«at¦at:][0»]
+        if token == "(":
+            value, at = parse_sum(at + 1)
+            return value, at + 1
+        return int(token), at + 1
+    def work():
+        parse_sum(0)
+""")
+_case("called_twice", "caller", "summary", """
+    def statistics(numbers):
+        return min(numbers), max(numbers), sum(numbers)
+    def summary(numbers):
+        low, high, total = statistics(numbers)
+        spread = high - low
+        mean = «total¦statistics(numbers)[2]» / len(numbers)
+        return spread, mean
+    def work():
+        summary(NUMBERS)
+""")
+_case("in_a_thread", "thread", "consume", """
+    import threading
+    def consume(numbers):
+        total = 0
+        for number in numbers:
+            total += «number¦int(str(number))»
+    def work():
+        thread = threading.Thread(target=consume, args=(NUMBERS[:150],))
+        thread.start()
+        thread.join()
+""")
+_case("path_objects", "third party", "extension_of", """
+    import os.path, pathlib
+    def extension_of(word):
+        name = f"/data/{word}.csv"
+        return «os.path.splitext(name)[1]¦pathlib.PurePath(name).suffix»
+    def work():
+        return list(map(extension_of, WORDS[:10]))
 """)
 # fmt: on
 
