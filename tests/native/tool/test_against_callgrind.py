@@ -34,6 +34,9 @@ UNDER_THE_TOOL = """
         counter.prepare()
         between(counter.begin, work, counter.end)
         keep(str(number), counter.collect())
+    # What differs between architectures besides.
+    results["python"] = describe_python(FOLDER)
+    count("process", partial(os.system, "true"))
 """
 UNDER_CALLGRIND = """
     client.request(0x43540004)()
@@ -50,8 +53,7 @@ UNDER_CALLGRIND = """
     ],
 )
 def test_raw_counts_agree(tmp_path, machine):
-    lines = '\n    results["python"] = describe_python(FOLDER)'
-    ours = run_script(tmp_path, WORK + UNDER_THE_TOOL + lines)
+    ours = run_script(tmp_path, WORK + UNDER_THE_TOOL)
     callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", "--skip-plt=no"]
     run_script(tmp_path, WORK + UNDER_CALLGRIND, "--callgrind-out-file=dump", under=callgrind)
     dumps = [(tmp_path / f"dump.{number}").read_text() for number in range(7, 13)]
@@ -60,3 +62,4 @@ def test_raw_counts_agree(tmp_path, machine):
     assert min(theirs[1:]) > 20_000
     assert [count - counts[0] for count in counts] == pytest.approx([n - theirs[0] for n in theirs], abs=100)
     assert ours["python"] == "lines"
+    assert ours.count("process") > 50_000

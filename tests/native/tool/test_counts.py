@@ -6,6 +6,7 @@ from shutil import which
 
 import pytest
 
+from pytest_pmu.native.allocator import find_allocator
 from pytest_pmu.native.build import find_compiler
 from pytest_pmu.native.tool import find_tool, recipe
 from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS
@@ -136,6 +137,23 @@ def test_the_functions_add_up_to_the_count(counted, case):
 
 def test_each_call_of_the_allocator_is_one_allocation(counted):
     assert counted.count("allocate 100", "allocations") - counted.count("allocate 0", "allocations") == 500
+
+
+def test_allocations_are_the_calls_that_our_allocator_counts(counted, tmp_path):
+    script = f"""
+        import ctypes
+        from functools import partial
+        from pytest_pmu.native.allocator import heap_counts
+        allocate, heap = ctypes.CDLL("{counted.folder}/library").allocate, heap_counts()
+        for times in (0, 0, 100):
+            count(str(times), partial(allocate, times))
+        before = heap.calls
+        allocate(100)
+        results["calls"] = heap.calls - before
+    """
+    found = run_script(tmp_path, script, environment=find_allocator().environment())
+    assert found.count("100", "allocations") - found.count("0", "allocations") == 500
+    assert found["calls"] == pytest.approx(500, abs=10)
 
 
 def test_objects_hashed_by_address_are_counted(counted):

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.native.tool.running import run_script
+from tests.support.needs import FREE_THREADED_PYTHON
 
 pytestmark = pytest.mark.needs("valgrind", "cc")
 
@@ -14,7 +15,7 @@ WORK = 2_000_000
 PYTHONS = {
     "this": sys.executable,
     "stripped": "/usr/bin/python3",
-    "free-threaded": os.environ.get("PMU_FREE_THREADED_PYTHON", ""),
+    "free-threaded": FREE_THREADED_PYTHON,
 }
 
 # A comment gives the work that a line does itself, and then with all that it calls.

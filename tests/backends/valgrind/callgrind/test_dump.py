@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_pmu.backends.valgrind.callgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
+from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
 from pytest_pmu.backends.valgrind.checks import checks
 from pytest_pmu.errors import PmuError
 
@@ -75,5 +76,5 @@ def test_damage_gives_totals_or_an_error(start, length, text, inclusive):
 
 @pytest.mark.needs("valgrind")
 def test_a_known_loop_counts_exactly():
-    (check,) = checks()
+    check = checks(Callgrind())[0]
     assert check.measure(None) == check.expected == 1_000_000

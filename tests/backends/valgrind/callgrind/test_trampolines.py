@@ -59,7 +59,7 @@ DRIVER = """
     from pathlib import Path
     from pytest_pmu.model import Scope
     from pytest_pmu.backends.valgrind.callgrind import trampolines
-    from pytest_pmu.backends.valgrind.backend import ValgrindBackend
+    from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
     from pytest_pmu.backends.valgrind.callgrind.dump import Totals
     from pytest_pmu.backends.protocol import ProcessContext
     import work
@@ -68,7 +68,7 @@ DRIVER = """
     tables = {}
 
     def measure(label, function):
-        meter = ValgrindBackend().open((), Scope(), context, "instead of counts")
+        meter = Callgrind().open((), Scope(), context, "instead of counts")
         meter.prepare()
         meter.begin(); function(); meter.end()
         tables[label] = trampolines.call_table_in(meter.collect().raw_profile)
