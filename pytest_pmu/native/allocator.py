@@ -16,7 +16,7 @@ from pytest_pmu.native.build import SOURCES, Recipe, Unavailable, built, libc_ve
 
 RECIPE = Recipe(
     "libpytest_pmu_allocator.so",
-    (SOURCES / "allocator.c", SOURCES / "libc_symbols.c", SOURCES / "memcmp.c"),
+    tuple(SOURCES / name for name in ("allocator.c", "libc_symbols.c", "memcmp.c", "object_hash.c")),
     (
         *("-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden"),
         "-fno-builtin",  # or the compiler may turn calloc into a call of calloc

@@ -112,6 +112,18 @@ def test_python_reads_the_counts():
 
 
 @pytest.mark.needs("allocator")
+def test_hashes_of_addresses_do_not_follow_the_pattern_of_the_heap():
+    program = """if True:
+        class Plain: pass
+        objects = [Plain() for _ in range(4096)]
+        assert all(hash(each) == object.__hash__(each) for each in objects)
+        print(len({hash(each) % 4096 for each in objects}))
+    """
+    # Chance fills 63% of the slots. Unmixed, blocks that lie 32 bytes or more apart reach at most half.
+    assert 0.57 < int(passes(sys.executable, "-c", program)) / 4096 < 0.9
+
+
+@pytest.mark.needs("allocator")
 def test_each_obstacle_is_named_with_its_remedy(tmp_path, monkeypatch):
     def reason(**variables):
         program = "from pytest_pmu.native.allocator import find_allocator; print(find_allocator())"

@@ -6,8 +6,17 @@ from typing import Any
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
+from pytest_pmu.backends.perf.hashing import HashNoiseMeter
 from pytest_pmu.backends.perf.steadying import steadied
-from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, ProcessContext, Profiling, Terms
+from pytest_pmu.backends.protocol import (
+    Backend,
+    Conditions,
+    Launcher,
+    Meter,
+    ProcessContext,
+    Profiling,
+    Terms,
+)
 from pytest_pmu.counters import probe
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.passes import plan_passes
@@ -59,9 +68,10 @@ class PerfBackend(Backend):
 
     def open(
         self, groups: Pass, scope: Scope, context: ProcessContext | None = None, profiling: Profiling = "none"
-    ) -> PerfMeter:
+    ) -> Meter:
         """The calling thread is the one that must call the meter's `begin` and `end`."""
-        return PerfMeter(groups, scope)
+        meter = PerfMeter(groups, scope)
+        return HashNoiseMeter(meter) if context and context.launcher and context.launcher.allocator else meter
 
     def work_in(self, tally: Tally) -> float | None:
         return next((r.value for r in tally.readings if r.name.partition(":")[0] == "instructions"), None)

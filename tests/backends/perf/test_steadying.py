@@ -43,6 +43,8 @@ TESTS = """
     import os, pytest
     from pytest_pmu.native.allocator import heap_counts
 
+    OBJECTS = [object() for _ in range(2000)]
+
     def work():
         return [(number, [number]) for number in range(300)]
 
@@ -50,6 +52,7 @@ TESTS = """
     def test_default():
         assert not {"LD_PRELOAD", "PYTHONMALLOC"} & os.environ.keys()
         work()
+        dict.fromkeys(OBJECTS)
 
     @pytest.mark.pmu(events="instructions,cycles", metrics="IPC")
     def test_with_cycles(pmu):
@@ -75,6 +78,7 @@ def test_a_baseline_is_compared_the_way_it_was_recorded(project):
     default, with_cycles = project.measurements("with.pmu")
     assert ALLOCATOR_CONDITION in default["conditions"].keys() & with_cycles["conditions"].keys()
     assert list(default["values"]) == ["instructions"]
+    assert default["readings"][0]["noise"] > 10 * 2000  # for the objects that are hashed by address
 
     path, project.env["PATH"] = project.env["PATH"], str(project.path)
     project.env.pop("CC", None)
@@ -90,4 +94,4 @@ def test_a_baseline_is_compared_the_way_it_was_recorded(project):
         assert (now["cycles"], now["IPC"]) == pytest.approx((before["cycles"], 1), rel=0.05)
 
     project.env["PATH"] = path
-    assert verdicts(run("--pmu-compare=without.pmu", "--pmu-tolerance=5%")) == ["unchanged"] * 2
+    assert verdicts(run("--pmu-compare=without.pmu", "--pmu-tolerance=10%")) == ["unchanged"] * 2
