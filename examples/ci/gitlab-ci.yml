@@ -6,7 +6,7 @@ performance:
   variables:
     GIT_DEPTH: "0" # the merge base must be in the clone
   before_script:
-    - apt-get update && apt-get install -y valgrind
+    - apt-get update && apt-get install -y valgrind gcc libc6-dev
     - pip install -e . "pytest-pmu @ git+https://github.com/OWNER/pytest-pmu"
   script:
     # The first variable is set in merged results pipelines. In a fork, origin/main is not the target's main.

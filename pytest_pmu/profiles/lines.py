@@ -35,18 +35,19 @@ def changed_lines(
     """
     costs = [[line.inclusive if edited else line.cost for line in side] for side in (before, after)]
     earlier, edits = _earlier_costs(before, after, *costs)
-    deltas = [new - old for new, old in zip(costs[1], earlier, strict=True)]
+    sign = 1 if rising else -1
+    sizes = [max(0, sign * (new - old)) for new, old in zip(costs[1], earlier, strict=True)]
     if edited:
-        _add_to_edits(after, deltas, edits, rising)
+        _add_to_edits(after, sizes, edits)
     written = {index for edit in edits for index in edit}
-    sizes = [delta if rising else -delta for delta in deltas]
     least = max(1, _LISTED_SHARE * max(sizes, default=0))
     listed = [index for index, size in enumerate(sizes) if size >= least]
     listed.sort(key=lambda index: (-sizes[index], index not in written))
-    return tuple(LineChange(after[i].number, deltas[i], after[i].text.strip()) for i in listed[:_MOST_LISTED])
+    worst = listed[:_MOST_LISTED]
+    return tuple(LineChange(after[i].number, sign * sizes[i], after[i].text.strip()) for i in worst)
 
 
-def _add_to_edits(lines: Sequence[Line], deltas: list[int], edits: list[range], rising: bool) -> None:
+def _add_to_edits(lines: Sequence[Line], sizes: list[int], edits: list[range]) -> None:
     """An edited line gets the change in its block, as when a loop was made longer. If the function was
     edited in one place only, that gets the change in all other lines too."""
     written = {index for edit in edits for index in edit}
@@ -58,11 +59,11 @@ def _add_to_edits(lines: Sequence[Line], deltas: list[int], edits: list[range], 
         if index in written:
             headers.append(index)
         elif headers:
-            deltas[headers[-1]] += deltas[index]
-        elif (deltas[index] > 0) == rising:
-            elsewhere += deltas[index]
+            sizes[headers[-1]] += sizes[index]
+        else:
+            elsewhere += sizes[index]
     if len(edits) == 1 and written:
-        deltas[(max if rising else min)(edits[0], key=deltas.__getitem__)] += elsewhere
+        sizes[max(edits[0], key=sizes.__getitem__)] += elsewhere
 
 
 def _earlier_costs(

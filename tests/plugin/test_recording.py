@@ -326,10 +326,8 @@ def test_the_first_run_stands_when_only_a_repeat_fails(run):
 
 def test_a_body_runs_as_often_as_asked(run):
     assert run.events["once"] == 1
-    # Valgrind sees no Python functions in its rounds, and takes one further run to find their costs.
-    further = run.backend.name == "valgrind"
-    assert run.events["five"] == run.events["fixture"] == 5 + further
-    assert (run.events["outside"], run.events["inside"]) == (1 + further, 3 + 3 * further)
+    assert run.events["five"] == run.events["fixture"] == 5
+    assert (run.events["outside"], run.events["inside"]) == (1, 3)
     assert len(run.measurements["test_five"]["readings"][0]["rounds"]) == 3
 
 

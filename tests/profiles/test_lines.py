@@ -43,7 +43,7 @@ BEFORE = [(10, "total = 0"), (20, "for _ in range(2):"), (500, "    total += f()
             [*BEFORE[:3], (5, "for _ in 'ab':"), (1800, "    g(total)")], [(4, 905), (5, 900)], id="indented"
         ),
         pytest.param(
-            [(10, "total = []"), *BEFORE[1:3], (1500, "g(total)")],
+            [(5, "total = []"), *BEFORE[1:3], (1500, "g(total)")],
             [(1, 600), (4, 600)],
             id="the only edit answers for the rest",
         ),

@@ -1,7 +1,8 @@
 /* Two levels of cache that evict the least recently used line. Their sizes are the same on every machine. */
 #include "ir.h"
 
-enum { LINE_BITS = 6, FIRST_SETS = 64, FIRST_WAYS = 8, LAST_SETS = 8192, LAST_WAYS = 16 }; /* 32 kB and 8 MB */
+/* 32 kB and 8 MB */
+enum { LINE_BITS = 6, FIRST_SETS = 64, FIRST_WAYS = 8, LAST_SETS = 8192, LAST_WAYS = 16 };
 
 /* A set holds the numbers of its lines, the latest first. */
 typedef UWord FirstLevel[FIRST_SETS][FIRST_WAYS];

@@ -11,7 +11,8 @@ static VgHashTable *codes;
 
 static const HChar *copy_of_str(Addr str) {
     enum { WIDTH = 7, COMPACT = 8, ASCII = 16 };
-    UWord length = peek(str + layout.object_size), kind = peek(str + layout.str_state) >> layout.str_kind_shift;
+    UWord length = peek(str + layout.object_size);
+    UWord kind = peek(str + layout.str_state) >> layout.str_kind_shift;
     UInt width = kind & WIDTH;
     Addr data = str + (kind & ASCII ? layout.ascii_data : layout.unicode_data);
     if (peek(str + layout.object_type) != layout.str_type || !(kind & COMPACT) || width > sizeof(UInt) ||
@@ -75,8 +76,8 @@ static Code *copy_of_code(Addr address) {
     code->name = copy_of_str(peek(address + layout.code_name));
     code->file = copy_of_str(peek(address + layout.code_file));
     code->is_shim = !VG_(strcmp)(code->file, "<shim>") || !VG_(strcmp)(code->file, "__init__");
-    code->in_library =
-        code->file[0] == '<' || VG_(strstr)(code->file, "/lib/python3") || VG_(strstr)(code->file, "-packages/");
+    code->in_library = code->file[0] == '<' || VG_(strstr)(code->file, "/lib/python3") ||
+                       VG_(strstr)(code->file, "-packages/");
     code->slots = 1;
     code->line_of_slot = no_lines;
     if (layout.lines && !code->in_library)

@@ -1,7 +1,7 @@
 /* Keeping the cost of a copy in proportion to its bytes.
  *
  * Where the CPU says that `rep movsb` and `rep stosb` are fast, libc uses them between two sizes. Valgrind
- * runs them once for each byte, ten times the cost of the vector loop on either side. So the CPU denies it. */
+ * runs them once for each byte, ten times the cost of the vector loop on either side. So that is hidden. */
 #include "ir.h"
 
 #include "pub_tool_guest.h"

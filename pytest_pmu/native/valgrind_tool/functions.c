@@ -50,8 +50,8 @@ static Role role_of(const HChar *name) {
 
 /* A first guess, which decides only what is tracked. profiles/frames.py has the last word. */
 static Bool is_in_project(const HChar *path) {
-    return options.project && starts_with(path, options.project) && path[VG_(strlen)(options.project)] == '/' &&
-           !VG_(strstr)(path, "-packages/");
+    return options.project && starts_with(path, options.project) &&
+           path[VG_(strlen)(options.project)] == '/' && !VG_(strstr)(path, "-packages/");
 }
 
 static Bool is_interpreter(const HChar *object) {
@@ -151,7 +151,7 @@ void functions_zero(void) {
     attribution.called_at = counts[INSTRUCTIONS];
 }
 
-/* Each is [name, object, source, line, instructions, those below the project's code, those of its libraries]. */
+/* Each is [name, object, source, line, instructions, those below the project's code, its libraries']. */
 void functions_add_profile(XArray *text) {
     const HChar *separator = "[";
     functions_leave_library();

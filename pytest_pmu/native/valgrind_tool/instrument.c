@@ -57,7 +57,8 @@ static void begin_block(Translation *t, Addr address) {
     if (python_is_code_destructor(address))
         CALL(block, python_code_destroyed, first_argument(block), NULL);
     if (evaluator || t->function->in_project)
-        CALL(block, functions_leave_library, mkIRExprVec_0(), is_set(block, &attribution.slot, BELOW_PROJECT));
+        CALL(block, functions_leave_library, mkIRExprVec_0(),
+             is_set(block, &attribution.slot, BELOW_PROJECT));
     IRExpr *slot = load(block, pointer(&attribution.slot));
     t->counter = binary(block, Iop_Add64, slot, pointer(t->function->instructions));
 }

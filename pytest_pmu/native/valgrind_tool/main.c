@@ -10,7 +10,8 @@
 Options options = {.folder = "."};
 
 static Bool read_option(const HChar *option) {
-    return VG_STR_CLO(option, "--folder", options.folder) || VG_STR_CLO(option, "--project", options.project) ||
+    return VG_STR_CLO(option, "--folder", options.folder) ||
+           VG_STR_CLO(option, "--project", options.project) ||
            VG_BOOL_CLO(option, "--caches", options.caches) ||
            VG_BOOL_CLO(option, "--branches", options.branches) || processes_option(option);
 }

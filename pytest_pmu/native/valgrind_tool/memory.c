@@ -44,7 +44,8 @@ void memory_trust_file_at(Addr address) {
 
 Bool memory_is_in_trusted_file(Addr address) {
     const NSegment *segment = VG_(am_find_nsegment)(address);
-    return segment && segment->kind == SkFileC && segment->dev == trusted.device && segment->ino == trusted.inode;
+    return segment && segment->kind == SkFileC && segment->dev == trusted.device &&
+           segment->ino == trusted.inode;
 }
 
 Bool memory_check_page(Addr address) {

@@ -1,8 +1,8 @@
 /* Following the processes that a region or a command starts. Any other runs natively from its next exec.
  *
- * Each appends lines of JSON to the report's two files: what happens to it in ".processes", which processes.py
- * reads, and its costs by function in ".profile". It starts from zero, hands over its counts before each exec
- * and at its end, and starts from zero again. So no work is reported twice. */
+ * Each appends lines of JSON to the report's two files: what happens to it in ".processes", which
+ * processes.py reads, and its costs by function in ".profile". It starts from zero, hands over its counts
+ * before each exec and at its end, and starts from zero again. So no work is reported twice. */
 #include "tool.h"
 
 #include "pub_tool_aspacemgr.h"

@@ -1,7 +1,7 @@
 /* Charging instructions to the Python line that is running, with no help from the program.
  *
  * At each indirect jump in the interpreter, and whenever its evaluator is entered, the thread's current frame
- * still points to the bytecode that has just run. All instructions since the last such moment are its cost. */
+ * still points to the bytecode that has just run. Its cost is all that ran since the last such moment. */
 #include "python.h"
 
 #include "pub_tool_aspacemgr.h"
@@ -60,7 +60,8 @@ void python_describe(const Layout *described) {
     const NSegment *segment = evaluator ? NULL : VG_(am_find_nsegment)(layout.evaluator);
     if (segment) {
         python_found_evaluator(layout.evaluator);
-        VG_(discard_translations_safely)(segment->start, segment->end - segment->start + 1, "python_describe");
+        VG_(discard_translations_safely)(segment->start, segment->end - segment->start + 1,
+                                         "python_describe");
     }
 }
 
@@ -133,7 +134,8 @@ static UInt depth_of(Addr frame) {
 static __attribute__((noinline)) void change_frames(Addr frame, Bool outside) {
     static Addr entered[DEEPEST_WALK];
     UInt count = 0, kept = 0;
-    for (; frame && count < DEEPEST_WALK && !(kept = depth_of(frame)); frame = peek(frame + layout.frame_previous))
+    for (; frame && count < DEEPEST_WALK && !(kept = depth_of(frame));
+         frame = peek(frame + layout.frame_previous))
         entered[count++] = frame;
     running->depth = kept ? kept : 1;
     if (kept)

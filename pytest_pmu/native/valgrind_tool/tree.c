@@ -58,13 +58,14 @@ Node *tree_new(void) {
     return root = new_node(NULL, 0, NULL, False);
 }
 
-/* The node above that stands for this call too, if it is a recursion. A decorator's wrapper is often on a stack
- * twice without being one, and folding it would hide the functions between from what they call. */
+/* The node above that stands for this call too, if it is a recursion. A decorator's wrapper is often on a
+ * stack twice without being one, and folding it would hide the functions between from what they call. */
 static Node *recursion_of(Node *caller, const Code *code) {
     for (Node *above = caller; above->code && !above->outside; above = above->parent) {
         if (code->in_library && !above->code->in_library)
             break;
-        if (above->code == code && (code->in_library || above == caller || above->parent->code == caller->code))
+        if (above->code == code &&
+            (code->in_library || above == caller || above->parent->code == caller->code))
             return above;
     }
     return NULL;
@@ -124,7 +125,8 @@ void tree_add_profile(XArray *text) {
     for (Word i = 1, written = 0; i < VG_(sizeXA)(nodes); i++) {
         Code *code = node_numbered(i)->code;
         if (node_numbered(i)->needed && code->number < 0) {
-            VG_(xaprintf)(text, "%s[\"%s\",\"%s\",%u]", written ? "," : "", code->name, code->file, code->first_line);
+            VG_(xaprintf)(text, "%s[\"%s\",\"%s\",%u]", written ? "," : "", code->name, code->file,
+                          code->first_line);
             code->number = written++;
         }
     }

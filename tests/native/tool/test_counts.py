@@ -117,7 +117,7 @@ def test_a_valgrind_without_headers_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "valgrind").touch(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    assert "valgrind-devel" in find_tool()
+    assert "valgrind-devel" in find_tool.__wrapped__()
 
 
 def test_a_known_loop_is_counted_exactly(counted):
@@ -145,6 +145,7 @@ def test_allocations_are_the_calls_that_our_allocator_counts(counted, tmp_path):
         from functools import partial
         from pytest_pmu.native.allocator import heap_counts
         allocate, heap = ctypes.CDLL("{counted.folder}/library").allocate, heap_counts()
+        allocate.restype = None
         for times in (0, 0, 100):
             count(str(times), partial(allocate, times))
         before = heap.calls

@@ -66,3 +66,7 @@ class CountingTool(Engine):
         for name in os.listdir(folder):
             if name.endswith((".profile", ".processes")):
                 os.unlink(folder / name)
+
+    def idle(self) -> None:
+        # A module first imported during a test is dropped again where the test restores `sys.modules`.
+        from pytest_pmu.backends.valgrind.tool import meter  # noqa: F401
