@@ -129,8 +129,6 @@ class Tally(NamedTuple):
     """The instructions or bytecodes that ran, whichever events were asked for. None if unknown."""
     imports: int = 0
     """How many modules were imported."""
-    warms_itself: bool = False
-    """It is long, and the interpreter will specialise all the code that it ran on the next run."""
 
 
 @dataclass(frozen=True, slots=True)

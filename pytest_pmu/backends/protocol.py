@@ -202,6 +202,10 @@ class Backend(ABC):
         """The work that a span did, in the unit of `work_per_second`. None if it is not known."""
         return tally.work
 
+    def warms_itself(self, tally: Tally, context: ProcessContext) -> bool:
+        """Whether the span that has just ended is long, and its code will be specialised in its next run."""
+        return False
+
     def python_costs(self, measurement: Measurement) -> Literal["in rounds", "further run", "none"]:
         """Where its costs by Python function come from. With "none", a further run counts bytecodes."""
         return "none"

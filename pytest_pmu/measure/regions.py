@@ -194,7 +194,13 @@ class Regions:
 
         def ended(tallies: Mapping[Region, Tally], started: tuple[float, float]) -> schedule.Run:
             wall, cpu = map(float.__sub__, schedule.clocks(), started)
-            return schedule.Run(tallies, schedule.cost_of(tallies.values(), backend, wall, cpu))
+            cost = schedule.cost_of(tallies.values(), backend, wall, cpu)
+            may_shorten = repeats.steady and (repeats.warmup, repeats.rounds, len(tallies)) == (None, None, 1)
+            return schedule.Run(
+                tallies,
+                cost,
+                may_shorten and backend.warms_itself(next(iter(tallies.values())), self._context),
+            )
 
         def run(round_number: int) -> schedule.Run:
             self._before_run(round_number)

@@ -40,6 +40,8 @@ class Run(NamedTuple):
     """Empty for a warm-up."""
     cost: float = 0.0
     """How much of the budget it takes, in seconds."""
+    warms_itself: bool = False
+    """As in `Backend.warms_itself`."""
     failure: str | None = None
 
 
@@ -100,8 +102,7 @@ class _Runs(list[Run]):
 def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[int, tuple[Note, ...]]:
     """Returns how many of the runs are warm-up, and what to say of that."""
     earlier = next((repeats.earlier[region] for region in runs[0].tallies if region in repeats.earlier), None)
-    given = (repeats.warmup, repeats.rounds) != (None, None)
-    if usual[0] and not given and earlier in (None, (1, 2)) and _warms_itself(runs[0]):
+    if earlier in (None, (1, 2)) and runs[0].warms_itself:
         if _steady_after_one_run(runs, repeats.budget):
             return 1, ()
         earlier = None
@@ -113,7 +114,7 @@ def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[i
     runs.make_up_to(warmup + rounds, warmup=warmup)
     if repeats.steady and not repeats.rounds and _differ(runs[warmup:], NOISY_SPREAD):
         runs.make_up_to(min(warmup + _ROUNDS_WHEN_NOISY, runs.affordable(budget) + 1), warmup=warmup)
-    if repeats.steady and repeats.warmup is None and warmup < usual[0]:
+    if repeats.steady and repeats.warmup is None and warmup < (2 if runs[-1].warms_itself else usual[0]):
         return warmup, (_SHORT_WARMUP if warmup else _COLD_BASELINE,)
     return warmup, ()
 
@@ -121,7 +122,7 @@ def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[i
 def _steady_after_one_run(runs: _Runs, budget: float) -> bool:
     """Long work needs one warm-up and two rounds, if those rounds agree."""
     runs.make_up_to(2, warmup=1)
-    if not _warms_itself(runs[1]) or _imported(runs[1]) or runs.affordable(budget) < 2:
+    if not runs[1].warms_itself or _imported(runs[1]) or runs.affordable(budget) < 2:
         return False
     runs.make_up_to(3, warmup=1)
     return not _differ(runs[1:], _AGREEING_SPREAD)
@@ -151,10 +152,6 @@ def repeat_failed(cause: str) -> Note:
 
 def _imported(run: Run) -> bool:
     return any(tally.imports for tally in run.tallies.values())
-
-
-def _warms_itself(run: Run) -> bool:
-    return bool(run.tallies) and all(tally.warms_itself for tally in run.tallies.values())
 
 
 def _differ(rounds: list[Run], spread: float) -> bool:

@@ -18,7 +18,6 @@ def joined(pieces: Sequence[Tally]) -> Tally:
         profile=Profile(profiles[0].event, costs) if profiles else None,
         raw_profile=tuple(part for piece in pieces for part in piece.raw_profile),
         work=sum(piece.work or 0 for piece in pieces) or None,
-        warms_itself=all(piece.warms_itself for piece in pieces),
         imports=sum(piece.imports for piece in pieces),
     )
 

@@ -30,9 +30,8 @@ def scheduled(
         tally = Tally(
             (Reading("instructions", value(n), kind="exact", raw=n),),
             imports=n in imports,
-            warms_itself=n in long,
         )
-        return Run({None: tally} if round_number else {}, cost(n))
+        return Run({None: tally} if round_number else {}, cost(n), n in long)
 
     schedule = repeat(run(1), run, repeats, usual)
     rounds = [each.tallies[None].readings[0].raw for each in schedule.rounds]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # A warm run with trampolines exceeds the count by no more than these: a share, the edges, and for each call.
 _SLACK, _SLACK_FOR_EDGES, _SLACK_PER_CALL = 0.005, 5000, 400
+_LONG_WORK = 20_000_000  # instructions
 _NOT_IN_BASELINE = Note(
     "older-method",
     "counted with callgrind, because the baseline was. A baseline recorded anew, without --pmu-compare, "
@@ -88,6 +89,10 @@ class ValgrindBackend(Backend):
     ) -> "tuple[CompletedProcess[Any], Tally]":
         completed, tally = _engine_of(context).run_command(groups, context, argv, options)
         return completed, tally if scope.threads and scope.children else uncounted(groups, _WHOLE_COMMAND)
+
+    def warms_itself(self, tally: Tally, context: ProcessContext) -> bool:
+        is_long = (tally.work or 0) >= _LONG_WORK
+        return is_long and (sys.version_info >= (3, 12) or _engine_of(context).end_warmup(tally))
 
     def python_costs(self, measurement: Measurement) -> Literal["in rounds", "further run", "none"]:
         if ENGINE_CONDITION in measurement.conditions:

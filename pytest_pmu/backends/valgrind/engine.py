@@ -46,6 +46,10 @@ class Engine(Launcher, ABC):
         self, groups: Pass, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> "tuple[CompletedProcess[Any], Tally]": ...
 
+    def end_warmup(self, tally: Tally) -> bool:
+        """On Python 3.11: have the code of the latest span specialised on its next call, not its eighth."""
+        return False
+
     def explain_death(self, folder: Path, pid: int, signal: str) -> str:
         said = "".join(log.read_text(errors="replace") for log in folder.glob(f"log.{pid}"))
         return said + "Valgrind does not know every instruction, AVX-512 among them." * (signal == "SIGILL")

@@ -1,7 +1,9 @@
 /* Copying the names and lines of code objects. Any pointer and any size in them may be garbage. */
 #include "python.h"
 
+#include "pub_tool_aspacemgr.h"
 #include "pub_tool_hashtable.h"
+#include "pub_tool_vki.h"
 
 #include "memory.h"
 
@@ -110,6 +112,22 @@ void code_forget(Addr address) {
     Code *code = codes ? VG_(HT_remove)(codes, address) : NULL;
     if (code)
         code->address = 0;
+}
+
+/* Python 3.11 counts a code object's calls from -8, and specialises it at 0. This sets each count that is still
+ * running to -1, in the code of the latest region. It is the tool's only write to the interpreter's memory. */
+Bool code_end_warmup(UWord offset) {
+    if (!codes || !tree_has_room())
+        return False;
+    VG_(HT_ResetIter)(codes);
+    for (const Code *code; (code = VG_(HT_Next)(codes));) {
+        Short *calls = (Short *)(code->address + offset);
+        if (peek(code->address + layout.object_type) == layout.code_type && code_is_at(code, code->address) &&
+            VG_(am_is_valid_for_client)((Addr)calls, sizeof *calls, VKI_PROT_READ | VKI_PROT_WRITE) &&
+            *calls >= -8 && *calls < 0)
+            *calls = -1;
+    }
+    return True;
 }
 
 static void leave_to_tree(void *code UNUSED) {}

@@ -33,6 +33,7 @@ Code *code_at(Addr address);
 Bool code_is_at(const Code *code, Addr address);
 void code_forget(Addr address);
 void code_forget_all(void);
+Bool code_end_warmup(UWord offset);
 
 /* tree.c: the calls of the region. */
 typedef struct Node {

@@ -9,7 +9,7 @@
 #include "python.h"
 
 /* These three are mirrored in requests.py. */
-enum { BEGIN = VG_USERREQ_TOOL_BASE('P', 'M'), END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON };
+enum { BEGIN = VG_USERREQ_TOOL_BASE('P', 'M'), END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON, END_WARMUP };
 enum { ALL_THREADS = 1, CHILDREN = 2, PROFILE = 4 };
 typedef struct {
     ULong flags;
@@ -111,7 +111,9 @@ Bool region_request(ThreadId thread, UWord *words, UWord *result) {
     /* A forked child may go on to the end of its parent's region. It counts until it exits. */
     if (processes_is_followed())
         return True;
-    SizeT size = words[0] == DESCRIBE_PYTHON ? sizeof(Layout) : sizeof(Exchange);
+    SizeT size = words[0] == DESCRIBE_PYTHON ? sizeof(Layout)
+                 : words[0] == END_WARMUP    ? offsetof(Exchange, counts)
+                                             : sizeof(Exchange);
     if (!VG_(am_is_valid_for_client)(words[1], size, VKI_PROT_READ | VKI_PROT_WRITE))
         return True;
     Exchange *exchange = (Exchange *)words[1];
@@ -130,6 +132,9 @@ Bool region_request(ThreadId thread, UWord *words, UWord *result) {
         return True;
     case DESCRIBE_PYTHON:
         python_describe((const Layout *)words[1]);
+        return True;
+    case END_WARMUP: /* the first word is an offset, and the second the answer */
+        exchange->number = layout.code_type && code_end_warmup(exchange->flags);
         return True;
     default:
         return False;

@@ -162,10 +162,7 @@ void python_evaluator_entered(Addr thread_state) {
         python_charge();
 }
 
-void python_code_destroyed(Addr address) {
-    if (root)
-        code_forget(address);
-}
+void python_code_destroyed(Addr address) { code_forget(address); }
 
 void python_leave_thread(void) {
     if (python_charging)

@@ -1,13 +1,16 @@
 """Counting a region or a command, in a process that runs under the tool."""
 
+import ctypes
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.engine import check_status, command_environment
 from pytest_pmu.backends.valgrind.tool import requests
+from pytest_pmu.backends.valgrind.tool.layout import warmup_offset
 from pytest_pmu.backends.valgrind.tool.processes import counts_of_processes
 from pytest_pmu.model import Note, Scope
 from pytest_pmu.unpatched import subprocess
@@ -66,6 +69,21 @@ def run_command(
     if check:
         check_status(completed, counted.text if isinstance(counted, Note) else None)
     return completed, counted
+
+
+def end_warmup() -> bool:
+    """Have Python 3.11 specialise the latest region's code when it is next called. False if it cannot."""
+    words, request = _warmup_request()
+    if (offset := warmup_offset()) is not None:
+        words[:] = offset, 0
+        request()
+    return offset is not None and bool(words[1])
+
+
+@cache
+def _warmup_request() -> tuple[Any, Callable[[], None]]:
+    words = (ctypes.c_uint64 * 2)()
+    return words, client.request(requests.END_WARMUP, ctypes.addressof(words))
 
 
 def _counted(exchange: requests.Exchange, folder: Path, *, of_command: bool) -> Counted | Note:

@@ -56,6 +56,12 @@ class CountingTool(Engine):
         completed, counted = run_command(context.folder, argv, options, self.slowdown)
         return completed, tally_from(groups, counted)
 
+    def end_warmup(self, tally: Tally) -> bool:
+        from pytest_pmu.backends.valgrind.tool.counting import end_warmup
+
+        # The tool knows the code of one piece of one region, and nothing of a command's.
+        return len(tally.raw_profile) == 1 and not tally.raw_profile[0][1] and end_warmup()
+
     def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
         from pytest_pmu.backends.valgrind.tool.profile import profiles_in
 

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable, Container
+from functools import cache
 from types import CodeType
 from typing import NamedTuple
 
@@ -97,6 +98,17 @@ def _layout(memory: int) -> Layout:
         unicode_data=sys.getsizeof("éé".upper()) - 3,
         lines=not (jit and jit.is_enabled()),
     )
+
+
+@cache
+def warmup_offset() -> int | None:
+    """Where a code object of Python 3.11 counts its calls, from -8 up to its specialisation at 0."""
+    code = compile("", "", "exec")
+    shorts = (ctypes.c_short * (CodeType.__basicsize__ // 2)).from_address(id(code))
+    before = shorts[:]
+    exec(code, {})
+    found = [2 * index for index, pair in enumerate(zip(before, shorts, strict=True)) if pair == (-8, -7)]
+    return found[0] if len(found) == 1 else None
 
 
 def _frame_offsets(memory: int, state: int) -> tuple[int, int, int, int, int]:

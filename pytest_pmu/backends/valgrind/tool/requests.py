@@ -7,7 +7,7 @@ from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
 from pytest_pmu.unpatched import os
 
-BEGIN, END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON = range(0x504D0000, 0x504D0005)
+BEGIN, END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON, END_WARMUP = range(0x504D0000, 0x504D0006)
 ALL_THREADS, CHILDREN, PROFILE = 1, 2, 4
 FORKS = "forks"
 COLUMNS = (
