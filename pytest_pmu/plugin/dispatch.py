@@ -1,6 +1,7 @@
 """Sends each measured test where it must run, and turns what comes back into pytest's outcome."""
 
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -78,15 +79,30 @@ class Dispatcher:
         if settings.steady:
             config.pluginmanager.register(self._selection, "pmu-selection")
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        """Starting a worker under valgrind takes seconds, so that of a test with a bare marker starts now."""
+        settings = self._settings
+        if settings.steady and settings.runs_tests and not self._config.pluginmanager.has_plugin("dsession"):
+            earlier = next(iter(self._baseline.tests.values()), ()) if self._baseline else ()
+            with suppress(PmuError):  # each test that it concerns will report it
+                job = route(self._planner.plan([], int, ()), self._circumstances(), earlier).jobs[0]
+                expected = not earlier or any(each.backend == job.backend for each in earlier)
+                if job.backend and expected and backend_named(job.backend).needs_worker:
+                    self._executors.start_early(self._config, settings, job.launcher)
+        return (yield)
+
+    def _circumstances(self) -> Circumstances:
+        debugging = self._config.getoption("usepdb", False) or self._config.getoption("trace", False)
+        return Circumstances(
+            self._settings.disabled, debugging or not pinning.can_isolate(), tracer_is_active()
+        )
+
     def arrange(self, session: pytest.Session) -> None:
         """Plan every test, and put those that need a worker into a phase of their own."""
-        settings, options = self._settings, self._config.option
+        settings, circumstances = self._settings, self._circumstances()
         if not settings.runs_tests:
             return
-        debugging = getattr(options, "usepdb", False) or getattr(options, "trace", False)
-        circumstances = Circumstances(
-            settings.disabled, debugging or not pinning.can_isolate(), tracer_is_active()
-        )
         ids = {item: test_id(item, settings.root) for item in session.items if self._is_measured(item)}
         self._entries = {item: self._plan(item, test, circumstances) for item, test in ids.items()}
         if settings.steady:

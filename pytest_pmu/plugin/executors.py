@@ -4,10 +4,12 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
+from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.measure.job import Executor, Job, PassResult
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.plugin import private
@@ -17,7 +19,7 @@ from pytest_pmu.plugin.runner import Runner
 if TYPE_CHECKING:
     from pytest_pmu.workers.messages import Released
     from pytest_pmu.workers.pool import Pool
-    from pytest_pmu.workers.process import Ending
+    from pytest_pmu.workers.process import Ending, Worker
     from pytest_pmu.workers.surroundings import Surroundings
 
 SURROUNDINGS = pytest.StashKey["Surroundings"]()
@@ -38,6 +40,14 @@ class Executors:
         self.isolated: dict[pytest.Item, str] = {}
         """The tests that run in workers, with their ids."""
         self._pool: Pool | None = None
+        self._early: Worker | None = None
+
+    def start_early(self, config: pytest.Config, settings: Settings, launcher: Launcher) -> None:
+        """Start the worker that the tests will probably need, while pytest collects them."""
+        from pytest_pmu.workers.process import Worker
+
+        with suppress(OSError):  # if it is needed, starting it again reports that
+            self._early = Worker(_surroundings(config, settings), launcher, 0, capture=_captures(config))
 
     def isolate(
         self,
@@ -51,7 +61,7 @@ class Executors:
         from pytest_pmu.workers.pool import Pool
 
         self.isolated, self._config = dict(tests), config
-        surroundings = config.stash.get(SURROUNDINGS, None) or _surroundings(config, settings)
+        surroundings = _surroundings(config, settings)
         briefing = Briefing(
             surroundings,
             settings.tables,
@@ -64,8 +74,7 @@ class Executors:
             random_seed=None if settings.steady else config.getoption("randomly_seed", None),
         )
         fingerprints = {test: parameter_fingerprint(item) for item, test in tests.items()}
-        capture = config.getoption("capture", None) not in ("no", "tee-sys")
-        self._pool = Pool(briefing, fingerprints, capture=capture)
+        self._pool = Pool(briefing, fingerprints, self._early, capture=_captures(config))
 
     def of(self, item: pytest.Item) -> Executor:
         return self._pool if self._pool and item in self.isolated else _InProcess(self._runner, item)
@@ -92,6 +101,12 @@ class Executors:
         self.isolated = {}
         for ending in self._pool.close() if self._pool else ():
             _report(self._config, ending)
+        if self._early:
+            self._early.kill()
+
+
+def _captures(config: pytest.Config) -> bool:
+    return config.getoption("capture", None) not in ("no", "tee-sys")
 
 
 def _report(config: pytest.Config, ending: "Ending") -> None:
@@ -110,7 +125,7 @@ def _report(config: pytest.Config, ending: "Ending") -> None:
 def _surroundings(config: pytest.Config, settings: Settings) -> "Surroundings":
     from pytest_pmu.workers.surroundings import Surroundings, interpreter_options
 
-    return Surroundings(
+    return config.stash.get(SURROUNDINGS, None) or Surroundings(
         interpreter=(sys.executable, *interpreter_options()),
         arguments=tuple(map(os.fspath, config.invocation_params.args)),
         directory=config.invocation_params.dir,

@@ -197,6 +197,7 @@ def main(descriptor: int) -> int:
     briefing: Briefing = connection.recv()
     briefing.launcher.enter()
     surroundings = briefing.surroundings
+    sys.path[:] = surroundings.sys_path  # collecting has added to it, if this worker started early
     sys.argv[:] = [surroundings.program, *surroundings.arguments]
     # Under this name, multiprocessing's children do not run the program again, however pytest was started.
     spec = ModuleSpec("pytest.__main__", None, origin=surroundings.program)

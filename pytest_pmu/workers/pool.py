@@ -20,8 +20,16 @@ _ORDER_REMEDY = (
 class Pool:
     """An `Executor` that starts a worker for each launcher and layout."""
 
-    def __init__(self, briefing: Briefing, fingerprints: Mapping[str, int | None], *, capture: bool) -> None:
-        """`fingerprints` are of each test's parameters in pytest's own process."""
+    def __init__(
+        self,
+        briefing: Briefing,
+        fingerprints: Mapping[str, int | None],
+        early: Worker | None,
+        *,
+        capture: bool,
+    ) -> None:
+        """`fingerprints` are of each test's parameters in this process. `early` has not been briefed."""
+        self._early = early
         self._briefing, self._fingerprints, self._capture = briefing, fingerprints, capture
         self._workers: dict[_Key, Worker] = {}
         self._never_started: dict[_Key, WorkerLost] = {}
@@ -94,13 +102,26 @@ class Pool:
             temporary = self._briefing.surroundings.temporary
             basetemp = temporary and temporary / f"pmu{next(self._numbers)}"
             try:
-                briefing = self._briefing._replace(launcher=key[0], basetemp=basetemp)
-                self._workers[key] = Worker(briefing, key[1], capture=self._capture)
+                worker = self._start(*key)
+                worker.brief(self._briefing._replace(launcher=key[0], basetemp=basetemp))
+                self._workers[key] = worker
             except (WorkerLost, OSError) as error:
                 advice = "To measure in pytest's own process instead, say isolate=False."
                 self._never_started[key] = WorkerLost(f"Could not start measuring. {advice}\n{error}")
                 raise self._never_started[key] from None
         return self._workers[key]
+
+    def _start(self, launcher: Launcher, layout: int) -> Worker:
+        surroundings, early = self._briefing.surroundings, self._early
+        # Collecting may have changed the environment, which a process reads as it starts.
+        if early and (early.launcher, early.surroundings.environment, 0) == (
+            launcher,
+            surroundings.environment,
+            layout,
+        ):
+            self._early = None
+            return early
+        return Worker(surroundings, launcher, layout, capture=self._capture)
 
     def _check_collected(self, test: str, worker: Worker) -> None:
         theirs, ours = worker.ready.fingerprints, self._fingerprints[test]

@@ -14,10 +14,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.messages import Briefing, Progress, Ready, Request, send
+from pytest_pmu.workers.surroundings import Surroundings
 from pytest_pmu.workers.watchdog import Watchdog
 
 # The heap is shifted before anything is imported, so that in each layout everything lies elsewhere.
@@ -54,9 +56,9 @@ class Ending(NamedTuple):
 
 
 class Worker:
-    def __init__(self, briefing: Briefing, layout: int, *, capture: bool) -> None:
-        """Start it, and wait until it has collected. `capture` keeps its output off the terminal."""
-        surroundings, self.launcher = briefing.surroundings, briefing.launcher
+    def __init__(self, surroundings: Surroundings, launcher: Launcher, layout: int, *, capture: bool) -> None:
+        """It imports pytest, and then waits for `brief`. `capture` keeps its output off the terminal."""
+        self.surroundings, self.launcher = surroundings, launcher
         self.folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-", dir=surroundings.temporary))
         self._with_users_paths = surroundings.with_users_paths
         self._log, self._log_start = self.folder / "output", 0
@@ -82,6 +84,10 @@ class Worker:
             stdin=subprocess.PIPE,
             process_group=self._process.pid,
         )
+
+    def brief(self, briefing: Briefing) -> None:
+        """Have it start pytest, and wait until it has collected. Raises WorkerLost."""
+        surroundings = briefing.surroundings
         self._timeout = briefing.timeout and max(briefing.timeout, _SECONDS_TO_START)
         ready: Ready = self.ask(
             briefing._replace(surroundings=replace(surroundings, copies={}), folder=self.folder)
@@ -132,7 +138,7 @@ class Worker:
         except WorkerLost as lost:
             return Ending(str(lost), failed=True)
         finally:
-            self._remove()
+            self.kill()
 
     def _interrupt(self) -> None:
         """Pass Ctrl-C on. A worker that is in native code, or ignores it, is not waited for."""
@@ -141,7 +147,7 @@ class Worker:
             if self._connection.poll(_SECONDS_TO_REACT):
                 self.end()
         finally:
-            self._remove()
+            self.kill()
 
     def _abort(self) -> None:
         self._process.send_signal(signal.SIGABRT)  # faulthandler then says where each thread is
@@ -155,7 +161,7 @@ class Worker:
     def _said(self) -> str:
         return self._with_users_paths(self._log.read_bytes()[self._log_start :].decode(errors="replace"))
 
-    def _remove(self) -> None:
+    def kill(self) -> None:
         self._connection.close()
         if self._group_killer.returncode is None:
             self._signal(signal.SIGKILL)
@@ -200,7 +206,7 @@ class Worker:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)  # what it started must not outlive it
         said = self._said() + self.launcher.explain_death(self.folder, self._process.pid, signal_name)
-        self._remove()
+        self.kill()
         return WorkerLost(
             f"The measuring process{self.launcher.label} {cause}\n{_without_our_frames(said)}".rstrip()
         )
