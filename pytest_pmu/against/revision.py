@@ -81,8 +81,14 @@ def measure(
         empty_folders(checkout, invocation)
     except (PmuError, OSError) as error:
         raise PmuError(f"--pmu-against={ref}: {error}") from None
-    # A bound that the old code breaks is no fault of the baseline.
-    session = replace(recording.session, revision=describe_revision(invocation.root, commit), passed=True)
+    # Neither a bound that the old code breaks nor a new test that fails on it is a fault of the baseline.
+    # `MeasuredRevision.statuses` says which failures count.
+    statuses = {
+        test: status._replace(kind="skipped") if status.kind == "failed" else status
+        for test, status in recording.session.statuses.items()
+    }
+    revision = describe_revision(invocation.root, commit)
+    session = replace(recording.session, revision=revision, passed=True, statuses=statuses)
     return MeasuredRevision(checkout, replace(recording, session=session), own_tests, notes)
 
 

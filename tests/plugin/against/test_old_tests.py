@@ -108,4 +108,4 @@ def test_a_fixed_test_fails_the_gate_until_the_advice_is_followed(library):
     library.gate("--pmu-report=report.json").expect(1, passed=5, skipped=1).says("rename it", "--deselect")
     assert causes(library).keys() == {"test_fixed", "test_enabled"}
     library.write("tests/test_shelf.py", tests.replace("test_fixed", "test_works_now"))
-    library.gate("--deselect=tests/test_shelf.py::test_enabled").expect(0)
+    library.gate("--deselect=tests/test_shelf.py::test_enabled", "--pmu-strict").expect(0)
