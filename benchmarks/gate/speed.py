@@ -19,7 +19,7 @@ CALLGRIND = ("env", "CODSPEED_ENV=local", "valgrind", "--tool=callgrind", "--ins
 RECORD = ("--pmu-backend=valgrind", "--pmu-record=base.pmu")
 UNMARKED = "".join(f"def test_{number}():\n    assert sum(range(400_000))\n" for number in range(500))
 NAMES = [name for name in chosen([]) if not name.startswith(("numpy", "c_"))]
-LONG_SIZE = 6500  # about 70 million instructions on average
+LONG_SIZE = 10500  # about 70 million instructions on average
 
 
 def codspeed(checkout):

@@ -35,7 +35,7 @@ class ValgrindBackend(Backend):
     free_events = "allocations"
     needs_worker = True
     slowdown = Engine.slowdown
-    work_per_second = 4e7
+    work_per_second = 1e8
 
     def claims(self, event: Event, *, chosen: bool) -> bool:
         # The kernel's other events would be valgrind's own work, so they are counted natively.
