@@ -379,10 +379,13 @@ def test_other_threads_can_be_left_out(run):
 
 
 @pytest.mark.parametrize("test", ["test_subprocess", "test_multiprocessing"])
-def test_an_unseen_process_is_never_free(run, test):
-    assert run.cases[test].outcome == "skipped"
-    assert "started a process" in run.cases[test].message
-    assert test not in run.values
+def test_a_process_is_never_free(run, test):
+    if run.backend.name == "valgrind":
+        assert run.values[test] > 100_000
+    else:
+        assert run.cases[test].outcome == "skipped"
+        assert "started a process" in run.cases[test].message
+        assert test not in run.values
 
 
 def test_the_work_of_an_older_process_is_said_to_be_missing(run):

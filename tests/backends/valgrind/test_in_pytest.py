@@ -54,6 +54,9 @@ TESTS = """
     def test_command_killed(pmu):
         pmu.command(["sh", "-c", "sh -c 'kill -KILL $PPID'; sleep 5"])
 
+    @pytest.mark.pmu("instructions > 2M")
+    def test_region_with_a_process(): subprocess.run(loop(300), shell=True)
+
     def shuffled(size): return random.Random(0).sample(range(size), size)
     def duplicates(items): return [item for item in items if items.count(item) > 1]
 
@@ -79,7 +82,7 @@ def run(request, tmp_path_factory):
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
     project.pytest("--pmu-backend=valgrind", "-p", "timeout", "--junitxml=junit.xml").expect(1)
-    return SimpleNamespace(cases=project.cases())
+    return SimpleNamespace(engine=request.param, cases=project.cases())
 
 
 @pytest.mark.parametrize(
@@ -115,6 +118,14 @@ def test_a_command_is_counted_with_its_forks_and_children_once_each(run):
     # Where the shell's strings lie moves these by several percent; a loop lost or counted twice, by half.
     assert forked - none == pytest.approx(2 * (once - none), rel=0.2)
     assert child - none == pytest.approx(once, rel=0.2)
+
+
+def test_a_regions_process_is_counted_or_the_region_is_not(run):
+    case = run.cases["test_region_with_a_process"]
+    if run.engine == "tool":
+        assert case.outcome == "passed", case.message
+    else:
+        assert case.outcome == "skipped" and "started a process" in case.message
 
 
 def test_a_killed_command_is_not_counted(run):
