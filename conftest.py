@@ -1,6 +1,7 @@
 """What the whole suite shares: the `needs` marker, and the fixtures that run the product for real."""
 
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.support.project import Project
 
 
 def pytest_configure(config):
+    # A background job ignores Ctrl-C, and the processes that the tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", f"needs(*things): skip unless at hand: {', '.join(needs.CHECKS)}")
 
 
