@@ -29,7 +29,7 @@ def preexisting_child_notes(before: Mapping[int, int], after: Mapping[int, int])
     return [
         Note(
             "earlier-child",
-            "a child process that was started before the measurement worked during it, and is not counted. "
-            "Start it inside the measured code, or attach to it with pid=",
+            "a child process that was started before the measurement, or in a warm-up, worked during it, "
+            "and is not counted. Start it anew in each run of the measured code, or attach to it with pid=",
         )
     ]

@@ -11,6 +11,7 @@ from pytest_pmu.gate.verdict import Figure, bare_row, judged_row
 from pytest_pmu.model import (
     Comparison,
     Measurement,
+    Note,
     Reading,
     Row,
     Session,
@@ -73,7 +74,11 @@ def compare_test(
         if old is not None and old[1].value is not None:
             rows.append(judged_row(old, (measurement, reading), tolerance))
         elif reading.value is not None:
-            rows.append(bare_row(measurement, reading, None, reading.value, "new" if tolerance else None))
+            row = bare_row(measurement, reading, None, reading.value, "new" if tolerance else None)
+            if old and tolerance and not old[1].incidental:
+                why = f"{reading.name} was not counted when the baseline was recorded: {old[1].reason}"
+                row = replace(row, notes=(Note("not-compared", why),))
+            rows.append(row)
     yield from rows
     for key, (measurement, reading) in before.items():
         if (

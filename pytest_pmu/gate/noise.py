@@ -115,6 +115,7 @@ def is_clear(row: Row, reading: Reading) -> bool:
     """Whether a change is so large that no further process need measure it."""
     change = abs((reading.value or 0) - (row.base or 0))
     if reading.drift is not None:
-        return change > _CLEAR_MARGIN * reading.drift / _RANGE_FACTOR
+        # Two processes can agree by chance, as when the same two addresses collide in both.
+        return change > _CLEAR_MARGIN * max(reading.drift / _RANGE_FACTOR, reading.noise or 0)
     share = row.change or 0
     return reading.kind == "exact" and share > max(_BEYOND_BAD_LUCK, _CLEAR_MARGIN * (row.noise or 0))

@@ -131,8 +131,10 @@ def _obstacle(old: Figure, new: Figure) -> str | None:
     (was, before), (now, after) = old, new
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
     if was.conditions != now.conditions:
-        for field in {**was.conditions, **now.conditions}:
-            if field in OPTIONAL_CONDITIONS and not (field in was.conditions and field in now.conditions):
+        # What only one side has, such as an engine, comes first: it may be why other fields differ.
+        shared = was.conditions.keys() & now.conditions.keys()
+        for field in sorted({**was.conditions, **now.conditions}, key=shared.__contains__):
+            if field in OPTIONAL_CONDITIONS and field not in shared:
                 continue
             pairs.append((field, was.conditions.get(field, ""), now.conditions.get(field, "")))
     for field, earlier, later in pairs:

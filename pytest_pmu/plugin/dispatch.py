@@ -53,6 +53,16 @@ class _Entry:
     replay: Replay | None = None
     subtest_failed: bool = False
     properties: list[tuple[str, object]] | None = None
+    cold_failure: Attempt | None = None
+
+    def keep(self, attempt: Attempt) -> Attempt:
+        """A first run that failed the gate stands: a rerun would find warm what that run paid for."""
+        if self.cold_failure:
+            attempt = self.cold_failure._replace(reports=attempt.reports)
+        elif (ruling := attempt.ruling) and ruling.rows and any(each.cold for each in attempt.measurements):
+            self.cold_failure = attempt
+        self.attempt = attempt
+        return attempt
 
 
 class Dispatcher:
@@ -171,8 +181,8 @@ class Dispatcher:
         if entry := self._reported(item):
             entry.attempt, entry.subtest_failed = None, False
             if entry.replayed:
-                entry.attempt, entry.released = self._attempt(item, entry.planned)
-                _, ruling, reports = entry.attempt
+                attempt, entry.released = self._attempt(item, entry.planned)
+                _, ruling, reports = entry.keep(attempt)
                 if reports and item in self._executors.isolated:
                     reports = reports.from_plain(item)
                 entry.replay = Replay(
@@ -207,11 +217,9 @@ class Dispatcher:
             undo()
         if regions.not_counted:
             private.forget_unittest_errors(item)
-        entry.attempt = entry.planned.conclude(
-            self._runner.finish(regions, "a subtest failed" if entry.subtest_failed else None)
-        )
-        if entry.attempt.ruling:
-            self._enforce(item, entry.attempt.ruling)
+        finished = self._runner.finish(regions, "a subtest failed" if entry.subtest_failed else None)
+        if ruling := entry.keep(entry.planned.conclude(finished)).ruling:
+            self._enforce(item, ruling)
         return result
 
     def _enforce(self, item: pytest.Item, ruling: Ruling) -> None:

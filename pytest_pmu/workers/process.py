@@ -23,11 +23,13 @@ from pytest_pmu.workers.surroundings import Surroundings
 from pytest_pmu.workers.watchdog import Watchdog
 
 # The heap is shifted before anything is imported, so that in each layout everything lies elsewhere.
+# An allocator keeps each size apart, so every size is taken, up to those whose mappings move the libraries.
 _BOOTSTRAP = """\
 import gc, sys
 gc.disable()  # until pytest has started
 layout, descriptor = int(sys.argv[1]), int(sys.argv[2])
 held = [b"x" * (n * 37 * layout % 700) for n in range(layout * 211)], [object() for _ in range(layout * 7)]
+larger = [bytes(int(700 * 1.1 ** (n / layout))) for n in range(layout * 60)]
 import marshal  # built in, so no file in the current folder stands in for it
 with open(sys.argv[3], "rb") as paths:
     sys.path[:] = marshal.load(paths)

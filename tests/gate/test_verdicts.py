@@ -3,6 +3,7 @@ import pytest
 from pytest_pmu.errors import PmuError, SpecError
 from pytest_pmu.gate import noise, scaling
 from pytest_pmu.gate.compare import compare
+from pytest_pmu.gate.judge import judge
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.model import Measurement, Reading, Session
 
@@ -176,3 +177,26 @@ def test_growth(cost, at_most, passes):
 def test_sizes_that_could_show_no_growth_are_refused(sizes):
     with pytest.raises(SpecError, match="at least twice"):
         scaling.checked_sizes(sizes)
+
+
+def test_two_processes_that_agree_do_not_settle_a_rise_near_the_noise():
+    for rise, is_clear in ((6_000, False), (30_000, True)):
+        again = exact(1_000_000 + rise, noise=1000, drift=0)
+        assert noise.is_clear(row(exact(1_000_000, noise=1000), again), again) == is_clear
+
+
+def test_a_figure_that_the_baseline_could_not_count_is_not_compared():
+    base, new = (
+        Session({}, (Measurement("t", None, "valgrind", (reading,)),))
+        for reading in (exact(None, reason="it started a process"), exact(1000))
+    )
+    (test,) = judge(base, new, strict=True).accounts.uncompared
+    assert test.fails and "it started a process" in test.cause
+
+
+def test_another_engine_is_named_before_what_follows_from_it():
+    base, new = (
+        Session({}, (Measurement("t", None, "valgrind", (exact(1000),), conditions=conditions),))
+        for conditions in ({"features": "avx2", "engine": "tool"}, {"features": "avx2 erms"})
+    )
+    assert compare(base, new).rows[0].reason.startswith("engine differs")

@@ -25,6 +25,7 @@ static const struct {
     {"_Py_HashPointer", HASHES_ADDRESS},
     {"Py_HashPointer", HASHES_ADDRESS},
     {"PyObject_GenericHash", HASHES_ADDRESS},
+    {"builtin_id", GIVES_ADDRESS},
     {"_PyEval_EvalFrameDefault", EVALUATES_PYTHON},
 };
 

@@ -48,7 +48,8 @@ static void begin_block(Translation *t, Addr address) {
     t->function = function_at(address);
     Role role = t->function->role && function_starts_at(address) ? t->function->role : ORDINARY;
     t->passed[ALLOCATIONS] = role == ALLOCATES;
-    t->passed[ADDRESSES_HASHED] = role == HASHES_ADDRESS;
+    /* An id() is mostly a key, as in deepcopy. Its low bits are all zero, so it collides more than a hash. */
+    t->passed[ADDRESSES_HASHED] = role == GIVES_ADDRESS ? 2 : role == HASHES_ADDRESS;
     if (role == EVALUATES_PYTHON)
         python_found_evaluator(address);
     Bool evaluator = python_is_evaluator(address);

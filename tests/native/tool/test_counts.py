@@ -72,6 +72,7 @@ COUNTS = """
     for times in (0, 100): warm(f"allocate {times}", partial(library.allocate, times))
     objects = [object() for _ in range(300)]
     count("hashes", partial(set, objects))
+    count("ids", partial(list, map(id, objects)))
     for size in (0, 1, 4, 16, 64, 256, 1024, 2048, 4096, 8192):
         warm(f"copy {size}", partial(library.copy, size << 10))
         warm(f"clear {size}", partial(library.clear, size << 10))
@@ -159,6 +160,7 @@ def test_allocations_are_the_calls_that_our_allocator_counts(counted, tmp_path):
 
 def test_objects_hashed_by_address_are_counted(counted):
     assert counted.count("hashes", "addresses hashed") == 300
+    assert counted.count("ids", "addresses hashed") == 600 * names_its_static_functions()
 
 
 @pytest.mark.parametrize("kind", ["copy", "clear"])
