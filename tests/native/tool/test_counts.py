@@ -160,7 +160,14 @@ def test_allocations_are_the_calls_that_our_allocator_counts(counted, tmp_path):
 
 def test_objects_hashed_by_address_are_counted(counted):
     assert counted.count("hashes", "addresses hashed") == 300
-    assert counted.count("ids", "addresses hashed") == 600 * names_its_static_functions()
+
+
+def test_an_id_counts_as_two_hashed_addresses(counted):
+    files = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    interpreter = [name for name in files if "/libpython" in name or "/bin/python" in name]
+    if " builtin_id\n" not in subprocess.run(["nm", *interpreter], capture_output=True, text=True).stdout:
+        pytest.skip("this Python has no symbol for id()")
+    assert counted.count("ids", "addresses hashed") == 600
 
 
 @pytest.mark.parametrize("kind", ["copy", "clear"])
