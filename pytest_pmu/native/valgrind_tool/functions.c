@@ -26,6 +26,7 @@ static const struct {
     {"Py_HashPointer", HASHES_ADDRESS},
     {"PyObject_GenericHash", HASHES_ADDRESS},
     {"builtin_id", GIVES_ADDRESS},
+    {"builtin_id.lto_priv.0", GIVES_ADDRESS}, /* as link-time optimisation names it */
     {"_PyEval_EvalFrameDefault", EVALUATES_PYTHON},
 };
 

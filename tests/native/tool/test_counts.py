@@ -165,7 +165,8 @@ def test_objects_hashed_by_address_are_counted(counted):
 def test_an_id_counts_as_two_hashed_addresses(counted):
     files = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
     interpreter = [name for name in files if "/libpython" in name or "/bin/python" in name]
-    if " builtin_id\n" not in subprocess.run(["nm", *interpreter], capture_output=True, text=True).stdout:
+    symbols = subprocess.run(["nm", *interpreter], capture_output=True, text=True).stdout.split()
+    if not {"builtin_id", "builtin_id.lto_priv.0"} & set(symbols):
         pytest.skip("this Python has no symbol for id()")
     assert counted.count("ids", "addresses hashed") == 600
 
