@@ -33,7 +33,7 @@ def _parse(words):
     )
     parser.add_argument("--user", choices=["root", "tester"], default="root", help="default: %(default)s")
     parser.add_argument("--paranoid", type=int, default=2, help="perf_event_paranoid; default: %(default)s")
-    parser.add_argument("--guest-timeout", type=int, default=1800, metavar="SECONDS")
+    parser.add_argument("--guest-timeout", type=int, default=3600, metavar="SECONDS")
     parser.add_argument(
         "--run", nargs=argparse.REMAINDER, help="run a command in the guest, with DIR as /mnt"
     )

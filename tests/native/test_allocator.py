@@ -77,6 +77,8 @@ def test_a_second_free_ends_the_program_and_says_why(tmp_path):
 @also_in_the_guest
 def test_instructions_and_branches_do_not_depend_on_the_heaps_history(tmp_path, where):
     callgrind = ("valgrind", "-q", "--tool=callgrind", "--branch-sim=yes", "--skip-plt=no")
+    # On aarch64 an interrupt makes an atomic store try again, unless valgrind emulates it.
+    callgrind += ("--sim-hints=fallback-llsc",)
     histories = 5 if where == "here" else 2
     passes(*callgrind, built(EXERCISE), "histories", str(histories), cwd=tmp_path)
     dumps = [dump.read_text() for dump in tmp_path.glob("callgrind.out.*.*")]

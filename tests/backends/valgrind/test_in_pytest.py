@@ -48,7 +48,7 @@ TESTS = """
         pmu.command(loop(300), shell=True, name="once")
         pmu.command(f"{loop(300)}; ({loop(300)}); true", shell=True, name="and in a fork")
         pmu.command(f"sh -c '{loop(300)}'; true", shell=True, name="in a child")
-        pmu.command(f"{loop(300)}; exec sh -c '/bin/true; true'", shell=True, name="before an exec")
+        pmu.command(f"{loop(600)}; exec sh -c '/bin/true; true'", shell=True, name="before an exec")
 
     @pytest.mark.pmu("instructions < 1G")
     def test_command_killed(pmu):
