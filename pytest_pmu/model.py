@@ -19,7 +19,9 @@ Kind = Literal["exact", "faults", "varying", "metric"]
 """How a figure behaves: the same work gives the same `exact` count, nearly the same `faults`, and any
 `varying` one (cycles, clocks, misses)."""
 
-Verdict = Literal["unchanged", "improved", "regressed", "inconclusive", "new", "missing", "not-comparable"]
+Verdict = Literal[
+    "unchanged", "improved", "regressed", "accepted", "inconclusive", "new", "missing", "not-comparable"
+]
 FAILING_VERDICTS: frozenset[Verdict] = frozenset({"regressed", "not-comparable"})
 
 OUTPUT_CONDITION, LOGGING_CONDITION = "pytest's capture of output", "pytest's logging"
@@ -131,6 +133,21 @@ class Tally(NamedTuple):
     """How many modules were imported."""
 
 
+class Acceptance(NamedTuple):
+    """A rise that someone has allowed for one change."""
+
+    text: str
+    """Such as "test_parse +5%"."""
+    origin: str
+    """Such as "commit 3f2a9c1" or "--pmu-accept"."""
+    merged_as: str = ""
+    """The baseline's commit that already holds the change, as after a squash. It then allows nothing."""
+
+    @property
+    def line(self) -> str:
+        return f"Pmu-Accept: {self.text}"
+
+
 @dataclass(frozen=True, slots=True)
 class Measurement:
     """One region of one test on one back end, over all its rounds."""
@@ -157,6 +174,8 @@ class Measurement:
     """A checksum of what its first run's count depends on beside the code. See `measure/predecessors.py`."""
     lazy_imports: bool = False
     """Its first run imported modules."""
+    acceptances: tuple[Acceptance, ...] = ()
+    """In a baseline, while a run is compared with it: those of the run that match this test. Not stored."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -208,6 +227,9 @@ class Session:
     """It ran with --pmu-strict."""
     errors: tuple[Note, ...] = ()
     """What failed the run as a whole, rather than one of its tests."""
+    against: str = ""
+    """The commit that --pmu-against compared it with."""
+    acceptances: tuple[Acceptance, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,6 +270,8 @@ class Row:
     """Why it is not comparable, or no longer measurable."""
     notes: tuple[Note, ...] = ()
     culprits: tuple[Culprit, ...] = ()
+    acceptance: Acceptance | None = None
+    """What made its verdict "accepted". One of its notes, with the code "accepted", says the same."""
 
     @property
     def change(self) -> float | None:
@@ -325,6 +349,10 @@ class Outcome:
     accounts: Accounts
     objections: tuple[Note, ...]
     """What fails the run beside its failing rows and uncompared tests."""
+    warnings: tuple[Note, ...] = ()
+    """What every report must say although it fails nothing, such as an acceptance that matches no test."""
+    to_accept: tuple[str, ...] = ()
+    """The `Pmu-Accept:` lines that would pass the red rows, to be shown whole. Only under --pmu-against."""
 
     @property
     def passed(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError, did_you_mean
+from pytest_pmu.gate.acceptance import accepted, with_acceptances
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance, tolerance_for
 from pytest_pmu.gate.verdict import Figure, bare_row, judged_row
 from pytest_pmu.model import (
@@ -28,7 +29,7 @@ class LostFigure(NamedTuple):
 def compare(base: Session, new: Session, tolerances: Sequence[str] = ()) -> Comparison:
     """Gate a session. A marker's tolerance beats `tolerances`, which beat those that the run was given."""
     check_tolerance_names(tolerances, (*base.measurements, *new.measurements))
-    before, after = by_test(base.measurements), by_test(new.measurements)
+    before, after = by_test(with_acceptances(base, new.acceptances).measurements), by_test(new.measurements)
     layers = (tuple(tolerances), new.tolerances)
     rows = (
         row
@@ -72,7 +73,7 @@ def compare_test(
             reading = reading._replace(incidental=False)
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         if old is not None and old[1].value is not None:
-            rows.append(judged_row(old, (measurement, reading), tolerance))
+            rows.append(accepted(judged_row(old, (measurement, reading), tolerance), old[0].acceptances))
         elif reading.value is not None:
             row = bare_row(measurement, reading, None, reading.value, "new" if tolerance else None)
             if old and tolerance and not old[1].incidental:

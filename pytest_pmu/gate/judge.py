@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from pytest_pmu.gate.acceptance import acceptance_warnings
 from pytest_pmu.gate.compare import compare
 from pytest_pmu.model import (
     Accounts,
@@ -32,11 +33,19 @@ def judge(
     left_out = set(accounts.deselected)
     comparison = replace(comparison, rows=tuple(row for row in comparison.rows if row.test not in left_out))
     objections = (*new.errors, *(strict_objections(new.measurements, comparison.rows) if strict else ()))
-    if any(row.fails for row in comparison.rows) or any(test.fails for test in accounts.uncompared):
-        return Outcome("failed", comparison, accounts, objections)
-    if base is not None and not comparison.compared:
-        return Outcome("nothing compared", comparison, accounts, objections)
-    return Outcome("failed" if objections else "passed", comparison, accounts, objections)
+    warnings = () if base is None else tuple(acceptance_warnings(base, new))
+    outcome = Outcome("failed", comparison, accounts, objections, warnings)
+    if not (any(row.fails for row in comparison.rows) or any(test.fails for test in accounts.uncompared)):
+        if base is not None and not comparison.compared:
+            return replace(outcome, verdict="nothing compared")
+        if not objections:
+            return replace(outcome, verdict="passed")
+    if not new.against:
+        return outcome
+    from pytest_pmu.gate.acceptance_lines import lines_to_accept
+
+    tests = {each.test for each in comparison.base.measurements}
+    return replace(outcome, to_accept=lines_to_accept(comparison.rows, tests, strict=strict))
 
 
 def strict_objections(measurements: Iterable[Measurement], rows: Iterable[Row]) -> Iterator[Note]:

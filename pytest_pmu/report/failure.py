@@ -7,6 +7,7 @@ from pytest_pmu.report.figures import format_share, format_value
 from pytest_pmu.report.summary import worst_first
 from pytest_pmu.report.text import columns, printable
 
+HOW_TO_ACCEPT = "If the cost is intended, add this to the message of a commit on this branch:"
 _WIDEST_FUNCTION = 40
 _WIDEST_SOURCE = 60
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
-from pytest_pmu.report.failure import culprit_lines
+from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
 from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity, worst_first
 from pytest_pmu.report.table import Line, Style, Terminal
+from pytest_pmu.report.text import printable
 
 _SESSION_ROWS = 30
 _FAILING_ROWS = 20
@@ -21,6 +22,7 @@ _STYLES: dict[Verdict | None, Style] = {
     "regressed": "red",
     "not-comparable": "red",
     "inconclusive": "yellow",
+    "accepted": "yellow",
     "improved": "green",
     None: "dim",
 }
@@ -66,7 +68,11 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
     lines += terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
     if left_out:
         lines += terminal.paragraph(f"… and {', '.join(left_out)}; -v shows all", "dim")
-    lines += remark_lines(terminal, comparison_remarks(comparison), verbose)
+    remarks = comparison_remarks(comparison)
+    lines += remark_lines(terminal, [each for each in remarks if each.code != "accepted"], verbose)
+    lines += remark_lines(terminal, [each for each in remarks if each.code == "accepted"], verbose=True)
+    for warning in outcome.warnings:
+        lines += terminal.paragraph(f"warning: {warning.text}", "yellow")
     for objection in outcome.objections[: None if verbose else _FAILING_ROWS]:
         lines += terminal.paragraph(f"objection: {objection.text}", "red")
     if outcome.passed and not comparison.new.passed:
@@ -75,6 +81,9 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
         )
     if outcome.verdict == "nothing compared" and not outcome.objections:
         lines += terminal.paragraph(_NOTHING_COMPARED, "yellow")
+    if outcome.to_accept:
+        lines += terminal.paragraph(HOW_TO_ACCEPT)
+        lines += map(printable, outcome.to_accept)  # never wrapped, so that it can be pasted
     return lines + terminal.paragraph(": ".join(headline(outcome)), "green" if outcome.passed else "red")
 
 

@@ -32,6 +32,8 @@ def merge(parts: Mapping[str, Session]) -> Session:
         statuses=_statuses(sessions),
         strict=any(session.strict for session in sessions),
         errors=tuple(dict.fromkeys(error for session in sessions for error in session.errors)),
+        against=sessions[0].against,
+        acceptances=tuple(dict.fromkeys(each for session in sessions for each in session.acceptances)),
     )
 
 

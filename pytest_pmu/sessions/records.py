@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from pytest_pmu.model import Note, Session, Status
+from pytest_pmu.model import Acceptance, Note, Session, Status
 from pytest_pmu.sessions import fields, limits
 from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, list_at
 
@@ -22,10 +22,14 @@ _HEADER = Fields(
         "passed": ("passed", fields.FLAG),
         "partial": ("partial", fields.FLAG),
         "strict": ("strict", fields.FLAG),
+        "against": ("against", fields.TEXT),
     },
     required=("machine", "passed", "partial"),
 )
 _ERROR = Fields({"code": ("code", fields.TEXT), "text": ("text", fields.TEXT)}, required=("code", "text"))
+_ACCEPTANCE = Fields(
+    {key: (key, fields.TEXT) for key in ("text", "origin", "merged_as")}, required=("text", "origin")
+)
 _STATUS = Fields({"kind": ("kind", fields.TEXT), "cause": ("cause", fields.TEXT)}, required=("kind",))
 STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "deselected")
 """Where shards disagree about a test, the earlier kind counts."""
@@ -58,8 +62,13 @@ END = to_line({"record": "end"})
 
 def header_line(session: Session, *, journal: bool = False) -> bytes:
     marks = {"format": FORMAT, "version": VERSION} | ({"journal": True} if journal else {})
-    errors = {"errors": list(map(_ERROR.dump, session.errors))} if session.errors else {}
-    return to_line(marks | _json_safe(_HEADER.dump(session)) | errors)
+    lists = {
+        "errors": list(map(_ERROR.dump, session.errors)),
+        "acceptances": list(map(_ACCEPTANCE.dump, session.acceptances)),
+    }
+    return to_line(
+        marks | _json_safe(_HEADER.dump(session)) | {k: items for k, items in lists.items() if items}
+    )
 
 
 def header_from_json(record: Json) -> Session:
@@ -69,6 +78,9 @@ def header_from_json(record: Json) -> Session:
     arguments["created"] = _in_utc(arguments.get("created", ""))
     if "errors" in record:
         arguments["errors"] = tuple(Note(**_ERROR.load(error)) for error in list_at(record, "errors"))
+    if "acceptances" in record:
+        stored = list_at(record, "acceptances")
+        arguments["acceptances"] = tuple(Acceptance(**_ACCEPTANCE.load(each)) for each in stored)
     return Session(**arguments)
 
 

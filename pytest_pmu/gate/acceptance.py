@@ -1,0 +1,145 @@
+"""Accepting a cost once: what a line `Pmu-Accept: PATTERN +N%` means, and which rows it turns green."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance
+from pytest_pmu.model import Acceptance, Note, Row, Session
+from pytest_pmu.sessions.selection import select
+
+# A word that ends in "]" belongs to a test's id, whatever its parameters look like.
+_LAST_AMOUNT = re.compile(r'(?:^|\s)(?:(?:"(?P<quoted>[^"]+)"|(?P<name>\S+))=)?(?P<amount>[-+][^\s\]]*)$')
+_MAIN_COUNT = re.compile(r"(?:instructions|bytecodes)(?::\w+)?")
+_FIRST_OR_MEAN = re.compile(r"(?:first|mean)\((.*)\)")
+_FORM = "Write the tests and then the rise, as in 'test_parse +5%' or 'test_parse +5% syscalls=+2'."
+_LONGEST_PATTERN = 50_000
+
+
+class Terms(NamedTuple):
+    """What an acceptance says."""
+
+    pattern: str
+    amounts: Mapping[str | None, Tolerance]
+    """By the figure's `name_key`. None stands for the amount that has no name."""
+
+    def amount_for(self, name: str) -> Tolerance | None:
+        """The amount with no name is for the main count, with its `first(…)` and `mean(…)`."""
+        inner = _FIRST_OR_MEAN.fullmatch(name)
+        unnamed = self.amounts.get(None) if is_main_count(inner[1] if inner else name) else None
+        return self.amounts.get(name_key(name), unnamed)
+
+
+def is_main_count(name: str) -> bool:
+    return bool(_MAIN_COUNT.fullmatch(name_key(name)))
+
+
+@lru_cache(maxsize=256)
+def parse_terms(text: str) -> Terms:
+    if len(text) > _LONGEST_PATTERN:
+        raise SpecError(f"it has more than {_LONGEST_PATTERN:,} characters. Split it into several lines.")
+    pattern = text.strip()
+    amounts: dict[str | None, Tolerance] = {}
+    while found := _LAST_AMOUNT.search(pattern):
+        name, amount = found["quoted"] or found["name"], found["amount"]
+        key = name and name_key(name)
+        if key in amounts:
+            raise SpecError(f"it has two amounts for {name or 'the main count'}. Keep one.", text)
+        try:
+            amounts[key] = parse_tolerance(f"{name}={amount}" if name else amount)[1]
+        except SpecError:
+            raise SpecError(
+                f"{amount!r} is not a rise. {_FORM}", text, text.rfind(amount), len(amount)
+            ) from None
+        pattern = pattern[: found.start()].rstrip()
+    if not amounts:
+        raise SpecError(f"it does not end in an amount with a plus sign. {_FORM}", text, len(text))
+    if not pattern:
+        raise SpecError(f"it names no tests. {_FORM} The pattern '::' matches every test.", text)
+    return Terms(pattern, amounts)
+
+
+def check_acceptance(acceptance: Acceptance) -> None:
+    """Raise `SpecError` if it is malformed, as far as that shows before the tests are known."""
+    _matching(acceptance, ())
+
+
+def _matching(acceptance: Acceptance, tests: Sequence[str]) -> set[str]:
+    try:
+        pattern = parse_terms(acceptance.text).pattern
+        try:
+            return select(pattern, set(tests))
+        except SpecError:
+            if "::" in pattern and pattern.endswith(
+                "]"
+            ):  # an id that is not here, and reads as no expression
+                return set()
+            raise
+    except SpecError as error:
+        problem = f"the Pmu-Accept of {acceptance.origin} is malformed: {error.problem}"
+        raise SpecError(problem, error.text, error.start, error.length) from None
+
+
+def with_acceptances(base: Session, acceptances: Sequence[Acceptance]) -> Session:
+    """The baseline, with each acceptance in the measurements of the tests that it matches."""
+    if not acceptances:
+        return base
+    tests = [each.test for each in base.measurements]
+    matched = defaultdict(list)
+    for acceptance in acceptances:
+        for test in () if acceptance.merged_as else _matching(acceptance, tests):
+            matched[test].append(acceptance)
+    measurements = (replace(each, acceptances=tuple(matched[each.test])) for each in base.measurements)
+    return replace(base, measurements=tuple(measurements))
+
+
+def can_be_accepted(row: Row) -> bool:
+    """No amount makes up for a figure that is lost or not comparable."""
+    return row.verdict in ("regressed", "inconclusive") and row.base is not None and row.new is not None
+
+
+def accepted(row: Row, acceptances: Sequence[Acceptance]) -> Row:
+    """The row under the acceptances of its test. One of them must cover it alone: they do not add up."""
+    if not acceptances or not can_be_accepted(row):
+        return row
+    assert row.base is not None and row.new is not None
+    exceeded = []
+    for acceptance in acceptances:
+        amount = parse_terms(acceptance.text).amount_for(row.name)
+        if amount is None or amount.guards_fall != (row.new < row.base):
+            continue
+        source = f"'{acceptance.line}' ({acceptance.origin})"
+        if abs(row.new - row.base) <= amount.allowance(row.base) * (1 + 1e-12):
+            notes = (
+                *(n for n in row.notes if n.code != "not-compared"),
+                Note("accepted", f"accepted by {source}"),
+            )
+            return replace(row, verdict="accepted", acceptance=acceptance, notes=notes)
+        exceeded.append(Note("acceptance-exceeded", f"{row.name} changed by more than {source} allows"))
+    return replace(row, notes=(*row.notes, *exceeded))
+
+
+def acceptance_warnings(base: Session, new: Session) -> Iterator[Note]:
+    """For each of the run's acceptances that can have no effect."""
+    tests = [each.test for each in base.measurements]
+    for acceptance in new.acceptances:
+        source = f"'{acceptance.line}' ({acceptance.origin})"
+        if acceptance.merged_as:
+            yield Note("acceptance-ended", f"{source} ended when it was merged as {acceptance.merged_as}.")
+            continue
+        matched, terms = _matching(acceptance, tests), parse_terms(acceptance.text)
+        if not matched:
+            known = tests if "::" in terms.pattern else {test.rpartition("::")[2] for test in tests}
+            guess = did_you_mean(terms.pattern, known)
+            yield Note("acceptance-unmatched", f"{source} matches no test of the baseline.{guess}")
+            continue
+        names = {r.name for each in base.measurements if each.test in matched for r in each.readings}
+        keys = {*map(name_key, names), *([None] if any(map(is_main_count, names)) else [])}
+        for key in (key for key in terms.amounts if key not in keys):
+            remedy = did_you_mean(key, names) if key else " Name the figure, as in NAME=+5%."
+            what = key or "instructions or bytecodes"
+            yield Note("acceptance-unmatched", f"{source} matches no test that measures {what}.{remedy}")
