@@ -56,7 +56,7 @@ class Reading(NamedTuple):
     """What the name resolved to, or a metric's formula. Different encodings are not comparable."""
     system_wide: bool = False
     incidental: bool = False
-    """It came free beside what the test asked for, and so is not gated by default."""
+    """The test did not name it. Unless it is `extra`, it came free and is not gated by default."""
     rounds: tuple[Number, ...] = ()
     first: Number | None = None
     """The value in the first run, before any warm-up."""
@@ -64,6 +64,8 @@ class Reading(NamedTuple):
     """How far the value may move on unchanged code, in its own unit. None when not gauged."""
     drift: Number | None = None
     """The same from process to process, known once a suspected regression has been measured again."""
+    extra: bool = False
+    """It is one of the figures of `pmu_also`, which are gated without being named."""
 
     @property
     def ratio(self) -> float:
@@ -131,6 +133,11 @@ class Tally(NamedTuple):
     """The instructions or bytecodes that ran, whichever events were asked for. None if unknown."""
     imports: int = 0
     """How many modules were imported."""
+    started_processes: bool = False
+    collections: int = 0
+    """How often the garbage collector ran by itself."""
+    extra_profiles: tuple[Profile, ...] = ()
+    """Of other events than the one that `profile` has."""
 
 
 class Acceptance(NamedTuple):
@@ -302,8 +309,8 @@ class Comparison:
 
     @property
     def compared(self) -> int:
-        """How many gated figures were on both sides. A comparison of none must never be green."""
-        return sum(row.verdict not in (None, "new", "missing") for row in self.rows)
+        """How many gated figures, not extra ones, were on both sides. None must never be green."""
+        return sum(row.verdict not in (None, "new", "missing") and not row.extra for row in self.rows)
 
 
 class _OfRegion(Protocol):

@@ -28,6 +28,7 @@ _READING = Fields(
         "encoding": ("encoding", fields.TEXT),
         "system_wide": ("system_wide", fields.FLAG),
         "incidental": ("incidental", fields.FLAG),
+        "extra": ("extra", fields.FLAG),
         "rounds": ("rounds", fields.NUMBERS),
         "first": ("first", fields.NUMBER_OR_NULL),
         "noise": ("noise", fields.SIZE_OR_NULL),
