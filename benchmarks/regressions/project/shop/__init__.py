@@ -1,0 +1,1 @@
+"""The application. Each case adds a module to it."""
