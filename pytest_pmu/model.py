@@ -279,6 +279,15 @@ class Row:
     culprits: tuple[Culprit, ...] = ()
     acceptance: Acceptance | None = None
     """What made its verdict "accepted". One of its notes, with the code "accepted", says the same."""
+    extra: bool = False
+    """As in `Reading`."""
+
+    @property
+    def moved(self) -> bool:
+        """Whether it changed by more than its tolerance. Reports mention an extra figure only then."""
+        if self.verdict is None:
+            return any(note.code == "unconfirmed-rise" for note in self.notes)
+        return self.verdict not in ("unchanged", "new", "missing")
 
     @property
     def change(self) -> float | None:
