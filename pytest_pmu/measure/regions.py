@@ -1,12 +1,11 @@
 """Carrying out a job where the test runs: its body, or the regions that it measures through the fixtures."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
 from operator import attrgetter
 from random import seed as seed_random
-from types import CoroutineType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pytest_pmu import unpatched
 from pytest_pmu.backends.choice import KERNEL_BACKEND, backend_named
@@ -17,7 +16,7 @@ from pytest_pmu.measure import heap, schedule
 from pytest_pmu.measure.aggregate import summarise
 from pytest_pmu.measure.job import Job, PassResult, Region, RegionResult, Repeats
 from pytest_pmu.measure.meters import Meters
-from pytest_pmu.measure.spans import Shape, Span, call_in
+from pytest_pmu.measure.spans import Shape, Span
 from pytest_pmu.measure.tallies import not_counted
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
@@ -25,9 +24,6 @@ from pytest_pmu.model import Note, Reading, Tally
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
-
-Arguments = Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]
-"""Makes the arguments of the next call, outside the count."""
 
 _WARMUP_OF_COMMANDS = 2  # each is a new process, so there are only the system's caches to fill
 _RESULTS_OF_POOLS = frozenset(
@@ -38,6 +34,15 @@ _ALL_NATIVE = (
     "For native code, count instructions instead."
 )
 _full_name = attrgetter("__module__", "__name__")
+
+
+class FirstCall(NamedTuple):
+    name: str
+    region: str
+    span: Span
+    started: tuple[float, float]
+    nested: bool
+    """It is inside another region, and so is the only call."""
 
 
 class Regions:
@@ -52,7 +57,9 @@ class Regions:
         self.not_counted: str | None = None
         """Why the test stopped, if it asked for a figure that was not counted."""
         self.latest: Counts | None = None
-        self._context, self._on_run = context, on_run
+        self.unawaited: dict[str, Callable[[], object]] = {}
+        """The regions whose coroutine the test has yet to await, and how to close each."""
+        self.context, self._on_run = context, on_run
         self._results: dict[Region, RegionResult] = {}
         self._notes: list[Note] = []
         self._held: list[object] = []
@@ -90,8 +97,12 @@ class Regions:
         self._only_commands = False
         self._add(self._claim("counters"), tally, own_events=True)
 
-    def command(self, name: str, argv: Any, options: Mapping[str, Any]) -> "CompletedProcess[Any]":
-        region = self._claim(name)
+    def command(
+        self, name: str, argv: Any, options: Mapping[str, Any], run: Callable[..., Any] | None = None
+    ) -> "CompletedProcess[Any]":
+        """`run` takes the place of `Meters.run_command`."""
+        region, run = self._claim(name), run or self.meters.run_command
+        completed: CompletedProcess[Any]
         if options.get("env") is None:
             if self._round and self.job.repeats.steady:
                 # The size of its environment moves a program's stack and heap, as shifting does for ours.
@@ -99,50 +110,58 @@ class Regions:
                 options = {**options, "env": {**os.environ, "PYTEST_PMU_ROUND": padding}}
             elif os.environ is not unpatched.os.environ:  # the test has replaced it
                 options = {**options, "env": os.environ}
-        completed, tally = self.meters.run_command(region, argv, options, count=self._phase != "warmup")
+        completed, tally = run(region, argv, options, count=self._phase != "warmup")
         if tally:
             self._add(region, tally)
         self.latest = Counts(partial(self._readings, region, tally), self.catalog)
         return completed
 
-    def callable(
-        self, name: str, function: Callable[..., Any], arguments: Arguments, repeats: Repeats
-    ) -> Any:
-        """Warm up and take rounds of a callable. The result is that of its first call."""
-        __tracebackhide__ = True
-        region = self._claim(name)
-        if self.meters.inside_span:  # repeats would be charged to the outer region
-            span = self._span(region, "call")
-            result = call_in(span, function, *arguments())
-            self._check_result(name, region, result)
-            self.latest = Counts(partial(self._readings, region, span.tally), self.catalog)
-            return result
-        started = schedule.clocks()
+    def first_call(self, name: str) -> FirstCall:
+        """Begin a region that repeats a callable. The caller enters the span, then awaits `repeat_call`."""
+        region, nested, started = self._claim(name), self.meters.inside_span, schedule.clocks()
+        if nested:  # repeats would be charged to the outer region
+            return FirstCall(name, region, self._span(region, "call"), started, nested)
         span = self.meters.span(region, "call", count=self._phase == "first")
-        try:
-            result = call_in(span, function, *arguments())
-        finally:  # a test may expect the exception, and its bounds still apply
+
+        def keep() -> None:  # a test may expect an exception, and its bounds still apply
             if span.tally:
                 self._results[region] = RegionResult(region, self.job.backend, span.tally, per_run=False)
-        self._check_result(name, region, result)
 
-        def call_again(round_number: int) -> Mapping[Region, Tally] | str:
-            span = self.meters.span(region, "call", count=round_number > 0)
-            failure = failure_in(lambda: call_in(span, function, *arguments()))
-            return failure or ({region: span.tally} if span.tally else {})
+        span.on_end = keep
+        return FirstCall(name, region, span, started, nested)
 
-        if span.tally and self.job.backend:
+    async def repeat_call(
+        self,
+        first: FirstCall,
+        result: object,
+        shape: Shape,
+        call: Callable[[Span], Awaitable[str | None]],
+        repeats: Repeats,
+    ) -> None:
+        """Warm up and take rounds. `call` makes one call in the span, and says why if that failed."""
+        __tracebackhide__ = True
+        region, tally = first.region, first.span.tally
+        self._check_result(first.name, region, result)
+
+        async def call_again(round_number: int) -> Mapping[Region, Tally] | str:
+            span = self.meters.span(region, shape, count=round_number > 0)
+            return await call(span) or ({region: span.tally} if span.tally else {})
+
+        if tally and self.job.backend and not first.nested:
             usual = backend_named(self.job.backend).warmup, schedule.ROUNDS
-            self._repeat({region: span.tally}, started, call_again, repeats, usual)
-        self.latest = Counts(partial(self._readings, region, None), self.catalog)
-        return result
+            await self._repeat({region: tally}, first.started, call_again, repeats, usual)
+        self.latest = Counts(partial(self._readings, region, tally if first.nested else None), self.catalog)
+
+    def discard(self, region: str) -> None:
+        """Drop a count that is not that of the region's whole work."""
+        self._results.pop(region, None)
 
     def run_test(
         self, first_run: Callable[[], str | None], run_again: Callable[[], str | None]
     ) -> str | None:
         """Run the whole test as often as its regions need. A run gives None, or why it did not pass."""
 
-        def repeat_test(round_number: int) -> Mapping[Region, Tally] | str:
+        async def repeat_test(round_number: int) -> Mapping[Region, Tally] | str:
             self._phase, self._round = "round" if round_number else "warmup", round_number
             self._names, self._tallies = {}, {}
             return run_again() or self._tallies
@@ -158,7 +177,8 @@ class Regions:
             backend = backend_named(self.job.backend or KERNEL_BACKEND)
             usual = _WARMUP_OF_COMMANDS if self._only_commands else backend.warmup, schedule.ROUNDS
             repeats = self.job.repeats
-            self._repeat(first, started, repeat_test, repeats, usual if repeats.steady else (0, 1))
+            usual = usual if repeats.steady else (0, 1)
+            schedule.without_loop(self._repeat(first, started, repeat_test, repeats, usual))
             self.body_finished, self.not_counted = True, None  # a repeat's failure is only a note
         return None
 
@@ -174,19 +194,19 @@ class Regions:
             self.meters.close()
             self._held.clear()
         results = tuple(map(_unless_all_native, self._results.values()))
-        method = self._context.launcher.conditions() if self._context.launcher else {}
+        method = self.context.launcher.conditions() if self.context.launcher else {}
         conditions = {
             each.backend: {**_conditions_of(each.backend), **method} for each in results if each.backend
         }
         failure = failure or (None if self.body_finished else "it did not finish")
-        unpinned = self._context.unpinned
+        unpinned = self.context.unpinned
         return PassResult(results, failure, self.not_counted, tuple(self._notes), conditions, unpinned)
 
-    def _repeat(
+    async def _repeat(
         self,
         first: Mapping[Region, Tally],
         started: tuple[float, float],
-        run_again: Callable[[int], Mapping[Region, Tally] | str],
+        run_again: Callable[[int], Awaitable[Mapping[Region, Tally] | str]],
         repeats: Repeats,
         usual: tuple[int, int],
     ) -> None:
@@ -199,16 +219,16 @@ class Regions:
             return schedule.Run(
                 tallies,
                 cost,
-                may_shorten and backend.warms_itself(next(iter(tallies.values())), self._context),
+                may_shorten and backend.warms_itself(next(iter(tallies.values())), self.context),
             )
 
-        def run(round_number: int) -> schedule.Run:
+        async def run(round_number: int) -> schedule.Run:
             self._before_run(round_number)
             started = schedule.clocks()
-            tallies = run_again(round_number)
+            tallies = await run_again(round_number)
             return schedule.Run({}, failure=tallies) if isinstance(tallies, str) else ended(tallies, started)
 
-        made = schedule.repeat(ended(first, started), run, repeats, usual)
+        made = await schedule.repeat(ended(first, started), run, repeats, usual)
         for region in first:
             self._results[region] = self._results[region]._replace(
                 rounds=tuple(run.tallies[region] for run in made.rounds if region in run.tallies),
@@ -220,7 +240,7 @@ class Regions:
     def _before_run(self, round_number: int) -> None:
         self._on_run()
         if self.job.repeats.steady:
-            if self._context.folder:  # a worker exists only to measure, so its state is ours to pin
+            if self.context.folder:  # a worker exists only to measure, so its state is ours to pin
                 seed_random(0)
             if round_number > 1:
                 self._held.append(heap.shifted(round_number))
@@ -244,12 +264,8 @@ class Regions:
     def _check_result(self, name: str, region: str, result: Any) -> None:
         """An outer region may be counting, so the usual case calls no code from outside this package."""
         kind = type(result)
-        if kind is CoroutineType:
-            result.close()
-            self._results.pop(region, None)
-            raise PmuError(f"{name} is asynchronous. Measure it as `with pmu.measure(): await {name}(…)`.")
         if remedy := _how_to_wait(result[0] if kind in (list, tuple) and result else result):
-            self._results.pop(region, None)
+            self.discard(region)
             raise PmuError(f"{name} returned before its work was done, so that cannot be counted. {remedy}")
         if hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
             text = (
@@ -315,8 +331,12 @@ def failure_in(action: Callable[[], object]) -> str | None:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        return f"{type(error).__name__}: {error}".splitlines()[0]
+        return first_line_of(error)
     return None
+
+
+def first_line_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 @cache

@@ -1,10 +1,11 @@
 """How often a region runs, and which of its runs are rounds.
 
 The numbers follow from the work that was counted, so an idle machine and a loaded one take the same.
+The functions are coroutines only so that a run may await. Where none does, `without_loop` runs them.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from pytest_pmu.backends.protocol import Backend
 from pytest_pmu.gate.noise import NOISY_SPREAD, is_noisy
@@ -65,14 +66,22 @@ def cost_of(tallies: Iterable[Tally], backend: Backend, wall: float, cpu: float)
     return max(counted, cpu / _WORST_LOAD, wall - cpu * _WORST_LOAD)
 
 
-def repeat(first: Run, run: Callable[[int], Run], repeats: Repeats, usual: tuple[int, int]) -> Schedule:
+def without_loop(steps: Coroutine[Any, Any, object]) -> None:
+    """Run a coroutine that never suspends."""
+    for _ in steps.__await__():
+        raise AssertionError("it needs an event loop")
+
+
+async def repeat(
+    first: Run, run: Callable[[int], Awaitable[Run]], repeats: Repeats, usual: tuple[int, int]
+) -> Schedule:
     """Make the runs that follow the first. `run` gets 0 for a warm-up, and else the number of the round.
 
     `usual` is the warm-up and the rounds to take where neither the user nor the baseline gives them.
     """
     runs = _Runs(first, run)
     try:
-        warmup, notes = _make_runs(runs, repeats, usual)
+        warmup, notes = await _make_runs(runs, repeats, usual)
     except _RepeatFailed as failure:
         return Schedule(0, (first,), (repeat_failed(str(failure)),))
     return Schedule(warmup, tuple(runs[warmup:]), notes)
@@ -83,14 +92,14 @@ class _RepeatFailed(Exception):
 
 
 class _Runs(list[Run]):
-    def __init__(self, first: Run, run: Callable[[int], Run]) -> None:
+    def __init__(self, first: Run, run: Callable[[int], Awaitable[Run]]) -> None:
         super().__init__([first])
         self._run = run
 
-    def make_up_to(self, total: int, *, warmup: int) -> None:
+    async def make_up_to(self, total: int, *, warmup: int) -> None:
         """Those after the first `warmup` are counted."""
         while len(self) < total:
-            self.append(self._run(max(len(self) + 1 - warmup, 0)))
+            self.append(await self._run(max(len(self) + 1 - warmup, 0)))
             if failure := self[-1].failure:
                 raise _RepeatFailed(failure)
 
@@ -99,41 +108,43 @@ class _Runs(list[Run]):
         return max(int(budget / max(self[-1].cost, 1e-9)), 1)
 
 
-def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[int, tuple[Note, ...]]:
+async def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[int, tuple[Note, ...]]:
     """Returns how many of the runs are warm-up, and what to say of that."""
     earlier = next((repeats.earlier[region] for region in runs[0].tallies if region in repeats.earlier), None)
     if earlier in (None, (1, 2)) and runs[0].warms_itself:
-        if _steady_after_one_run(runs, repeats.budget):
+        if await _steady_after_one_run(runs, repeats.budget):
             return 1, ()
         earlier = None
     warmup, rounds = earlier or usual
     warmup, rounds = warmup if repeats.warmup is None else repeats.warmup, repeats.rounds or rounds
     budget = repeats.budget * (_OVERRUN if earlier else 1)
     if warmup + rounds - 1 > runs.affordable(budget):
-        warmup, rounds = _cut_to_budget(runs, warmup, rounds, repeats, budget)
-    runs.make_up_to(warmup + rounds, warmup=warmup)
+        warmup, rounds = await _cut_to_budget(runs, warmup, rounds, repeats, budget)
+    await runs.make_up_to(warmup + rounds, warmup=warmup)
     if repeats.steady and not repeats.rounds and _differ(runs[warmup:], NOISY_SPREAD):
-        runs.make_up_to(min(warmup + _ROUNDS_WHEN_NOISY, runs.affordable(budget) + 1), warmup=warmup)
+        await runs.make_up_to(min(warmup + _ROUNDS_WHEN_NOISY, runs.affordable(budget) + 1), warmup=warmup)
     if repeats.steady and repeats.warmup is None and warmup < (2 if runs[-1].warms_itself else usual[0]):
         return warmup, (_SHORT_WARMUP if warmup else _COLD_BASELINE,)
     return warmup, ()
 
 
-def _steady_after_one_run(runs: _Runs, budget: float) -> bool:
+async def _steady_after_one_run(runs: _Runs, budget: float) -> bool:
     """Long work needs one warm-up and two rounds, if those rounds agree."""
-    runs.make_up_to(2, warmup=1)
+    await runs.make_up_to(2, warmup=1)
     if not runs[1].warms_itself or _imported(runs[1]) or runs.affordable(budget) < 2:
         return False
-    runs.make_up_to(3, warmup=1)
+    await runs.make_up_to(3, warmup=1)
     return not _differ(runs[1:], _AGREEING_SPREAD)
 
 
-def _cut_to_budget(runs: _Runs, warmup: int, rounds: int, repeats: Repeats, budget: float) -> tuple[int, int]:
+async def _cut_to_budget(
+    runs: _Runs, warmup: int, rounds: int, repeats: Repeats, budget: float
+) -> tuple[int, int]:
     """Rounds come before warm-up. The first run may have paid for lazy set-up, so a later one decides."""
-    runs.make_up_to(2, warmup=1)
+    await runs.make_up_to(2, warmup=1)
     free_warmup = warmup > 0 and repeats.warmup is None
     while free_warmup and _imported(runs[-1]) and len(runs) <= _LAST_RUN_OF_SET_UP:
-        runs.make_up_to(len(runs) + 1, warmup=1)
+        await runs.make_up_to(len(runs) + 1, warmup=1)
     affordable = runs.affordable(budget)
     rounds = repeats.rounds or max(min(rounds, affordable - max((repeats.warmup or 0) - 1, 0)), 1)
     if free_warmup:

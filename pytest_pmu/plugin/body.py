@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_pmu.errors import BadLookup, NotCounted
+from pytest_pmu.measure.callables import refuse_unawaited
 from pytest_pmu.measure.regions import Regions
 from pytest_pmu.measure.spans import await_in, call_in
 
@@ -21,6 +22,7 @@ def measured(function: Callable[..., Any], regions: Regions) -> Callable[..., An
         span = regions.body("async body")
         try:
             result = await (await_in(span, function, args, kwargs) if span else function(*args, **kwargs))
+            refuse_unawaited(regions)
         except BaseException as error:
             _note_failure(regions, error)
             raise
@@ -32,6 +34,7 @@ def measured(function: Callable[..., Any], regions: Regions) -> Callable[..., An
         span = regions.body("body")
         try:
             result = call_in(span, function, args, kwargs) if span else call(function, *args, **kwargs)
+            refuse_unawaited(regions)
         except BaseException as error:
             _note_failure(regions, error)
             raise

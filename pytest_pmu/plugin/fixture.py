@@ -1,9 +1,9 @@
 """The objects behind the `pmu` and `pmu_counters` fixtures."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
-from types import AsyncGeneratorType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pytest
@@ -11,6 +11,7 @@ import pytest
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
 from pytest_pmu.gate import scaling
 from pytest_pmu.measure import values
+from pytest_pmu.measure.callables import Arguments, measure_calls
 from pytest_pmu.measure.regions import Regions
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Capture, Number, Profile, Tally
@@ -53,6 +54,14 @@ def _refuse_deferred(region: str, result: object) -> None:
         )
 
 
+def _arguments(prepared: object) -> Arguments:
+    return () if prepared is None else (prepared,), {}
+
+
+async def _awaited_arguments(preparing: Coroutine[Any, Any, object]) -> Arguments:
+    return _arguments(await preparing)
+
+
 def _checked(name: object) -> str:
     if not isinstance(name, str) or not name:
         raise SpecError(f"a region's name is a string that is not empty, not {name!r:.60}.")
@@ -81,8 +90,9 @@ class PmuFixture:
         """Warm up `fn(*args, **kwargs)` and measure rounds of it. Returns the first call's result."""
         __tracebackhide__ = True
         regions, name = _regions_of(self._item), _name_of(fn)
-        result: _R = regions.callable(name, fn, lambda: (args, kwargs), regions.job.repeats)
-        _refuse_deferred(name, result)
+        result: _R = measure_calls(
+            regions, name, fn, lambda: (args, kwargs), regions.job.repeats, _refuse_deferred
+        )
         return result
 
     def run(
@@ -103,13 +113,12 @@ class PmuFixture:
         if warmup is not None:
             repeats = repeats._replace(warmup=values.whole_number("warmup", warmup, 0))
 
-        def arguments() -> tuple[Sequence[Any], Mapping[str, Any]]:
+        def arguments() -> Arguments | Coroutine[Any, Any, Arguments]:
             prepared = setup() if setup else None
-            return () if prepared is None else (prepared,), {}
+            return _awaited_arguments(prepared) if type(prepared) is CoroutineType else _arguments(prepared)
 
         name = _name_of(fn, name)
-        result: _R = regions.callable(name, fn, arguments, repeats)
-        _refuse_deferred(name, result)
+        result: _R = measure_calls(regions, name, fn, arguments, repeats, _refuse_deferred)
         return result
 
     def command(self, argv: Any, *, name: str | None = None, **kwargs: Any) -> "CompletedProcess[Any]":
@@ -131,12 +140,16 @@ class PmuFixture:
         limit, ordered = scaling.growth_named(at_most), scaling.checked_sizes(sizes)
         repeats = regions.job.repeats._replace(budget=regions.job.repeats.budget / len(ordered))
 
-        def arguments(size: int) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        def arguments(size: int) -> Arguments:
             return (setup(size),), {}
 
         by_size = {}
         for size in ordered:
-            _refuse_deferred(name, regions.callable(f"{name}[{size}]", fn, partial(arguments, size), repeats))
+            region = f"{name}[{size}]"
+            measure_calls(regions, region, fn, partial(arguments, size), repeats, _refuse_deferred)
+            if region in regions.unawaited:
+                regions.unawaited.pop(region)()
+                raise PmuError(f"pmu.scaling cannot await {name}. Call it from a test that is not async.")
             by_size[size] = self.counts
         if regions.job.idle_because:
             return {}

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.measure.job import Repeats
-from pytest_pmu.measure.schedule import Run, cost_of, repeat
+from pytest_pmu.measure.schedule import Run, cost_of, repeat, without_loop
 from pytest_pmu.model import Reading, Tally
 
 STEADY = Repeats(steady=True)
@@ -23,7 +23,7 @@ def scheduled(
     """The warm-up, which runs (from 1) became rounds, the number of runs, and the codes of the notes."""
     made = []
 
-    def run(round_number):
+    async def run(round_number):
         made.append(n := len(made) + 1)
         if n in fails:
             return Run({}, failure="KeyError: 'twice'")
@@ -33,7 +33,12 @@ def scheduled(
         )
         return Run({None: tally} if round_number else {}, cost(n), n in long)
 
-    schedule = repeat(run(1), run, repeats, usual)
+    async def make_runs():
+        nonlocal schedule
+        schedule = await repeat(await run(1), run, repeats, usual)
+
+    schedule = None
+    without_loop(make_runs())
     rounds = [each.tallies[None].readings[0].raw for each in schedule.rounds]
     return schedule.warmup, rounds, len(made), [note.code for note in schedule.notes]
 

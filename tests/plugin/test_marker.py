@@ -226,13 +226,9 @@ def test_what_measured_nothing_is_not_green(project):
 
         @pytest.mark.pmu("bytecodes / python-calls < 5")
         def test_divides_by_zero(): pass
-
-        def test_coroutine(pmu):
-            async def later(): pass
-            with pytest.raises(Exception, match="await later"): pmu(later)
         """,
     )
-    project.pytest().expect(0, skipped=4).says("cycles was not counted", "measured nothing")
+    project.pytest().expect(0, skipped=3).says("cycles was not counted", "measured nothing")
 
 
 def test_a_skip_or_an_exception_hides_no_fault(project):
@@ -293,16 +289,16 @@ def test_deferred_work_is_noticed_inside_an_outer_region_too(project):
         import pytest
         pytestmark = pytest.mark.pmu("bytecodes < 100")
 
-        async def later(): pass
-
         def test_iterator(pmu):
             with pmu.measure(): pmu.run(lambda: iter("text"), name="iter")
 
-        def test_coroutine(pmu):
-            with pmu.measure(): pmu(later)
+        def test_generator(pmu):
+            with pmu.measure(): pmu(lambda: (each for each in "text"))
         """,
     )
-    project.pytest().expect(1, failed=1, passed=1).says("iter returned an iterator", "later is asynchronous")
+    project.pytest().expect(1, failed=1, passed=1).says(
+        "iter returned an iterator", "returned a lazy generator"
+    )
     project.pytest("--pmu-strict").expect(1, failed=2)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_pmu.measure.callables import Arguments
 from pytest_pmu.measure.job import Repeats
-
-Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 
 # More calls than the runner makes of its own accord.
 _AMPLE = 32

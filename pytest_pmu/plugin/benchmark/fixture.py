@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 import pytest
 
 from pytest_pmu.measure import values
+from pytest_pmu.measure.callables import measure_calls
 from pytest_pmu.plugin.benchmark.calls import Calls
 from pytest_pmu.plugin.runner import REGIONS
 from pytest_pmu.unpatched import time
@@ -48,7 +49,8 @@ class BenchmarkFixture:
             from pytest_pmu.plugin.benchmark.timings import Timings, time_further_calls
 
             spare = not (self._latest.rationed or self._regions.job.repeats.exactly_once)
-            self._stats = Timings(time_further_calls(self._latest) if spare else [self._seconds_each])
+            seconds = time_further_calls(self._latest) if spare else None
+            self._stats = Timings(seconds or [self._seconds_each])
         return self._stats
 
     def __call__(self, target: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -91,15 +93,13 @@ class BenchmarkFixture:
         if not callable(calls.function):
             raise TypeError(f"give benchmark the function and its arguments, not {calls.function!r:.60}.")
         regions, started = self._regions, time.perf_counter()
-        try:
-            result = regions.callable(
-                _REGION, calls.function, calls.prepare, calls.repeats(regions.job.repeats)
-            )
-        except Exception:
-            self.has_error = True
-            raise
-        finally:
+
+        def ended(error: BaseException | None) -> None:
+            self.has_error |= isinstance(error, Exception)
             calls.finish()
-        self._latest, self._stats = calls, None
-        self._seconds_each = (time.perf_counter() - started) / calls.made
-        return result
+            if error is None:
+                self._latest, self._stats = calls, None
+                self._seconds_each = (time.perf_counter() - started) / calls.made
+
+        repeats = calls.repeats(regions.job.repeats)
+        return measure_calls(regions, _REGION, calls.function, calls.prepare, repeats, on_end=ended)

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from types import CoroutineType
 from typing import Any
 
 from pytest_pmu.plugin.benchmark.calls import Calls
@@ -12,12 +13,14 @@ _MOST_SECONDS = 1.0
 
 
 def time_further_calls(calls: Calls) -> list[float]:
-    """A clock inside the counted calls would be counted with them."""
+    """A clock inside the counted calls would be counted with them. Empty for a coroutine function."""
     seconds: list[float] = []
     while len(seconds) < _MOST_CALLS and sum(seconds) < _MOST_SECONDS:
         args, kwargs = calls.prepare()
         started = time.perf_counter()
-        calls.function(*args, **kwargs)
+        if type(result := calls.function(*args, **kwargs)) is CoroutineType:
+            result.close()  # its event loop has ended, or is busy with the test
+            break
         seconds.append(time.perf_counter() - started)
     calls.finish()
     return seconds
