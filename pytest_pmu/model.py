@@ -134,6 +134,8 @@ class Tally(NamedTuple):
     imports: int = 0
     """How many modules were imported."""
     started_processes: bool = False
+    retained: int | None = None
+    """How many more bytes were held at its end than at its start. None if unknown."""
     collections: int = 0
     """How often the garbage collector ran by itself."""
     extra_profiles: tuple[Profile, ...] = ()

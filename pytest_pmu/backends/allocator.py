@@ -13,6 +13,14 @@ from pytest_pmu.model import Note
 if TYPE_CHECKING:
     from pytest_pmu.native.allocator import Allocator
 
+NOISE_OF_A_HASHED_ADDRESS = 10
+"""In instructions. How often such hashes collide depends on where objects lie, and no shift of the heap moves
+those that exist. Across checkouts, a dict of such objects was seen to vary by 7 instructions a key."""
+NO_ALLOCATOR = (
+    "memory is counted by pytest-pmu's allocator, which is not in use here. It needs a process of its own, "
+    "a C compiler (see `pytest-pmu doctor`), and a baseline that was recorded with it."
+)
+
 _NOT_IN_BASELINE = Note(
     "older-method",
     "counted without the fixed-cost allocator, because the baseline was. "

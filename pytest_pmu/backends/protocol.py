@@ -174,6 +174,19 @@ class Backend(ABC):
         """The passes to run. One may be added that counts events again under the allocator."""
         return [(groups, self.launcher(groups, scope, terms.recorded)) for groups in passes]
 
+    def with_extras(
+        self, groups: Pass, launcher: Launcher, wanted: Sequence[Event]
+    ) -> tuple[list[Event], Launcher]:
+        """Those of the extra figures that this pass can give without a change to its counts, and how."""
+        return [], launcher
+
+    def in_collector_run(self, groups: Pass) -> Pass:
+        """What a pass counts in its one run with the garbage collector on."""
+        return groups
+
+    def needs_worker_for(self, groups: Pass) -> bool:
+        return self.needs_worker
+
     @abstractmethod
     def conditions(self) -> Conditions:
         """What changes the counts, as the measuring process sees it."""

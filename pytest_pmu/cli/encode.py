@@ -7,7 +7,7 @@ from typing import Any
 from pytest_pmu.cli.other_machine import accept_words_after_options, add_machine_arguments, catalog_for
 from pytest_pmu.cli.output import add_output_arguments, emit_as_chosen
 from pytest_pmu.errors import PmuError, SpecError
-from pytest_pmu.events.event import ONLY_BACKEND, Event, EventGroup
+from pytest_pmu.events.event import ONLY_BACKEND, ONLY_IN_TESTS, Event, EventGroup
 from pytest_pmu.metrics.catalog import MetricCatalog
 
 _OTHER_MACHINE = " For another machine, give --sysfs DIR or --cpuid ID."
@@ -19,6 +19,7 @@ _FLAGS = (
 _WITHOUT_ATTR = {
     "tool": "measured without a kernel counter",
     "calls": "an execute breakpoint, placed once the symbol is found",
+    **dict.fromkeys(ONLY_IN_TESTS, "measured in a test, without a kernel counter"),
     **{name: f"counted by the {name} back end" for name in ONLY_BACKEND.values()},
 }
 

@@ -59,6 +59,8 @@ def _events(catalog: EventCatalog) -> list[dict[str, str]]:
     rows["calls(SYMBOL)", "calls"] = (
         "Calls of a native function, as in calls(malloc) or calls(libfoo.so:parse)"
     )
+    rows["first(EVENT)", "derived"] = "The count of the first run"
+    rows["mean(EVENT)", "derived"] = "The mean count of the later runs"
     pmus = catalog.devices.pmus
     rows |= {(name, pmu.name): "" for pmu in pmus for name in pmu.alias_names}
     core = catalog.devices.cores[0].name if catalog.devices.cores else "cpu"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from pytest_pmu.events.extras import default_tolerance
 from pytest_pmu.model import Note, Number, Reading, Tally
 
 _NEGLIGIBLE_COST = 100  # a few system calls or breakpoint hits, which are the same every time
@@ -23,7 +24,9 @@ def own_cost_notes(readings: Iterable[Reading], costs: Mapping[str, Number]) -> 
     names = [
         reading.name
         for reading in readings
-        if reading.value is not None and max(reading.value, _NEGLIGIBLE_COST) < costs.get(reading.name, 0)
+        if reading.value is not None
+        and max(reading.value, _NEGLIGIBLE_COST) < costs.get(reading.name, 0)
+        and not default_tolerance(reading.name)  # whose slack is far above this cost
     ]
     if not names:
         return ()

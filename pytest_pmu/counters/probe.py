@@ -19,7 +19,7 @@ from pytest_pmu.counters.group import (
     difference,
     pack_group,
 )
-from pytest_pmu.events.event import ONLY_BACKEND, Encoding, Event
+from pytest_pmu.events.event import ONLY_BACKEND, ONLY_IN_TESTS, Encoding, Event
 from pytest_pmu.unpatched import os
 
 _ARM_CODES = {"instructions": 0x08, "cycles": 0x11}
@@ -68,6 +68,8 @@ def breakpoint_attr(address: int) -> dict[str, int]:
 def _probe(event: Event) -> Access:
     if event.source in ONLY_BACKEND:
         return Access(reason=f"only the {ONLY_BACKEND[event.source]} back end counts it")
+    if event.source in ONLY_IN_TESTS:
+        return Access(reason="it is no counter of the kernel's. Name it in a test's pmu marker")
     if syscall.why_unsupported():
         return Access(reason=reasons.why_nothing_opens())
     if event.source == "tool":

@@ -9,10 +9,11 @@ from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic, modifiers
 from pytest_pmu.events.breakpoints import encode_breakpoint
 from pytest_pmu.events.devices import Devices
-from pytest_pmu.events.event import Encoding, Event, EventGroup
+from pytest_pmu.events.event import ONLY_BACKEND, ONLY_IN_TESTS, Encoding, Event, EventGroup
 from pytest_pmu.events.exactness import kind_of_code
 from pytest_pmu.events.named import NamedEvents
-from pytest_pmu.events.syntax import EventSyntax, Term, Word, parse_specs
+from pytest_pmu.events.names import wrapped_name
+from pytest_pmu.events.syntax import WRAPPED, EventSyntax, Term, Word, parse_specs
 from pytest_pmu.events.terms import RAW_CODE, encode_terms, label_of, parse_number
 from pytest_pmu.events.tracepoints import UNREADABLE, Tracepoints
 from pytest_pmu.events.vendor.catalog import VendorCatalog
@@ -47,6 +48,8 @@ class EventCatalog:
 
     def _resolve(self, syntax: EventSyntax, group_modifiers: Word, leader: bool) -> Event:
         head, terms, own, symbol = syntax
+        if WRAPPED.fullmatch(head.text):
+            return self._wrapped(head, group_modifiers)
         before, colon, last = head.text.rpartition(":")
         ends_in_modifiers = colon and terms is None and not symbol and modifiers.are_modifiers(last)
         # Among libpfm's attributes, `e` is the edge detector and not perf's "exclusive".
@@ -60,7 +63,7 @@ class EventCatalog:
             spec += f"/{','.join(map(str, terms))}/{letters}"
         elif letters:
             spec += f":{letters}"
-        if event.source in ("interpreter", "allocator", "tool") and set(letters) & set("khG"):
+        if event.source in (*ONLY_BACKEND, *ONLY_IN_TESTS, "tool") and set(letters) & set("khG"):
             raise head.error(f"{head.text} cannot be limited to the kernel or a guest. Remove the modifier.")
         fields = modifiers.attr_fields(letters)
         # Interrupts land in the kernel's share, so the same work no longer gives the same count.
@@ -73,6 +76,16 @@ class EventCatalog:
             kind="varying" if disturbed else event.kind,
             encodings=tuple(replace(each, attr=_tidy({**each.attr, **fields})) for each in event.encodings),
         )
+
+    def _wrapped(self, head: Word, group_modifiers: Word) -> Event:
+        wrapper, spec = wrapped_name(head.text)
+        if wrapped_name(spec)[0] or not spec or group_modifiers.text:
+            raise head.error(f"{wrapper}() takes one event with its modifiers, as in {wrapper}(cycles:u).")
+        inner, *others = (event for group in self.parse(spec) for event in group.events)
+        if others or inner.source == "derived":
+            raise head.error(f"{wrapper}() takes one event that each run counts, as in {wrapper}(cycles).")
+        name, whole = f"{wrapper}({inner.name})", f"{wrapper}({inner.spec})"
+        return Event("derived", generic=wrapper, name=name, spec=whole, unit=inner.unit, symbol=inner.spec)
 
     def _unmodified(self, head: Word, terms: Sequence[Term] | None) -> Event:
         given = terms or ()
@@ -98,6 +111,8 @@ class EventCatalog:
 
     def _generic(self, known: generic.Generic, head: Word, terms: Sequence[Term]) -> Event:
         event = Event(known.source, known.kind, known.name, unit=known.unit)
+        if known.source == "derived":
+            return replace(event, symbol="instructions")
         if known.name == "syscalls":
             found = self._tracepoint("raw_syscalls:sys_enter", terms)
             if found is None:

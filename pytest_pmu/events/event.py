@@ -17,9 +17,15 @@ EventSource = Literal[
     "calls",  # calls(symbol)
     "allocator",  # allocations
     "interpreter",  # bytecodes, python-calls
+    "heap",  # peak-memory, allocated-bytes
+    "process",  # io-bytes, blocked-time
+    "simulator",  # estimated-cycles
+    "derived",  # first(event), mean(event), gc-instructions: from several runs' counts of another event
 ]
-ONLY_BACKEND: Mapping[str, str] = {"allocator": "valgrind", "interpreter": "python"}
+ONLY_BACKEND: Mapping[str, str] = {"allocator": "valgrind", "simulator": "valgrind", "interpreter": "python"}
 """For the sources that the kernel cannot count: the back end that users are told to look to."""
+ONLY_IN_TESTS = ("heap", "process", "derived")
+"""The other such sources. Several back ends count them, in a measured test."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +56,7 @@ class Event:
     unit: str = ""
     scale: float = 1.0
     symbol: str = ""
-    """What `calls(…)` holds."""
+    """What `calls(…)` holds. Of a derived figure, the event that it comes from."""
     unavailable: str | None = None
     """Why a known name has no encoding on this machine, and the remedy."""
 

@@ -52,6 +52,12 @@ _EVENTS = (
     Generic("allocations", "allocator", kind="exact"),
     Generic("bytecodes", "interpreter", kind="exact"),
     Generic("python-calls", "interpreter", kind="exact"),
+    Generic("peak-memory", "heap", unit="B"),
+    Generic("allocated-bytes", "heap", unit="B"),
+    Generic("io-bytes", "process", unit="B"),
+    Generic("blocked-time", "process", unit="ns"),
+    Generic("estimated-cycles", "simulator"),
+    Generic("gc-instructions", "derived"),
 )
 ALIASES = {
     "cpu-cycles": "cycles",

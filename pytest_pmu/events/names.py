@@ -4,9 +4,16 @@ from functools import lru_cache
 
 from pytest_pmu.events import generic
 from pytest_pmu.events.modifiers import are_modifiers
+from pytest_pmu.events.syntax import WRAPPED
 
 _CHANGES_THE_COUNT = frozenset("ukhIGHR")
 _KERNEL_ONLY = {"context-switches", "cpu-migrations", "cgroup-switches", "syscalls"}
+
+
+def wrapped_name(name: str) -> tuple[str, str]:
+    """("first", "cycles") for `first(cycles)`, and ("", "cycles") for `cycles`."""
+    found = WRAPPED.fullmatch(name)
+    return (found[1].lower(), found[2].strip()) if found else ("", name)
 
 
 def split_modifiers(name: str) -> tuple[str, str]:
@@ -20,7 +27,10 @@ def split_modifiers(name: str) -> tuple[str, str]:
 @lru_cache(maxsize=4096)
 def identity(name: str) -> str:
     """A key that `faults`, `Page-Faults` and `page-faults:u` share, and `page-faults:k` does not."""
-    base, modifiers = split_modifiers(name.strip())
+    wrapper, inner = wrapped_name(name.strip())
+    if wrapper:
+        return f"{wrapper}({identity(inner)})"
+    base, modifiers = split_modifiers(inner)
     letters = "".join(sorted(_CHANGES_THE_COUNT.intersection(modifiers)))
     if base.lower().startswith("calls") and "(" in base:
         base = f"calls({base.partition('(')[2].rstrip(')').strip()})"
@@ -34,5 +44,5 @@ def identity(name: str) -> str:
 
 
 def is_time(name: str) -> bool:
-    known = generic.find(split_modifiers(name)[0])
+    known = generic.find(split_modifiers(wrapped_name(name)[1])[0])
     return known is not None and known.unit == "ns"

@@ -12,6 +12,8 @@ LOOKALIKES = str.maketrans(
     {**dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"), **dict.fromkeys("\u200b\u2060\ufeff", " ")}
 )
 
+WRAPPED = re.compile(r"(?i:(first|mean))\s*\(((?:[^()]|\([^()]*\))*)\)")
+"""`first(EVENT)` or `mean(EVENT)`."""
 _SPACE = re.compile(r"\s*")
 _CALLS = re.compile(r"(?i:calls)\s*\(([^()]*)(\)?)")
 _BREAKPOINT = re.compile(r"(?i:mem):\w+(?:/[0-9]+)?(?::[rwx]+\b)?", re.ASCII)
@@ -109,6 +111,8 @@ class _Parser:
 
     def _event(self) -> EventSyntax:
         self._match(_SPACE)
+        if found := self._match(WRAPPED):
+            return EventSyntax(self._word(found), None, Word(""))
         if found := self._match(_CALLS):
             if not found[2]:
                 raise self._unexpected("')' after the symbol")

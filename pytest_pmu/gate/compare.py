@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.acceptance import accepted, with_acceptances
+from pytest_pmu.gate.coarse import coarse_row
+from pytest_pmu.gate.noise import is_coarse
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance, tolerance_for
 from pytest_pmu.gate.verdict import Figure, bare_row, judged_row
 from pytest_pmu.model import (
@@ -17,6 +19,12 @@ from pytest_pmu.model import (
     Row,
     Session,
     label,
+)
+
+_NOT_IN_BASELINE = Note(
+    "extras-not-in-baseline",
+    "the baseline lacks some of the figures of pmu_also, such as peak-memory, so those are not gated. "
+    "Record it anew to gate them",
 )
 
 
@@ -70,10 +78,16 @@ def compare_test(
     for key, (measurement, reading) in after.items():
         old = before.get(key)
         if old and reading.incidental and not old[1].incidental:  # what the baseline gates stays gated
-            reading = reading._replace(incidental=False)
+            reading = reading._replace(incidental=False, extra=False)
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         if old is not None and old[1].value is not None:
-            rows.append(accepted(judged_row(old, (measurement, reading), tolerance), old[0].acceptances))
+            figure = measurement, reading
+            row = coarse_row(old, figure, tolerance) if tolerance and is_coarse(reading) else None
+            rows.append(accepted(row or judged_row(old, figure, tolerance), old[0].acceptances))
+        elif reading.extra:
+            row = bare_row(measurement, reading, None, reading.value, None)
+            is_new = all(region != row.region for region, _ in before)
+            rows.append(row if is_new else replace(row, notes=(_NOT_IN_BASELINE,)))
         elif reading.value is not None:
             row = bare_row(measurement, reading, None, reading.value, "new" if tolerance else None)
             if old and tolerance and not old[1].incidental:
@@ -85,6 +99,7 @@ def compare_test(
         if (
             key in after
             or reading.value is None
+            or reading.extra
             or not tolerance_for(reading, (measurement.tolerances, *layers))
         ):
             continue
@@ -103,8 +118,10 @@ def lost_figures(earlier: Session, later: Session) -> Iterator[LostFigure]:
         now = kept.get(test, ())
         after = figures_of(now)
         for key, (measurement, reading) in figures_of(_following_a_rename(measurements, now)).items():
-            if _is_gated(measurement, reading, earlier) and not (
-                key in after and _is_gated(*after[key], later)
+            if (
+                not reading.extra
+                and _is_gated(measurement, reading, earlier)
+                and not (key in after and _is_gated(*after[key], later))
             ):
                 reason = after[key][1].reason if key in after else None
                 yield LostFigure(f"{reading.name} of {label(measurement)}", reason)

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
+from pytest_pmu.events.extras import default_tolerance
 from pytest_pmu.model import Number, Reading, Row
 
 # A few rounds see only a part of the range that a count can take.
@@ -22,6 +23,11 @@ _CLEAR_MARGIN = 20
 _BEYOND_BAD_LUCK = 0.25
 
 
+def is_coarse(reading: Reading) -> bool:
+    """Whether it is one of the figures of `pmu_also`, named or not. Their tolerances are wide."""
+    return reading.kind == "varying" and default_tolerance(reading.name) is not None
+
+
 def _median(values: Sequence[Number]) -> Number:
     middle = statistics.median(values)
     return int(middle) if isinstance(values[0], int) and middle == int(middle) else middle
@@ -31,7 +37,7 @@ def _typical(readings: Sequence[Reading], values: Sequence[Number]) -> tuple[Rea
     """The figure for some of the readings' values, and the reading nearest to it."""
     # Disturbances mostly add to an exact count; an estimate errs either way.
     exact = readings[0].kind == "exact" and not any(reading.estimated for reading in readings)
-    figure = min(values) if exact else _median(values)
+    figure = min(values) if exact or default_tolerance(readings[0].name) else _median(values)
     return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure
 
 
@@ -108,11 +114,17 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
         return readings[0]
     values = [reading.value or 0 for reading in counted]
     nearest, figure = _typical(counted, values)
+    if is_coarse(nearest):  # other tests ran before it in each process, so their spread is no noise
+        return nearest
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
 
 
-def is_clear(row: Row, reading: Reading) -> bool:
-    """Whether a change is so large that no further process need measure it."""
+def is_clear(row: Row, readings: Sequence[Reading]) -> bool:
+    """Whether no further process need measure a change, given what those so far have read."""
+    reading = over_processes(readings)
+    if is_coarse(reading):
+        # A clock needs all processes, unless the back end knows that the code asked for the waiting.
+        return len(readings) > 1 and (reading.unit != "ns" or reading.raw is not None)
     change = abs((reading.value or 0) - (row.base or 0))
     if reading.drift is not None:
         # Two processes can agree by chance, as when the same two addresses collide in both.

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pytest_pmu.errors import SpecError
+from pytest_pmu.events.extras import default_tolerance
 from pytest_pmu.events.names import identity
+from pytest_pmu.gate.noise import is_coarse
+from pytest_pmu.metrics.tokens import BYTES
 from pytest_pmu.model import Number, Reading
 
 _TERM = re.compile(
-    r"\s*(?P<number>(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(?P<unit>%|[kKMG]|[nuµμm]?s)?\s*", re.A
+    r"\s*(?P<number>(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(?P<unit>%|[KMG]iB|[kKMG]?B|[kKMG]|[nuµμm]?s)?\s*",
+    re.A,
 )
 _FACTORS = {
     "k": 1e3,
@@ -23,6 +27,7 @@ _FACTORS = {
     "μs": 1e3,
     "ms": 1e6,
     "s": 1e9,
+    **BYTES,
 }
 _FORMS = "Write a share such as 2%, a count such as 500, or both as 2%+500; NAME=2% applies to one figure."
 # The kernel maps memory in chunks, so a few faults come and go with the state of the heap.
@@ -105,6 +110,8 @@ def _layer(settings: tuple[str, ...]) -> _Layer:
 
 def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolerance | None:
     """The tolerance that gates a figure, if any. The first layer of settings that speaks of it wins."""
+    if is_coarse(reading):
+        return _coarse_tolerance(reading.name, tuple(layers))
     gated_by_default = reading.kind in ("exact", "faults") and not reading.incidental
     for layer in map(_layer, layers):
         if named := layer.named and layer.named.get(name_key(reading.name)):
@@ -114,6 +121,19 @@ def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolera
     if not gated_by_default:
         return None
     return _DEFAULT_FOR_FAULTS if reading.kind == "faults" else _DEFAULT
+
+
+@lru_cache(maxsize=1024)
+def _coarse_tolerance(name: str, settings: tuple[tuple[str, ...], ...]) -> Tolerance:
+    """A bare tolerance is meant for exact counts, so here it can only widen the figure's own."""
+    layers = list(map(_layer, settings))
+    if named := next(filter(None, (layer.named.get(name_key(name)) for layer in layers)), None):
+        return named
+    own = parse_tolerance(default_tolerance(name) or "")[1]
+    bare = next(filter(None, (layer.bare for layer in layers)), own)
+    if bare.share <= own.share:
+        return own
+    return Tolerance(f"{bare.share * 100:g}%+{own.text.partition('+')[2]}", bare.share, own.absolute)
 
 
 def _with_fault_slack(bare: Tolerance) -> Tolerance:

@@ -35,6 +35,7 @@ def bare_row(
         new,
         verdict,
         reading.unit,
+        extra=reading.extra,
     )
 
 
@@ -44,11 +45,11 @@ def judged_row(old: Figure, new: Figure, tolerance: Tolerance | None) -> Row:
     if after.value is None:
         row = bare_row(measurement, after, before.value, None, "regressed" if tolerance else None)
         return replace(row, reason=f"no longer measurable: {after.reason}")
-    if obstacle := _obstacle(old, new):
+    if reason := obstacle(old, new):
         if tolerance is None:
-            return replace(bare_row(measurement, after, None, after.value, None), reason=obstacle)
+            return replace(bare_row(measurement, after, None, after.value, None), reason=reason)
         return replace(
-            bare_row(measurement, after, before.value, after.value, "not-comparable"), reason=obstacle
+            bare_row(measurement, after, before.value, after.value, "not-comparable"), reason=reason
         )
     notes = _hidden_change(before, after)
     if was.cold != measurement.cold and before.first is not None and after.first is not None:
@@ -64,7 +65,7 @@ def judged_row(old: Figure, new: Figure, tolerance: Tolerance | None) -> Row:
         direction = -1 if tolerance.guards_fall else 1
         # Nothing confirms a fall, and either side may have been unlucky.
         either = max(noise, (before.noise or 0) + (after.noise or 0))
-        verdict = _verdict(direction * (after.value - before.value), allowance, noise, either)
+        verdict = verdict_on(direction * (after.value - before.value), allowance, noise, either)
         allowed = direction * allowance / scale if scale else None
         if (was.cold or measurement.cold) and len({was.preceded_by, measurement.preceded_by} - {""}) == 2:
             verdict, notes = _after_other_tests(verdict, was, measurement, notes)
@@ -118,7 +119,7 @@ def _culprits(
     return culprits(was.profiles, now.profiles, rising=verdict != "improved")
 
 
-def _verdict(worse_by: float, allowance: float, noise: float, noise_of_fall: float) -> Verdict:
+def verdict_on(worse_by: float, allowance: float, noise: float, noise_of_fall: float) -> Verdict:
     if abs(worse_by) <= allowance * (1 + 1e-12):  # a share of the base is rarely exact in binary
         return "unchanged"
     if worse_by < 0:
@@ -126,7 +127,7 @@ def _verdict(worse_by: float, allowance: float, noise: float, noise_of_fall: flo
     return "regressed" if worse_by > noise else "inconclusive"
 
 
-def _obstacle(old: Figure, new: Figure) -> str | None:
+def obstacle(old: Figure, new: Figure) -> str | None:
     """The field that differs and would change the count."""
     (was, before), (now, after) = old, new
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]

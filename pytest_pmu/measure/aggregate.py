@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 from pytest_pmu.backends.choice import KERNEL_BACKEND
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION
+from pytest_pmu.events.event import Event
+from pytest_pmu.events.extras import GC, PEAK, WORK
 from pytest_pmu.gate.noise import looks_cached, only_round, over_rounds
+from pytest_pmu.measure.derived import derived_reading, extra_profiles, peak_memory
+from pytest_pmu.measure.extras import as_extra, note_of_absent
 from pytest_pmu.measure.job import PassResult, Region, RegionResult
 from pytest_pmu.measure.routing import Route
 from pytest_pmu.model import Measurement, Profile, Reading, Tally
 
+RECORDED = "recorded"
+"""In place of a back end, for the figures of `pmu.record`."""
 _Passes = list[tuple[RegionResult, PassResult]]
 
 
@@ -26,9 +32,20 @@ def aggregate(test: str, route: Route, results: Sequence[PassResult]) -> Aggrega
             regions.setdefault(each.region, []).append((each, result))
     measurements: list[Measurement] = []
     for_bounds = {}
+    first, last = (
+        {
+            name: Reading(name, values[run], None, "exact", "", RECORDED)
+            for name, values in results[0].recorded.items()
+        }
+        for run in (0, 1)
+    )
     for region, passes in regions.items():
-        readings, for_bounds[region] = _readings(route, passes)
+        readings, judged = _readings(route, passes, last)
+        for_bounds[region] = judged | first
         measurements += _by_backend(test, route, readings.values(), passes)
+    if last:
+        for_bounds = for_bounds or {None: first}
+        measurements.append(Measurement(test, None, RECORDED, (*last.values(),), {}, route.plan.tolerances))
     return Aggregate(tuple(measurements), for_bounds)
 
 
@@ -45,6 +62,15 @@ def summarise(result: RegionResult, *, gauge: bool) -> list[Reading]:
     ]
 
 
+def with_derived(derived: Sequence[Event], result: RegionResult, *, gauge: bool) -> list[Reading]:
+    """`summarise`, and the figures that come from the other runs."""
+    found = {reading.name: reading for reading in summarise(result, gauge=gauge)}
+    if (result.collecting or PEAK in found) and (peak := peak_memory(result, found.get(PEAK))):
+        found[PEAK] = peak
+    able = (event for event in derived if event.symbol in found)
+    return [*found.values(), *(derived_reading(event, result, found[event.symbol]) for event in able)]
+
+
 def deciding_round(result: RegionResult) -> Tally:
     """The round that the first event's figure comes from, and so the one whose profile is kept."""
     if len(result.rounds) < 2 or not result.first.readings:
@@ -53,25 +79,39 @@ def deciding_round(result: RegionResult) -> Tally:
     return min(result.rounds, key=lambda tally: abs((tally.readings[0].value or 0) - figure))
 
 
-def _readings(route: Route, passes: _Passes) -> tuple[dict[str, Reading], dict[str, Reading]]:
+def _derived_in(route: Route) -> list[Event]:
+    return list(dict.fromkeys(event for job in route.jobs for event in job.derived))
+
+
+def _readings(
+    route: Route, passes: _Passes, recorded: Mapping[str, Reading]
+) -> tuple[dict[str, Reading], dict[str, Reading]]:
     """A region's figures by name: those to keep, and those that its bounds are judged on.
 
     An event that is counted again under the allocator is kept from there. Bounds and metrics take it from
     the earlier pass, which counted it beside their other events.
     """
-    plan = route.plan
+    plan, derived = route.plan, _derived_in(route)
     readings: dict[str, Reading] = {}
     judged: dict[str, Reading] = {}
     recounted: dict[str, Reading] = {}
     for result, its_pass in passes:
-        summary = summarise(result, gauge=plan.repeats.steady)
+        summary = with_derived(derived, result, gauge=plan.repeats.steady)
         if ALLOCATOR_CONDITION in its_pass.conditions.get(result.backend or "", ()):
-            recounted.update((reading.name, reading) for reading in summary if reading.name in readings)
+            recounted.update(
+                (reading.name, reading)
+                for reading in summary
+                if reading.name in readings and reading.name not in route.extras
+            )
         for reading in summary:
+            if reading.name in route.extras:
+                if reading.value is not None:
+                    readings[reading.name] = as_extra(reading)
+                continue
             incidental = reading.name in route.incidental and not result.own_events
             readings.setdefault(reading.name, reading._replace(incidental=True) if incidental else reading)
         first_measured = result.rounds[0] if result.warmup_given and result.rounds else result.first
-        for reading in first_measured.readings if result.per_run else summary:
+        for reading in (*first_measured.readings, *summary) if result.per_run else summary:
             judged.setdefault(reading.name, reading)
     if not (plan.names_nothing and passes[0][0].own_events):
         for reading in route.uncounted:
@@ -81,7 +121,7 @@ def _readings(route: Route, passes: _Passes) -> tuple[dict[str, Reading], dict[s
         order = [event.name for group in plan.request.groups for event in group.events]
         readings = {name: readings[name] for name in (*order, *readings) if name in readings}
     for metric in plan.request.metrics:
-        readings[metric.name] = metric.reading(readings)
+        readings[metric.name] = metric.reading({**readings, **recorded})
     return readings | recounted, judged
 
 
@@ -106,16 +146,29 @@ def _measurement(
     profiles: dict[str, Profile] = {}
     conditions: dict[str, str] = {}
     capture = None
+    by_name = {reading.name: reading for reading in readings}
     for each, its_pass in passes:
         conditions = {**its_pass.conditions.get(backend, {}), **conditions}
         notes += its_pass.notes + each.notes
+        notes += (note for note in each.first.notes if note.code == "own-allocator")  # it maps only once
         for tally in each.rounds or (each.first,):
             notes += tally.notes
         deciding = deciding_round(each)
         capture = capture or deciding.capture
         for profile in filter(None, (deciding.profile, deciding.native_profile)):
             profiles.setdefault(profile.event, profile)
+        if deciding.profile:
+            derived = [event for event in _derived_in(route) if {event.name, event.symbol} <= by_name.keys()]
+            for profile in extra_profiles(derived, each, deciding, by_name):
+                profiles.setdefault(profile.event, profile)
     result, its_pass = passes[0]
+    if route.extras and any(
+        name.partition(":")[0] in WORK and r.value is not None for name, r in by_name.items()
+    ):
+        # Where the runs are limited, that some figures need further ones goes without saying.
+        needless = () if result.collecting else (GC, "mean(")
+        if absent := [name for name in route.extras if name not in by_name and not name.startswith(needless)]:
+            notes.append(note_of_absent(absent))
     lazy = result.first.imports > 0
     return Measurement(
         test=test,

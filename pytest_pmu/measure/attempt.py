@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_pmu.errors import did_you_mean
 from pytest_pmu.events.event import not_counted
+from pytest_pmu.events.generic import EVERY
 from pytest_pmu.gate import noise
 from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.gate.ruling import Policy, Ruling, judge_bounds, rule, rule_on_stop
@@ -74,6 +76,13 @@ class PlannedTest:
             return Attempt(ruling=rule_on_stop(first.not_counted, bounds, self.policy))
         if first.failure or self.policy.disabled:
             return Attempt()
+        if unrecorded := sorted(plan.to_record - first.recorded.keys()):
+            advice = did_you_mean(unrecorded[0], [*first.recorded, *(event.name for event in EVERY)])
+            cause = (
+                f"the marker names {unrecorded[0]!r}, which is no event or metric, and which the test "
+                f"did not give to pmu.record.{advice}"
+            )
+            return Attempt(ruling=Ruling("fail", (cause,)))
         measurements, for_bounds = aggregate(self.test, self.route, results)
         rows = self._rows(measurements)
         if executor and rows and not plan.repeats.exactly_once:
@@ -105,10 +114,13 @@ class PlannedTest:
         cold = {each.region for each in (*original, *self.baseline) if each.cold}
         measurements = original
         for layout in range(1, _CONFIRMATIONS + 1):
-            suspects = (
+            suspects = [
                 r for r in rows if r.verdict in _DOUBTED and r.new is not None and r.region not in cold
-            )
-            if all(noise.is_clear(row, noise.over_processes(seen[row.region, row.name])) for row in suspects):
+            ]
+            # An extra figure is not worth a process where a named one fails the test anyway.
+            if any(row.fails and not row.extra for row in suspects):
+                suspects = [row for row in suspects if not row.extra]
+            if all(noise.is_clear(row, seen[row.region, row.name]) for row in suspects):
                 break
             yield
             again = self._run_passes(executor, layout)

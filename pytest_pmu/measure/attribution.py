@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from pytest_pmu.backends.choice import assign, backend_named
 from pytest_pmu.errors import PmuError
-from pytest_pmu.measure.aggregate import deciding_round
+from pytest_pmu.measure.aggregate import RECORDED, deciding_round
 from pytest_pmu.measure.job import Executor, Job, Region, RunStopped, readings_by_region
 from pytest_pmu.measure.routing import Route
 from pytest_pmu.model import Measurement, Note, Tally
@@ -38,7 +38,7 @@ def with_digests(measurements: _Measurements, root: Path) -> _Measurements:
 
 def lacking(route: Route, measurements: _Measurements) -> list[Measurement]:
     """Those that a further run is to give costs by Python function."""
-    counted = [each for each in measurements if each.values]
+    counted = [each for each in measurements if each.values and each.backend != RECORDED]
     # A region that ran only once must not run again, or cannot.
     if route.plan.uses_counters or not all(each.warmup or each.rounds > 1 for each in counted):
         return []
@@ -102,7 +102,13 @@ def _by_bytecodes(
     scope = replace(route.plan.scope, children=False)
     launcher = backend_named(backend).launcher(groups, scope)
     job = route.jobs[0]._replace(
-        backend=backend, groups=groups, launcher=launcher, sample=False, scope=scope, layout=layout
+        backend=backend,
+        groups=groups,
+        derived=(),
+        launcher=launcher,
+        sample=False,
+        scope=scope,
+        layout=layout,
     )
     return _run_once(executor, job, measurements, most_warmup=backend_named(backend).warmup)
 
@@ -114,7 +120,9 @@ def _run_once(
     result = executor.run(
         job._replace(
             test=measurements[0].test,
-            repeats=job.repeats._replace(warmup=None, rounds=None, earlier=earlier),
+            repeats=job.repeats._replace(
+                warmup=None, rounds=None, earlier=earlier, mean="no", collector="no"
+            ),
             profiling="instead of counts",
             known=readings_by_region(measurements),
         )

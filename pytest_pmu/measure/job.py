@@ -4,14 +4,16 @@ These are named tuples, since they are made and pickled under valgrind, where da
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pytest_pmu.backends.protocol import Launcher, Profiling
-from pytest_pmu.events.event import Pass
-from pytest_pmu.model import Measurement, Note, Reading, Scope, Tally
+from pytest_pmu.events.event import Event, Pass
+from pytest_pmu.model import Measurement, Note, Number, Reading, Scope, Tally
 
 Region = str | None
 """A region's name; None is the test's whole body."""
+Wanted = Literal["no", "if free", "named"]
+"""Whether a figure needs further runs. "if free" takes them unless the numbers of runs are given."""
 
 
 class Repeats(NamedTuple):
@@ -26,6 +28,14 @@ class Repeats(NamedTuple):
     """The baseline's warm-ups and rounds, which a comparing run follows."""
     from_suite: bool = False
     """The numbers were derived from a benchmark's own limit on its calls, not given by the user."""
+    mean: Wanted = "no"
+    collector: Wanted = "no"
+    """One more run, with the garbage collector on."""
+
+    @property
+    def warms_up(self) -> bool:
+        """A whole test is repeated only for a figure that needs it."""
+        return self.steady or "named" in (self.mean, self.collector)
 
     @property
     def exactly_once(self) -> bool:
@@ -33,7 +43,7 @@ class Repeats(NamedTuple):
 
     @property
     def body_runs_once(self) -> bool:
-        return self.exactly_once or not (self.steady or self.warmup or (self.rounds or 1) > 1)
+        return self.exactly_once or not (self.warms_up or self.warmup or (self.rounds or 1) > 1)
 
 
 class Job(NamedTuple):
@@ -41,6 +51,8 @@ class Job(NamedTuple):
     backend: str | None = None
     """None counts nothing."""
     groups: Pass = ()
+    derived: tuple[Event, ...] = ()
+    """As in `Request`."""
     launcher: Launcher = Launcher()
     """For its worker, if it runs in one."""
     scope: Scope = Scope()
@@ -89,6 +101,10 @@ class RegionResult(NamedTuple):
     """It has one tally for each run of the test, as against `pmu(fn)`, which repeats by itself."""
     own_events: bool = False
     """It names its events by itself, as `pmu_counters` does."""
+    later: tuple[Tally, ...] = ()
+    """The runs that a mean is taken over."""
+    collecting: Tally | None = None
+    """The run with the garbage collector on."""
 
 
 class PassResult(NamedTuple):
@@ -103,6 +119,8 @@ class PassResult(NamedTuple):
     unpinned: tuple[str, ...] = ()
     preceded_by: str = ""
     """As in `Measurement`."""
+    recorded: Mapping[str, tuple[Number, Number]] = {}
+    """What the test gave to `pmu.record`, in its first run and in its last."""
     reports: Any = None
     """What pytest said of the first run. Only the plugin looks inside."""
 

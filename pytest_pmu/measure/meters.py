@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.errors import PmuError
+from pytest_pmu.events.event import Pass
 from pytest_pmu.measure.job import Job, Region
 from pytest_pmu.measure.spans import Shape, Span, SpanCounter
 from pytest_pmu.metrics.catalog import MetricCatalog
@@ -25,11 +26,13 @@ class Meters:
     def __init__(self, job: Job, context: ProcessContext, catalog: MetricCatalog) -> None:
         self._job, self._context, self._catalog = job, context, catalog
         self._backend = backend_named(job.backend) if job.backend and job.groups else None
-        self._counters: dict[bool | tuple[Region], SpanCounter] = {}
+        self._counters: dict[bool | Literal["collecting"] | tuple[Region], SpanCounter] = {}
         """By whether they count; those that sample, by their region."""
         self.samplers: dict[Region, SamplingMeter] = {}
         self._pinning: ExitStack | None = None
         self._closed = False
+        self.collecting = False
+        """The run that is under way has the garbage collector on."""
 
     @property
     def inside_span(self) -> bool:
@@ -38,9 +41,15 @@ class Meters:
     def span(self, region: Region, shape: Shape, *, count: bool, value: object = None) -> Span:
         """`value` is what its `with` statement gives."""
         self.pin()
-        key = (region,) if count and self._job.sample else count
+        groups = self._job.groups
+        if self.collecting and self._backend:
+            groups = self._backend.in_collector_run(groups)
+        key: bool | Literal["collecting"] | tuple[Region] = count
+        if count and (self._job.sample or groups is not self._job.groups):
+            key = (region,) if self._job.sample else "collecting"
         if key not in self._counters:
-            self._counters[key] = self._new_counter(region, count)
+            self._counters[key] = self._new_counter(region, count, groups)
+        self._counters[key].keep_collector = self.collecting and count
         return Span(self._counters[key], shape if count else None, value)
 
     def run_command(
@@ -57,10 +66,13 @@ class Meters:
             return self._backend.run_command(job.groups, job.scope, self._context, argv, options)
         return subprocess.run(argv, **options), Tally(()) if count else None
 
-    def pin(self) -> None:
-        """Before each region: move to the job's CPUs, until `close`."""
+    def check_open(self) -> None:
         if self._closed and not self._job.idle_because:
             raise PmuError("the test has been judged, so this region would not be. Measure before teardown.")
+
+    def pin(self) -> None:
+        """Before each region: move to the job's CPUs, until `close`."""
+        self.check_open()
         if self._job.affinity and not self._pinning:
             from pytest_pmu.counters.affinity import pinned_to
 
@@ -76,7 +88,7 @@ class Meters:
             if self._pinning:
                 self._pinning.close()
 
-    def _new_counter(self, region: Region, count: bool) -> SpanCounter:
+    def _new_counter(self, region: Region, count: bool, groups: Pass) -> SpanCounter:
         job, backend = self._job, self._backend
         if count and job.sample:
             from pytest_pmu.backends.perf.sampling import SamplingMeter
@@ -87,8 +99,8 @@ class Meters:
         if not (count and backend):
             return SpanCounter(suspend_tracers=bool(job.backend))
         return SpanCounter(
-            partial(backend.open, job.groups, job.scope, self._context, job.profiling),
-            [event.name for group in job.groups for event in group.events if backend.calibrates(event)],
-            (backend.name, *(group.spec for group in job.groups), job.scope),
+            partial(backend.open, groups, job.scope, self._context, job.profiling),
+            [event.name for group in groups for event in group.events if backend.calibrates(event)],
+            (backend.name, *(group.spec for group in groups), job.scope),
             inherited_by_children=backend.children_inherit_meters,
         )

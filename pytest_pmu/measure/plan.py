@@ -5,11 +5,13 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import pairwise
 from types import CodeType
 from typing import Any, Protocol
 
 from pytest_pmu.backends.choice import CHOICES, default_event
 from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events.extras import checked_names
 from pytest_pmu.events.names import identity
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.measure import values
@@ -38,6 +40,10 @@ class Plan:
     formulas: Mapping[str, str]
     """The marker's own."""
     tolerances: tuple[str, ...]
+    also: tuple[str, ...]
+    """The extra figures, as `pmu_also` names them."""
+    to_record: frozenset[str]
+    """The names in its markers that are no event's or metric's, and that the test must so record."""
     repeats: Repeats
     scope: Scope
     affinity: tuple[int, ...] | None
@@ -84,6 +90,7 @@ def _sample(name: str, value: object) -> str | bool:
 _KEYWORDS: dict[str, Callable[[str, Any], Any]] = {
     "events": values.texts,
     "metrics": _metrics,
+    "also": lambda name, value: checked_names(name, values.texts(name, value)),
     "tolerance": _tolerances,
     "rounds": partial(values.whole_number, least=1),
     "warmup": partial(values.whole_number, least=0),
@@ -108,28 +115,39 @@ class Planner:
         """`marks` are the test's, the closest first. A bad one raises SpecError."""
         counters = "pmu_counters" in fixtures
         body = not counters and not ("pmu" in fixtures and _uses_fixture(function))
-        key = (repr([(mark.args, mark.kwargs) for mark in marks]), body, counters)
+        written = repr([(mark.args, mark.kwargs) for mark in marks])
+        texts = (
+            frozenset(each for each in _texts_in(function) if each in written) if "pmu" in fixtures else None
+        )
+        key = (written, body, counters, texts)
         if key not in self._plans:
-            self._plans[key] = self._build(marks, body, counters)
+            self._plans[key] = self._build(marks, body, counters, texts)
         return self._plans[key]
 
-    def _build(self, marks: Sequence[Marker], body: bool, counters: bool) -> Plan:
+    def _build(
+        self, marks: Sequence[Marker], body: bool, counters: bool, texts: frozenset[str] | None
+    ) -> Plan:
+        """`texts` is as in `may_be_recorded`."""
         settings, given = self._settings, _keywords(marks)
         bounds = [bound for mark in reversed(marks) for bound in mark.args]
         metrics, formulas = given.get("metrics", ((), {}))
         events, tolerances = given.get("events", ()), given.get("tolerance", ())
         backend = given.get("backend", settings.backend)
         catalog = self._catalog.extended(formulas)
-        request = catalog.request(events, metrics, bounds)
+        request = catalog.request(events, metrics, bounds, texts)
         names_nothing = not request.groups
         if names_nothing:
             events = settings.events or (default_event(backend),)
-            request = catalog.request(events, metrics, bounds)
+            request = catalog.request(events, metrics, bounds, texts)
         # A tolerance names a figure too: were it not measured, it would gate nothing.
+        to_record = set(request.recorded)
         for name in _not_in(request, tolerances):
+            if catalog.may_be_recorded(name, texts):
+                to_record.add(name)
+                continue
             is_metric = catalog.definitions.find(name) is not None
             events, metrics = (events, (*metrics, name)) if is_metric else ((*events, name), metrics)
-            request, names_nothing = catalog.request(events, metrics, bounds), False
+            request, names_nothing = catalog.request(events, metrics, bounds, texts), False
         if affinity := given.get("affinity", settings.affinity):
             _check_affinity(affinity)
         if isinstance(sample := given.get("sample", settings.sample), str):
@@ -139,6 +157,8 @@ class Planner:
             catalog=catalog,
             formulas=formulas,
             tolerances=tolerances,
+            also=given.get("also", settings.also),
+            to_record=frozenset(to_record),
             repeats=Repeats(
                 given.get("warmup", settings.warmup),
                 given.get("rounds", settings.rounds),
@@ -175,6 +195,7 @@ def _keywords(marks: Sequence[Marker]) -> dict[str, Any]:
 
 def _not_in(request: Request, tolerances: tuple[str, ...]) -> list[str]:
     measured = {identity(event.name) for group in request.groups for event in group.events}
+    measured |= {identity(event.name) for event in request.derived}
     measured |= {metric.name.lower() for metric in request.metrics}
     names = (name for name, _ in map(parse_tolerance, tolerances) if name)
     return [name for name in names if measured.isdisjoint((identity(name), name.lower()))]
@@ -187,6 +208,11 @@ def _check_affinity(cpus: tuple[int, ...]) -> None:
         pass
 
 
+def _texts_in(function: Callable[..., object]) -> list[str]:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return [each for each in code.co_consts if isinstance(each, str)] if code else []
+
+
 def _uses_fixture(function: Callable[..., object]) -> bool:
     """Whether the body touches `pmu`. Its preparations then need not run under a slow back end."""
     code = getattr(inspect.unwrap(function), "__code__", None)
@@ -195,6 +221,8 @@ def _uses_fixture(function: Callable[..., object]) -> bool:
 
 @lru_cache(maxsize=256)
 def _reads_pmu(code: CodeType) -> bool:
-    loads = (each.argval for each in dis.get_instructions(code) if "LOAD_FAST" in each.opname)
+    pairs = pairwise(dis.get_instructions(code))
+    # Recording a figure is no region.
+    loads = (each.argval for each, after in pairs if "LOAD_FAST" in each.opname and after.argval != "record")
     names = {name for load in loads for name in (load if isinstance(load, tuple) else (load,))}
     return not {"pmu", "benchmark", "codspeed_benchmark"}.isdisjoint((*names, *code.co_cellvars))

@@ -13,14 +13,14 @@ from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.errors import BadLookup, NotCounted, PmuError
 from pytest_pmu.gate.noise import only_round
 from pytest_pmu.measure import heap, schedule
-from pytest_pmu.measure.aggregate import summarise
+from pytest_pmu.measure.aggregate import summarise, with_derived
 from pytest_pmu.measure.job import Job, PassResult, Region, RegionResult, Repeats
 from pytest_pmu.measure.meters import Meters
 from pytest_pmu.measure.spans import Shape, Span
 from pytest_pmu.measure.tallies import not_counted
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.counts import Counts
-from pytest_pmu.model import Note, Reading, Tally
+from pytest_pmu.model import Note, Number, Reading, Tally
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -62,6 +62,7 @@ class Regions:
         self.context, self._on_run = context, on_run
         self._results: dict[Region, RegionResult] = {}
         self._notes: list[Note] = []
+        self._recorded: dict[str, tuple[Number, Number]] = {}
         self._held: list[object] = []
         self._only_commands = True
         # Of the run of the test that is under way:
@@ -97,6 +98,11 @@ class Regions:
         self._only_commands = False
         self._add(self._claim("counters"), tally, own_events=True)
 
+    def record(self, name: str, value: Number) -> None:
+        self.meters.check_open()
+        first = value if self.in_first_run else self._recorded.get(name, (value,))[0]
+        self._recorded[name] = first, value
+
     def command(
         self, name: str, argv: Any, options: Mapping[str, Any], run: Callable[..., Any] | None = None
     ) -> "CompletedProcess[Any]":
@@ -104,7 +110,7 @@ class Regions:
         region, run = self._claim(name), run or self.meters.run_command
         completed: CompletedProcess[Any]
         if options.get("env") is None:
-            if self._round and self.job.repeats.steady:
+            if self._round > 0 and self.job.repeats.steady:
                 # The size of its environment moves a program's stack and heap, as shifting does for ours.
                 padding = "x" * ((self._round - 1) * 1336 % 4096)
                 options = {**options, "env": {**os.environ, "PYTEST_PMU_ROUND": padding}}
@@ -144,7 +150,7 @@ class Regions:
         self._check_result(first.name, region, result)
 
         async def call_again(round_number: int) -> Mapping[Region, Tally] | str:
-            span = self.meters.span(region, shape, count=round_number > 0)
+            span = self.meters.span(region, shape, count=round_number != schedule.WARMUP)
             return await call(span) or ({region: span.tally} if span.tally else {})
 
         if tally and self.job.backend and not first.nested:
@@ -177,7 +183,7 @@ class Regions:
             backend = backend_named(self.job.backend or KERNEL_BACKEND)
             usual = _WARMUP_OF_COMMANDS if self._only_commands else backend.warmup, schedule.ROUNDS
             repeats = self.job.repeats
-            usual = usual if repeats.steady else (0, 1)
+            usual = usual if repeats.warms_up else (0, 1)
             schedule.without_loop(self._repeat(first, started, repeat_test, repeats, usual))
             self.body_finished, self.not_counted = True, None  # a repeat's failure is only a note
         return None
@@ -200,7 +206,10 @@ class Regions:
         }
         failure = failure or (None if self.body_finished else "it did not finish")
         unpinned = self.context.unpinned
-        return PassResult(results, failure, self.not_counted, tuple(self._notes), conditions, unpinned)
+        notes = tuple(self._notes)
+        return PassResult(
+            results, failure, self.not_counted, notes, conditions, unpinned, recorded=self._recorded
+        )
 
     async def _repeat(
         self,
@@ -212,29 +221,39 @@ class Regions:
     ) -> None:
         backend = backend_named(self.job.backend or KERNEL_BACKEND)
 
-        def ended(tallies: Mapping[Region, Tally], started: tuple[float, float]) -> schedule.Run:
+        def ended(tallies: Mapping[Region, Tally], started: tuple[float, float], number: int) -> schedule.Run:
             wall, cpu = map(float.__sub__, schedule.clocks(), started)
             cost = schedule.cost_of(tallies.values(), backend, wall, cpu)
             may_shorten = repeats.steady and (repeats.warmup, repeats.rounds, len(tallies)) == (None, None, 1)
             return schedule.Run(
                 tallies,
                 cost,
-                may_shorten and backend.warms_itself(next(iter(tallies.values())), self.context),
+                may_shorten
+                and number >= 0
+                and backend.warms_itself(next(iter(tallies.values())), self.context),
             )
 
         async def run(round_number: int) -> schedule.Run:
             self._before_run(round_number)
             started = schedule.clocks()
-            tallies = await run_again(round_number)
-            return schedule.Run({}, failure=tallies) if isinstance(tallies, str) else ended(tallies, started)
+            self.meters.collecting = round_number == schedule.COLLECTING
+            try:
+                tallies = await run_again(round_number)
+            finally:
+                self.meters.collecting = False
+            if isinstance(tallies, str):
+                return schedule.Run({}, failure=tallies)
+            return ended(tallies, started, round_number)
 
-        made = await schedule.repeat(ended(first, started), run, repeats, usual)
+        made = await schedule.repeat(ended(first, started, 0), run, repeats, usual)
         for region in first:
             self._results[region] = self._results[region]._replace(
                 rounds=tuple(run.tallies[region] for run in made.rounds if region in run.tallies),
                 warmup=made.warmup,
                 warmup_given=repeats.warmup is not None and not repeats.from_suite,
                 notes=made.notes,
+                later=tuple(run.tallies[region] for run in made.later if region in run.tallies),
+                collecting=made.collecting and made.collecting.tallies.get(region),
             )
 
     def _before_run(self, round_number: int) -> None:
@@ -298,6 +317,9 @@ class Regions:
         elif result := self._results.get(region):
             result = _unless_all_native(result)
             readings.update((reading.name, reading) for reading in summarise(result, gauge=False))
+        if self.job.derived and (result := self._results.get(region)):
+            figures = with_derived(self.job.derived, _unless_all_native(result), gauge=False)
+            readings.update((each.name, each) for each in figures if not tally or each.name not in readings)
         return list(readings.values())
 
 
@@ -306,7 +328,7 @@ def _unless_all_native(result: RegionResult) -> RegionResult:
     if result.first.work != 0 or any(tally.work for tally in result.rounds):
         return result
     first, *rounds = (not_counted(tally, _ALL_NATIVE) for tally in (result.first, *result.rounds))
-    return result._replace(first=first, rounds=tuple(rounds))
+    return result._replace(first=first, rounds=tuple(rounds), later=(), collecting=None)
 
 
 def _how_to_wait(result: Any) -> str | None:

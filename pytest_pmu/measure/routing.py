@@ -9,6 +9,7 @@ from operator import itemgetter
 from pytest_pmu.backends.choice import KERNEL_BACKEND, Assignment, assign, backend_named
 from pytest_pmu.backends.protocol import Launcher, Profiling, Terms
 from pytest_pmu.events.event import Pass, not_counted
+from pytest_pmu.measure.extras import with_extras
 from pytest_pmu.measure.job import Job
 from pytest_pmu.measure.plan import Plan
 from pytest_pmu.model import Measurement, Note, Reading
@@ -55,6 +56,8 @@ class Route:
     isolated: bool
     """Its jobs run in workers."""
     notes: tuple[Note, ...] = ()
+    extras: tuple[str, ...] = ()
+    """The names of the extra figures that are wanted."""
     traced_run: bool = False
     """A tracer sees nothing of the measured runs, so the test runs once more for it."""
 
@@ -100,8 +103,14 @@ def _route(
         del passes[1:]
         if sample and passes:
             sample, notes = False, (_NO_RUN_TO_SAMPLE,)
+    reasons = {reading.name: reading for reading in uncounted}
+    uncounted += [
+        reasons[event.symbol]._replace(name=event.name, kind=event.kind)
+        for event in plan.request.derived
+        if event.symbol in reasons
+    ]
     # With nothing to count, a worker would only cost time.
-    needs_worker = any(backend_named(name).needs_worker for name, _ in passes) or (
+    needs_worker = any(backend_named(name).needs_worker_for(groups) for name, groups in passes) or (
         bool(passes or sample or plan.uses_counters) and (plan.repeats.steady or circumstances.traced)
     )
     isolated = needs_worker and plan.isolate and not circumstances.debugging
@@ -124,6 +133,7 @@ def _route(
         template._replace(backend=name, groups=groups, launcher=launcher, profiling=profiling)
         for name, groups, launcher in runs
     ]
+    jobs, extras = with_extras(plan, jobs)
     if sample:
         launcher = backend_named(KERNEL_BACKEND).launcher((), plan.scope)
         once = plan.repeats._replace(steady=False)
@@ -135,7 +145,7 @@ def _route(
     if unseen and plan.repeats.exactly_once:
         notes += (_UNSEEN,)
     traced_run = unseen and not plan.repeats.exactly_once
-    return Route(plan, tuple(jobs), tuple(uncounted), incidental, isolated, notes, traced_run)
+    return Route(plan, tuple(jobs), tuple(uncounted), incidental, isolated, notes, extras, traced_run)
 
 
 def _assign(plan: Plan, circumstances: Circumstances, preferred: Mapping[str, str]) -> Assignment:

@@ -5,6 +5,7 @@ The functions are coroutines only so that a run may await. Where none does, `wit
 """
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pytest_pmu.backends.protocol import Backend
@@ -13,7 +14,12 @@ from pytest_pmu.measure.job import Region, Repeats
 from pytest_pmu.model import Note, Tally
 from pytest_pmu.unpatched import os, time
 
+WARMUP, COUNTED, COLLECTING = 0, -1, -2
+"""What a run is, where it has no round's number. The last is counted with the garbage collector on."""
 ROUNDS = 3
+_RUNS_OF_A_MEAN = 10
+# The part of the budget, in seconds, that runs may take which serve only a mean that nobody named.
+_BUDGET_OF_A_MEAN = 0.5
 _ROUNDS_WHEN_NOISY = 10
 _AGREEING_SPREAD = 0.0005
 # Following the baseline matters more than the budget, up to this multiple of it.
@@ -38,7 +44,7 @@ class Run(NamedTuple):
     """One run of a callable or of a whole test."""
 
     tallies: Mapping[Region, Tally]
-    """Empty for a warm-up."""
+    """Empty for a `WARMUP`."""
     cost: float = 0.0
     """How much of the budget it takes, in seconds."""
     warms_itself: bool = False
@@ -52,6 +58,9 @@ class Schedule(NamedTuple):
     warmup: int
     rounds: tuple[Run, ...]
     notes: tuple[Note, ...] = ()
+    later: tuple[Run, ...] = ()
+    """The latest counted runs, but not the first, nor any that imported a module."""
+    collecting: Run | None = None
 
 
 def clocks() -> tuple[float, float]:
@@ -75,16 +84,35 @@ def without_loop(steps: Coroutine[Any, Any, object]) -> None:
 async def repeat(
     first: Run, run: Callable[[int], Awaitable[Run]], repeats: Repeats, usual: tuple[int, int]
 ) -> Schedule:
-    """Make the runs that follow the first. `run` gets 0 for a warm-up, and else the number of the round.
+    """Make the runs that follow the first. `run` gets the number of the round, or else what it is.
 
     `usual` is the warm-up and the rounds to take where neither the user nor the baseline gives them.
     """
-    runs = _Runs(first, run)
+    # Under valgrind, a process that is started is counted only at a great cost.
+    alone = not any(tally.started_processes for tally in first.tallies.values())
+    runs = _Runs(first, run, COUNTED if alone and repeats.mean == "if free" else WARMUP)
     try:
         warmup, notes = await _make_runs(runs, repeats, usual)
     except _RepeatFailed as failure:
         return Schedule(0, (first,), (repeat_failed(str(failure)),))
-    return Schedule(warmup, tuple(runs[warmup:]), notes)
+    rounds, collecting = tuple(runs[warmup:]), None
+    free = alone and warmup > 0 and (repeats.warmup, repeats.rounds) == (None, None)
+    with suppress(_RepeatFailed):  # the rounds stand
+        if repeats.mean == "named" and not repeats.rounds:
+            total = min(warmup + _RUNS_OF_A_MEAN, runs.affordable(repeats.budget) + 1)
+            await runs.make_up_to(total, warmup=total, kind=COUNTED)
+        elif repeats.mean == "if free" and free:
+            total = 1 + _RUNS_OF_A_MEAN
+            if (total - len(runs)) * runs[-1].cost <= min(_BUDGET_OF_A_MEAN, repeats.budget):
+                await runs.make_up_to(total, warmup=total)
+        affordable = free and len(runs) <= runs.affordable(repeats.budget)
+        if len(runs) > 1 and (
+            repeats.collector == "named" or (repeats.collector == "if free" and affordable)
+        ):
+            collecting = await run(COLLECTING)
+    steady = runs[max(warmup, 1) :] if repeats.mean == "named" else runs[1:][-_RUNS_OF_A_MEAN:]
+    later = tuple(each for each in steady if each.tallies and not _imported(each)) or tuple(steady[-1:])
+    return Schedule(warmup, rounds, notes, later if repeats.mean != "no" else (), collecting)
 
 
 class _RepeatFailed(Exception):
@@ -92,16 +120,17 @@ class _RepeatFailed(Exception):
 
 
 class _Runs(list[Run]):
-    def __init__(self, first: Run, run: Callable[[int], Awaitable[Run]]) -> None:
+    def __init__(self, first: Run, run: Callable[[int], Awaitable[Run]], kind_of_warmup: int) -> None:
         super().__init__([first])
-        self._run = run
+        self._run, self._kind_of_warmup = run, kind_of_warmup
 
-    async def make_up_to(self, total: int, *, warmup: int) -> None:
-        """Those after the first `warmup` are counted."""
+    async def make_up_to(self, total: int, *, warmup: int, kind: int | None = None) -> None:
+        """Those after the first `warmup` are rounds."""
         while len(self) < total:
-            self.append(await self._run(max(len(self) + 1 - warmup, 0)))
-            if failure := self[-1].failure:
-                raise _RepeatFailed(failure)
+            run = await self._run(max(len(self) + 1 - warmup, 0) or kind or self._kind_of_warmup)
+            if run.failure:
+                raise _RepeatFailed(run.failure)
+            self.append(run)
 
     def affordable(self, budget: float) -> int:
         """How many runs the budget buys after the first, if each costs as much as the latest."""

@@ -21,6 +21,7 @@ class Settings:
     reports: tuple[Path, ...]
     tolerances: tuple[str, ...]
     events: tuple[str, ...]
+    also: tuple[str, ...]
     formulas: Mapping[str, str]
     tables: Path | None
     backend: str

@@ -23,9 +23,12 @@ def tracer_is_active() -> bool:
 class Suspension:
     """Switches off the collector, tracers and profilers until `end`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep_collector: bool) -> None:
         self._collecting = gc.isenabled()
-        gc.disable()
+        if keep_collector:
+            gc.collect()  # so that earlier garbage is not the region's, and each generation starts from zero
+        else:
+            gc.disable()
         self._trace, self._profile = sys.gettrace(), sys.getprofile()
         self._tools = [(tool, _monitoring.get_events(tool), _swap_callbacks(tool)) for tool in _other_tools()]
         for tool, _, _ in self._tools:
@@ -44,6 +47,10 @@ class Suspension:
         if self._profile:
             _resume_profiler(self._profile)
         (gc.enable if self._collecting else gc.disable)()
+
+
+def collections() -> int:
+    return sum(generation["collections"] for generation in gc.get_stats())
 
 
 def _swap_callbacks(tool: int, callbacks: dict[int, Any] | None = None) -> dict[int, Any]:

@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events import generic
+from pytest_pmu.events.names import wrapped_name
 
 _CPU_RANGE = re.compile(r"\s*(\d{1,5})\s*(?:-\s*(\d{1,5})\s*)?", re.ASCII)
 
@@ -41,6 +44,19 @@ def one_of(name: str, value: object, choices: Sequence[str]) -> str:
             f"{name} must be one of {', '.join(choices)}, not {value!r:.80}.{did_you_mean(word, choices)}"
         )
     return word
+
+
+def recorded_figure(name: object, value: Any) -> int | float:
+    """Checks the arguments of `pmu.record`, and gives the value as a plain number."""
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or "=" in name:
+        raise SpecError(
+            f"a figure's name is a line of text without '=', such as 'queries', not {name!r:.60}."
+        )
+    if generic.find(name) or wrapped_name(name)[0]:
+        raise SpecError(f"{name!r} is an event's name. Record the figure under another.")
+    if isinstance(value, bool) or not isinstance(value, Real) or not -1e99 < float(value) < 1e99:
+        raise SpecError(f"the figure {name!r} must be a finite number, not {value!r:.60}.")
+    return int(value) if isinstance(value, Integral) else float(value)
 
 
 def texts(name: str, value: object) -> tuple[str, ...]:

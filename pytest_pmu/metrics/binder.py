@@ -54,6 +54,9 @@ class Binder:
         self._path: list[Definition] = []
         self.assumed: dict[str, float] = {}
         """The facts that formulas asked for and that were not given."""
+        self.may_be_recorded: Callable[[str], bool] = lambda _: False
+        self.recorded: set[str] = set()
+        """The unknown names that were taken for figures of the test's own."""
 
     def is_known(self, name: str) -> bool:
         base = split_modifiers(name)[0]
@@ -124,6 +127,9 @@ class Binder:
             if within and within.vendor:
                 cause = error.problem.split(". ")[0].rstrip(".")
                 return Missing(f"it needs {spec}, which this machine lacks ({cause})")
+            if isinstance(error, UnknownEvent) and self.may_be_recorded(spec):
+                self.recorded.add(spec)
+                return spec
             if isinstance(error, UnknownEvent):
                 raise node.error(self.unknown(split_modifiers(spec)[0])) from None
             if node.source.startswith(error.text, node.start):

@@ -24,6 +24,7 @@ _COMPARE: dict[str, Callable[[float, float], bool]] = {
     "==": operator.eq,
 }
 _TIME_UNITS = (("s", 1.0), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9))
+_SIZE_UNITS = (("GB", 1e-9), ("MB", 1e-6), ("kB", 1e-3), ("B", 1.0))
 
 
 class Judgement(NamedTuple):
@@ -42,7 +43,11 @@ class Bound:
         self.inputs = binder.inputs(self._sides)
         self.events = events_of(self.inputs.values())
         self.metrics = tuple(each for each in self.inputs.values() if isinstance(each, Metric))
-        units = {name: chosen[each].unit for name, each in self.inputs.items() if isinstance(each, str)}
+        units = {
+            name: chosen[each].unit
+            for name, each in self.inputs.items()
+            if isinstance(each, str) and each in chosen
+        }
         powers = {name: int(unit == "ns") for name, unit in units.items()}
         self._units = [self._shown_unit(*pair, powers) for pair in pairwise(self._written)]
 
@@ -90,6 +95,8 @@ class Bound:
         if common_power(left, right, powers) == 1:
             return "s"
         for limit, other in ((left, right), (right, left)):
+            if limit.kind == "number" and limit.text == "B":
+                return "B"
             if limit.kind == "number" and limit.text == "%":
                 self._refuse_percent_of_percent(limit, other)
                 return "%"
@@ -111,6 +118,10 @@ def _distinct_figures(left: float, right: float, unit: str) -> tuple[str, str]:
     if unit == "s":
         larger = max(abs(left), abs(right))
         name, factor = next((each for each in _TIME_UNITS if larger * each[1] >= 1), _TIME_UNITS[-1])
+        unit = f" {name}"
+    elif unit == "B":
+        larger = max(abs(left), abs(right))
+        name, factor = next((each for each in _SIZE_UNITS if larger * each[1] >= 1), _SIZE_UNITS[-1])
         unit = f" {name}"
     for digits in range(4, 18):
         first, second = (_figure(value * factor, digits) + unit for value in (left, right))

@@ -1,6 +1,8 @@
 """Turns the events, metrics and bounds that a test names into a `Request`."""
 
+import re
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 
 from pytest_pmu.errors import SpecError, did_you_mean
@@ -11,6 +13,9 @@ from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.bound import Bound
 from pytest_pmu.metrics.definitions import Definitions
 from pytest_pmu.metrics.request import EventList, Request
+
+_PLAIN_NAME = re.compile(r"[A-Za-z_][\w-]{0,99}")
+_MISSPELT = 0.8
 
 
 class MetricCatalog:
@@ -26,10 +31,25 @@ class MetricCatalog:
         return MetricCatalog(self.events, {**self._formulas, **formulas}) if formulas else self
 
     def request(
-        self, events: Sequence[str] = (), metrics: Sequence[str] = (), bounds: Sequence[str] = ()
+        self,
+        events: Sequence[str] = (),
+        metrics: Sequence[str] = (),
+        bounds: Sequence[str] = (),
+        texts: frozenset[str] | None = None,
     ) -> Request:
+        """`texts` is as in `may_be_recorded`."""
         key = (_strings(events, "an event"), _strings(metrics, "a metric"), _strings(bounds, "a bound"))
-        return self._cached_request(*key)
+        return self._cached_request(*key, texts)
+
+    def may_be_recorded(self, name: str, texts: frozenset[str] | None) -> bool:
+        """Whether to take a name for that of a figure which the test will record, and not for a misspelling.
+
+        `texts` are the strings in the test's own code. They are None if it has no `pmu` fixture.
+        """
+        if texts is None or not _PLAIN_NAME.fullmatch(name) or Binder(self.definitions, str).is_known(name):
+            return False
+        known = [each.lower() for each in (*self.events.named.names(), *self.definitions.names())]
+        return name in texts or not get_close_matches(name.lower(), known, cutoff=_MISSPELT)
 
     def _named(self, name: str) -> list[Definition]:
         if found := self.definitions.expand(name):
@@ -43,9 +63,16 @@ class MetricCatalog:
             advice = " It is an event: name it in events=."
         raise SpecError(f"unknown metric {name[:80]!r}.{advice}", name, 0, len(name))
 
-    def _build(self, events: Sequence[str], metrics: Sequence[str], bounds: Sequence[str]) -> Request:
+    def _build(
+        self,
+        events: Sequence[str],
+        metrics: Sequence[str],
+        bounds: Sequence[str],
+        texts: frozenset[str] | None,
+    ) -> Request:
         wanted = EventList(self.events, (group for text in events for group in self.events.parse(text)))
         binder = Binder(self.definitions, wanted.need, wanted.by_name)
+        binder.may_be_recorded = lambda name: self.may_be_recorded(name, texts)
         names = [name.strip() for text in metrics for name in self._split(text)]
         named = [binder.metric(definition) for name in names for definition in self._named(name)]
         limits = tuple(Bound(text, binder, wanted.by_name) for text in dict.fromkeys(bounds))
@@ -55,8 +82,18 @@ class MetricCatalog:
             *(frozenset(each.events) for each in computed if each.definition.constraint != "NO_GROUP_EVENTS"),
             *(frozenset(bound.events) for bound in limits if len(bound.inputs) > 1),
         ]
-        several = tuple(names for names in dict.fromkeys(together) if len(names) > 1)
-        return Request(led_by_slots(wanted.groups, self.events), computed, limits, several)
+        counted = {event.name for group in wanted.groups for event in group.events}
+        several = tuple(
+            names for names in dict.fromkeys(each & counted for each in together) if len(names) > 1
+        )
+        return Request(
+            led_by_slots(wanted.groups, self.events),
+            computed,
+            limits,
+            several,
+            tuple(wanted.derived),
+            frozenset(binder.recorded),
+        )
 
     def _split(self, text: str) -> list[str]:
         """Split a list such as "IPC,TopdownL1", as `perf stat -M` does."""

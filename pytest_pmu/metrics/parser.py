@@ -182,5 +182,7 @@ class _Parser:
         elif sign == "if":
             problem += " An if/else needs parentheses here."
         elif after_number and token.kind == "name":
-            problem += " The suffixes are k, M, G, T and %, and for times ns, us, ms and s."
+            problem += (
+                " The suffixes are k, M, G, T and %, for times ns, us, ms and s, and for sizes kB, MB and GB."
+            )
         return self._next.error(problem)

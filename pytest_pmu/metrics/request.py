@@ -1,7 +1,7 @@
 """Everything that one test wants counted, computed and checked."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
@@ -20,6 +20,10 @@ class Request:
     bounds: tuple[Bound, ...] = ()
     together: tuple[frozenset[str], ...] = ()
     """Names of events that are best counted in one pass."""
+    derived: tuple[Event, ...] = ()
+    """The figures that come from several runs' counts. The `symbol` of each names an event of `groups`."""
+    recorded: frozenset[str] = frozenset()
+    """The other names in the bounds and metrics, which the test must give to `pmu.record`."""
 
 
 class EventList:
@@ -31,7 +35,10 @@ class EventList:
         self._by_identity: dict[str, Event] = {}
         self.by_name: dict[str, Event] = {}
         self.together: list[frozenset[str]] = []
+        self.derived: list[Event] = []
         named = list(named)
+        derived = [event for group in named for event in group.events if event.source == "derived"]
+        named = [EventGroup(tuple(e for e in group.events if e.source != "derived")) for group in named]
         grouped = {_key(event) for group in named if len(group.events) > 1 for event in group.events}
         seen: dict[tuple[str, str], Event] = {}
         for group in named:
@@ -46,6 +53,8 @@ class EventList:
             self._add(fresh)
             if len(fresh) < len(group.events) > 1:
                 self.together.append(frozenset(seen[_key(event)].name for event in group.events))
+        for event in derived:
+            self.need(event.spec)
 
     def need(self, spec: str) -> str:
         """The name of the collected event that counts `spec`. It is added if there is none yet."""
@@ -62,7 +71,9 @@ class EventList:
         return self._by_identity[identity(spec)].name
 
     def _add(self, events: list[Event]) -> None:
-        if events:
+        if events and events[0].source == "derived":
+            self.derived.append(replace(events[0], symbol=self.need(events[0].symbol)))
+        elif events:
             self.groups.append(EventGroup(tuple(events)))
         for event in events:
             self.by_name[event.name] = event

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.modifiers import are_modifiers
-from pytest_pmu.events.syntax import LOOKALIKES
+from pytest_pmu.events.syntax import LOOKALIKES, WRAPPED
 
 MAX_LENGTH = 65_536
 MAX_TOKENS = 8192
@@ -17,11 +17,12 @@ Known = Callable[[str], bool]
 _SIGNS = str.maketrans({"×": "*", "÷": "/", "µ": "u", "μ": "u"})
 _OPERATORS = {"≤": "<=", "⩽": "<=", "≥": ">=", "⩾": ">="}
 _MULTIPLES = {"k": 3, "K": 3, "M": 6, "G": 9, "T": 12}
+BYTES = {"B": 1, "kB": 10**3, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 _TIMES = {"ns": -9, "us": -6, "ms": -3, "s": 0}
 
 _SPACE = re.compile(r"\s*")
 _NUMBER = re.compile(r"([0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE]([-+]?[0-9]{1,4}))?")
-_SUFFIX = re.compile(rf"\s*({'|'.join([*_MULTIPLES, *_TIMES])})(?![\w.:@])")
+_SUFFIX = re.compile(rf"\s*({'|'.join([*_MULTIPLES, *_TIMES, *BYTES])})(?![\w.:@])")
 _PIECE = r"(?:[\w.:@?]|\\[-,=])+"
 _NAME = re.compile(_PIECE, re.ASCII)
 _HYPHENATED = re.compile(rf"{_PIECE}(?:-{_PIECE}){{1,{_MAX_HYPHENS}}}", re.ASCII)
@@ -42,7 +43,7 @@ class Node(NamedTuple):
 
     kind: Literal["number", "name", "literal", "operator", "end", "query", "negative", "binary", "if"]
     text: str
-    """The operator, the function, or the name without escapes. For a number, its unit: "s", "%" or ""."""
+    """The operator, the function, or the name without escapes. A number's unit: "s", "B", "%" or ""."""
     start: int
     end: int
     value: float = 0.0
@@ -93,6 +94,8 @@ def _number(text: str, at: int, with_units: bool) -> Node | None:
         return None
     end, exponent, unit = found.end(), int(found[2] or 0), ""
     if with_units and (suffix := _SUFFIX.match(text, end)):
+        if suffix[1] in BYTES:
+            return Node("number", "B", at, suffix.end(), float(f"{found[1]}e{exponent}") * BYTES[suffix[1]])
         end, unit = suffix.end(), "s" if suffix[1] in _TIMES else ""
         exponent += (_MULTIPLES | _TIMES)[suffix[1]]
     elif with_units and (percent := _PERCENT.match(text, end)) and not _is_remainder(text, percent):
@@ -131,6 +134,8 @@ def _name(text: str, at: int, known: Known | None) -> Node | None:
 
 def _event_spec_end(text: str, at: int, known: Known) -> int | None:
     """Where an event in `perf stat -e` syntax ends, if one starts here that cannot be arithmetic."""
+    if found := WRAPPED.match(text, at):
+        return found.end()
     if found := _CALLS.match(text, at) or _BREAKPOINT.match(text, at) or _BETWEEN_ATS.match(text, at):
         return found.end()
     found = _WILDCARD.match(text, at)
@@ -152,7 +157,7 @@ def _hyphenated_end(text: str, at: int, known: Known) -> int | None:
     def is_operand(words: list[str]) -> bool:
         word = "-".join(words)
         number = _number(word, 0, True)
-        is_function = word in ("min", "max", "d_ratio", "calls", "source_count")
+        is_function = word in ("min", "max", "d_ratio", "calls", "source_count", "first", "mean")
         return is_function or (number is not None and number.end == len(word)) or known(unescape(word))
 
     def first_of(words: list[str]) -> int:

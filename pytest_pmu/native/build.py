@@ -83,7 +83,8 @@ def find_compiler() -> str:
 
 def _key(recipe: Recipe, compiler: str) -> str:
     """Our files count by their content, so that all installs of one version share a build."""
-    headers = sorted({header for source in recipe.sources for header in source.parent.glob("*.h")})
+    folders = {SOURCES, *(source.parent for source in recipe.sources)}
+    headers = sorted(header for folder in folders for header in folder.glob("*.h"))
     try:
         ours = [(file.name, file.read_bytes()) for file in (*recipe.sources, *headers)]
     except OSError as error:

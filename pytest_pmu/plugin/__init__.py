@@ -24,6 +24,7 @@ _SETTINGS = (
     ("against_tests", None, "linelist", "more paths that --pmu-against takes from the working tree"),
     ("tolerance", "[NAME=]2%", "linelist", "the rise that passes: 2%, 500 or 2%+500 (default 0.5%)"),
     ("events", "SPECS", "linelist", "the events of tests that name none (default instructions)"),
+    ("also", "NAMES", "string", "the figures to gate beside instructions: all (default), none, or some"),
     ("backend", "NAME", "string", "auto (default), perf, valgrind or python"),
     ("rounds", "N", "int", "measured repeats"),
     ("warmup", "N", "int", "unmeasured repeats before them"),
@@ -88,8 +89,9 @@ def pytest_load_initial_conftests(
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "pmu(*bounds, events, metrics, tolerance, rounds, warmup, threads, children, affinity, sample, "
-        "backend, isolate): count the test's work and hold it to the bounds, as in pmu('instructions < 2M')",
+        "pmu(*bounds, events, metrics, also, tolerance, rounds, warmup, threads, children, affinity, "
+        "sample, backend, isolate): count the test's work and hold it to the bounds, as in "
+        "pmu('instructions < 2M')",
     )
     if config.getoption("pmu_benchmark") or config.getini("pmu_benchmark"):
         from pytest_pmu.plugin.benchmark import serve_benchmarks

@@ -121,6 +121,11 @@ class PmuFixture:
         result: _R = measure_calls(regions, name, fn, arguments, repeats, _refuse_deferred)
         return result
 
+    def record(self, name: str, value: float) -> None:
+        """Keep a figure of your own, such as a number of queries, to bound and gate as an exact count."""
+        __tracebackhide__ = True
+        _regions_of(self._item).record(name, values.recorded_figure(name, value))
+
     def command(self, argv: Any, *, name: str | None = None, **kwargs: Any) -> "CompletedProcess[Any]":
         """Measure a program with all that it starts. The keywords are those of `subprocess.run`."""
         __tracebackhide__ = True

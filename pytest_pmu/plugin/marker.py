@@ -10,6 +10,7 @@ def mark(
     *bounds: str,
     events: str | Sequence[str] | None = None,
     metrics: str | Sequence[str] | Mapping[str, str] | None = None,
+    also: str | Sequence[str] | None = None,
     tolerance: str | float | Mapping[str, str | float] | None = None,
     rounds: int | None = None,
     warmup: int | None = None,

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from pytest_pmu.events.extras import default_tolerance
 from pytest_pmu.model import Culprit, Frame, Profile, Stack
+from pytest_pmu.profiles.extras import completed
 from pytest_pmu.profiles.frames import answering_frame, is_interpreter, with_python_name, working_frame
 from pytest_pmu.profiles.functions import Blame, Identity, beyond_sampling_noise, identity, paired
 from pytest_pmu.profiles.lines import changed_lines
@@ -25,6 +27,7 @@ _PYTHON_EVENTS = ("bytecodes", "python-calls")
 _LEADING_SHARE = 0.1
 _LISTED_SHARE = 0.01
 _EXPLAINING_SHARE = 0.5
+_EXTRA_CULPRITS = 3
 # What the compiler and linker put between functions. It grows with any work, and nobody calls it by name.
 _GLUE = re.compile(
     r"_*(tls_get_addr|dl_tlsdesc|dl_runtime_resolve|dl_update_slotinfo|errno_location|pthread_getspecific"
@@ -46,7 +49,7 @@ def culprits(
     A project function is charged with the library code that it calls, and an edited function with the
     unedited ones that it calls. Those callees are listed too, so the deltas may overlap.
     """
-    earlier = {profile.event: profile for profile in base}
+    earlier = {profile.event: profile for profile in base if not _is_of_extra(profile)}
     pairs = [(_renamed(earlier[each.event]), _renamed(each)) for each in new if each.event in earlier]
     if not pairs:
         return ()
@@ -62,6 +65,22 @@ def culprits(
     listed = [change for change in changes if change.share >= _least_share(change.culprit.frame)][:limit]
     with_lines = next((pair for pair in pairs if pair[0].lines and pair[1].lines), None)
     return tuple(_with_lines(each, *with_lines) if with_lines else each.culprit for each in listed)
+
+
+def extra_culprits(
+    event: str, base: Sequence[Profile], new: Sequence[Profile], *, rising: bool
+) -> tuple[Culprit, ...]:
+    """The same for an extra figure. Where it has no profile, those of the count of work stand in."""
+    if not any(profile.event == event for profile in (new if rising else base)):
+        return culprits(base, new, rising=rising)
+    before, after = (_renamed(completed(event, side)) for side in (base, new))
+    changes = sorted(_weighed_changes(before, after, rising), key=_rank)
+    listed = [change for change in changes if change.share >= _LEADING_SHARE][:_EXTRA_CULPRITS]
+    return tuple(_with_lines(each, before, after) for each in listed)
+
+
+def _is_of_extra(profile: Profile) -> bool:
+    return profile.samples is None and bool(default_tolerance(profile.event))
 
 
 def _renamed(profile: Profile) -> Profile:

@@ -6,6 +6,7 @@ import zlib
 from functools import cache
 from pathlib import Path
 
+from pytest_pmu.events.extras import default_tolerance
 from pytest_pmu.profiles.lines import with_source
 from pytest_pmu.stacks import Frame, Line, Profile
 
@@ -24,6 +25,8 @@ class Digests:
         if profile.samples is not None:  # a sample's line is not its function's first
             return profile
         costs = {tuple(map(self._with_digest, stack)): cost for stack, cost in profile.costs.items()}
+        if default_tolerance(profile.event):  # the profile of the count of work has all lines
+            return profile._replace(costs=costs)
         return profile._replace(costs=costs, lines=profile.lines and self._all_lines(profile))
 
     def _all_lines(self, profile: Profile) -> dict[tuple[str, str], tuple[Line, ...]]:

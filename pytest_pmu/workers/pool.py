@@ -6,7 +6,9 @@ from itertools import count
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.measure.aggregate import deciding_round
+from pytest_pmu.measure.derived import outstanding_runs
 from pytest_pmu.measure.job import Job, PassResult, RegionResult
+from pytest_pmu.model import Tally
 from pytest_pmu.workers.messages import Briefing, Release, Released
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 
@@ -87,13 +89,25 @@ class Pool:
         return [ending for ending in dict.fromkeys(endings) if ending.text]
 
     def _with_profile(self, result: RegionResult, worker: Worker) -> RegionResult:
-        """Making a profile is slow, so only the round that the figure comes from gets one."""
+        """Making a profile is slow, so only the runs that figures come from get one."""
         tally = deciding_round(result)
         if not tally.raw_profile:
             return result
         root = self._briefing.surroundings.root
-        profiled = worker.launcher.with_profiles(worker.folder, tally, root)
-        return result._replace(rounds=tuple(profiled if each is tally else each for each in result.rounds))
+        wanted = {id(each): each for each in (tally, *outstanding_runs(result, tally).values())}
+        profiled = {
+            key: worker.launcher.with_profiles(worker.folder, each, root) for key, each in wanted.items()
+        }
+
+        def swapped(each: Tally) -> Tally:
+            return profiled.get(id(each), each)
+
+        return result._replace(
+            first=swapped(result.first),
+            rounds=tuple(map(swapped, result.rounds)),
+            later=tuple(map(swapped, result.later)),
+            collecting=result.collecting and swapped(result.collecting),
+        )
 
     def _worker(self, key: _Key) -> Worker:
         if key in self._never_started:  # each attempt could take as long as the timeout

@@ -182,7 +182,7 @@ def test_sizes_that_could_show_no_growth_are_refused(sizes):
 def test_two_processes_that_agree_do_not_settle_a_rise_near_the_noise():
     for rise, is_clear in ((6_000, False), (30_000, True)):
         again = exact(1_000_000 + rise, noise=1000, drift=0)
-        assert noise.is_clear(row(exact(1_000_000, noise=1000), again), again) == is_clear
+        assert noise.is_clear(row(exact(1_000_000, noise=1000), again), [again]) == is_clear
 
 
 def test_a_figure_that_the_baseline_could_not_count_is_not_compared():

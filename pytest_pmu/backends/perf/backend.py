@@ -2,12 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
 from pytest_pmu.backends.perf.hashing import HashNoiseMeter
 from pytest_pmu.backends.perf.steadying import steadied
+from pytest_pmu.backends.process_figures import (
+    NoMeter,
+    ProcessMeter,
+    split,
+    why_no_accounting,
+    why_not_of_one_process,
+)
 from pytest_pmu.backends.protocol import (
     Backend,
     Conditions,
@@ -20,10 +28,13 @@ from pytest_pmu.backends.protocol import (
 from pytest_pmu.counters import probe
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.passes import plan_passes
-from pytest_pmu.events.event import Event, EventGroup, Pass
+from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.events.event import ONLY_BACKEND, Event, EventGroup, Pass, not_counted
 from pytest_pmu.machine import architecture, cpu_model
 from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Scope, Tally
 from pytest_pmu.unpatched import subprocess
+
+_WITHOUT_COUNTER = ("heap", "process")
 
 
 class PerfBackend(Backend):
@@ -33,13 +44,41 @@ class PerfBackend(Backend):
     children_inherit_meters = True
 
     def claims(self, event: Event, *, chosen: bool) -> bool:
-        return event.source != "interpreter" and (chosen or event.source != "allocator")
+        if event.source in _WITHOUT_COUNTER:  # they are best had from the run that counts instructions
+            return chosen or _has_pmu()
+        return event.source != "interpreter" and (chosen or event.source not in ONLY_BACKEND)
 
     def why_not(self, event: Event) -> str | None:
-        return probe.access(event).reason
+        if event.source == "heap":
+            from pytest_pmu.native.allocator import find_allocator
+
+            return found if isinstance(found := find_allocator(), str) else None
+        return why_no_accounting(event.generic) if event.source == "process" else probe.access(event).reason
 
     def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
-        return plan_passes(groups, together)
+        rest, heap = split(tuple(groups), "heap")
+        rest, process = split(rest, "process")
+        passes = plan_passes(rest, together) if rest else []
+        if heap:  # the allocator that counts memory would change other events
+            passes.append(_alone(heap))
+        return [(*(passes[0] if passes else ()), *_alone(process)), *passes[1:]] if process else passes
+
+    def needs_worker_for(self, groups: Pass) -> bool:
+        return bool(split(groups, "heap")[1])
+
+    def with_extras(
+        self, groups: Pass, launcher: Launcher, wanted: Sequence[Event]
+    ) -> tuple[list[Event], Launcher]:
+        able = (
+            event
+            for event in wanted
+            if (
+                launcher.allocator
+                if event.source == "heap"
+                else event.source == "derived" or not self.why_not(event)
+            )
+        )
+        return list(able), launcher
 
     def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
         return Launcher(leaves_hooks=not groups)  # a pass without events takes a capture
@@ -59,7 +98,7 @@ class PerfBackend(Backend):
         }
 
     def calibrates(self, event: Event) -> bool:
-        return event.source in ("hardware", "calls", "tracepoint", "breakpoint")
+        return event.source in ("hardware", "calls", "tracepoint", "breakpoint") or event.unit == "B"
 
     def checks(self) -> list[Check]:
         from pytest_pmu.backends.perf.checks import checks
@@ -70,8 +109,19 @@ class PerfBackend(Backend):
         self, groups: Pass, scope: Scope, context: ProcessContext | None = None, profiling: Profiling = "none"
     ) -> Meter:
         """The calling thread is the one that must call the meter's `begin` and `end`."""
-        meter = PerfMeter(groups, scope)
-        return HashNoiseMeter(meter) if context and context.launcher and context.launcher.allocator else meter
+        groups, others = split(groups, *_WITHOUT_COUNTER)
+        meter: Meter = NoMeter() if others and not groups else PerfMeter(groups, scope)
+        if context and context.launcher and context.launcher.allocator:
+            meter = HashNoiseMeter(meter)
+        if others:
+            meter = ProcessMeter(
+                meter, [each for each in others if each.source == "process"], scope, self.name
+            )
+        if heap := [each for each in others if each.source == "heap"]:
+            from pytest_pmu.backends.perf.heap import HeapMeter
+
+            meter = HeapMeter(meter, heap, scope)
+        return meter
 
     def work_in(self, tally: Tally) -> float | None:
         return next((r.value for r in tally.readings if r.name.partition(":")[0] == "instructions"), None)
@@ -83,9 +133,21 @@ class PerfBackend(Backend):
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> tuple[subprocess.CompletedProcess[Any], Tally]:
+        groups, others = split(groups, *_WITHOUT_COUNTER)
+        absent = not_counted(self.name, _alone(others), why_not_of_one_process(Scope(), True) or "")
         with closing(self.open_command(groups, scope)) as meter:
             meter.prepare()
             meter.begin()
             completed = subprocess.run(argv, **options)
             meter.end()
-            return completed, meter.collect()
+            tally = meter.collect()
+        return completed, tally._replace(readings=tally.readings + absent, started_processes=True)
+
+
+def _alone(events: Sequence[Event]) -> Pass:
+    return tuple(EventGroup((event,)) for event in events)
+
+
+@cache
+def _has_pmu() -> bool:
+    return probe.access(EventCatalog().parse("instructions")[0].events[0]).reason is None

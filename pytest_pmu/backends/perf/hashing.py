@@ -2,11 +2,9 @@
 
 import ctypes
 
+from pytest_pmu.backends.allocator import NOISE_OF_A_HASHED_ADDRESS
 from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.model import Tally
-
-# About half of what one collision in a dict or set costs.
-_NOISE_OF_A_HASHED_ADDRESS = 10
 
 
 class HashNoiseMeter:
@@ -22,7 +20,7 @@ class HashNoiseMeter:
         self._before = self._hashed.value
 
     def collect(self) -> Tally:
-        noise = _NOISE_OF_A_HASHED_ADDRESS * (self._hashed.value - self._before)
+        noise = NOISE_OF_A_HASHED_ADDRESS * (self._hashed.value - self._before)
         tally = self._meter.collect()
         readings = (
             each._replace(noise=noise) if noise and each.name.startswith("instructions") else each

@@ -7,6 +7,7 @@ and the calls of functions, so those are never taken under it.
 from collections.abc import Sequence
 
 from pytest_pmu.backends.allocator import choose_allocator
+from pytest_pmu.backends.process_figures import split
 from pytest_pmu.backends.protocol import Launcher, Terms
 from pytest_pmu.counters.passes import plan_passes
 from pytest_pmu.events.event import Event, EventGroup, Pass
@@ -30,7 +31,12 @@ def steadied(passes: Sequence[Pass], terms: Terms) -> list[tuple[Pass, Launcher]
     The passes that were planned stay, so that a metric, a group and the test's body get events that were
     counted together.
     """
-    events = [event for groups in passes for group in groups for event in group.events]
+    if passes and split(passes[-1], "heap")[1]:
+        return [
+            *steadied(passes[:-1], terms),
+            (passes[-1], _UnderAllocator(allocator=choose_allocator(None)[0])),
+        ]
+    events = [e for groups in passes for group in groups for e in group.events if e.source != "process"]
     exact = list(filter(_needs_allocator, events))
     if not (exact and terms.pinned):
         return [(groups, Launcher()) for groups in passes]

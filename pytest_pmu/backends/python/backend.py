@@ -1,18 +1,20 @@
 """The `python` back end: exact on any system, and blind to native code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import bytecode_settings, python_conditions
-from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, ProcessContext, Profiling
+from pytest_pmu.backends.process_figures import NoMeter, ProcessMeter, split, why_no_accounting
+from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
-from pytest_pmu.events.event import Event, Pass, not_counted
+from pytest_pmu.events.event import Event, EventGroup, Pass, not_counted
+from pytest_pmu.events.extras import PEAK
 from pytest_pmu.model import SETTINGS_CONDITION, Measurement, Reading, Scope, Tally
 from pytest_pmu.unpatched import subprocess, sys
 
@@ -34,12 +36,32 @@ class PythonBackend(Backend):
     warmup = 2  # specialisation moves no count, so there are only caches to fill
 
     def claims(self, event: Event, *, chosen: bool) -> bool:
-        return chosen or event.source == "interpreter"
+        return chosen or event.source in ("interpreter", "process") or event.generic == PEAK
 
     def why_not(self, event: Event) -> str | None:
-        if event.source == "interpreter":
+        if event.source == "interpreter" or event.generic == PEAK:
             return None
-        return "the python back end counts only bytecodes and python-calls. Name those, or another back end."
+        if event.source == "process":
+            return why_no_accounting(event.generic)
+        return (
+            "the python back end counts only bytecodes and python-calls, with peak-memory, io-bytes and "
+            "blocked-time. Name those, or another back end."
+        )
+
+    def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
+        rest, memory = split(tuple(groups), "heap")
+        return [each for each in (rest, (EventGroup(tuple(memory)),)) if each and each[0].events]
+
+    def with_extras(
+        self, groups: Pass, launcher: Launcher, wanted: Sequence[Event]
+    ) -> tuple[list[Event], Launcher]:
+        return [e for e in wanted if e.generic in ("first", "mean") or not self.why_not(e)], launcher
+
+    def in_collector_run(self, groups: Pass) -> Pass:
+        return (EventGroup(tuple(memory)),) if (memory := split(groups, "heap")[1]) else groups
+
+    def calibrates(self, event: Event) -> bool:
+        return event.source == "interpreter"
 
     def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
         return Launcher(leaves_hooks=True)
@@ -54,15 +76,25 @@ class PythonBackend(Backend):
 
     def open(
         self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling = "none"
-    ) -> "_Meter":
-        events = [event for group in groups for event in group.events]
-        return _Meter(events, scope, None if profiling == "none" else context.root)
+    ) -> Meter:
+        groups, process = split(groups, "process")
+        groups, memory = split(groups, "heap")
+        meter: Meter = NoMeter()
+        if events := [event for group in groups for event in group.events]:  # memory is left to another run
+            meter = _Meter(events, scope, None if profiling == "none" else context.root)
+        elif memory:
+            from pytest_pmu.backends.python.memory import MemoryMeter
+
+            meter = MemoryMeter(memory[0], scope)
+        return ProcessMeter(meter, process, scope, self.name) if process else meter
 
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> tuple[subprocess.CompletedProcess[Any], Tally]:
         reason = "the python back end cannot see into another program. Name instructions instead."
-        return subprocess.run(argv, **options), Tally(not_counted(self.name, groups, reason))
+        return subprocess.run(argv, **options), Tally(
+            not_counted(self.name, groups, reason), started_processes=True
+        )
 
     def python_costs(self, measurement: Measurement) -> Literal["in rounds"]:
         return "in rounds"

@@ -1,18 +1,20 @@
 """The `valgrind` back end. Its meters work only in a worker that one of its engines has started."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_pmu.backends.allocator import choose_allocator
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import FREE_THREADED, libc, native_settings, python_conditions
-from pytest_pmu.backends.protocol import Backend, Conditions, Meter, ProcessContext, Profiling
+from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.valgrind.columns import is_simulated, simulations_for
 from pytest_pmu.backends.valgrind.engine import LIBC_MALLOC, Engine, valgrind_path
 from pytest_pmu.backends.valgrind.readings import uncounted
 from pytest_pmu.backends.valgrind.tool.launch import ENGINE_CONDITION, CountingTool
 from pytest_pmu.events.event import Event, Pass
+from pytest_pmu.events.extras import ESTIMATE
 from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Measurement, Note, Scope, Tally
 from pytest_pmu.unpatched import os, sys
 
@@ -27,6 +29,7 @@ _NOT_IN_BASELINE = Note(
     "counted with callgrind, because the baseline was. A baseline recorded anew, without --pmu-compare, "
     "is counted several times faster and names lines.",
 )
+_OWN_SOURCES = ("allocator", "heap", "process", "simulator")
 _WHOLE_COMMAND = "valgrind counts a command with all its threads and children. Remove threads= and children=."
 
 
@@ -39,15 +42,15 @@ class ValgrindBackend(Backend):
 
     def claims(self, event: Event, *, chosen: bool) -> bool:
         # The kernel's other events would be valgrind's own work, so they are counted natively.
-        return event.source == "allocator" or (event.source == "hardware" if chosen else is_simulated(event))
+        return event.source in _OWN_SOURCES or is_simulated(event) or (chosen and event.source == "hardware")
 
     def why_not(self, event: Event) -> str | None:
         if not is_simulated(event):
             return (
-                "valgrind simulates only instructions, allocations, branches and caches, in user space. "
+                "valgrind simulates only instructions, branches and caches, in user space. "
                 "Run on a machine with a PMU."
             )
-        if event.source == "allocator" and FREE_THREADED:
+        if event.source in ("allocator", "heap") and FREE_THREADED:
             return (
                 "a free-threaded Python allocates without malloc, so valgrind cannot see its allocations. "
                 "Count them on a Python with the GIL."
@@ -66,10 +69,21 @@ class ValgrindBackend(Backend):
         else:
             allocator, notes = choose_allocator(recorded)
             words = tuple(tool.command())
-            return CountingTool(False, caches, branches, words=words, allocator=allocator, notes=notes)
+            stalls = any(event.generic == ESTIMATE for group in groups for event in group.events)
+            return CountingTool(
+                False, caches, branches, words=words, stalls=stalls, allocator=allocator, notes=notes
+            )
         from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
 
         return Callgrind(False, caches, branches, not scope.threads, notes=(note,))
+
+    def with_extras(
+        self, groups: Pass, launcher: Launcher, wanted: Sequence[Event]
+    ) -> tuple[list[Event], Launcher]:
+        if not isinstance(launcher, CountingTool):  # under callgrind, further counted runs take too long
+            return [event for event in wanted if event.generic == "first"], launcher
+        able = [event for event in wanted if event.source == "derived" or not self.why_not(event)]
+        return able, replace(launcher, stalls=launcher.stalls or any(e.generic == ESTIMATE for e in able))
 
     def conditions(self) -> Mapping[str, str]:
         return _conditions()

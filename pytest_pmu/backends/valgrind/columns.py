@@ -1,14 +1,21 @@
-"""The events that valgrind simulates, as sums of columns. Both engines use callgrind's names for those."""
+"""The events that valgrind simulates, as sums of columns. Those that callgrind has go by its names."""
 
 from pytest_pmu.events.event import Event, Pass
 
 ALLOCATIONS = "allocations"
 ADDRESSES_HASHED = "addresses hashed"
+MAPPED = "bytes mapped by other allocators"
+ASKED_TO_WAIT = "time asked to wait"
+ELAPSED = "time elapsed"
+RETAINED = "bytes retained"
+_CACHE_COLUMNS = frozenset({"Dr", "Dw", "I1mr", "ILmr", "D1mr", "DLmr", "D1mw", "DLmw"})
 _BRANCH_COLUMNS = frozenset({"Bc", "Bcm", "Bi", "Bim"})
 
 COLUMNS: dict[str, tuple[str, ...]] = {
     "instructions": ("Ir",),
     ALLOCATIONS: (ALLOCATIONS,),
+    "estimated-cycles": ("Ir", "stalls"),
+    **{name: (name,) for name in ("syscalls", "io-bytes", "blocked-time", "allocated-bytes", "peak-memory")},
     "branches": ("Bc", "Bi"),
     "branch-misses": ("Bcm", "Bim"),
     "cache-references": ("I1mr", "D1mr", "D1mw"),
@@ -28,10 +35,12 @@ COLUMNS: dict[str, tuple[str, ...]] = {
 
 def is_simulated(event: Event) -> bool:
     """Valgrind sees user space only, and has no use for the other modifiers."""
-    return event.generic in COLUMNS and event.modifiers in ("", "u")
+    return event.generic in COLUMNS and event.modifiers in (
+        ("",) if event.generic == "syscalls" else ("", "u")
+    )
 
 
 def simulations_for(groups: Pass) -> tuple[bool, bool]:
     """Whether the events need caches, and whether they need a branch predictor."""
     columns = {column for group in groups for event in group.events for column in COLUMNS[event.generic]}
-    return bool(columns - _BRANCH_COLUMNS - {"Ir", ALLOCATIONS}), bool(columns & _BRANCH_COLUMNS)
+    return bool(columns & _CACHE_COLUMNS), bool(columns & _BRANCH_COLUMNS)

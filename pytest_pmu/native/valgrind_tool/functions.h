@@ -18,6 +18,7 @@ typedef struct Function {
     UInt line;
     Role role;
     Bool in_project;
+    Bool may_stall; /* stalls.c follows its accesses */
 } Function;
 
 /* The instrumented code reads and writes this. */

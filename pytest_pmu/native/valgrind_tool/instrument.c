@@ -173,10 +173,12 @@ static void add_accesses(Translation *t, const IRStmt *statement) {
     }
 }
 
-IRSB *instrument(VgCallbackClosure *closure UNUSED, IRSB *original, const VexGuestLayout *layout UNUSED,
+IRSB *instrument(VgCallbackClosure *closure UNUSED, IRSB *original, const VexGuestLayout *guest,
                  const VexGuestExtents *extents UNUSED, const VexArchInfo *host UNUSED,
                  IRType guest_word UNUSED, IRType host_word UNUSED) {
     Translation t = {.block = deepCopyIRSBExceptStmts(original)};
+    if (options.stalls)
+        stalls_begin_block(original, guest->offset_SP);
     for (Int i = 0; i < original->stmts_used; i++) {
         IRStmt *statement = original->stmts[i];
         /* What precedes the first instruction is valgrind's own. */
@@ -184,6 +186,8 @@ IRSB *instrument(VgCallbackClosure *closure UNUSED, IRSB *original, const VexGue
             add_exit(&t, statement);
         else if (t.function && options.caches)
             add_accesses(&t, statement);
+        if (t.function && t.function->may_stall)
+            stalls_add(t.block, statement);
         if (!cpuid_add_filtered(t.block, statement))
             addStmtToIRSB(t.block, statement);
         if (statement->tag == Ist_IMark)

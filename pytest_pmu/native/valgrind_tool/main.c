@@ -13,6 +13,7 @@ static Bool read_option(const HChar *option) {
     return VG_STR_CLO(option, "--folder", options.folder) ||
            VG_STR_CLO(option, "--project", options.project) ||
            VG_BOOL_CLO(option, "--caches", options.caches) ||
+           VG_BOOL_CLO(option, "--stalls", options.stalls) ||
            VG_BOOL_CLO(option, "--branches", options.branches) || processes_option(option);
 }
 
@@ -20,6 +21,7 @@ static void print_usage(void) {
     VG_(printf)("    --folder=PATH       where profiles and the reports of child processes go\n"
                 "    --project=PATH      native code from here answers for the libraries that it calls\n"
                 "    --caches=no|yes     simulate caches [no]\n"
+                "    --stalls=no|yes     estimate the cycles that cache misses take [no]\n"
                 "    --branches=no|yes   simulate a branch predictor [no]\n");
 }
 
@@ -54,6 +56,7 @@ static void before_options(void) {
     VG_(clo_px_file_backed) = VexRegUpdSpAtMemAccess;
     memory_init();
     processes_init();
+    system_calls_init();
 }
 
 VG_DETERMINE_INTERFACE_VERSION(before_options)

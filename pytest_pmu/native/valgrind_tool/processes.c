@@ -189,7 +189,7 @@ static Bool is_last_thread(void) {
     return living <= 1;
 }
 
-static void before_system_call(ThreadId thread UNUSED, UInt number, UWord *arguments, UInt count UNUSED) {
+void processes_before_call(UInt number, const UWord *arguments) {
     if (!followed)
         return;
     if (number == __NR_execve || number == __NR_execveat)
@@ -199,8 +199,7 @@ static void before_system_call(ThreadId thread UNUSED, UInt number, UWord *argum
 }
 
 /* Only a process's parent learns which signal killed it. */
-static void after_system_call(ThreadId thread UNUSED, UInt number, UWord *arguments, UInt count UNUSED,
-                              SysRes result) {
+void processes_after_call(UInt number, const UWord *arguments, SysRes result) {
     if (number != __NR_wait4 || sr_isError(result) || !sr_Res(result) || !arguments[1])
         return;
     Int signal = *(const Int *)arguments[1] & 0x7F;
@@ -222,7 +221,4 @@ void processes_finish(void) {
         hand_over(exited ? "exited" : "killed");
 }
 
-void processes_init(void) {
-    VG_(atfork)(before_fork, in_parent, in_child);
-    VG_(needs_syscall_wrapper)(before_system_call, after_system_call);
-}
+void processes_init(void) { VG_(atfork)(before_fork, in_parent, in_child); }

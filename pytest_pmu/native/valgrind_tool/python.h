@@ -35,6 +35,12 @@ void code_forget(Addr address);
 void code_forget_all(void);
 Bool code_end_warmup(UWord offset);
 
+/* What a slot has cost beside instructions. The first ones are in the order of EXTRA_COLUMNS in profile.py. */
+typedef struct {
+    ULong held_at_peak, allocated, system_calls, io_bytes, blocked, stalls;
+    ULong held, peak_number; /* see heap.c */
+} Extras;
+
 /* tree.c: the calls of the region. */
 typedef struct Node {
     struct Node *parent;
@@ -44,6 +50,7 @@ typedef struct Node {
     UInt number;
     Bool outside; /* it was running when the region began */
     Bool needed;
+    Extras *extras; /* by slot; NULL until there are any */
     ULong costs[]; /* by slot */
 } Node;
 
@@ -51,6 +58,7 @@ void *tree_allocate(SizeT size);
 Bool tree_has_room(void);
 Node *tree_new(void);
 Node *tree_callee(Node *caller, UInt line, Addr code_address, Bool outside);
+Extras *tree_extras(Node *node, UInt slot);
 void tree_zero(void);
 void tree_add_profile(XArray *text);
 
@@ -67,7 +75,8 @@ void python_code_destroyed(Addr address);
 void python_charge(void);
 void python_leave_thread(void);
 void python_enter_thread(ThreadId thread, Bool ignored);
-void python_thread_created(ThreadId parent, ThreadId thread);
+Extras *python_extras(void);
+void python_thread_created(ThreadId thread);
 void python_start(void);
 void python_stop(void);
 void python_zero(void);

@@ -6,6 +6,7 @@
 #include "pub_tool_libcproc.h"
 
 #include "functions.h"
+#include "heap.h"
 #include "python.h"
 
 /* These three are mirrored in requests.py. */
@@ -14,6 +15,7 @@ enum { ALL_THREADS = 1, CHILDREN = 2, PROFILE = 4 };
 typedef struct {
     ULong flags;
     ULong number; /* set at the beginning: the report's files are FOLDER/PID.NUMBER.* */
+    ULong heap;   /* the address of the allocator's counts, or 0 */
     ULong counts[COLUMNS];
 } Exchange;
 
@@ -26,7 +28,7 @@ static HChar *reports[PURPOSES];
 
 static Bool is_ignored(ThreadId thread) { return only_thread && thread != only_thread; }
 
-static void thread_runs(ThreadId thread, ULong blocks UNUSED) {
+void region_enter_thread(ThreadId thread) {
     if (thread == running)
         return;
     python_leave_thread();
@@ -40,6 +42,16 @@ static void thread_runs(ThreadId thread, ULong blocks UNUSED) {
     running = thread;
 }
 
+static void thread_runs(ThreadId thread, ULong blocks UNUSED) {
+    waiting_thread_runs(thread);
+    region_enter_thread(thread);
+}
+
+static void thread_created(ThreadId parent UNUSED, ThreadId thread) {
+    python_thread_created(thread);
+    waiting_thread_created(thread);
+}
+
 static void count_all_threads(ThreadId thread) {
     only_thread = 0;
     functions_leave_thread(thread);
@@ -50,11 +62,13 @@ static void count_all_threads(ThreadId thread) {
 static void in_forked_child(ThreadId thread) {
     count_all_threads(thread);
     reports[FOR_REGION] = NULL;
+    waiting_in_forked_child();
 }
 
 void region_init(void) {
     VG_(track_start_client_code)(thread_runs);
-    VG_(track_pre_thread_ll_create)(python_thread_created);
+    VG_(track_pre_thread_ll_create)(thread_created);
+    VG_(track_pre_thread_ll_exit)(waiting_thread_ended);
     VG_(atfork)(NULL, NULL, in_forked_child);
 }
 
@@ -85,11 +99,15 @@ static void begin(ThreadId thread, Exchange *exchange) {
     processes_follow(FOR_REGION, exchange->flags & CHILDREN ? report : NULL, only_thread);
     python_stop();
     region_zero();
+    heap_begin(exchange->heap);
     if (exchange->flags & PROFILE)
         python_start();
+    waiting_begin();
 }
 
 static void end(ThreadId thread, Exchange *exchange) {
+    waiting_end();
+    heap_end();
     VG_(memcpy)(exchange->counts, is_ignored(thread) ? counts_put_aside : counts, sizeof counts);
     exchange->counts[FORKS] = processes_stop_following(FOR_REGION);
     if (exchange->flags & PROFILE && reports[FOR_REGION]) {
@@ -112,7 +130,7 @@ Bool region_request(ThreadId thread, UWord *words, UWord *result) {
     if (processes_is_followed())
         return True;
     SizeT size = words[0] == DESCRIBE_PYTHON ? sizeof(Layout)
-                 : words[0] == END_WARMUP    ? offsetof(Exchange, counts)
+                 : words[0] == END_WARMUP    ? offsetof(Exchange, heap)
                                              : sizeof(Exchange);
     if (!VG_(am_is_valid_for_client)(words[1], size, VKI_PROT_READ | VKI_PROT_WRITE))
         return True;

@@ -8,6 +8,7 @@
 #include "pub_tool_threadstate.h"
 #include "pub_tool_transtab.h"
 
+#include "heap.h"
 #include "memory.h"
 
 /* Frames come and go one or two at a time. After a greater change, the whole stack is read again. */
@@ -37,7 +38,7 @@ UWord python_charging;
 static Addr evaluator;
 static Thread *threads, *running;
 static Node *root; /* NULL unless a region is being profiled */
-static ULong charged;
+static ULong charged, charged_stalls;
 
 void python_init(void) {
     threads = VG_(calloc)("threads", VG_N_THREADS, sizeof *threads);
@@ -87,9 +88,20 @@ static UInt current_line(const Level *level) {
     return level->units ? level->node->code->line_of_slot[current_slot(level)] : 0;
 }
 
+static inline Extras *extras_of(Node *node, UInt slot) {
+    return LIKELY(node->extras) ? &node->extras[slot] : tree_extras(node, slot);
+}
+
 static inline void charge(const Level *level) {
-    level->node->costs[current_slot(level)] += counts[INSTRUCTIONS] - charged;
+    UInt slot = current_slot(level);
+    level->node->costs[slot] += counts[INSTRUCTIONS] - charged;
     charged = counts[INSTRUCTIONS];
+    if (counts[STALLS] != charged_stalls) {
+        extras_of(level->node, slot)->stalls += counts[STALLS] - charged_stalls;
+        charged_stalls = counts[STALLS];
+    }
+    if (heap_has_changed())
+        heap_charge(extras_of(level->node, slot));
 }
 
 static inline Level *top(void) { return &running->levels[running->depth - 1]; }
@@ -172,6 +184,7 @@ void python_leave_thread(void) {
 static void resume_charging(void) {
     python_charging = 1;
     charged = counts[INSTRUCTIONS];
+    charged_stalls = counts[STALLS];
     if (!running->depth)
         *new_level() = (Level){.node = root};
 }
@@ -184,7 +197,7 @@ void python_enter_thread(ThreadId thread, Bool ignored) {
 }
 
 /* A new thread may get the number of one that has ended. */
-void python_thread_created(ThreadId parent UNUSED, ThreadId thread) {
+void python_thread_created(ThreadId thread) {
     threads[thread].state = 0;
     threads[thread].depth = 0;
 }
@@ -208,6 +221,13 @@ void python_zero(void) {
     if (root)
         tree_zero();
     charged = counts[INSTRUCTIONS];
+    charged_stalls = counts[STALLS];
+}
+
+/* Those of the line that is running. NULL if no line is being charged. */
+Extras *python_extras(void) {
+    python_leave_thread();
+    return python_charging ? extras_of(top()->node, current_slot(top())) : NULL;
 }
 
 /* The node and line that are running, or zeros. */

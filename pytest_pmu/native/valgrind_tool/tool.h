@@ -13,6 +13,7 @@
 #include "pub_tool_xarray.h"
 
 #define UNUSED __attribute__((unused))
+#define OUR_LIBRARIES "/libpytest_pmu_" /* a part of their paths */
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 /* In the order of COLUMNS in requests.py. */
@@ -34,13 +35,25 @@ typedef enum {
     READ_LAST_MISSES,
     WRITE_MISSES,
     WRITE_LAST_MISSES,
+    STALLS, /* see stalls.c */
+    /* These are of system_calls.c and waiting.c. Times are in nanoseconds. */
+    SYSTEM_CALLS,
+    IO_BYTES,
+    MAPPED_BYTES,
+    BLOCKED,
+    ASKED_TO_WAIT,
+    ELAPSED,
+    /* These are of heap.c. */
+    ALLOCATED_BYTES,
+    PEAK_BYTES,
+    RETAINED_BYTES, /* signed */
     COLUMNS
 } Column;
 
 /* main.c */
 typedef struct {
     const HChar *folder, *project;
-    Bool caches, branches;
+    Bool caches, branches, stalls;
 } Options;
 extern Options options;
 
@@ -48,6 +61,7 @@ extern Options options;
 extern ULong counts[COLUMNS];
 void region_init(void);
 void region_zero(void);
+void region_enter_thread(ThreadId thread);
 void region_add_profile(XArray *text);
 Bool region_request(ThreadId thread, UWord *words, UWord *result);
 
@@ -62,6 +76,23 @@ void caches_add_access(IRSB *block, IRExpr *address, Int size, Column misses, IR
 void branches_add_conditional(IRSB *block, Addr address, IRExpr *taken);
 void branches_add_indirect(IRSB *block, Addr address, IRExpr *target);
 
+/* stalls.c */
+void stalls_begin_block(const IRSB *original, Int stack_pointer);
+void stalls_add(IRSB *block, const IRStmt *statement);
+
+/* system_calls.c */
+void system_calls_init(void);
+
+/* waiting.c */
+void waiting_begin(void);
+void waiting_end(void);
+void waiting_thread_created(ThreadId thread);
+void waiting_thread_ended(ThreadId thread);
+void waiting_thread_runs(ThreadId thread);
+void waiting_in_forked_child(void);
+void waiting_call_begins(ThreadId thread);
+ULong waiting_call_ended(ThreadId thread);
+
 /* cpuid.c */
 Bool cpuid_add_filtered(IRSB *block, IRStmt *statement);
 
@@ -74,6 +105,8 @@ void processes_follow(Purpose purpose, const HChar *report, ThreadId only_thread
 ULong processes_stop_following(Purpose purpose);
 Bool processes_is_followed(void);
 void processes_unknown_instruction(void);
+void processes_before_call(UInt number, const UWord *arguments);
+void processes_after_call(UInt number, const UWord *arguments, SysRes result);
 void processes_finish(void);
 
 /* output.c */

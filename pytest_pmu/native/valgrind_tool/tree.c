@@ -1,4 +1,5 @@
 /* The tree of a region's Python calls, with recursion folded, and the memory that holds it. */
+#include "heap.h"
 #include "python.h"
 
 /* Beyond the first, a function is counted without its callers. Beyond the second, as part of its caller. */
@@ -99,9 +100,17 @@ Node *tree_callee(Node *caller, UInt line, Addr code_address, Bool outside) {
     return callee;
 }
 
+Extras *tree_extras(Node *node, UInt slot) {
+    if (!node->extras)
+        node->extras = tree_allocate(slots_of(node) * sizeof(Extras));
+    return &node->extras[slot];
+}
+
 void tree_zero(void) {
-    for (Word i = 0; i < VG_(sizeXA)(nodes); i++)
+    for (Word i = 0; i < VG_(sizeXA)(nodes); i++) {
         VG_(memset)(node_numbered(i)->costs, 0, slots_of(node_numbered(i)) * sizeof(ULong));
+        node_numbered(i)->extras = NULL;
+    }
 }
 
 /* Those with a cost, and their callers. A caller's number is always the lower. */
@@ -112,9 +121,27 @@ static void mark_needed(void) {
         Node *node = node_numbered(i);
         for (UInt slot = 0; slot < slots_of(node); slot++)
             node->needed |= node->costs[slot] != 0;
+        node->needed |= node->extras != NULL;
         node->parent->needed |= node->needed;
         node->code->number = -1;
     }
+}
+
+/* Each is a node's number, a line, and what `Extras` begins with. */
+static void add_extras(XArray *text) {
+    text_add(text, ",\"extras\":[");
+    for (Word i = 1, written = 0; i < VG_(sizeXA)(nodes); i++) {
+        const Node *node = node_numbered(i);
+        for (UInt slot = 0; node->extras && slot < slots_of(node); slot++) {
+            const Extras *each = &node->extras[slot];
+            ULong held = heap_held_at_peak(each);
+            if (held | each->allocated | each->system_calls | each->io_bytes | each->blocked | each->stalls)
+                VG_(xaprintf)(text, "%s[%u,%u,%llu,%llu,%llu,%llu,%llu,%llu]", written++ ? "," : "",
+                              node->number, node->code->line_of_slot[slot], held, each->allocated,
+                              each->system_calls, each->io_bytes, each->blocked, each->stalls);
+        }
+    }
+    text_add(text, "]");
 }
 
 /* A code is [name, file, first line]. A node is [number, its caller's, the caller's line, code, outside],
@@ -143,4 +170,5 @@ void tree_add_profile(XArray *text) {
         text_add(text, "]");
     }
     text_add(text, "]");
+    add_extras(text);
 }

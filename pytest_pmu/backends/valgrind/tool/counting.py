@@ -26,6 +26,7 @@ class Counted(NamedTuple):
     """By column, with those of the processes that were started."""
     report: tuple[str, bool]
     """For `profiles_in`."""
+    started_processes: bool
 
 
 class RegionCounter:
@@ -95,7 +96,7 @@ def _counted(exchange: requests.Exchange, folder: Path, *, of_command: bool) -> 
         if not isinstance(theirs, Counter):
             return theirs
         counts = {column: count + theirs[column] for column, count in counts.items()}
-    return Counted(counts, (report, of_command))
+    return Counted(counts, (report, of_command), bool(forks))
 
 
 _exchange = cache(requests.Exchange)

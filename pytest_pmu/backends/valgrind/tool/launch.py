@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_pmu.backends.protocol import Conditions, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.valgrind.engine import LIBC_MALLOC, Engine, core_options
 from pytest_pmu.events.event import Pass
+from pytest_pmu.events.extras import worth_a_profile
 from pytest_pmu.model import Scope, Tally
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ _ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool c
 class CountingTool(Engine):
     words: tuple[str, ...] = field(kw_only=True)
     """Those that start valgrind with the tool."""
+    stalls: bool = field(default=False, kw_only=True)
 
     def command(self, folder: Path, root: Path) -> list[str]:
         return [
@@ -31,6 +33,7 @@ class CountingTool(Engine):
             f"--folder={folder}",
             f"--project={os.path.realpath(root)}",
             *["--caches=yes"] * self.caches,
+            *["--stalls=yes"] * self.stalls,
             *["--branches=yes"] * self.branches,
         ]
 
@@ -54,7 +57,7 @@ class CountingTool(Engine):
 
         assert context.folder, "not under valgrind"
         completed, counted = run_command(context.folder, argv, options, self.slowdown)
-        return completed, tally_from(groups, counted)
+        return completed, tally_from(groups, counted, Scope())
 
     def end_warmup(self, tally: Tally) -> bool:
         from pytest_pmu.backends.valgrind.tool.counting import end_warmup
@@ -65,8 +68,10 @@ class CountingTool(Engine):
     def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
         from pytest_pmu.backends.valgrind.tool.profile import profiles_in
 
-        python, native = profiles_in(tally.raw_profile, root)
-        return tally._replace(profile=python, native_profile=native)
+        python, native, *extras = profiles_in(tally.raw_profile, root, worth_a_profile(tally.readings))
+        return tally._replace(
+            profile=python, native_profile=native, extra_profiles=tuple(filter(None, extras))
+        )
 
     def forget_job(self, folder: Path) -> None:
         for name in os.listdir(folder):

@@ -14,18 +14,27 @@ from pytest_pmu.files import OUR_FOLDER
 from pytest_pmu.model import Frame, Line, Profile, Stack
 from pytest_pmu.native.allocator import RECIPE as ALLOCATOR_RECIPE
 from pytest_pmu.profiles.diff import ALLOCATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
+from pytest_pmu.profiles.extras import without_library_callers
 from pytest_pmu.profiles.frames import native_frame, python_frame, with_python_name
 from pytest_pmu.profiles.lines import with_source
 
 _Raw = dict[str, Any]
 _Function = tuple[str, str]
 
+# In the order of `Extras` in python.h. The profile of estimated-cycles has only what it adds to instructions.
+EXTRA_COLUMNS = ("peak-memory", "allocated-bytes", "syscalls", "io-bytes", "blocked-time", "estimated-cycles")
+_MAIN = "instructions"
 _SMALLEST_SHARE = 0.0005  # of a caller's library code; less is counted as the caller's own
 
 
-def profiles_in(reports: Iterable[tuple[str, bool]], root: Path) -> tuple[Profile | None, Profile | None]:
-    """By Python function and by native one. Each report comes with whether it is a command's."""
-    python = _PythonCosts(root)
+def profiles_in(
+    reports: Iterable[tuple[str, bool]], root: Path, extras: Sequence[str] = ()
+) -> tuple[Profile | None, ...]:
+    """Instructions by Python function and by native one, and then `extras` by Python function.
+
+    Each report comes with whether it is a command's.
+    """
+    python = _PythonCosts(root, extras)
     functions: list[list[Any]] = []
     for report, of_command in reports:
         try:
@@ -36,8 +45,8 @@ def profiles_in(reports: Iterable[tuple[str, bool]], root: Path) -> tuple[Profil
         raws = [raw for raw in raws if not of_command or raw["replaced"]]
         functions += (function for raw in raws for function in raw["functions"])
         python.add_processes(raws)
-    by_python, by_native = python.profile(), _native_profile(functions, root)
-    return by_python if by_python.costs else None, by_native if by_native.costs else None
+    found = python.profile(_MAIN), _native_profile(functions, root), *map(python.profile, extras)
+    return tuple(each if each.costs else None for each in found)
 
 
 class _Call(NamedTuple):
@@ -56,10 +65,11 @@ class _Call(NamedTuple):
 class _PythonCosts:
     """A function's cost includes the native code that it calls, and the programs that it runs."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, extras: Sequence[str]) -> None:
         self._root = root
-        self._stacks: Counter[Stack] = Counter()
-        self._lines: Counter[tuple[tuple[_Function, int], ...]] = Counter()
+        self._extras = [(event, EXTRA_COLUMNS.index(event)) for event in extras]
+        self._stacks: defaultdict[str, Counter[Stack]] = defaultdict(Counter)
+        self._lines: defaultdict[str, Counter[tuple[tuple[_Function, int], ...]]] = defaultdict(Counter)
 
     def add_processes(self, raws: Sequence[_Raw]) -> None:
         """A forked process has stacks of its own. After an exec, all goes to the line that started it."""
@@ -72,10 +82,10 @@ class _PythonCosts:
             if "origin" in raw and "nodes" not in raw and (call := calls.get(raw["origin"][0])):
                 self._charge(call, raw["origin"][1], sum(each[4] + each[5] for each in raw["functions"]))
 
-    def profile(self) -> Profile:
+    def profile(self, event: str) -> Profile:
         own: Counter[tuple[_Function, int]] = Counter()
         inclusive: Counter[tuple[_Function, int]] = Counter()
-        for places, cost in self._lines.items():
+        for places, cost in self._lines[event].items():
             own[places[-1]] += cost
             for place in places:
                 inclusive[place] += cost
@@ -84,7 +94,8 @@ class _PythonCosts:
             lines[function].append(Line(number, own[function, number], cost))
         known = {function: with_source(found, self._root / function[1]) for function, found in lines.items()}
         known = {function: found for function, found in known.items() if found}
-        return Profile("instructions", dict(self._stacks), lines=known or None)
+        profile = Profile(event, dict(self._stacks[event]), lines=known or None)
+        return profile if event == _MAIN else without_library_callers(profile)
 
     def _add_tree(self, raw: _Raw) -> dict[int, _Call]:
         frames = [
@@ -103,13 +114,17 @@ class _PythonCosts:
             call = calls[number] = _Call((*caller.stack, frame), function, callers)
             for line, cost in zip(costs[::2], costs[1::2], strict=True):
                 self._charge(call, line, cost)
+        for number, line, *amounts in raw["extras"] if self._extras else ():
+            for event, column in self._extras:
+                if amounts[column]:
+                    self._charge(calls[number], line, amounts[column], event)
         return calls
 
-    def _charge(self, call: _Call, line: int, cost: int) -> None:
+    def _charge(self, call: _Call, line: int, cost: int, event: str = _MAIN) -> None:
         if call.stack:
-            self._stacks[call.stack] += cost
+            self._stacks[event][call.stack] += cost
         if places := call.at(line):
-            self._lines[places] += cost
+            self._lines[event][places] += cost
 
 
 def _native_profile(functions: Iterable[list[Any]], root: Path) -> Profile:

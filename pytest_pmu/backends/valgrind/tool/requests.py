@@ -4,7 +4,15 @@ import ctypes
 from pathlib import Path
 
 from pytest_pmu.backends.valgrind import client
-from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ALLOCATIONS
+from pytest_pmu.backends.valgrind.columns import (
+    ADDRESSES_HASHED,
+    ALLOCATIONS,
+    ASKED_TO_WAIT,
+    ELAPSED,
+    MAPPED,
+    RETAINED,
+)
+from pytest_pmu.native.allocator import heap_counts
 from pytest_pmu.unpatched import os
 
 BEGIN, END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON, END_WARMUP = range(0x504D0000, 0x504D0006)
@@ -14,6 +22,8 @@ COLUMNS = (
     *("Ir", ALLOCATIONS, ADDRESSES_HASHED, FORKS),
     *("Bc", "Bcm", "Bi", "Bim"),
     *("Dr", "Dw", "I1mr", "ILmr", "D1mr", "DLmr", "D1mw", "DLmw"),
+    *("stalls", "syscalls", "io-bytes", MAPPED, "blocked-time", ASKED_TO_WAIT, ELAPSED),
+    *("allocated-bytes", "peak-memory", RETAINED),
 )
 
 
@@ -21,7 +31,8 @@ class Exchange:
     """A pair of requests, and the memory through which the tool answers them."""
 
     def __init__(self, begin: int, end: int) -> None:
-        self._words = (ctypes.c_uint64 * (2 + len(COLUMNS)))()
+        self._words = (ctypes.c_int64 * (3 + len(COLUMNS)))()
+        self._words[2] = ctypes.addressof(heap) if (heap := heap_counts()) else 0
         self.begin = client.request(begin, ctypes.addressof(self._words))
         self.end = client.request(end, ctypes.addressof(self._words))
 
@@ -33,7 +44,7 @@ class Exchange:
         return bool(self._words[1])
 
     def counts(self) -> dict[str, int]:
-        return dict(zip(COLUMNS, self._words[2:], strict=True))
+        return dict(zip(COLUMNS, self._words[3:], strict=True))
 
     def report(self, folder: Path) -> str:
         """The path, without their suffixes, of the files that the tool may have written."""

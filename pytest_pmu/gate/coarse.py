@@ -1,0 +1,85 @@
+"""The verdict on a figure of `pmu_also`. Each has causes beside the code, which must not turn it red."""
+
+from dataclasses import replace
+
+from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, WORK
+from pytest_pmu.events.names import identity, wrapped_name
+from pytest_pmu.gate.tolerance import Tolerance
+from pytest_pmu.gate.verdict import Figure, bare_row, obstacle, verdict_on
+from pytest_pmu.model import Measurement, Note, Number, Reading, Row
+
+_OTHER_PREDECESSORS = (
+    "what ran before the test differs from the baseline's run, and that can move it. "
+    "It is gated when the same tests run in the same order"
+)
+_WAITS_FOR_OTHERS = (
+    "the code sleeps and syncs no more than it did. It waited longer for a disk or another program, "
+    "as a busy machine can cause"
+)
+_ONE_CLOCK_READING = "the test runs only once, and one reading of a clock proves nothing"
+
+
+def coarse_row(old: Figure, new: Figure, tolerance: Tolerance) -> Row | None:
+    """None where the figure is a named one that is not comparable, which is judged like any other."""
+    (was, before), (now, after) = old, new
+    reason = after.reason or obstacle(old, new)
+    reason = reason or ("only one side ran more than once" if was.cold != now.cold else None)
+    if reason or before.value is None or after.value is None:
+        ungated = replace(bare_row(now, after, None, after.value, None), reason=reason or "")
+        return ungated if after.extra else None
+    # Today's own noise is left out, since work that comes only now and then would excuse itself.
+    allowance, noise, scale = tolerance.allowance(before.value), before.noise or 0, abs(before.value)
+    direction = -1 if tolerance.guards_fall else 1
+    rise = after.value - before.value
+    verdict = verdict_on(direction * rise, allowance, noise, noise + (after.noise or 0))
+    row = replace(
+        bare_row(now, after, before.value, after.value, verdict),
+        tolerance=tolerance.text,
+        allowed=direction * allowance / scale if scale else None,
+        noise=noise / scale if noise and scale else None,
+    )
+    if verdict == "unchanged" or (after.extra and verdict == "inconclusive"):
+        return replace(row, verdict="unchanged")
+    explained = _explained(was, before, now)
+    if after.extra and explained * rise > 0 and abs(rise) - abs(explained) <= max(allowance, noise):
+        return replace(row, verdict=None)  # the figure that it includes says it all
+    doubt = _doubt(old, new, allowance)
+    if doubt and verdict == "improved":
+        return replace(row, verdict=None if after.extra else "unchanged")
+    if doubt:
+        note = Note("unconfirmed-rise", f"the rise in {after.name} fails nothing: {doubt}")
+        row = replace(row, verdict=None if after.extra else "inconclusive", notes=(note,))
+    from pytest_pmu.profiles.diff import extra_culprits
+
+    return replace(row, culprits=extra_culprits(after.name, was.profiles, now.profiles, rising=rise > 0))
+
+
+def _explained(was: Measurement, before: Reading, now: Measurement) -> Number:
+    """How much of the change follows from that of a figure which this one includes."""
+    wrapper, source = wrapped_name(before.name)
+    if before.name == ESTIMATE:
+        source = next((name for name in now.values if identity(name) == WORK[0]), "")
+    earlier, later = was.values.get(source), now.values.get(source)
+    if source == before.name or earlier is None or later is None:
+        return 0
+    return later - earlier if wrapper else (before.value or 0) * (later / max(earlier, 1) - 1)
+
+
+def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
+    """Why the change may have another cause than the code."""
+    (was, before), (now, after) = old, new
+    wrapper, source = wrapped_name(after.name)
+    if was.preceded_by != now.preceded_by:
+        from pytest_pmu.profiles.diff import any_edited
+
+        # An earlier test may have filled a cache, moved a counter, or left objects for the collector.
+        if wrapper == "first" or now.cold:
+            return _OTHER_PREDECESSORS
+        if (wrapper or source == GC) and not any_edited(was.profiles, now.profiles):
+            return _OTHER_PREDECESSORS
+    if source != BLOCKED:
+        return None
+    if before.raw is None or after.raw is None:
+        return _ONE_CLOCK_READING if now.cold or wrapper else None
+    direction = 1 if (after.value or 0) > (before.value or 0) else -1
+    return None if direction * (after.raw - before.raw) > allowance else _WAITS_FOR_OTHERS
