@@ -16,6 +16,7 @@ _WAITS_FOR_OTHERS = (
     "the code sleeps and syncs no more than it did. It waited longer for a disk or another program, "
     "as a busy machine can cause"
 )
+_NEGLIGIBLE = 0.05
 _ONE_CLOCK_READING = "the test runs only once, and one reading of a clock proves nothing"
 
 
@@ -51,18 +52,28 @@ def coarse_row(old: Figure, new: Figure, tolerance: Tolerance) -> Row | None:
         row = replace(row, verdict=None if after.extra else "inconclusive", notes=(note,))
     from pytest_pmu.profiles.diff import extra_culprits
 
-    return replace(row, culprits=extra_culprits(after.name, was.profiles, now.profiles, rising=rise > 0))
+    # A figure that includes another has a profile of the rest, if the rest is of any size.
+    cheaper = 0 if _source_of(before, now) else int(min(before.value, after.value))
+    floor = cheaper if cheaper > _NEGLIGIBLE * abs(rise) else 0
+    found = extra_culprits(after.name, was.profiles, now.profiles, floor, rising=rise > 0)
+    return replace(row, culprits=found)
+
+
+def _source_of(reading: Reading, measurement: Measurement) -> str | None:
+    """The name of the figure that this one includes."""
+    if reading.name == ESTIMATE:
+        return next((name for name in measurement.values if identity(name) == WORK[0]), None)
+    wrapper, source = wrapped_name(reading.name)
+    return source if wrapper else None
 
 
 def _explained(was: Measurement, before: Reading, now: Measurement) -> Number:
     """How much of the change follows from that of a figure which this one includes."""
-    wrapper, source = wrapped_name(before.name)
-    if before.name == ESTIMATE:
-        source = next((name for name in now.values if identity(name) == WORK[0]), "")
+    source = _source_of(before, now) or ""
     earlier, later = was.values.get(source), now.values.get(source)
-    if source == before.name or earlier is None or later is None:
+    if earlier is None or later is None:
         return 0
-    return later - earlier if wrapper else (before.value or 0) * (later / max(earlier, 1) - 1)
+    return (before.value or 0) * (later / max(earlier, 1) - 1) if before.name == ESTIMATE else later - earlier
 
 
 def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:

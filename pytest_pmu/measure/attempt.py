@@ -85,6 +85,9 @@ class PlannedTest:
             return Attempt(ruling=Ruling("fail", (cause,)))
         measurements, for_bounds = aggregate(self.test, self.route, results)
         rows = self._rows(measurements)
+        if any(row.moved and row.verdict is None for row in rows):  # it is believed of edited code
+            measurements = attribution.with_digests(measurements, self.root)
+            rows = self._rows(measurements)
         if executor and rows and not plan.repeats.exactly_once:
             measurements, rows = yield from self._confirm(executor, measurements, rows)
         if any(row.verdict in _DOUBTED and row.new is not None for row in rows):
@@ -92,6 +95,11 @@ class PlannedTest:
             if executor and fails and attribution.helps_failure(self.route, measurements, self.baseline):
                 yield
                 measurements = attribution.profiled(executor, self.route, measurements, _LAYOUT_FOR_PROFILES)
+            if executor and (names := attribution.extras_without_lines(self.route, measurements, rows)):
+                yield
+                measurements = attribution.with_lines_of(
+                    names, executor, self.route, measurements, _LAYOUT_FOR_PROFILES
+                )
             measurements = attribution.with_digests(measurements, self.root)
             rows = self._rows(measurements)
         bounds = judge_bounds(plan.request.bounds, for_bounds)

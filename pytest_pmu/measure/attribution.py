@@ -15,7 +15,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.aggregate import RECORDED, deciding_round
 from pytest_pmu.measure.job import Executor, Job, Region, RunStopped, readings_by_region
 from pytest_pmu.measure.routing import Route
-from pytest_pmu.model import Measurement, Note, Tally
+from pytest_pmu.model import Measurement, Note, Row, Tally
 
 if TYPE_CHECKING:
     from pytest_pmu.profiles.digests import Digests
@@ -24,6 +24,7 @@ _Measurements = tuple[Measurement, ...]
 
 # Counting bytecodes gets through about this many of the untraced run's instructions in a second.
 _TRACED_INSTRUCTIONS_PER_SECOND = 2e8
+_TRACEABLE = ("peak-memory", "allocated-bytes", "syscalls", "io-bytes", "blocked-time")
 
 
 def helps_failure(route: Route, measurements: _Measurements, baseline: Sequence[Measurement]) -> bool:
@@ -60,7 +61,7 @@ def profiled(executor: Executor, route: Route, measurements: _Measurements, layo
     notes: tuple[Note, ...] = ()
     try:
         tallies = _by_own_backend(executor, route, measurements, wanting, layout)
-        tallies = tallies or _by_bytecodes(executor, route, measurements, layout)
+        tallies = tallies or _traced(executor, route, measurements, layout, "bytecodes")
     except (PmuError, RunStopped) as error:
         cause = str(error.args[0]).strip().partition("\n")[0][:200]
         notes = (Note("not-profiled", f"there are no costs by Python function: {cause}"),)
@@ -70,6 +71,31 @@ def profiled(executor: Executor, route: Route, measurements: _Measurements, layo
         return replace(measurement, profiles=(*found, *measurement.profiles), notes=measurement.notes + notes)
 
     return tuple(amended(each) if each in wanting else each for each in measurements)
+
+
+def extras_without_lines(route: Route, measurements: _Measurements, rows: Sequence[Row]) -> list[str]:
+    """The failing figures whose lines a further run can find, where the back end has not found them."""
+    if not (route.isolated and all(each.warmup for each in measurements if each.backend != RECORDED)):
+        return []
+    known = {(each.region, profile.event) for each in measurements for profile in each.profiles}
+    failing = (row.name for row in rows if row.fails and row.new and (row.region, row.name) not in known)
+    return [name for name in dict.fromkeys(failing) if name in _TRACEABLE]
+
+
+def with_lines_of(
+    names: Sequence[str], executor: Executor, route: Route, measurements: _Measurements, layout: int
+) -> _Measurements:
+    try:
+        tallies = _traced(executor, route, measurements, layout, ",".join(names))
+    except (PmuError, RunStopped):  # the failure then names what the count of work points to
+        return measurements
+    found = {region: tally.extra_profiles for region, tally in tallies.items()}
+    return tuple(
+        each
+        if each.backend == RECORDED
+        else replace(each, profiles=(*each.profiles, *found.get(each.region, ())))
+        for each in measurements
+    )
 
 
 def _has_python_costs(measurement: Measurement) -> bool:
@@ -92,13 +118,14 @@ def _by_own_backend(
     return tallies if any(tally.raw_profile for tally in tallies.values()) else {}
 
 
-def _by_bytecodes(
-    executor: Executor, route: Route, measurements: _Measurements, layout: int
+def _traced(
+    executor: Executor, route: Route, measurements: _Measurements, layout: int, events: str
 ) -> dict[Region, Tally]:
     instructions = sum(each.values.get("instructions", 0) for each in measurements)
     if instructions > route.plan.repeats.budget * _TRACED_INSTRUCTIONS_PER_SECOND:
         raise PmuError("counting bytecodes would take too long. Raise --pmu-max-time.")
-    ((backend, groups),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
+    ((backend, _),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
+    groups = route.plan.catalog.events.parse(events)
     scope = replace(route.plan.scope, children=False)
     launcher = backend_named(backend).launcher(groups, scope)
     job = route.jobs[0]._replace(

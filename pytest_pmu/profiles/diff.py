@@ -68,12 +68,15 @@ def culprits(
 
 
 def extra_culprits(
-    event: str, base: Sequence[Profile], new: Sequence[Profile], *, rising: bool
+    event: str, base: Sequence[Profile], new: Sequence[Profile], floor: int, *, rising: bool
 ) -> tuple[Culprit, ...]:
-    """The same for an extra figure. Where it has no profile, those of the count of work stand in."""
+    """The same for an extra figure. Where it has no profile, those of the count of work stand in.
+
+    `floor` is the most that any function can have cost on the cheaper side, if that has no profile.
+    """
     if not any(profile.event == event for profile in (new if rising else base)):
         return culprits(base, new, rising=rising)
-    before, after = (_renamed(completed(event, side)) for side in (base, new))
+    before, after = (completed(event, side, floor) for side in (base, new))
     changes = sorted(_weighed_changes(before, after, rising), key=_rank)
     listed = [change for change in changes if change.share >= _LEADING_SHARE][:_EXTRA_CULPRITS]
     return tuple(_with_lines(each, before, after) for each in listed)

@@ -42,12 +42,12 @@ def _beyond(line: Line, usual: Line | None, share: float) -> Line:
     return line._replace(cost=max(0, int(share * cost)), inclusive=max(0, int(share * inclusive)))
 
 
-def completed(event: str, profiles: Sequence[Profile]) -> Profile:
+def completed(event: str, profiles: Sequence[Profile], floor: int) -> Profile:
     """The event's profile, with the functions and lines that ran and cost none of it.
 
-    Those tell a comparison which functions were edited, and where.
+    Those tell a comparison which functions were edited, and where. `floor` is that of an absent profile.
     """
-    own = next((each for each in profiles if each.event == event), Profile(event, {}))
+    own = next((each for each in profiles if each.event == event), Profile(event, {}, floor=floor))
     work = next((each for each in profiles if each.event in WORK and each.samples is None), None)
     if work is None:
         return own

@@ -77,6 +77,10 @@ class PythonBackend(Backend):
     def open(
         self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling = "none"
     ) -> Meter:
+        if profiling == "instead of counts" and not split(groups, "interpreter")[1]:
+            from pytest_pmu.backends.python.lines import LineMeter
+
+            return LineMeter([event.generic for group in groups for event in group.events], context.root)
         groups, process = split(groups, "process")
         groups, memory = split(groups, "heap")
         meter: Meter = NoMeter()
