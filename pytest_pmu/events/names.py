@@ -44,5 +44,10 @@ def identity(name: str) -> str:
 
 
 def is_time(name: str) -> bool:
+    return unit_of(name) == "ns"
+
+
+def unit_of(name: str) -> str:
+    """Empty for a plain count, and for a name that is not the same on every machine."""
     known = generic.find(split_modifiers(wrapped_name(name)[1])[0])
-    return known is not None and known.unit == "ns"
+    return known.unit if known else ""

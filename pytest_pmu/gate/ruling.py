@@ -29,7 +29,7 @@ class Ruling(NamedTuple):
     """Those that hold whatever the baseline, such as a broken bound."""
     gate_causes: tuple[str, ...] = ()
     rows: tuple[Row, ...] = ()
-    """The rows that fail it. The judge finds these and `gate_causes` again in the saved session."""
+    """The rows that fail it, and then any that improved. The judge finds them again in the saved session."""
     only_bounds: bool = False
     """It fails for its bounds alone, which an xfail mark may expect."""
 
@@ -69,8 +69,9 @@ def rule(
     if uncompared and uncompared.fails:
         causes.append(f"not compared: {uncompared.cause}")
     if bounds.broken or failing or causes:
+        better = tuple(row for row in rows if failing and row.verdict == "improved")
         return Ruling(
-            "fail", bounds.broken + gaps, tuple(causes), failing, only_bounds=not (failing or causes)
+            "fail", bounds.broken + gaps, tuple(causes), failing + better, only_bounds=not (failing or causes)
         )
     return Ruling(_if_unavailable(policy), gaps) if gaps else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pytest_pmu.events.names import unit_of
 from pytest_pmu.model import Culprit, Frame, LineChange, Row
 from pytest_pmu.report.figures import format_share, format_value
 from pytest_pmu.report.summary import worst_first
@@ -18,11 +19,15 @@ def failure_message(rows: Sequence[Row]) -> str:
     said: set[object] = set()
     for row in worst_first(rows):
         lines.append(sentence(row))
-        if (row.region, row.culprits) not in said:
+        if (row.region, _places(row)) not in said and row.verdict != "improved":
             lines += [f"  {line}" for line in culprit_lines(row)]
         lines += [f"  note: {note.text}" for note in row.notes if note not in said]
-        said.update(row.notes, [(row.region, row.culprits)])
+        said.update(row.notes, [(row.region, _places(row))])
     return "\n".join(map(printable, lines))
+
+
+def _places(row: Row) -> tuple[str, ...]:
+    return tuple(place_of(culprit.frame, culprit.lines) for culprit in row.culprits)
 
 
 def sentence(row: Row) -> str:
@@ -64,7 +69,7 @@ def culprit_lines(row: Row) -> list[str]:
 
 
 def delta_of(culprit: Culprit) -> str:
-    return f"{culprit.delta:+,}"
+    return f"{'+' * (culprit.delta >= 0)}{format_value(culprit.delta, unit_of(culprit.event))}"
 
 
 def basis_of(culprit: Culprit, row: Row) -> str:

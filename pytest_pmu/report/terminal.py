@@ -39,10 +39,13 @@ def session_lines(
 ) -> list[str]:
     """`dropped` is the number of measurements that the run did not keep."""
     shown = list(session.measurements) if verbose else worth_showing(session.measurements, dropped)
-    rows = [line for measurement in shown for line in _measurement_lines(measurement)]
+    rows = [line for measurement in shown for line in _measurement_lines(measurement, verbose)]
     lines = terminal.table(_SESSION_HEADS, rows, whole_labels=verbose)
     if hidden := len(session.measurements) + dropped - len(shown):
         lines += terminal.paragraph(f"… and {counted(hidden, 'more measurement')} (-v shows all)", "dim")
+    extras = dict.fromkeys(r.name for each in shown for r in each.readings if r.extra)
+    if extras and not verbose:
+        lines += terminal.paragraph(f"also measured, and gated: {', '.join(extras)} (-v shows them)", "dim")
     return lines + remark_lines(terminal, session_remarks(session), verbose)
 
 
@@ -50,7 +53,8 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
     comparison = outcome.comparison
     shown: list[Row] = []
     left_out = []
-    for verdict, group in groupby(worst_first(comparison.rows), key=lambda row: row.verdict):
+    worth_a_row = (row for row in comparison.rows if verbose or row.moved or not row.extra)
+    for verdict, group in groupby(worst_first(worth_a_row), key=lambda row: row.verdict):
         rows = list(group)
         limit = len(rows) if verbose else _FAILING_ROWS if rows[0].fails else _OTHER_ROWS
         if verdict is None and not verbose:  # what is neither gated nor moving would crowd out the rest
@@ -62,7 +66,13 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
             left_out.append(f"{len(rest):,} {verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
     sides = Sides(comparison)
     explained = [row for row in shown if row.fails][:_ROWS_WITH_CULPRITS]
-    explained += [row for row in shown if row.verdict == "improved"][:_ROWS_WITH_CULPRITS]
+    red = {row.test for row in shown if row.fails}
+    explained += [row for row in shown if row.verdict == "improved" and row.test not in red][
+        :_ROWS_WITH_CULPRITS
+    ]
+    # A test's rows stand together, where its worst one would.
+    places = {test: place for place, test in enumerate(dict.fromkeys(row.test for row in shown))}
+    shown.sort(key=lambda row: places[row.test])
     table = [_row_line(row, sides, verbose or row in explained) for row in shown]
     lines = _uncompared_lines(outcome.accounts.uncompared, terminal, verbose)
     lines += terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
@@ -99,7 +109,7 @@ def _uncompared_lines(tests: Sequence[Uncompared], terminal: Terminal, verbose: 
 
 
 def _is_still(row: Row) -> bool:
-    return row.change is not None and abs(row.change) < _STILL
+    return not row.moved and row.change is not None and abs(row.change) < _STILL
 
 
 def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -> list[str]:
@@ -116,7 +126,7 @@ def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -
 
 def worth_showing(measurements: Sequence[Measurement], dropped: int = 0) -> list[Measurement]:
     """All of a small session; of a large one, the costliest."""
-    if not dropped and sum(len(measurement.readings) for measurement in measurements) <= _SESSION_ROWS:
+    if not dropped and sum(map(_named_figures, measurements)) <= _SESSION_ROWS:
         return list(measurements)
 
     def cost(measurement: Measurement) -> float:
@@ -127,12 +137,16 @@ def worth_showing(measurements: Sequence[Measurement], dropped: int = 0) -> list
         if room <= 0:
             break
         chosen.append(measurement)
-        room -= len(measurement.readings) or 1
+        room -= _named_figures(measurement) or 1
     return chosen
 
 
-def _measurement_lines(measurement: Measurement) -> Iterator[Line]:
-    for reading in measurement.readings:
+def _named_figures(measurement: Measurement) -> int:
+    return sum(not reading.extra for reading in measurement.readings)
+
+
+def _measurement_lines(measurement: Measurement, verbose: bool) -> Iterator[Line]:
+    for reading in (each for each in measurement.readings if verbose or not each.extra):
         missing = reading.value is None
         noise = noise_share(reading)
         cells = (
