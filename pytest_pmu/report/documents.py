@@ -145,5 +145,7 @@ def culprit_document(culprit: Culprit) -> Document:
         "event": culprit.event,
         "sampled": culprit.sampled,
         "at_least": culprit.at_least,
-        "lines": [{"line": line.number, "delta": line.delta} for line in culprit.lines],
+        "lines": [
+            {"line": line.number, "delta": line.delta, "text": line.text or None} for line in culprit.lines
+        ],
     }

@@ -2,19 +2,25 @@
 
 from pytest_pmu.model import Number, Row
 
-_TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
+LARGER_UNITS = {
+    "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "µs")),
+    "B": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")),
+}
 
 
 def format_value(value: Number | None, unit: str = "") -> str:
     """Counts keep every digit. What was not counted is a dash, never 0."""
     if value is None:
         return "-"
-    if unit == "ns":
-        for size, name in _TIME_UNITS:
-            if abs(value) >= size:
-                return f"{_significant(value / size)} {name}"
+    for size, name in LARGER_UNITS.get(unit, ()):
+        if abs(value) >= size:
+            return f"{_significant(value / size)} {name}"
     text = f"{value:,}" if isinstance(value, int) else _significant(value)
     return f"{text} {unit}" if unit else text
+
+
+def format_delta(delta: Number, unit: str = "") -> str:
+    return f"{'+' if delta > 0 else ''}{format_value(delta, unit)}"
 
 
 def format_share(fraction: float | None) -> str:
@@ -40,7 +46,7 @@ def format_change(fraction: float | None) -> str:
 def format_row_change(row: Row) -> str:
     """A change from 0 has no percentage, so it is given as a difference."""
     if row.base == 0 and row.new and row.verdict != "not-comparable":
-        return f"{'+' if row.new > 0 else ''}{format_value(row.new, row.unit)}"
+        return format_delta(row.new, row.unit)
     return format_change(row.change)
 
 

@@ -66,7 +66,7 @@ def sensitivity(rows: Iterable[Row]) -> str:
 
 
 def origin(session: Session) -> str:
-    """Such as "3f2a9c1 (main) Speed up parsing, 2026-01-05 10:31 UTC, on builder"."""
+    """Such as "3f2a9c1 (main) Speed up parsing, committed 2026-01-05 10:31 UTC, on builder"."""
     host = session.machine.get("host")
     parts = [commit_of(session), date_of(session), f"on {host}" if host else "", caveat(session)]
     return ", ".join(filter(None, parts)) or "of unknown origin"
@@ -82,6 +82,7 @@ def commit_of(session: Session) -> str:
     if not revision.get("commit"):
         return ""
     words = [
+        str(revision.get("tag") or ""),
         str(revision["commit"])[:7] + ("+changes" if revision.get("dirty") else ""),
         f"({revision['branch']})" if revision.get("branch") else "",
         str(revision.get("subject") or "")[:72],
@@ -90,7 +91,17 @@ def commit_of(session: Session) -> str:
 
 
 def date_of(session: Session) -> str:
-    return f"{session.created[:16].replace('T', ' ')} UTC" if session.created else ""
+    """The commit's, where the session has it."""
+    date = session.revision.get("date")
+    return f"committed {_minute(str(date))}" if date else measuring_date_of(session)
+
+
+def measuring_date_of(session: Session) -> str:
+    return f"measured on {_minute(session.created)}" if session.created else ""
+
+
+def _minute(time: str) -> str:
+    return f"{time[:16].replace('T', ' ')} UTC"
 
 
 def noise_share(reading: Reading) -> float | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_pmu.report.text import columns, printable, shortened, wrapped
+from pytest_pmu.sessions.ids import readable
 
 Style = Literal["", "bold", "dim", "red", "green", "yellow"]
 
@@ -33,7 +34,7 @@ class Terminal:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self.colour and style else text
 
     def paragraph(self, text: str, style: Style = "", indent: str = "") -> list[str]:
-        return [self.paint(line, style) for line in wrapped(printable(text), self.width, indent)]
+        return [self.paint(line, style) for line in wrapped(printable(readable(text)), self.width, indent)]
 
     def table(self, heads: Sequence[str], lines: Sequence[Line], *, whole_labels: bool = False) -> list[str]:
         """A head that starts with ">" is of a column of figures. A column with nothing in it is left out.
@@ -43,7 +44,7 @@ class Terminal:
         if not lines:
             return []
         head, *body = _aligned(heads[1:], [line.cells for line in lines])
-        labels = [printable(line.label) for line in lines]
+        labels = [printable(readable(line.label)) for line in lines]
         room = self.width - max(map(columns, (head, *body))) - len(_GAP)
         short = {label: shortened(label, max(room, 1)) for label in labels}
         fits = room >= max(map(columns, short))

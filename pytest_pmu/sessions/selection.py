@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from pytest_pmu.errors import SpecError
+from pytest_pmu.sessions.ids import readable
 
 _TOKEN = re.compile(r"[()]|[^\s()]+")
 _OPERATORS = ("and", "or", "not", "(", ")")
@@ -11,6 +12,14 @@ _MAX_DEPTH = 50
 
 
 def select(pattern: str, tests: Collection[str]) -> set[str]:
+    """An id may be written as pytest escapes it, or with its letters, as reports show it."""
+    if pattern in tests or pattern.isascii():
+        return _select(pattern, tests)
+    chosen = _select(readable(pattern), set(map(readable, tests)))
+    return {test for test in tests if readable(test) in chosen}
+
+
+def _select(pattern: str, tests: Collection[str]) -> set[str]:
     if pattern in tests:
         return {pattern}
     if not pattern.strip():

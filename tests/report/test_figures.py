@@ -13,6 +13,8 @@ from pytest_pmu.report.figures import format_change, format_value
         (0.83251, "", "0.8325"),
         (999, "ns", "999 ns"),
         (2_500_000, "ns", "2.5 ms"),
+        (999, "B", "999 B"),
+        (-41_943_040, "B", "-41.94 MB"),
         (3.5, "Joules", "3.5 Joules"),
     ],
 )

@@ -8,8 +8,10 @@ from tests.sessions.repository import Repository
 def test_the_working_tree_and_a_ref_are_described(project):
     repository = Repository(project)
     assert describe_revision(project.path) == {}
+    project.env.update(GIT_COMMITTER_DATE="2021-06-01T01:30:00+02:00")
     first, second = repository.commit("First"), repository.commit("Größe")
     clean = {"commit": second, "branch": "main", "subject": "Größe", "dirty": False}
+    clean["date"] = "2021-05-31T23:30:00+00:00"
     assert describe_revision(project.path) == clean
     project.write("pytest.ini", "changed")
     assert describe_revision(project.path) == clean | {"dirty": True}
