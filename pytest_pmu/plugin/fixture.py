@@ -136,6 +136,16 @@ class PmuFixture:
         program = os.path.basename(program.split()[0] if kwargs.get("shell") else program)
         return _regions_of(self._item).command(program if name is None else _checked(name), argv, kwargs)
 
+    def imports(self, module: str, *, name: str | None = None) -> Counts:
+        """Measure importing a module in a fresh interpreter, without the interpreter's own start."""
+        __tracebackhide__ = True
+        from pytest_pmu.measure.imports.region import import_of, measure_statement
+
+        statement = import_of(module)
+        name = f"import {module}" if name is None else _checked(name)
+        measure_statement(_regions_of(self._item), name, statement)
+        return self.counts
+
     def scaling(
         self, fn: Callable[[Any], object], *, setup: Callable[[int], Any], sizes: Iterable[int], at_most: str
     ) -> dict[int, Number]:

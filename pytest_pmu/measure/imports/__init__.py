@@ -1,0 +1,1 @@
+"""`pmu.imports`: what an import costs in a fresh interpreter."""
