@@ -17,7 +17,7 @@ _TWO_DIGITS = Context(prec=2, rounding=ROUND_CEILING)
 def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool) -> tuple[str, ...]:
     """One line for all the red rows, and one for each test whose id cannot be joined to others with `or`.
 
-    `tests` are all of the baseline's.
+    `tests` are the baseline's. With none, no pattern is made wider than an id.
     """
     red = {row.test for row in rows if can_be_accepted(row) and (row.fails or strict)}
     rising = defaultdict(list)
@@ -59,12 +59,12 @@ def _is_one_word(name: str) -> bool:
 def _pattern(names: Sequence[str], red: set[str], tests: Collection[str]) -> str:
     """While it is long, name whole functions and then whole files, where all of their tests are red."""
     for mark, ending in (("[", ""), ("::", "::")):
-        if len(" or ".join(names)) > _LONG_PATTERN:
+        if tests and len(" or ".join(names)) > _LONG_PATTERN:
             wider = {name: name.partition(mark)[0] + ending for name in names}
             all_red = {each for each in set(wider.values()) if select(each, tests) <= red}
             names = list(dict.fromkeys(wider[name] if wider[name] in all_red else name for name in names))
     pattern = " or ".join(dict.fromkeys(names))
-    return "::" if len(pattern) > _LONG_PATTERN and red.issuperset(tests) else pattern
+    return "::" if len(pattern) > _LONG_PATTERN and red == set(tests) else pattern
 
 
 def _amounts(rows: Sequence[Row]) -> str:

@@ -23,6 +23,7 @@ _SETTINGS = (
     ("build", "CMD", "string", "how to build a revision for --pmu-against, in a compiled project"),
     ("against_tests", None, "linelist", "more paths that --pmu-against takes from the working tree"),
     ("tolerance", "[NAME=]2%", "linelist", "the rise that passes: 2%, 500 or 2%+500 (default 0.5%)"),
+    ("accept", "'PATTERN +N%'", None, "let matching tests rise that much, as a Pmu-Accept trailer does"),
     ("events", "SPECS", "linelist", "the events of tests that name none (default instructions)"),
     ("also", "NAMES", "string", "the figures to gate beside instructions: all (default), none, or some"),
     ("backend", "NAME", "string", "auto (default), perf, valgrind or python"),
@@ -55,7 +56,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         elif argument and argument.startswith("="):
             group.addoption(flag, nargs="?", const="", metavar=argument[1:], help=escaped)
         elif argument:
-            action = "append" if ini_type == "linelist" else "store"
+            action = "append" if ini_type == "linelist" or name == "accept" else "store"
             group.addoption(flag, action=action, metavar=argument, help=escaped)
         if ini_type:
             parser.addini(f"pmu_{name}", summary, type=ini_type, default=None)  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """Bringing in the plugin's parts, once it is clear that the run measures something."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import pytest
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.settings import Settings
+from pytest_pmu.plugin.acceptances import read_acceptances
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.controller import Controller
 from pytest_pmu.plugin.dispatch import Dispatcher
 from pytest_pmu.plugin.identity import is_anchored
 from pytest_pmu.plugin.link import BASELINE_KEY
 from pytest_pmu.plugin.options import read_settings
+from pytest_pmu.plugin.progress import PLUGIN, Progress
 
 
 def activate(config: pytest.Config) -> None:
@@ -26,12 +29,18 @@ def activate(config: pytest.Config) -> None:
         catalog.request(settings.events, list(settings.formulas))
         if isinstance(settings.sample, str):
             catalog.events.parse(settings.sample)
-        baseline = _find_baseline(config, settings)
+        acceptances = read_acceptances(config, settings)
+        progress = Progress(config, everything=settings.everything)
+        with progress.following_baseline() if settings.against else nullcontext():
+            baseline = _find_baseline(config, settings)
+        if baseline:
+            baseline.accept(acceptances)
         if baseline and not is_anchored(config):
             settings = replace(settings, root=baseline.root_near(settings.root))
         controller = None if hasattr(config, "workerinput") else Controller(config, settings, baseline)
     except PmuError as error:
         raise pytest.UsageError(str(error)) from None
+    plugins.register(progress, PLUGIN)
     if controller:
         plugins.register(controller, "pmu-controller")
     plugins.register(Dispatcher(config, settings, catalog, baseline, controller), "pmu-dispatch")

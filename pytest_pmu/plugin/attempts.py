@@ -11,6 +11,8 @@ from pytest_pmu.gate.ruling import Ruling
 from pytest_pmu.measure.attempt import Attempt, PlannedTest, Steps, advance
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.plugin.executors import Executors
+from pytest_pmu.plugin.progress import progress_of
+from pytest_pmu.report.progress import Activity
 
 if TYPE_CHECKING:
     from pytest_pmu.workers.messages import Released
@@ -50,10 +52,12 @@ class Attempts:
             return self._ended.pop(item)
         together = self._waiting.pop(item, None) is not None and bool(self._waiting)
         steps = planned.attempt(self._executors.of(item))
-        while not (attempt := _advance(steps)):
+        again = False
+        while not (attempt := self._step(item, steps, again=again)):
             if together:
                 self._finish_together(item, steps)
                 return self._ended.pop(item)
+            again = True
         return Ended(attempt, [])
 
     def _finish_together(self, first: pytest.Item, its_steps: Steps) -> None:
@@ -62,14 +66,25 @@ class Attempts:
         released: dict[pytest.Item, list[Released]] = {item: [] for item in (first, *going)}
         released[first] += self._executors.release_workers(first, next(iter(going)))
         joining = {first: its_steps}  # it is one step ahead
+        turn = 0
         while going:
             items = list(going)
             for item, following in zip(items, [*items[1:], None], strict=True):
-                if attempt := _advance(going[item]):
+                if attempt := self._step(item, going[item], len(items), turn, again=turn > 0):
                     self._ended[item] = Ended(attempt, released[item])
                     del going[item]
                 released[item] += self._executors.release_workers(item, following)
             going, joining = joining | going, {}
+            turn += 1
+
+    def _step(
+        self, item: pytest.Item, steps: Steps, total: int = 0, turn: int = 0, *, again: bool
+    ) -> Attempt | None:
+        """Advance an attempt, and show that as progress."""
+        isolated = item in self._executors.isolated
+        activity: Activity = "measuring again" if again else "measuring"
+        with progress_of(item).step(item, activity, total, str(turn) if again else "", isolated=isolated):
+            return _advance(steps)
 
 
 def _advance(steps: Steps) -> Attempt | None:

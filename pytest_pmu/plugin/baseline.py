@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from pytest_pmu.gate.acceptance import with_acceptances
 from pytest_pmu.gate.compare import by_test
-from pytest_pmu.model import Session
+from pytest_pmu.model import Acceptance, Session
 
 
 class Baseline:
@@ -16,6 +17,12 @@ class Baseline:
         self.label = ""
         """What the summary calls it, where its path would say nothing."""
         self.notes: Sequence[str] = ()
+        self.acceptances: tuple[Acceptance, ...] = ()
+
+    def accept(self, acceptances: tuple[Acceptance, ...]) -> None:
+        """Let the tests rise as these say."""
+        self.acceptances = acceptances
+        self.tests = by_test(with_acceptances(self.session, acceptances).measurements)
 
     @property
     def has_cold_figures(self) -> bool:

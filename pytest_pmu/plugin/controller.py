@@ -1,5 +1,6 @@
 """The one process that gathers a run's results, has them judged, and writes sessions and reports."""
 
+import json
 import os
 import shlex
 from dataclasses import replace
@@ -55,7 +56,7 @@ class Controller:
         from pytest_pmu.machine import describe_machine
         from pytest_pmu.sessions.revision import describe_revision
 
-        machine = describe_machine()
+        machine, baseline = describe_machine(), self._baseline
         for added in reversed(self._config.hook.pytest_pmu_machine(config=self._config)):
             machine.update(_checked_entries(added))
         return Session(
@@ -64,6 +65,10 @@ class Controller:
             revision=describe_revision(self._settings.root),
             tolerances=self._settings.tolerances,
             strict=self._settings.strict,
+            against=baseline.session.revision.get("commit", "")
+            if baseline and self._settings.against
+            else "",
+            acceptances=baseline.acceptances if baseline else (),
         )
 
     @pytest.hookimpl(tryfirst=True)
@@ -106,6 +111,7 @@ class Controller:
         if self._baseline and self._saver:
             node.workerinput[link.BASELINE_KEY] = os.fspath(self._baseline.path)
             node.workerinput[link.ACCEPT_KEY] = self.accept_command()
+            node.workerinput[link.ACCEPTANCES_KEY] = json.dumps(self._baseline.acceptances)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -256,8 +262,6 @@ def _counted_anything(run: Session) -> bool:
 
 
 def _checked_entries(entries: Any) -> dict[str, Any]:
-    import json
-
     try:
         return dict(json.loads(json.dumps(dict(entries), allow_nan=False)))
     except (TypeError, ValueError) as error:

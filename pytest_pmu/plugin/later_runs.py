@@ -13,6 +13,8 @@ from pytest_pmu.measure.attempt import PlannedTest
 from pytest_pmu.measure.job import Repeats, readings_by_region
 from pytest_pmu.model import Measurement
 from pytest_pmu.plugin.executors import Executors
+from pytest_pmu.plugin.progress import progress_of
+from pytest_pmu.report.progress import Activity
 
 _Measurements = tuple[Measurement, ...]
 
@@ -31,7 +33,7 @@ class LaterRuns:
         """While the workers are still there."""
         kept = {item: pair for item, pair in self._tests.items() if pair[0].route.plan.repeats.steady}
         for item in self._in_turn(
-            [i for i, (test, found) in kept.items() if attribution.lacking(test.route, found)]
+            [i for i, (test, found) in kept.items() if attribution.lacking(test.route, found)], "profiling"
         ):
             planned, measurements = kept[item]
             kept[item] = planned, attribution.profiled(self._executors.of(item), planned.route, measurements)
@@ -41,15 +43,21 @@ class LaterRuns:
 
     def show_to_tracer(self) -> None:
         """Coverage or a debugger saw nothing of the measured runs, so each test runs once more."""
-        for item in self._in_turn([item for item, (test, _) in self._tests.items() if test.route.traced_run]):
+        for item in self._in_turn(
+            [item for item, (test, _) in self._tests.items() if test.route.traced_run],
+            "rerunning for the tracer",
+        ):
             planned, measurements = self._tests[item]
             job = planned.route.jobs[0]._replace(backend=None, groups=(), sample=False)
             known = readings_by_region(measurements)
             self._executors.of(item).run(job._replace(repeats=Repeats(warmup=0, rounds=1), known=known))
 
-    def _in_turn(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
+    def _in_turn(self, items: list[pytest.Item], activity: Activity) -> Iterator[pytest.Item]:
         """After each, tear down what the next does not share."""
         for item, following in pairwise([*items, None]):
             assert item
-            yield item
+            with progress_of(item).step(
+                item, activity, len(items), isolated=item in self._executors.isolated
+            ):
+                yield item
             self._executors.release(item, following)

@@ -14,6 +14,8 @@ OUTPUT_KEY = "pmu_updates"
 """Those that belong to no report go in an xdist worker's output."""
 BASELINE_KEY, ACCEPT_KEY = "pmu_baseline", "pmu_accept"
 """In an xdist worker's input: the baseline's path, and the command that accepts a change."""
+ACCEPTANCES_KEY = "pmu_acceptances"
+"""There too: the run's `Acceptance`s, as JSON."""
 NOT_REACHED = "the run stopped before this test had ended"
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_pmu.gate.ruling import Ruling
 from pytest_pmu.measure.attempt import Attempt
-from pytest_pmu.model import Measurement, Status
+from pytest_pmu.model import Measurement, Row, Status
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Update
 from pytest_pmu.plugin.reports import one_line
@@ -27,8 +27,8 @@ def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str]
 
         lines.append(failure_message(ruling.rows))
         if any(row.new is not None for row in ruling.rows):
-            lines.append(_how_to_accept(ruling.rows[0].test, accept_command))
-    message = "\n".join(dict.fromkeys(lines))
+            lines.append(_how_to_accept(ruling.rows, accept_command))
+    message = "\n".join(dict.fromkeys(filter(None, lines)))
     if ruling.action == "fail":
         raise pytest.fail.Exception(message, pytrace=False) from None
     if ruling.action == "skip":
@@ -38,9 +38,14 @@ def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str]
     )
 
 
-def _how_to_accept(test: str, accept_command: Callable[[], str] | None) -> str:
+def _how_to_accept(rows: Sequence[Row], accept_command: Callable[[], str] | None) -> str:
+    test = rows[0].test
     if accept_command is None:
-        return "If the cost is intended, allow it with the marker's tolerance= or with --pmu-tolerance."
+        from pytest_pmu.gate.acceptance_lines import lines_to_accept
+        from pytest_pmu.report.failure import HOW_TO_ACCEPT
+
+        lines = lines_to_accept(rows, (), strict=True)
+        return "\n".join([HOW_TO_ACCEPT, *lines]) if lines else ""
     if not (command := accept_command()):
         return "To accept it, run again with --pmu-record=FILE, and give that file to `pytest-pmu accept`."
     return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
