@@ -5,8 +5,9 @@ import math
 from typing import Any
 
 from pytest_pmu.model import Culprit, Measurement, Outcome, Reading, Row, Session
+from pytest_pmu.report.by_test import reported_rows, worst_first
 from pytest_pmu.report.remarks import comparison_remarks
-from pytest_pmu.report.summary import Sides, worst_first
+from pytest_pmu.report.summary import Sides
 
 Document = dict[str, Any]
 
@@ -20,7 +21,7 @@ def session_document(session: Session) -> Document:
 def comparison_document(outcome: Outcome) -> Document:
     comparison, accounts = outcome.comparison, outcome.accounts
     sides = Sides(comparison)
-    rows = [_row(row, sides) for row in worst_first(comparison.rows)]
+    rows = [_row(row, sides) for row in worst_first(reported_rows(outcome))]
     return {
         "outcome": outcome.verdict,
         "compared": comparison.compared,
@@ -44,6 +45,8 @@ def comparison_document(outcome: Outcome) -> Document:
             for each in comparison_remarks(comparison)
         ],
         "objections": [note.text for note in outcome.objections],
+        "warnings": [note.text for note in outcome.warnings],
+        "to_accept": outcome.to_accept,
     }
 
 
@@ -110,6 +113,7 @@ def _reading(reading: Reading) -> Document:
         "rounds": reading.rounds,
         "first": reading.first,
         "noise": reading.noise,
+        "extra": reading.extra,
     }
 
 
@@ -127,6 +131,8 @@ def _row(row: Row, sides: Sides) -> Document:
         "tolerance": row.tolerance or None,
         "detectable": finite(row.detectable),
         "verdict": row.verdict,
+        "extra": row.extra,
+        "acceptance": row.acceptance and {"text": row.acceptance.text, "origin": row.acceptance.origin},
         "reason": row.reason or None,
         "notes": [*sides.marks(row), *(note.text for note in row.notes)],
         "culprits": [culprit_document(culprit) for culprit in row.culprits],

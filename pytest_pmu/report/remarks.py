@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pytest_pmu.errors import NotCounted
 from pytest_pmu.model import Comparison, Measurement, Note, Reading, Row, Session, label
 from pytest_pmu.report.figures import format_share, format_value
+from pytest_pmu.sessions.ids import readable
 
 _NO_ANSWER = ("not-counted", "not-comparable")
 _CACHED = Note(
@@ -28,7 +29,7 @@ class Remark:
     def concerning(self, limit: int | None) -> str:
         named = self.labels[:limit]
         rest = len(self.labels) - len(named)
-        return ", ".join(named) + (f" and {rest:,} more" if rest else "")
+        return ", ".join(map(readable, named)) + (f" and {rest:,} more" if rest else "")
 
 
 def marks(measurement: Measurement, reading: Reading) -> list[str]:

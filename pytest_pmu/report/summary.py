@@ -1,43 +1,24 @@
-"""What every form of report says: the verdict, the order of rows, and where a session came from."""
+"""What every form of report says: the verdict, and where a session came from."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable
 
-from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session, Verdict
+from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
+from pytest_pmu.report.by_test import STATUSES, compared_tests
+from pytest_pmu.report.by_test import worst_first as worst_first
 from pytest_pmu.report.figures import counted, format_share
 from pytest_pmu.report.remarks import marks_by_code
 
-WORST_FIRST: tuple[Verdict | None, ...] = (
-    "regressed",
-    "not-comparable",
-    "inconclusive",
-    "improved",
-    "new",
-    "missing",
-    "unchanged",
-    None,
-)
-_RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
-
-
-def worst_first(rows: Iterable[Row]) -> list[Row]:
-    def badness(row: Row) -> tuple[int, float]:
-        change = row.change
-        if change is None:
-            return _RANK[row.verdict], -math.inf if row.verdict == "regressed" else 0.0
-        return _RANK[row.verdict], -abs(change)
-
-    return sorted(rows, key=badness)
-
 
 def headline(outcome: Outcome) -> tuple[str, str]:
-    """The verdict, and the counts behind it."""
-    accounts, uncompared = outcome.accounts, {each.test for each in outcome.accounts.uncompared}
-    rows = (row for row in outcome.comparison.rows if row.verdict != "missing" or row.test not in uncompared)
-    verdicts = Counter(row.verdict for row in rows)
-    parts = [f"{counted(len(accounts.uncompared), 'test')} not compared"] if accounts.uncompared else []
-    parts += (f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdict and verdicts[verdict])
+    """The verdict, and how many tests have each status."""
+    accounts = outcome.accounts
+    numbers = Counter(test.status for test in compared_tests(outcome))
+    uncompared = numbers.pop("not compared", 0)
+    del numbers["not gated"]
+    parts = [f"{counted(uncompared, 'test')} not compared"] if uncompared else []
+    parts += (f"{numbers[status]:,} {status}" for status in STATUSES if numbers[status])
     parts += [f"{counted(len(accounts.deselected), 'test')} deselected"] if accounts.deselected else []
     counts = ", ".join(parts)
     if outcome.verdict == "nothing compared":

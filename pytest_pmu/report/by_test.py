@@ -1,0 +1,106 @@
+"""A comparison by test: one verdict for each, its worst figure, and the other figures that moved."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from pytest_pmu.model import Outcome, Row, Uncompared, Verdict
+
+WORST_FIRST: tuple[Verdict | None, ...] = (
+    "regressed",
+    "not-comparable",
+    "inconclusive",
+    "accepted",
+    "improved",
+    "new",
+    "missing",
+    "unchanged",
+    None,
+)
+STATUSES = ("regressed", "not compared", *filter(None, WORST_FIRST[2:]), "not gated")
+"""What a report calls a test, the worst first."""
+_RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
+# Extra figures often repeat a named one's change. One stands for the test only if it moved this much more.
+_TIMES_THE_NAMED = 2
+
+
+@dataclass(frozen=True, slots=True)
+class ComparedTest:
+    test: str
+    rows: tuple[Row, ...]
+    """The first stands for the test. A test that failed before it was ever measured has none."""
+    uncompared: Uncompared | None
+
+    @property
+    def status(self) -> str:
+        if self.uncompared and not (self.rows and self.rows[0].fails and not self.rows[0].reason):
+            return "not compared"
+        return self.rows[0].verdict or "not gated"
+
+    @property
+    def fails(self) -> bool:
+        return any(row.fails for row in self.rows) or bool(self.uncompared and self.uncompared.fails)
+
+    @property
+    def also_moved(self) -> list[Row]:
+        """Those with another verdict than the test's come first, since they say the most."""
+        moved = [row for row in self.rows[1:] if row.moved and not row.reason]
+        return sorted(moved, key=lambda row: row.verdict == self.rows[0].verdict)
+
+    def name_of(self, row: Row) -> str:
+        """A figure's name, with its region if the test has several."""
+        several = any(other.region != row.region for other in self.rows)
+        return f"{row.name} in {row.region}" if several and row.region else row.name
+
+
+def worst_first(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (_RANK[row.verdict], -_size(row)))
+
+
+def reported_rows(outcome: Outcome) -> list[Row]:
+    """A figure is not called new if its test is red because the baseline's revision could not run it."""
+    statuses = outcome.comparison.base.statuses
+    unrunnable = {
+        test: cause
+        for test, cause, _ in outcome.accounts.uncompared
+        if test in statuses and statuses[test].kind == "unrunnable"
+    }
+    return [
+        replace(row, verdict="not-comparable", reason=unrunnable[row.test])
+        if row.verdict == "new" and row.test in unrunnable and not row.extra
+        else row
+        for row in outcome.comparison.rows
+    ]
+
+
+def compared_tests(outcome: Outcome) -> list[ComparedTest]:
+    """The worst first."""
+    uncompared = {each.test: each for each in outcome.accounts.uncompared}
+    rows: defaultdict[str, list[Row]] = defaultdict(list, {test: [] for test in uncompared})
+    for row in reported_rows(outcome):
+        rows[row.test].append(row)
+    tests = [
+        ComparedTest(test, tuple(sorted(its_rows, key=_precedence)), uncompared.get(test))
+        for test, its_rows in rows.items()
+    ]
+    return sorted(
+        tests,
+        key=lambda each: (not each.fails, STATUSES.index(each.status), -sum(map(_size, each.rows[:1]))),
+    )
+
+
+def _precedence(row: Row) -> tuple[bool, int, float]:
+    """A figure that was compared says more of its test than one that was added or dropped."""
+    if not row.moved:
+        return True, 3 * row.extra + {"unchanged": 0, None: 2}.get(row.verdict, 1), 0
+    if row.verdict is None:  # a doubt about a figure that is not gated gives the test no verdict
+        return True, 2, 0
+    weight = 1 / _TIMES_THE_NAMED if row.extra else 1
+    return False, 2 * _RANK[row.verdict] + bool(row.reason), -weight * _size(row)
+
+
+def _size(row: Row) -> float:
+    if row.change is None:
+        return math.inf if row.verdict == "regressed" else 0.0
+    return abs(row.change)

@@ -1,0 +1,38 @@
+"""What the reports' own words mean, for a reader who has seen no documentation."""
+
+DETECTS = "Detects: the smallest change that would have failed the test."
+NOT_GATED = "Not gated: shown for information, and cannot fail the test. A tolerance that names it gates it."
+OVERLAP = "A function or line may include what it calls, so these changes overlap and do not add up."
+STATUSES = {
+    "regressed": "got worse by more than the tolerance and the noise",
+    "not compared": "could not be held against the baseline in full",
+    "inconclusive": "got worse by more than the tolerance, but that may be noise",
+    "accepted": "got worse, which this change allows with a Pmu-Accept line",
+    "improved": "got better by more than the tolerance",
+    "new": "not in the baseline",
+    "missing": "in the baseline only",
+    "unchanged": "within the tolerance",
+    "not gated": "shown for information, and cannot fail",
+    "drifting": "got worse in steps that were each too small to fail",
+    "stepped": "got worse from one session to the next, and has not recovered",
+    "steady": "ends within the tolerance of where it began",
+}
+_FIGURES = {
+    "instructions": "the machine instructions that ran",
+    "bytecodes": "the Python bytecode instructions that ran",
+    "python-calls": "the calls of Python functions",
+    "peak-memory": "the most memory held at once",
+    "allocated-bytes": "all the memory asked for, even if it was freed again",
+    "gc-instructions": "the garbage collector's work",
+    "syscalls": "the system calls made",
+    "io-bytes": "the bytes that system calls read and wrote",
+    "blocked-time": "the time spent sleeping or waiting",
+    "estimated-cycles": "instructions, plus the cost of simulated cache misses",
+    "first": "the count of the first run, before any cache was warm",
+    "mean": "the mean over the runs, which includes work that only some of them do",
+}
+
+
+def meaning_of(figure: str) -> str:
+    """Empty for a figure that is not one of the default ones."""
+    return _FIGURES.get(figure.partition("(")[0], "")
