@@ -15,10 +15,10 @@ from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Session
 
-_BUILD = "--pmu-build='pip install --no-deps .'"
+_INSTALL = "--pmu-install='pip install .'"
 _INSTALLED = (
     "both sides would import the same files: {} is a copy of this project, installed in {}. "
-    f"Install the project editable (pip install -e .), or have the revision installed too, with {_BUILD}."
+    f"Install the project editable (pip install -e .), or have each side installed, with {_INSTALL}."
 )
 _LISTED = 3
 
@@ -48,7 +48,8 @@ def check_baseline(
     if recording.breakdown:
         raise PmuError(
             "pytest did not get through the tests on that revision's code. If the project is compiled or "
-            "generates code, give --pmu-build. If pytest's settings name a plugin or class that is new, gate "
+            "generates code, give --pmu-install or --pmu-build. If pytest's settings name a plugin or class "
+            "that is new, gate "
             f"this change with --pmu-record and --pmu-compare. It ended {recording.breakdown}"
         )
     if not recording.session.measurements:
@@ -60,7 +61,7 @@ def check_baseline(
         raise PmuError(
             f"both sides would import the same files: on that revision too, {name} came from {file}. "
             "Look for an absolute path in a conftest.py, a link or pytest's settings, "
-            f"or build the revision with {_BUILD}."
+            f"or have each side installed, with {_INSTALL}."
         )
     if not used and not _keeps_access_times(checkout.scratch.path):
         raise PmuError(
@@ -112,6 +113,12 @@ def _in_working_tree(checkout: Checkout, file: Path) -> bool:
 
 def check_today(checkout: Checkout, recording: Recording, run: Session) -> list[str]:
     """Why the comparison must not be trusted, now that both sides have run."""
+    # Only a test that ran in a measuring process has had its hash seed pinned.
+    if checkout.installation and (own := {m.test for m in run.measurements if "hash seed" in m.unpinned}):
+        return [
+            f"{listed(own)} ran in pytest's own process, which does not have what --pmu-install installed "
+            "for today's side. Leave out isolate=False and --pdb."
+        ]
     imports = import_log.read(checkout.scratch.path / "imports")
     if not imports:
         return ["this run did not report what it imported, so it proves nothing."]
@@ -120,11 +127,11 @@ def check_today(checkout: Checkout, recording: Recording, run: Session) -> list[
     for copy in sorted(_unreplaced(checkout)):
         if any(file.is_relative_to(copy) for _, file in imports):
             return [_INSTALLED.format(module_name(copy), copy.parent)]
-    found = list(_unlike_extensions(checkout, recording, imports))
+    found = [] if checkout.installation else list(_unlike_extensions(checkout, recording, imports))
     if run.measurements and not found and not recording.session.measurements:
         return [
             "nothing was compared, since no measured test could run on that revision. If the project is "
-            "compiled or generates code, or its layout has changed, give --pmu-build."
+            "compiled or generates code, or its layout has changed, give --pmu-install or --pmu-build."
         ]
     return found
 
@@ -149,7 +156,7 @@ def _unlike_extensions(checkout: Checkout, recording: Recording, imports: Import
     if lacking:
         yield (
             f"the two sides imported different extension modules: only today's has {listed(lacking)}. "
-            f"Build the revision as today's code is built, for instance with {_BUILD}."
+            f"Have both sides built alike, with {_INSTALL}, or the revision alone, with --pmu-build."
         )
     if surplus:
         yield (

@@ -80,6 +80,18 @@ def synchronize(source: Path, target: Path, relocation: Relocation, linked: Coll
         _copy(source, target)
 
 
+def complete(target: Path, built: Path) -> None:
+    """Copy to `target` the files of `built` that it lacks."""
+    if built.name == "__pycache__" or target.is_symlink():
+        return
+    if built.is_dir():
+        for entry in built.iterdir():
+            complete(target / entry.name, entry)
+    elif not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(built, target)
+
+
 def remove_bytecode(folder: Path, *, newer_than: int = -1) -> None:
     """`newer_than` is a file's time in nanoseconds."""
     for parent, _, names in os.walk(folder):

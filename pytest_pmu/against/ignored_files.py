@@ -34,8 +34,12 @@ _MOST_FILES = 2000
 
 def share_ignored(
     today: Path, top: Path, ignored: Iterable[Path], relocation: Relocation, empty: Path
-) -> None:
-    """Add to the checkout at `top` what it lacks. A folder of code becomes a link to the folder `empty`."""
+) -> list[Path]:
+    """Add to the checkout at `top` what it lacks, and return the data that was added.
+
+    A folder of code becomes a link to the folder `empty`.
+    """
+    data = []
     for path in sorted(ignored):
         source, target = today / path, top / path
         if os.path.lexists(target) or "__pycache__" in path.parts or not _leads_into(top, target.parent):
@@ -50,8 +54,10 @@ def share_ignored(
         if path.name in _VERSION_FILES or not is_code:
             is_large = len(files) == _MOST_FILES or sum(f.lstat().st_size for f in files) >= LINKED_FROM
             synchronize(source, target, relocation, [source] if is_large else [])
+            data += [] if path.name in _VERSION_FILES else [target]
         elif source.is_dir():
             target.symlink_to(empty)
+    return data
 
 
 def is_in_package(top: Path, path: Path) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from pytest_pmu.against.environment import is_editable_hook
+from pytest_pmu.sessions.packages import version_in
 
 _IMPORT_ROOTS = (".", "src", "lib", "python")
 # Careless wheels install these too, so finding one says nothing.
@@ -27,6 +28,16 @@ class Distribution:
     metadata: Path
     source: Path | None
     """The local folder or file that it was installed from."""
+
+    @property
+    def version(self) -> str:
+        return version_in(self.metadata) or "unknown"
+
+    def all_paths(self) -> set[Path]:
+        """Its entries, its metadata, and the files that make it editable."""
+        files = PathDistribution(self.metadata).files or ()
+        beside = (self.metadata.parent / file for file in files if len(file.parts) == 1)
+        return {*self.entries(), self.metadata, *filter(is_editable_hook, beside)}
 
     def entries(self) -> set[Path]:
         """Its packages and modules. Of a namespace package, only its own part."""

@@ -25,3 +25,9 @@ class Invocation:
     doctest_modules: bool = False
     last_failed: Mapping[str, bool] = field(default_factory=dict)
     build: str | None = None
+    install: str | None = None
+    use_cache: bool = False
+    storage: Path | None = None
+    """The folder of sessions."""
+    outputs: Sequence[Path] = ()
+    """The other files that the run writes, such as reports."""

@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,9 +23,13 @@ _REMOVE_AFTER_PARENT = (
 
 
 class Scratch:
-    def __init__(self) -> None:
+    def __init__(self, project: Path) -> None:
         _remove_abandoned()
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        self.path = _new_folder(project).resolve()
+        self._lock = (self.path / "unlocked").open("w")
+        with suppress(OSError):
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            (self.path / "unlocked").rename(self.path / _LOCK)
         self._remover = subprocess.Popen(
             ["/bin/sh", "-c", _REMOVE_AFTER_PARENT, "sh", self.path],
             cwd="/",
@@ -33,11 +38,8 @@ class Scratch:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+            pass_fds=[self._lock.fileno()],  # no later run may take the name before it has finished
         )
-        self._lock = (self.path / "unlocked").open("w")
-        with suppress(OSError):
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-            (self.path / "unlocked").rename(self.path / _LOCK)
 
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(parents=True, exist_ok=True)
@@ -47,6 +49,12 @@ class Scratch:
         """What was in it is moved away, which also works for the read-only folders that tests may leave."""
         self.folder(name).rename(tempfile.mkdtemp(dir=self.folder("discarded")))
         return self.folder(name)
+
+    def discard(self, *, keep: Collection[str] = ()) -> None:
+        """Move everything away, to make room for another checkout at the same paths."""
+        discarded = Path(tempfile.mkdtemp(dir=self.folder("discarded")))
+        for name in {*os.listdir(self.path)} - {"discarded", _LOCK, *keep}:
+            (self.path / name).rename(discarded / name)
 
     def run(
         self,
@@ -94,6 +102,17 @@ class Scratch:
     def close(self) -> None:
         self._remover.communicate(b"\n")
         self._lock.close()
+
+
+def _new_folder(project: Path) -> Path:
+    """A project gets the same path each time if it is free, since a path can move a count."""
+    checksum = zlib.crc32(os.fsencode(f"{os.getuid()} {project}"))
+    folder = Path(tempfile.gettempdir(), f"{_PREFIX}{checksum:08x}")
+    try:
+        folder.mkdir(mode=0o700)
+    except FileExistsError:
+        return Path(tempfile.mkdtemp(prefix=_PREFIX))
+    return folder
 
 
 def _remove_abandoned() -> None:

@@ -49,12 +49,19 @@ def start_in(checkout: Checkout, invocation: Invocation) -> Start:
     if added := variables.get("PYTEST_ADDOPTS"):
         variables["PYTEST_ADDOPTS"] = shlex.join(_moved(w, invocation, checkout) for w in shlex.split(added))
     words = [_moved(word, invocation, checkout) for word in invocation.arguments]
+    python, sys_path = moved(environment.interpreter()), [moved(entry) for entry in sys.path]
+    if installation := checkout.installation:
+        python = os.fspath(installation.python)
+        own = [entry for entry in installation.import_path(variables) if moved(entry) not in sys_path]
+        sites = {*map(moved, environment.site_folders())}
+        first = next((n for n, entry in enumerate(sys_path) if entry in sites), len(sys_path))
+        sys_path[first:first] = own
     return Start(
-        interpreter=[moved(environment.interpreter()), *invocation.interpreter_options],
+        interpreter=[python, *invocation.interpreter_options],
         program=moved(os.path.abspath(sys.argv[0])) if sys.argv and os.sep in sys.argv[0] else "pytest",
         directory=moved(invocation.directory),
         environment=variables,
-        sys_path=[moved(entry) for entry in sys.path],
+        sys_path=sys_path,
         arguments=with_options(words, f"--override-ini=cache_dir={scratch.path / 'cache'}"),
         root=moved(invocation.root),
         rootdir=moved(invocation.rootdir),

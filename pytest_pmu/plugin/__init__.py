@@ -21,6 +21,8 @@ _SETTINGS = (
     ("compare", "=FILE", None, "gate against a session; by default the newest in .pmu/ that passed"),
     ("against", "REF", None, "gate against a git revision's code, run here; or merge-base:REF"),
     ("build", "CMD", "string", "how to build a revision for --pmu-against, in a compiled project"),
+    ("install", "CMD", "string", "how to install each side for --pmu-against, dependencies included"),
+    ("no_cache", "", "bool", "measure the revision of --pmu-against even if its results are cached"),
     ("against_tests", None, "linelist", "more paths that --pmu-against takes from the working tree"),
     ("tolerance", "[NAME=]2%", "linelist", "the rise that passes: 2%, 500 or 2%+500 (default 0.5%)"),
     ("accept", "'PATTERN +N%'", None, "let matching tests rise that much, as a Pmu-Accept trailer does"),

@@ -16,7 +16,9 @@ from pytest_pmu.plugin.dispatch import Dispatcher
 from pytest_pmu.plugin.identity import is_anchored
 from pytest_pmu.plugin.link import BASELINE_KEY
 from pytest_pmu.plugin.options import read_settings
+from pytest_pmu.plugin.packages import PACKAGES, Packages
 from pytest_pmu.plugin.progress import PLUGIN, Progress
+from pytest_pmu.sessions.packages import packages_of
 
 
 def activate(config: pytest.Config) -> None:
@@ -41,6 +43,9 @@ def activate(config: pytest.Config) -> None:
     except PmuError as error:
         raise pytest.UsageError(str(error)) from None
     plugins.register(progress, PLUGIN)
+    if settings.steady:
+        config.stash[PACKAGES] = Packages(config, packages_of(baseline.session) if baseline else {})
+        plugins.register(config.stash[PACKAGES], "pmu-packages")
     if controller:
         plugins.register(controller, "pmu-controller")
     plugins.register(Dispatcher(config, settings, catalog, baseline, controller), "pmu-dispatch")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_pmu.gate.acceptance import with_acceptances
 from pytest_pmu.gate.compare import by_test
-from pytest_pmu.model import Acceptance, Session
+from pytest_pmu.model import Acceptance, Note, Session
 
 
 class Baseline:
@@ -17,6 +17,10 @@ class Baseline:
         self.label = ""
         """What the summary calls it, where its path would say nothing."""
         self.notes: Sequence[str] = ()
+        self.warnings: Sequence[Note] = ()
+        """For every report."""
+        self.measured_again = False
+        """The tests were judged by cached results, which fresh ones have since replaced."""
         self.acceptances: tuple[Acceptance, ...] = ()
 
     def accept(self, acceptances: tuple[Acceptance, ...]) -> None:
@@ -33,7 +37,7 @@ class Baseline:
         status = self.session.statuses.get(test)
         return test not in self.tests and (status is None or status.kind not in ("failed", "skipped"))
 
-    def complete(self, run: Session) -> None:
+    def complete(self, run: Session, *, interrupted: bool) -> None:
         """Once the tests have run: add what the baseline can say only when it knows them."""
 
     def objections(self, run: Session) -> Sequence[str]:

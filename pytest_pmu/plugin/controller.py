@@ -19,8 +19,10 @@ from pytest_pmu.model import Note, Outcome, Session, Status
 from pytest_pmu.plugin import link
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.link import Update
+from pytest_pmu.plugin.packages import PACKAGES
 from pytest_pmu.plugin.summary import Summary
 from pytest_pmu.report.store import MeasurementStore
+from pytest_pmu.sessions.packages import naming_changed_packages, with_packages
 
 if TYPE_CHECKING:
     from pytest_pmu.sessions.saving import Saver
@@ -33,11 +35,10 @@ class Controller:
         self._store = MeasurementStore(keep_all=keep_all)
         self._statuses: dict[str, Status] = {}
         self._reported: set[str] = set()
-        self._any_failed = False
+        self._failures = 0
         self._other_failures: dict[str, None] = {}
         """Of tests that are not measured, and of collecting."""
         self._summary = Summary(baseline.label or self._shown(baseline.path) if baseline else None)
-        self._summary.lines += baseline.notes if baseline else ()
         self._saver: Saver | None = None
         if settings.reports:
             from pytest_pmu.report.files import check_report_path
@@ -73,7 +74,7 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._any_failed |= report.failed
+        self._failures += report.failed
         if (sent := vars(report).pop(link.REPORT_ATTRIBUTE, None)) is None:
             return self.pytest_collectreport(report)
         test, measurements, status = Update.of(sent)
@@ -142,8 +143,14 @@ class Controller:
             measurements = tuple(sorted(measurements, key=lambda each: each.key))
         header = self._header if self._saver or settings.reports else Session({})
         run = replace(header, measurements=measurements, statuses=self._statuses, partial=stopped)
+        if packages := self._config.stash.get(PACKAGES, None):
+            run = with_packages(run, packages.used())
         if self._baseline:
-            self._baseline.complete(run)
+            by_failure = session.shouldfail or session.shouldstop or self._config.getoption("maxfail", 0)
+            self._baseline.complete(
+                run, interrupted=session.exitstatus > 1 and not (by_failure and self._failures)
+            )
+            self._summary.lines[:0] = self._baseline.notes
         replaced = self._saver.replaced() if self._saver and settings.record else None
         lost = list(lost_figures(replaced, run)) if replaced else []
         outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus, lost))))
@@ -160,6 +167,15 @@ class Controller:
         if not outcome.passed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
             self._summary.overrules_pytest = True
+        # Another plugin, such as pytest-cov, may have counted a failure of its own.
+        elif (
+            outcome.passed
+            and self._baseline
+            and self._baseline.measured_again
+            and session.testsfailed == self._failures > 0
+        ):
+            session.exitstatus = pytest.ExitCode.OK
+            self._summary.overrules_pytest = True
 
     def _errors(self, run: Session, exitstatus: int, lost: list[LostFigure]) -> list[Note]:
         """What fails the run as a whole."""
@@ -167,7 +183,7 @@ class Controller:
         if others := list(self._other_failures):
             more = f" and {len(others) - 1:,} more" if others[1:] else ""
             errors.append(Note("pytest-failed", f"pytest reports a failure in {others[0]}{more}"))
-        elif exitstatus > pytest.ExitCode.TESTS_FAILED or (exitstatus and not self._any_failed):
+        elif exitstatus > pytest.ExitCode.TESTS_FAILED or (exitstatus and not self._failures):
             errors.append(Note("pytest-failed", f"pytest exits with status {int(exitstatus)}"))
         if self._baseline:
             errors += (Note("baseline", text) for text in self._baseline.objections(run))
@@ -197,6 +213,9 @@ class Controller:
     def _judged(self, run: Session) -> Outcome:
         """The outcome, with the session's header saying the same."""
         outcome = judge(self._baseline.session if self._baseline else None, run)
+        if self._baseline:
+            outcome = naming_changed_packages(outcome)
+            outcome = replace(outcome, warnings=(*outcome.warnings, *self._baseline.warnings))
         # As the next baseline, a run that left tests out would stop gating them.
         gated = self._baseline.tests.keys() if self._baseline and not self._settings.record else set()
         left_out = bool(

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 SURROUNDINGS = pytest.StashKey["Surroundings"]()
 """Where workers are to start, if not as this process did."""
+WORKERS_MODULES = pytest.StashKey[set[str]]()
+"""The top-level modules that workers imported. Each adds its own as it ends."""
 
 
 class _InProcess(NamedTuple):
@@ -75,6 +77,7 @@ class Executors:
         )
         fingerprints = {test: parameter_fingerprint(item) for item, test in tests.items()}
         self._pool = Pool(briefing, fingerprints, self._early, capture=_captures(config))
+        config.stash[WORKERS_MODULES] = self._pool.modules
 
     def of(self, item: pytest.Item) -> Executor:
         return self._pool if self._pool and item in self.isolated else _InProcess(self._runner, item)

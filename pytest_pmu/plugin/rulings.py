@@ -14,7 +14,9 @@ from pytest_pmu.measure.attempt import Attempt
 from pytest_pmu.model import Measurement, Row, Status
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Update
+from pytest_pmu.plugin.packages import PACKAGES
 from pytest_pmu.plugin.reports import one_line
+from pytest_pmu.sessions.packages import noted
 
 _NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
@@ -25,7 +27,7 @@ def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str]
     if ruling.rows:
         from pytest_pmu.report.failure import failure_message
 
-        lines.append(failure_message(ruling.rows))
+        lines.append(failure_message(noted(ruling.rows, item.config.stash[PACKAGES].changes())))
         if any(row.new is not None for row in ruling.rows):
             lines.append(_how_to_accept(ruling.rows, accept_command))
     message = "\n".join(dict.fromkeys(filter(None, lines)))

@@ -7,6 +7,10 @@ import pytest
 
 from pytest_pmu.model import Outcome
 
+_CACHE_WAS_WRONG = (
+    "the gate passed. The failures above were against cached results, which measuring again did not confirm."
+)
+
 
 @dataclass(slots=True)
 class Summary:
@@ -18,7 +22,7 @@ class Summary:
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     overrules_pytest: bool = False
-    """The run fails although no test did."""
+    """The run fails although no test did, or passes although one failed against cached results."""
     _reporter: pytest.TerminalReporter | None = None
 
     def write(self, reporter: pytest.TerminalReporter) -> None:
@@ -49,7 +53,11 @@ class Summary:
 
     def write_last_word(self) -> None:
         """After pytest's own last line, which may well say "passed"."""
-        if self.outcome is None or self.outcome.passed:
+        if self.outcome is None:
+            return
+        if self.outcome.passed:
+            if self.overrules_pytest and self._reporter:
+                self._reporter.write_line(f"pytest-pmu: {_CACHE_WAS_WRONG}", green=True, bold=True)
             return
         texts = [note.text for note in self.outcome.comparison.new.errors if note.code != "pytest-failed"]
         if self.overrules_pytest and not texts:

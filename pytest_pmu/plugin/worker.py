@@ -26,6 +26,7 @@ from pytest_pmu.plugin.runner import Runner
 from pytest_pmu.unpatched import os, time
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.messages import (
+    MODULES_FILE,
     SECONDS_BETWEEN_REPORTS,
     Briefing,
     Progress,
@@ -101,6 +102,9 @@ class WorkerPlugin:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         session.exitstatus = pytest.ExitCode.OK  # all has been reported but what goes wrong from here on
+        modules = " ".join(name for name in list(sys.modules) if "." not in name)
+        with suppress(OSError, ValueError):
+            (self._briefing.folder / MODULES_FILE).write_bytes(modules.encode())
         return (yield)
 
     def pytest_collectstart(self) -> None:

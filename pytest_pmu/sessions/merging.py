@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.model import Measurement, Session, Status
+from pytest_pmu.sessions.packages import packages_of, with_packages
 from pytest_pmu.sessions.records import STATUS_KINDS
 
 
@@ -21,8 +22,9 @@ def merge(parts: Mapping[str, Session]) -> Session:
     revision = dict(next((session.revision for session in sessions if session.revision), {}))
     if any(session.revision.get("dirty") for session in sessions):
         revision["dirty"] = True
+    packages = {name: version for each in sessions for name, version in packages_of(each).items()}
     return Session(
-        _machine([session.machine for session in sessions]),
+        _machine([with_packages(session, packages).machine for session in sessions]),
         measurements,
         max(session.created for session in sessions),
         revision,

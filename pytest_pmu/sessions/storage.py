@@ -16,7 +16,7 @@ _IGNORE_ALL = b"# Created by pytest-pmu.\n*\n"
 def new_session_path(folder: Path) -> Path:
     """A name that no other run has or will be given. The file itself is not created."""
     try:
-        _make_folder(folder)
+        make_folder(folder)
         return folder / f"{_claim_number(folder):04}.pmu"
     except OSError as error:
         raise SessionError(
@@ -69,7 +69,7 @@ def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
     return sorted(created, key=created.__getitem__), problems
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     """Git ignores a new folder. One that is already there may be one that the user commits."""
     ignore = folder / ".gitignore"
     try:

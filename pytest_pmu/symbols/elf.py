@@ -110,6 +110,12 @@ class Elf:
         data = self._read(offset, count * layout.size)
         return list(layout.iter_unpack(data[: len(data) - len(data) % layout.size]))
 
+    def code_and_data(self) -> list[bytes]:
+        """The sections' contents, without debugging information, notes and the full table of symbols."""
+        skipped = (".debug", ".zdebug", ".gnu_debug", ".note", ".symtab", ".strtab", ".shstrtab")
+        kept = [self._data(each) for name, each in self._sections.items() if not name.startswith(skipped)]
+        return kept if ".text" in self._sections else [self._read(0, 2**62)]
+
     def section_size(self, name: str) -> int:
         return self._sections[name].size if name in self._sections else 0
 

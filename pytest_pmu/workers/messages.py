@@ -18,6 +18,7 @@ from pytest_pmu.model import Scope
 from pytest_pmu.workers.surroundings import Surroundings
 
 # Runs that follow each other sooner share one `Progress`, since a message costs milliseconds under valgrind.
+MODULES_FILE = "modules"  # in a worker's folder, written as it ends
 SECONDS_BETWEEN_REPORTS = 0.5
 
 

@@ -38,6 +38,8 @@ class Pool:
         self._numbers = count()
         self._with_fixtures: _Key | None = None
         self._released: list[Released] = []
+        self.modules: set[str] = set()
+        """The top-level modules that the workers which have ended had imported."""
 
     def run(self, job: Job) -> PassResult:
         backend = backend_named(job.backend) if job.backend else None
@@ -85,7 +87,9 @@ class Pool:
         """End the workers, and give what they had to say, without repeats."""
         self._with_fixtures, endings = None, []
         while self._workers:
-            endings.append(self._workers.popitem()[1].end())
+            _, worker = self._workers.popitem()
+            endings.append(worker.end())
+            self.modules.update(worker.modules)
         return [ending for ending in dict.fromkeys(endings) if ending.text]
 
     def _with_profile(self, result: RegionResult, worker: Worker) -> RegionResult:

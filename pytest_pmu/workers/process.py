@@ -18,7 +18,7 @@ from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.workers import pinning
-from pytest_pmu.workers.messages import Briefing, Progress, Ready, Request, send
+from pytest_pmu.workers.messages import MODULES_FILE, Briefing, Progress, Ready, Request, send
 from pytest_pmu.workers.surroundings import Surroundings
 from pytest_pmu.workers.watchdog import Watchdog
 
@@ -64,6 +64,8 @@ class Worker:
         self.folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-", dir=surroundings.temporary))
         self._with_users_paths = surroundings.with_users_paths
         self._log, self._log_start = self.folder / "output", 0
+        self.modules: list[str] = []
+        """Once it has ended: the top-level modules that it had imported."""
         ours, theirs = socket.socketpair()
         self._connection = Connection(ours.detach())
         paths = self.folder / "paths"
@@ -136,6 +138,8 @@ class Worker:
                     )
             if self._process.returncode:
                 raise self._lost(*self._cause_of_death())
+            with suppress(OSError):
+                self.modules = os.fsdecode((self.folder / MODULES_FILE).read_bytes()).split()
             return Ending(_without_our_frames(self._said()).strip(), failed=False)
         except WorkerLost as lost:
             return Ending(str(lost), failed=True)

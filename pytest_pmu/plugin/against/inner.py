@@ -37,6 +37,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
     folder = Path(os.environ[recording.FOLDER_VARIABLE])
     override_options(config, {**_OVERRIDDEN_OPTIONS, "pmu_record": os.fspath(folder / recording.SESSION)})
+    config.option.collectonly = _selection(folder).collect_only
     _widen_arguments(config)
     measure_in_checkout(config, folder.parent, from_outside=False)
     config.pluginmanager.register(_Selector(config, folder))
@@ -44,6 +45,10 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
         config.option.basetemp = os.fspath(folder / "tmp")
         config.pluginmanager.register(_ProgressWriter(config, folder))
     return (yield)
+
+
+def _selection(folder: Path) -> Selection:
+    return Selection(**json.loads((folder / recording.SELECTION).read_bytes()))
 
 
 def _widen_arguments(config: pytest.Config) -> None:
@@ -75,7 +80,7 @@ class _Selector:
         ids = {item: test_id(item, root) for item in before if everything or item.get_closest_marker("pmu")}
         for test in ids.values():
             self._collected.setdefault(test.partition("::")[0], []).append(test)
-        selection = Selection(**json.loads((self._folder / recording.SELECTION).read_bytes()))
+        selection = _selection(self._folder)
         skip = set(ids.values() if selection.collect_only else selection.skip)
 
         def is_wanted(item: pytest.Item) -> bool:

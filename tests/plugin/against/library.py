@@ -1,11 +1,15 @@
 """A small library in git, whose cost a test can change, with a Python environment of its own."""
 
 import json
+import os
+import shutil
 import sys
 import sysconfig
+import textwrap
 import venv
 from pathlib import Path
 
+from tests.plugin.against import wheels
 from tests.sessions.repository import Repository
 from tests.support.needs import ROOT
 
@@ -18,6 +22,17 @@ SETUPTOOLS = """
     [project]
     name = "shelf"
     version = "1"
+"""
+OWN_BACKEND = """
+    [build-system]
+    requires = []
+    build-backend = "backend"
+    backend-path = ["."]
+    [project]
+    name = "shelf"
+    version = "1"
+    dependencies = {dependencies}
+    scripts = {{shelf = "shelf:main"}}
 """
 TEST = """
     import pytest, shelf
@@ -75,6 +90,30 @@ class Library:
             script.chmod(0o755)
         self.project.env["PATH"] = f"{prefix / 'bin'}:{self.project.env['PATH']}"
 
+    def importable(self):
+        """As after an editable install."""
+        (self.site / "shelf.pth").write_text(f"{self.project.path}\n{self.project.path / 'src'}\n")
+
+    def packaged(self, *dependencies):
+        """Make it a project that builds in an instant, and offline."""
+        self.write("pyproject.toml", OWN_BACKEND.format(dependencies=list(dependencies)))
+        self.write("backend.py", Path(wheels.__file__).read_text())
+
+    def publish(self, version, steps):
+        """A release of the dependency `gear`, where pip and uv find it."""
+        folder = self.project.path.parent / "wheels"
+        self.project.env.update(PIP_FIND_LINKS=str(folder), UV_FIND_LINKS=str(folder), UV_OFFLINE="1")
+        self.project.env.update(UV_CACHE_DIR=str(folder.with_name("uv")), UV_NO_CONFIG="1")
+        files = {"gear/__init__.py": textwrap.dedent(code(steps)).encode()}
+        return wheels.write_wheel(folder, "gear", version, files)
+
+    def unpack(self, wheel):
+        """Install a wheel more quickly than pip would."""
+        for earlier in self.site.glob("gear*"):
+            shutil.rmtree(earlier)
+        shutil.unpack_archive(wheel, self.site, "zip")
+        os.utime(next(self.site.glob("gear-*/RECORD")))
+
     def install(self, *arguments):
         self.project.run(self.python, "-m", "pip", "install", "--no-deps", *arguments).expect(0)
 
@@ -91,7 +130,11 @@ class Library:
 
     def verdicts(self):
         rows = self.report()["rows"]
-        return {row["test"].partition("::")[2]: row["verdict"] for row in rows if row["verdict"]}
+        return {
+            row["test"].partition("::")[2]: row["verdict"]
+            for row in rows
+            if row["verdict"] and row["name"] == "bytecodes"
+        }
 
     def state(self, folder="."):
         """Every file's size and time, except caches and stored sessions."""

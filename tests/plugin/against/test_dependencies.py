@@ -1,0 +1,121 @@
+"""--pmu-install with real installers, and what is said of dependencies without it."""
+
+import json
+import os
+import sysconfig
+
+import pytest
+
+from tests.plugin.against.library import TEST
+from tests.plugin.against.test_installs import EXTENSION, SUBPROCESSES, WITH_FALLBACK
+
+pytestmark = pytest.mark.needs("git")
+
+REPORT = "--pmu-report=report.json"
+UV = os.path.join(sysconfig.get_path("scripts"), "uv")
+USES_GEAR = "from gear import STEPS, main, work"
+CHANGED = "packages changed since the baseline: gear 2 → 1"
+
+
+def pinned(library, pin="requirements.txt"):
+    """The working tree moves a pin to a slower release, which the user has installed too."""
+    library.publish("2", 100)
+    library.write("shelf/__init__.py", USES_GEAR)
+    library.write("tests/test_shelf.py", TEST)
+    library.write(pin, "gear<=2")
+    library.commit("First")
+    library.write(pin, "gear<=1")
+    library.activate()
+    library.importable()
+    library.unpack(library.publish("1", 110))
+
+
+def row_of(library):
+    return next(row for row in library.report()["rows"] if row["name"] == "bytecodes")
+
+
+def test_a_pin_among_the_tests_is_gated_with_pip_and_nothing_is_touched(library):
+    pinned(library, "tests/requirements.txt")
+    before = library.state()
+    result = library.gate(
+        "--pmu-install=pip install -r tests/requirements.txt", "--pmu-report=../report.json"
+    )
+    failure, _, summary = result.expect(1, failed=1).out.partition("= pmu =")
+    assert CHANGED in failure and "gear/__init__.py" in failure
+    assert "installed differently: gear 2 → 1" in summary and "that is not gated" not in summary
+    rows = json.loads(library.project.read("../report.json"))["rows"]
+    assert all((CHANGED in row["notes"]) == (row["verdict"] == "regressed") for row in rows)
+    assert library.state() == before
+
+
+def test_without_it_a_moved_pin_is_said_to_be_ungated_and_so_is_what_a_build_installs(library):
+    pinned(library)
+    result = library.gate("--pmu-build=pip install gear==2").expect(0, passed=1)
+    result.says("dependencies changed in requirements.txt, and that is not gated")
+    result.says("--pmu-build installed gear 2 (yours is 1), but both sides ran with your dependencies")
+
+
+@pytest.mark.parametrize("command", ["sync", "pip install ."])
+def test_uv_installs_each_side_for_subprocesses_too(library, command):
+    library.publish("2", 100)
+    library.packaged("gear==2")
+    library.write("src/shelf/__init__.py", USES_GEAR)
+    library.write("tests/test_shelf.py", TEST + SUBPROCESSES)
+    library.commit("First")
+    library.packaged("gear==1")
+    library.activate()
+    library.unpack(library.publish("1", 110))
+    library.importable()
+    library.write("pytest.ini", f"[pytest]\npmu_install = {UV} {command} --no-index\n")
+    distribution = ("-p", "xdist", "-n1") if command == "sync" else ()
+    result = library.gate("--pmu-tolerance=5%", REPORT, *distribution).expect(1, failed=1, passed=1)
+    result.says(CHANGED)
+    assert library.verdicts() == {"test_work": "regressed", "test_subprocesses": "unchanged"}
+
+
+@pytest.mark.needs("cc")
+def test_a_compiled_project_is_built_for_both_sides_whatever_the_user_has_built(library):
+    library.publish("1", 1)
+    library.packaged()
+    library.write("shelf/__init__.py", WITH_FALLBACK)
+    library.write("fast.c", EXTENSION.replace("STEPS", "100"))
+    library.write("tests/test_shelf.py", TEST)
+    library.commit("First")
+    library.write("shelf/_fast.so", "what an earlier build left")
+    install = f"--pmu-install={UV} pip install --no-cache ."
+    library.gate(install, REPORT).expect(0, passed=1).says("none has changed since")
+    assert row_of(library)["base"] == row_of(library)["new"] < 1000  # the fallback would take more
+    library.write("fast.c", EXTENSION.replace("STEPS", "110"))
+    library.gate(install, REPORT).expect(1, failed=1).says("come from the cache", "shelf/_fast.so")
+
+
+def test_what_it_refuses(library):
+    pinned(library)
+    install = f"--pmu-install={UV} pip install --no-index -r requirements.txt"
+    library.gate("--pmu-install=echo no such; false").expect(4).says("--pmu-install failed", "no such")
+    library.gate("--pmu-install=true").expect(4).says("installed nothing")
+    library.gate(install, "--pmu-build=make").expect(4).says("cannot be combined")
+    library.gate(install, "-o", "pmu_isolate=false").expect(1).says("ran in pytest's own process")
+
+
+def test_a_dependency_that_one_side_takes_from_the_users_environment(library):
+    pinned(library)
+    library.write("requirements.txt", "")
+    install = f"--pmu-install={UV} pip install --no-index -r requirements.txt && touch {{dest}}/other.py"
+    library.gate(install).expect(1).says("today's side does not install gear, but imported it")
+
+
+def test_sessions_record_the_packages_used_and_a_failure_names_those_that_changed(library):
+    library.write("shelf/__init__.py", "def work():\n    import gear\n    gear.work()")
+    library.write("tests/test_shelf.py", TEST)
+    library.activate()
+    run = (library.python, "-m", "pytest", "-p", "pmu", "--pmu-events=bytecodes")
+    library.unpack(library.publish("2", 100))
+    library.project.run(*run, "--pmu-record=base.jsonl").expect(0)
+    packages = json.loads(library.project.read("base.jsonl").splitlines()[0])["machine"]["packages"]
+    assert packages["gear"] == "2" and packages["pytest"] == pytest.__version__ and "mypy" not in packages
+    library.unpack(library.publish("1", 110))
+    library.project.run(*run, "--pmu-compare=base.jsonl", "--pmu-record=new.pmu").expect(1).says(CHANGED)
+    for form in ("text", "markdown", "json"):
+        result = library.project.command("diff", "base.jsonl", "new.pmu", "--format", form)
+        result.expect(1).says("packages changed since the baseline: gear 2")
