@@ -38,6 +38,7 @@ _SETTINGS = (
     ("report", "FILE", "linelist", "write a .json, .md or .html report"),
     ("all", "", "bool", "measure unmarked tests too"),
     ("benchmark", "", "bool", "serve the benchmark fixture of pytest-benchmark and CodSpeed suites"),
+    ("asv", "", "bool", "collect the benchmarks of an asv suite as tests"),
     ("strict", "", "bool", "fail on what is not counted, inconclusive or cached"),
     ("disable", "", None, "run the tests and count nothing"),
     ("metrics", None, "linelist", "your own metrics, each NAME = FORMULA"),
@@ -61,7 +62,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             action = "append" if ini_type == "linelist" or name == "accept" else "store"
             group.addoption(flag, action=action, metavar=argument, help=escaped)
         if ini_type:
-            parser.addini(f"pmu_{name}", summary, type=ini_type, default=None)  # type: ignore[arg-type]
+            default: object = [] if name == "against_tests" else None  # --pmu-asv adds to that list
+            parser.addini(f"pmu_{name}", summary, type=ini_type, default=default)  # type: ignore[arg-type]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -100,6 +102,11 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_pmu.plugin.benchmark import serve_benchmarks
 
         serve_benchmarks(config)
+    if config.getoption("pmu_asv") or config.getini("pmu_asv"):
+        from pytest_pmu.plugin.asv.collection import AsvPlugin
+
+        in_worker = config.pluginmanager.has_plugin(WORKER_PLUGIN)
+        config.pluginmanager.register(AsvPlugin(config, in_worker=in_worker), "pmu-asv")
 
 
 @pytest.hookimpl(tryfirst=True)
