@@ -56,8 +56,11 @@ class Checkout:
         self.installation: Installation | None = None
         # An environment in the working tree is no part of it, even if git has not been told so.
         inside = [p.relative_to(self.today) for p in self._prefixes if p.is_relative_to(self.today)]
-        self._files = [file for file in repository.files() if not any(map(file.is_relative_to, inside))]
-        self._ignored = [*repository.ignored(), *inside]
+        self._outputs = _outputs(invocation, repository)
+        left_out = [*inside, *self._outputs]
+        self._files = [file for file in repository.files() if not any(map(file.is_relative_to, left_out))]
+        ignored = (path for path in repository.ignored() if not any(map(path.is_relative_to, self._outputs)))
+        self._ignored = [*ignored, *inside]
 
     def fill(self, commit: str) -> None:
         """Check the revision out, and put today's tests in the place of its own."""
@@ -131,12 +134,14 @@ class Checkout:
                 synchronize(todays, link, self.relocation)  # it may be absolute, or leave the repository
         empty = self.scratch.folder("empty")
         self.ignored_data = share_ignored(self.today, self.top, self._ignored, self.relocation, empty)
+        self._remove_outputs()
         remove_bytecode(self.top)
 
     def switch_to_today(self) -> None:
         """Turn the checkout into a copy of the working tree, changing only the files that differ."""
-        linked = {*(self.today / path for path in self._ignored), self.scratch.path}
+        linked = {*(self.today / path for path in (*self._ignored, *self._outputs)), self.scratch.path}
         synchronize(self.today, self.top, self.relocation, linked)
+        self._remove_outputs()
         if head := self._repository.head():
             (self.top / ".git" / "HEAD").write_text(f"{head}\n", encoding="ascii")
         copier = environment.EnvironmentCopier(self.relocation, ())
@@ -163,6 +168,11 @@ class Checkout:
             variables["PATH"] = f"{own.prefix}/bin:{own.dest}/bin:{variables.get('PATH', os.defpath)}"
             variables["VIRTUAL_ENV"] = os.fspath(own.prefix)
         return variables
+
+    def _remove_outputs(self) -> None:
+        for path in (self.top / each for each in self._outputs):
+            if path.parent.resolve().is_relative_to(self.top):  # a link may lead to the user's own
+                remove(path)
 
     def _build_variables(self) -> dict[str, str]:
         return self._variables(Relocation({self.today: self.top} | {p: p for p in self._prefixes}))
@@ -202,3 +212,12 @@ class Checkout:
             for place in others:
                 place.symlink_to(first)
         return first.resolve()
+
+
+def _outputs(invocation: Invocation, repository: Repository) -> list[Path]:
+    """What runs of pytest leave in the working tree. Neither side has it, as it differs from run to run."""
+    top, tracked = repository.top, repository.files(tracked_only=True)
+    inside = [path.relative_to(top) for path in invocation.outputs if top in path.parents]
+    return [
+        path for path in inside if not any(file.parts[: len(path.parts)] == path.parts for file in tracked)
+    ]

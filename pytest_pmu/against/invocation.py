@@ -30,4 +30,4 @@ class Invocation:
     storage: Path | None = None
     """The folder of sessions."""
     outputs: Sequence[Path] = ()
-    """The other files that the run writes, such as reports."""
+    """The files and folders that the run writes, such as reports and caches."""

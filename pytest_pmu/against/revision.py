@@ -24,6 +24,7 @@ from pytest_pmu.against.start import Start, empty_folders, start_in
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note, Status
 from pytest_pmu.sessions.revision import describe_revision
+from pytest_pmu.sessions.storage import make_folder
 
 # An access time in 2020, in nanoseconds. With 0, `os.stat` would have less arithmetic to do on one side.
 _UNREAD = 1_600_000_000 * 10**9
@@ -74,6 +75,9 @@ def naming_the_option(ref: str) -> Iterator[None]:
 def measure(invocation: Invocation, commit: str, name: str, scratch: Scratch, show: Show) -> MeasuredRevision:
     """`name` is what the user calls the commit."""
     label = commit[:7] if name == commit else f"{name} ({commit[:7]})"
+    if invocation.use_cache and invocation.storage:
+        with suppress(OSError):  # or only today's side would have this folder
+            make_folder(invocation.storage)
     checkout = Checkout(invocation, Repository(invocation.root), scratch)
     checkout.fill(commit)
     if invocation.install:

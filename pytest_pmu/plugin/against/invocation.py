@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_pmu.against.cache import FOLDER
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.errors import SpecError
 from pytest_pmu.measure.settings import Settings
@@ -55,6 +56,8 @@ def _commands(config: pytest.Config, settings: Settings) -> tuple[str | None, st
 
 def _outputs(config: pytest.Config, settings: Settings) -> Iterator[Path]:
     yield from (*settings.reports, *filter(None, [settings.record_to]))
+    yield settings.storage / FOLDER
+    yield from (settings.root / ".pmu", config.rootpath / ".pytest_cache")
     for name in _OUTPUT_OPTIONS:
         if path := config.getoption(name, None):
             yield config.invocation_params.dir / path
