@@ -44,6 +44,7 @@ _SCANNED = (".py", ".ini", ".toml", ".cfg")
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w./])/[\w.@+~/-]+|(?<=["'])/[^"'\n\0]+(?=["'])""")
 _QUOTED_WORD = re.compile(r"""(?<=["'])[\w.+-]+(?=["' ])""")
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
+_GENERAL = ("/tmp", "/var", "/var/tmp", "/opt", "/home")
 _SYSTEM_FOLDERS = ("/usr", "/etc", "/var/log", "/var/lib", "/bin", "/sbin", "/lib")
 _OF_THE_INSTALLER = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
 _MOST_FILES = 50_000
@@ -141,12 +142,12 @@ def _is_output(file: Path, invocation: Invocation) -> bool:
 def _outside(named: Iterable[str], invocation: Invocation, checkout: Checkout) -> Iterator[str]:
     """The files at the absolute paths that the tests, the options or the environment name."""
     wide = (checkout.today, checkout.scratch.path, Path(os.path.expanduser("~")))
-    paths = {Path(each) for each in named if os.path.isabs(each) and os.path.exists(each)}
+    paths = {Path(each).resolve() for each in named if os.path.isabs(each) and os.path.exists(each)}
     for path in sorted(paths):
         if any(map(path.is_relative_to, _KERNEL_FOLDERS)) or path.is_relative_to(checkout.scratch.path):
             continue
         # Such a folder is no input: tests name "/tmp" or "/usr/bin" for other reasons.
-        is_general = any(each.is_relative_to(path) for each in wide) or path.match("/tmp")
+        is_general = any(each.is_relative_to(path) for each in wide) or os.fspath(path) in _GENERAL
         if not (path.is_dir() and (is_general or any(map(path.is_relative_to, _SYSTEM_FOLDERS)))):
             yield from (file for file in _bounded(path) if not _is_output(Path(file), invocation))
 

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.needs("git")
 READS = """
     import os, pathlib, pytest, gear, shelf
 
+    NO_INPUTS = ["/", "//", "/tmp", "/usr/../", "/proc/self/stat"]
+
     @pytest.mark.pmu
     def test_work():
         shelf.work()
