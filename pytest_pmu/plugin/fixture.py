@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 import pytest
 
@@ -86,6 +86,12 @@ class PmuFixture:
         """A `with` block as a region, run once. Its counts can be read after the block."""
         return _regions_of(self._item).block("region" if name is None else _checked(name))
 
+    @overload  # a sync test gets a coroutine's result, and an async one something to await
+    def __call__(
+        self, fn: Callable[_P, Coroutine[Any, Any, Any]], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> Any: ...
+    @overload
+    def __call__(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
     def __call__(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """Warm up `fn(*args, **kwargs)` and measure rounds of it. Returns the first call's result."""
         __tracebackhide__ = True

@@ -21,6 +21,8 @@ from pytest_pmu.unpatched import open, os, shutil, subprocess, sys, tempfile
 
 _COVERAGE_VARIABLES = ("COV_CORE_", "COVERAGE_PROCESS_")
 _LINES_OF_ERROR = 20
+# The start is not quite the same twice, and beside a small import that shows. This is a share of it.
+_NOISE_OF_THE_START = 5e-5
 _ONLY_BYTECODES = "in another interpreter, the python back end counts only bytecodes and python-calls."
 
 
@@ -155,7 +157,8 @@ def _less(whole: Tally, start: Tally) -> Tally:
         if total.value is None or part.value is None:
             readings.append(total if total.value is None else part)
         else:
-            noise = max((total.noise or 0) - (part.noise or 0), 0) or None
+            least = int(_NOISE_OF_THE_START * part.value) if total.name.startswith("instructions") else 0
+            noise = max((total.noise or 0) - (part.noise or 0), least) or None
             readings.append(total._replace(value=max(total.value - part.value, 0), noise=noise))
     work = whole.work - start.work if whole.work and start.work else None
     return Tally(tuple(readings), whole.notes, work=work, started_processes=True)

@@ -1,7 +1,7 @@
 """The object behind the `benchmark` and `codspeed_benchmark` fixtures."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar, overload
 
 import pytest
 
@@ -53,6 +53,12 @@ class BenchmarkFixture:
             self._stats = Timings(seconds or [self._seconds_each])
         return self._stats
 
+    @overload  # a sync test gets a coroutine's result, and an async one something to await
+    def __call__(
+        self, target: Callable[_P, Coroutine[Any, Any, Any]], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> Any: ...
+    @overload
+    def __call__(self, target: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
     def __call__(self, target: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """Warm up `target(*args, **kwargs)` and count rounds of it. Returns the first call's result."""
         __tracebackhide__ = True

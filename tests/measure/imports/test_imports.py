@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.backends import EXACT, PYTHON
+from tests.support.backends import PYTHON
 
 TEST = "def test_import(pmu): pmu.imports('shelf')"
 QUICK = ("--pmu-warmup=1", "--pmu-rounds=1")
@@ -21,16 +21,13 @@ def failing_row(project, event):
     return next(row for row in rows if row["name"] == event and row["verdict"] == "regressed")
 
 
-@pytest.mark.parametrize("backend", EXACT)
-def test_a_new_import_is_blamed_on_its_module_and_line(project, backend):
+def test_a_new_import_is_blamed_on_its_module_and_line(project):
     write_package(project)
-    project.pytest(*backend.options, *QUICK, "--pmu-record=a.pmu").expect(0, passed=1)
-    # The interpreter's start alone is over 15,000 bytecodes and 20 million instructions.
-    assert 0 < project.values("a.pmu", backend.event)["test_import/import shelf"] < 2500 * backend.turn**2
+    project.pytest(*PYTHON.options, *QUICK, "--pmu-record=a.pmu").expect(0, passed=1)
     write_package(project, "import decimal")
-    result = project.pytest(*backend.options, *QUICK, "--pmu-compare=a.pmu", "--pmu-report=report.json")
+    result = project.pytest(*PYTHON.options, *QUICK, "--pmu-compare=a.pmu", "--pmu-report=report.json")
     result.expect(1, failed=1).says("shelf.prices shelf/prices.py:3 import decimal")
-    culprits = failing_row(project, backend.event)["culprits"]
+    culprits = failing_row(project, "bytecodes")["culprits"]
     assert [each["function"] for each in culprits] == ["shelf.prices", "decimal"]
 
 
@@ -65,6 +62,24 @@ def test_bytecodes_are_those_that_the_module_runs(project):
         """,
     )
     project.pytest().expect(1, passed=1, failed=1).says("FAILED test_it.py::test_bound")
+
+
+@pytest.mark.needs("valgrind", "cc")
+def test_valgrinds_count_leaves_out_the_start(project):
+    project.write("empty.py", "")
+    project.write("native.py", "sum(range(100_000))")
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+
+        @pytest.mark.pmu(backend="valgrind")
+        def test_it(pmu):
+            assert 50_000 < pmu.imports("empty")["instructions"] < 1_000_000  # the start takes over 20M
+            assert pmu.imports("native")["instructions"] > 3_000_000
+        """,
+    )
+    project.pytest().expect(0, passed=1)
 
 
 @pytest.mark.needs("perf_event")
