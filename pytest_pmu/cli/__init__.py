@@ -23,6 +23,7 @@ _COMMANDS = {
     "merge": "join shards, or recover the journal of a killed run",
     "accept": "move chosen results into a baseline",
     "history": "follow each test over the stored sessions",
+    "ci": "gate a CI job's change against its base, and publish the result",
     "capture": "read, compare and export sampled profiles",
 }
 

@@ -14,10 +14,11 @@ from pytest_pmu.sessions.selection import select
 
 # A word that ends in "]" belongs to a test's id, whatever its parameters look like.
 _LAST_AMOUNT = re.compile(r'(?:^|\s)(?:(?:"(?P<quoted>[^"]+)"|(?P<name>\S+))=)?(?P<amount>[-+][^\s\]]*)$')
+_WHOLE_ID = re.compile(r"[^:]+::[^\s\[]+(?:\[.*\])?")
 _MAIN_COUNT = re.compile(r"(?:instructions|bytecodes)(?::\w+)?")
 _FIRST_OR_MEAN = re.compile(r"(?:first|mean)\((.*)\)")
 _FORM = "Write the tests and then the rise, as in 'test_parse +5%' or 'test_parse +5% syscalls=+2'."
-_LONGEST_PATTERN = 50_000
+_LONGEST_TEXT = 50_000
 
 
 class Terms(NamedTuple):
@@ -40,8 +41,8 @@ def is_main_count(name: str) -> bool:
 
 @lru_cache(maxsize=256)
 def parse_terms(text: str) -> Terms:
-    if len(text) > _LONGEST_PATTERN:
-        raise SpecError(f"it has more than {_LONGEST_PATTERN:,} characters. Split it into several lines.")
+    if len(text) > _LONGEST_TEXT:
+        raise SpecError(f"it has more than {_LONGEST_TEXT:,} characters. Split it into several lines.")
     pattern = text.strip()
     amounts: dict[str | None, Tolerance] = {}
     while found := _LAST_AMOUNT.search(pattern):
@@ -74,9 +75,7 @@ def _matching(acceptance: Acceptance, tests: Sequence[str]) -> set[str]:
         try:
             return select(pattern, set(tests))
         except SpecError:
-            if "::" in pattern and pattern.endswith(
-                "]"
-            ):  # an id that is not here, and reads as no expression
+            if _WHOLE_ID.fullmatch(pattern):  # of a test that is not here, and with spaces
                 return set()
             raise
     except SpecError as error:

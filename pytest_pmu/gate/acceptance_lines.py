@@ -11,6 +11,7 @@ from pytest_pmu.model import Acceptance, Row
 from pytest_pmu.sessions.selection import select
 
 _LONG_PATTERN = 200
+_MOST_NAMES = 100  # in one line
 _TWO_DIGITS = Context(prec=2, rounding=ROUND_CEILING)
 
 
@@ -26,9 +27,9 @@ def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool
             rising[row.test].append(row)
     names = {test: _nameable(test) for test in sorted(red)}
     joined = [test for test, name in names.items() if _is_one_word(name)]
-    patterns = {_pattern([names[test] for test in joined], red, tests): joined} if joined else {}
+    patterns = dict.fromkeys(_patterns([names[test] for test in joined], red, tests), joined)
     for test in sorted(red.difference(joined)):
-        patterns.setdefault(names[test], []).append(test)
+        patterns[names[test]] = [*patterns.get(names[test], ()), test]
     return tuple(
         Acceptance(f"{pattern} {_amounts([row for test in named for row in rising[test]])}", "").line
         for pattern, named in patterns.items()
@@ -56,15 +57,17 @@ def _is_one_word(name: str) -> bool:
     return "::" in name and not set(" ()") & set(name)
 
 
-def _pattern(names: Sequence[str], red: set[str], tests: Collection[str]) -> str:
+def _patterns(names: Sequence[str], red: set[str], tests: Collection[str]) -> list[str]:
     """While it is long, name whole functions and then whole files, where all of their tests are red."""
     for mark, ending in (("[", ""), ("::", "::")):
         if tests and len(" or ".join(names)) > _LONG_PATTERN:
             wider = {name: name.partition(mark)[0] + ending for name in names}
             all_red = {each for each in set(wider.values()) if select(each, tests) <= red}
             names = list(dict.fromkeys(wider[name] if wider[name] in all_red else name for name in names))
-    pattern = " or ".join(dict.fromkeys(names))
-    return "::" if len(pattern) > _LONG_PATTERN and red == set(tests) else pattern
+    if len(" or ".join(names)) > _LONG_PATTERN and red == set(tests):
+        return ["::"]
+    names = list(dict.fromkeys(names))
+    return [" or ".join(names[n : n + _MOST_NAMES]) for n in range(0, len(names), _MOST_NAMES)]
 
 
 def _amounts(rows: Sequence[Row]) -> str:

@@ -1,0 +1,194 @@
+"""`pytest-pmu ci`: gate a CI job's change against its base, and publish the result."""
+
+import argparse
+import json
+import os
+import re
+import secrets
+import shlex
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pytest_pmu.ci.annotations import annotations, code_quality_report, github_commands, workflow_command
+from pytest_pmu.ci.api import ApiError
+from pytest_pmu.ci.base import fetch_history, find_base
+from pytest_pmu.ci.comment import keep_comment
+from pytest_pmu.ci.job import Job, find_job
+from pytest_pmu.cli import NO_ANSWER
+from pytest_pmu.errors import PmuError
+from pytest_pmu.gate.trailers import trailers_in
+from pytest_pmu.git import GitFailed
+from pytest_pmu.report.markdown import code
+from pytest_pmu.report.text import printable
+
+TOKEN_VARIABLE = "PMU_TOKEN"
+_REPORTS = ("pmu.json", "pmu.md", "pmu.html")
+_CODE_QUALITY = "code-quality.json"
+_LINES_QUOTED, _LONGEST_LINE = 20, 500
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        f"The comment is written with the token in ${TOKEN_VARIABLE}, which the tests are not given."
+    )
+    parser.add_argument("pytest_args", nargs="*", metavar="PYTEST-ARGS", help="after --; default: -m pmu")
+    parser.add_argument(
+        "--args", default="", metavar="TEXT", help="the same as one text, quoted as in a shell"
+    )
+    parser.add_argument("--against", metavar="REF", help="default: the base of the pull request or the push")
+    parser.add_argument(
+        "--reports", type=Path, default=Path("pmu-report"), metavar="FOLDER", help="default: pmu-report"
+    )
+    parser.add_argument(
+        "--comment",
+        choices=("always", "changes", "never"),
+        default="always",
+        help="when to start a comment; `changes` waits for a run that is red or in which a figure moved",
+    )
+    parser.add_argument("--name", default="", help="gives this job a comment of its own, as in a matrix")
+    parser.add_argument("--install", metavar="CMD", help="pytest's --pmu-install")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    job, folder = find_job(os.environ), arguments.reports
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (*_REPORTS, _CODE_QUALITY):  # an earlier run's must not pass for this one's
+        (folder / name).unlink(missing_ok=True)
+    with _commands_stopped(job):
+        try:
+            status, last_lines = _run_pytest(_pytest_command(arguments, job))
+        except (PmuError, OSError) as error:
+            status, last_lines = NO_ANSWER, str(error).splitlines()
+            print(f"pytest-pmu: {error}", flush=True)
+    try:
+        report = json.loads((folder / "pmu.json").read_bytes())
+        text = (folder / "pmu.md").read_text(encoding="utf-8")
+    except (OSError, ValueError):
+        report = {}
+    if report.get("outcome") == "failed":
+        status = 1
+    elif report.get("outcome") != "passed" or status:
+        if report.get("outcome") != "nothing compared":
+            report, text = {}, _no_answer(last_lines)
+            (folder / "pmu.md").write_text(text, encoding="utf-8")
+        status = NO_ANSWER
+    _publish(arguments, job, report, text, passed=not status)
+    return status
+
+
+def _pytest_command(arguments: argparse.Namespace, job: Job) -> list[str]:
+    try:
+        given = [*shlex.split(arguments.args), *arguments.pytest_args] or ["-m", "pmu"]
+    except ValueError as error:
+        raise PmuError(f"the arguments for pytest cannot be split into words: {error}.") from None
+    if any(word.partition("=")[0] in ("--pmu-against", "--pmu-compare") for word in given):
+        raise PmuError(
+            "the base is chosen by this command. Name another with --against, or the input `against`."
+        )
+    try:
+        if job.service:
+            fetch_history(Path())
+        base = arguments.against or find_base(Path(), job)
+    except GitFailed as error:
+        raise PmuError(f"the job needs git and a checkout of the repository. git said: {error}") from None
+    options = [f"--pmu-against={base}", *(f"--pmu-report={arguments.reports / name}" for name in _REPORTS)]
+    options += [f"--pmu-install={arguments.install}"] if arguments.install else []
+    # A template's instructions are in HTML comments, and a line that reviewers cannot see must not count.
+    visible = _HIDDEN.sub("", job.description).replace("\0", "")
+    options += (f"--pmu-accept=Pmu-Accept: {text}" for text in trailers_in(visible))
+    return [sys.executable, "-m", "pytest", *options, *given]
+
+
+def _run_pytest(command: Sequence[str]) -> tuple[int, list[str]]:
+    """Its exit status and last lines. Its output is passed on as it comes."""
+    variables = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    last: deque[bytes] = deque(maxlen=1000)
+    with subprocess.Popen(
+        command, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        assert process.stdout
+        while chunk := os.read(process.stdout.fileno(), 4096):
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.flush()
+            last.append(chunk)
+    return process.returncode, _COLOUR.sub("", b"".join(last).decode(errors="replace")).strip().splitlines()
+
+
+@contextmanager
+def _commands_stopped(job: Job) -> Iterator[None]:
+    """GitHub's runner obeys lines of output such as `::error::…`, and a test's id or message could be one."""
+    if job.service != "github":
+        yield
+        return
+    word = secrets.token_hex(16)
+    print(f"::stop-commands::{word}", flush=True)
+    try:
+        yield
+    finally:
+        print(f"\n::{word}::", flush=True)
+
+
+def _no_answer(last_lines: Sequence[str]) -> str:
+    quoted = "\n".join(printable(line)[:_LONGEST_LINE] for line in last_lines[-_LINES_QUOTED:])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", quoted))])
+    return (
+        f"### ❌ The gate gave no answer\n\nThe job's output ends with:\n\n{fence}text\n{quoted}\n{fence}\n"
+    )
+
+
+def _publish(
+    arguments: argparse.Namespace, job: Job, report: dict[str, Any], text: str, *, passed: bool
+) -> None:
+    rows = report.get("rows", ())
+    found = annotations(rows, Path(), job.head) if rows else []
+    if job.service == "gitlab":
+        (arguments.reports / _CODE_QUALITY).write_text(
+            json.dumps(code_quality_report(found)), encoding="ascii"
+        )
+    elif job.service == "github":
+        for line in github_commands(found):
+            print(line)
+        try:
+            with open(os.environ.get("GITHUB_STEP_SUMMARY", os.devnull), "a", encoding="utf-8") as summary:
+                summary.write(f"{text}\n")
+        except OSError as error:
+            _say(job, "warning", f"The job's summary was not written: {error}")
+    if arguments.comment != "never":
+        moved = any(row["verdict"] in ("improved", "accepted") for row in rows)
+        _comment(job, arguments.name, text, create=arguments.comment == "always" or moved or not passed)
+
+
+def _comment(job: Job, name: str, text: str, *, create: bool) -> None:
+    """Whatever goes wrong here, the verdict stands."""
+    if job.thread is None:
+        return
+    if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
+        _say(job, "notice", f"No comment was written, since ${TOKEN_VARIABLE} holds no token.")
+        return
+    text += f"\n{code(name)}{' · ' if name else ''}[The job, with the full report]({job.url})\n"
+    try:
+        result = keep_comment(job.thread, token, name, job.run, text, create=create)
+    except ApiError as error:
+        refused = error.status in (401, 403, 404) and error.wait is None
+        if refused and job.from_fork:
+            _say(job, "notice", "No comment was written, since a fork's token may only read.")
+        else:
+            needed = "the permission `pull-requests: write`" if job.service == "github" else "the scope `api`"
+            remedy = f" The token needs {needed}." if refused else ""
+            _say(job, "warning", f"The comment is missing or out of date, since {error}.{remedy}")
+    else:
+        print(f"pytest-pmu: comment {result}")
+
+
+def _say(job: Job, level: str, text: str) -> None:
+    text = printable(text)
+    print(
+        workflow_command(level, text, title="pytest-pmu") if job.service == "github" else f"{level}: {text}"
+    )

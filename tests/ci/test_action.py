@@ -1,0 +1,171 @@
+"""action.yml and the example workflows, run by the commands in their files."""
+
+import json
+import re
+import shlex
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from tests.ci.hosting import obeyed
+from tests.support.needs import ROOT
+
+pytestmark = pytest.mark.needs("git")
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+STEPS = {step["name"]: step for step in ACTION["runs"]["steps"]}
+EXAMPLES = ROOT / "examples" / "ci"
+SETTINGS = "[pytest]\naddopts = -p pmu\npmu_backend = python\npmu_events = bytecodes\n"
+TESTS = """
+    import os, pytest, shelf
+
+    assert "PMU_TOKEN" not in os.environ
+
+    @pytest.mark.pmu
+    @pytest.mark.parametrize("name", ["plain", "@octocat, 100% ##[error]x $(y)"])
+    def test_work(name):
+        shelf.work()
+"""
+
+
+def shelf(steps, *, top="", bottom=""):
+    return f"{top}def work():\n    total = 0\n    sum(n for n in range({steps}))\n{bottom}"
+
+
+def run_step(name, job, **inputs):
+    """A step's script, with its variables filled in as the runner would."""
+    given = {key: each["default"] for key, each in ACTION["inputs"].items()} | {"token": "workflow"} | inputs
+    step, before = STEPS[name], job.env
+    variables = {
+        key: re.sub(r"\$\{\{ inputs\.([\w-]+) }}", lambda found: given[found[1]], value)
+        for key, value in step["env"].items()
+    }
+    job.env = before | variables | {"GITHUB_ACTION_PATH": str(ROOT)}
+    result = job.run("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"])
+    job.env = before
+    return result
+
+
+def write_wheel(folder, version, steps):
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(folder / f"glue-{version}-py3-none-any.whl", "w") as wheel:
+        info = f"glue-{version}.dist-info"
+        wheel.writestr("glue.py", f"def stick():\n    for _ in range({steps}):\n        pass\n")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: glue\nVersion: {version}\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+def verdicts(folder):
+    rows = json.loads((folder / "pmu.json").read_text())["rows"]
+    return {row["verdict"] for row in rows if row["name"] == "bytecodes"}
+
+
+def outside_code(markdown):
+    """The text that GitHub would search for mentions."""
+    tokens = MarkdownIt().enable("table").parse(markdown)
+    inline = (child for token in tokens for child in token.children or ())
+    return " ".join(each.content for each in (*tokens, *inline) if each.type in ("text", "html_block"))
+
+
+@pytest.fixture
+def origin(hosting, tmp_path):
+    """With no index, the suite's own packages stand in for those that pip would download."""
+    project = hosting.origin
+    (tmp_path / "tmp").mkdir()
+    project.env.update(
+        PATH=f"{Path(sys.executable).parent}:{project.env['PATH']}",
+        TMPDIR=str(tmp_path / "tmp"),
+        PIP_NO_INDEX="1",
+        PIP_FIND_LINKS=str(tmp_path / "wheels"),
+        PIP_NO_BUILD_ISOLATION="0",  # pip's 0 means yes
+        PIP_DISABLE_PIP_VERSION_CHECK="1",
+    )
+    project.write("pytest.ini", SETTINGS)
+    project.write(".gitignore", "__pycache__\n")
+    project.write("tests/test_shelf.py", TESTS)
+    project.write("shelf.py", shelf(100))
+    return project
+
+
+def test_a_run_with_no_answer_replaces_a_green_comment_and_the_description_stays_text(hosting, origin, api):
+    hosting.commit("Start")
+    hosting.git("switch", "-c", "slower")
+    origin.write("shelf.py", shelf(130))
+    hosting.commit("Count further")
+    body = "<!--\r\nPmu-Accept: PATTERN +N%\r\n-->\r\nWhy.\r\nPmu-Accept: test_work +50%\r\n"
+    run_step("Compare with the base", hosting.pull_request("slower", body=body), install="none").expect(0)
+    assert verdicts(hosting.temporary / "pmu-report") == {"accepted"}
+
+    job = hosting.pull_request("slower", body="Pmu-Accept: ::error::``` @octocat $(touch ran)")
+    result = run_step("Compare with the base", job, install="none", against="HEAD~").expect(2)
+    assert obeyed(result.out) == [] and not (job.path / "ran").exists()
+    (comment,) = api.bodies()
+    assert "no answer" in comment and "malformed" in comment and "@octocat" not in outside_code(comment)
+    assert not (hosting.temporary / "pmu-report" / "pmu.json").exists()
+
+    # pytest passes, but nothing was measured.
+    job = hosting.pull_request("slower")
+    result = run_step("Compare with the base", job, install="none", args="--co", token="read-only").expect(2)
+    ((level, _, text),) = obeyed(result.out)
+    assert level == "warning" and "pull-requests: write" in text
+
+
+def test_gitlabs_job_fails_a_slower_merge_request_and_keeps_one_note(hosting, origin, api):
+    settings = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["performance"]
+    (script,), artifacts = settings["script"], settings["artifacts"]
+    hosting.commit("Start")
+    hosting.git("switch", "-c", "slower")
+    origin.write("shelf.py", shelf(130))
+    hosting.commit("Count further")
+    job = hosting.merge_request("slower")
+    job.env["PMU_TOKEN"] = "personal"
+    job.run(*shlex.split(script)).expect(1)
+    (finding,) = json.loads(job.read(artifacts["reports"]["codequality"]))
+    assert finding["location"] == {"path": "shelf.py", "lines": {"begin": 1}}
+    assert all((job.path / path).exists() for path in (*artifacts["paths"], *settings["cache"]["paths"]))
+    assert "regressed" in api.bodies()[0]
+    job.run(*shlex.split(script), "--against=nowhere").expect(2)
+    (note,) = api.bodies()
+    assert "no answer" in note
+
+
+def test_the_default_install_follows_a_uv_lock(project, tmp_path):
+    write_wheel(tmp_path / "wheels", "1", 10)
+    project.write("pyproject.toml", '[project]\nname = "shelf"\nversion = "1"\ndependencies = ["glue"]\n')
+    project.env.update(
+        PATH=f"{Path(sys.executable).parent}:{project.env['PATH']}",
+        UV_OFFLINE="1",
+        UV_CACHE_DIR=str(tmp_path / "uv"),
+        UV_PYTHON=sys.executable,
+        UV_PROJECT_ENVIRONMENT=str(tmp_path / "environment"),
+    )
+    project.run("uv", "lock", "--no-index", "--find-links", tmp_path / "wheels").expect(0)
+    write_wheel(tmp_path / "wheels", "2", 10)
+    project.run("sh", ROOT / "action" / "install.sh").expect(0)
+    assert [each.name for each in tmp_path.glob("environment/lib/*/*/glue-*")] == ["glue-1.dist-info"]
+
+
+def test_no_expression_is_written_into_a_script():
+    assert not [name for name, step in STEPS.items() if "${{" in step.get("run", "")]
+
+
+@pytest.mark.needs("actionlint")
+def test_the_example_workflow_is_short_and_it_and_the_action_are_valid(project):
+    example = (EXAMPLES / "github-actions.yml").read_text()
+    assert len(example.splitlines()) <= 20
+    project.run("git", "init").expect(0)
+    project.write("action.yml", (ROOT / "action.yml").read_text())
+    project.write(".github/workflows/example.yml", example)
+    project.write(".github/workflows/local.yml", example.replace("OWNER/pytest-pmu@main", "./"))
+    # actionlint reads an action's inputs but not its steps, so they are checked as a workflow's.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    jobs = {"gate": {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}}
+    project.write(
+        ".github/workflows/steps.yml", yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": jobs})
+    )
+    project.run("actionlint").expect(0)
