@@ -66,15 +66,8 @@ class Checkout:
         """Check the revision out, and put today's tests in the place of its own."""
         pointers = export(self.today, commit, self.top)
         self.changed_pins = changed_pins([*self._files, *files_below(self.top)], self.top, self.today)
-        tests = self.tests
-        paths = tests.find(self.today, self._files) | tests.configured(self.today)
-        # A test or conftest file that has since been removed must not take part either.
-        gone = tests.find(self.top, files_below(self.top))
-        paths |= {path for path in gone if not os.path.lexists(self.today / path)}
-        paths |= tests.find(self.today, (path for path in self._ignored if path.suffix == ".py"))
-        tracked = set(self._repository.files(tracked_only=True))
-        tests.carry(self.today, self.top, paths, tracked, keep_in=self.scratch.folder("own-tests"))
-        left = [file for file in pointers if file.exists() and file not in tests.carried]
+        self._carry_tests(keep_in=self.scratch.folder("own-tests"))
+        left = [file for file in pointers if file.exists() and file not in self.tests.carried]
         refuse_lfs_pointers(left, self.top, commit)
 
     def fill_from_working_tree(self, commit: str) -> None:
@@ -87,6 +80,17 @@ class Checkout:
         for file in (each for path in self._files for each in files_below(self.today, path)):
             if file in tracked or not is_compiled(self.today / file):  # the command builds those anew
                 synchronize(self.today / file, self.top / file, self.relocation)
+        self._carry_tests(keep_in=None)  # with what git ignores among them, as the revision had
+
+    def _carry_tests(self, keep_in: Path | None) -> None:
+        tests = self.tests
+        paths = tests.find(self.today, self._files) | tests.configured(self.today)
+        # A test or conftest file that has since been removed must not take part either.
+        gone = tests.find(self.top, files_below(self.top))
+        paths |= {path for path in gone if not os.path.lexists(self.today / path)}
+        paths |= tests.find(self.today, (path for path in self._ignored if path.suffix == ".py"))
+        tracked = set(self._repository.files(tracked_only=True))
+        tests.carry(self.today, self.top, paths, tracked, keep_in)
 
     def restore_pins(self) -> None:
         """A requirements file among the tests is the revision's own, or both sides would install alike."""

@@ -24,6 +24,7 @@ _COMMANDS = {
     "accept": "move chosen results into a baseline",
     "history": "follow each test over the stored sessions",
     "ci": "gate a CI job's change against its base, and publish the result",
+    "backfill": "record today's tests on earlier revisions, for history",
     "capture": "read, compare and export sampled profiles",
 }
 
@@ -50,7 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours, and need not search its heap for cycles as it ends
         atexit.register(gc.freeze)
     words = [*(sys.argv[1:] if argv is None else argv)]  # importing `cli.list` rebinds `list` here
-    arguments = _parser(words[0] if words else "").parse_args(words)
+    end = words.index("--") if words[:1] == ["backfill"] and "--" in words else len(words)
+    arguments = _parser(words[0] if words else "").parse_args(words[:end])
+    if words[end:]:  # argparse cannot tell what follows "--" from further revisions
+        arguments.pytest_arguments = words[end + 1 :]
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

@@ -14,6 +14,7 @@ from pytest_pmu.report.history import history_document, history_lines, history_m
 from pytest_pmu.report.html import to_html
 from pytest_pmu.report.page_data import history_data
 from pytest_pmu.report.trends import History, read_history
+from pytest_pmu.sessions.ancestry import with_tags
 from pytest_pmu.sessions.selection import select
 
 
@@ -22,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "folder", type=Path, nargs="?", metavar="DIR", help="default: the project's pmu_storage, or .pmu"
     )
     parser.add_argument("-k", dest="pattern", help="a test's whole id, or an expression as for pytest's -k")
-    parser.add_argument("--last", type=int, metavar="N", help="only the newest N sessions")
+    parser.add_argument(
+        "--last", type=int, metavar="N", help="only the last N sessions, in the order of their commits"
+    )
     add_tolerance_argument(parser)
     add_report_arguments(parser)
 
@@ -50,6 +53,8 @@ def _read(arguments: argparse.Namespace) -> History:
         raise PmuError("--last takes a number of sessions, from 1.")
     named = [name for name, _ in map(parse_tolerance, arguments.tolerance) if name]
     history = read_history(arguments.folder, arguments.tolerance, arguments.last)
+    tagged = with_tags(arguments.folder, (session for _, session in history.sessions))
+    history = replace(history, sessions=[*zip((name for name, _ in history.sessions), tagged, strict=True)])
     for problem in history.problems:
         note(f"passed over: {problem}")
     if not history.series:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.errors import SessionError
+from pytest_pmu.sessions.ancestry import in_commit_order
 from pytest_pmu.sessions.reader import read_header
 
 _SESSION = re.compile(r"(\d{4,18})\.pmu", re.ASCII)
@@ -50,7 +51,7 @@ def is_stored(path: Path) -> bool:
 
 
 def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
-    """The sessions in a folder, and an error message for each .pmu or .jsonl file that cannot be read."""
+    """The sessions in a folder, by their commits, and an error message for each that cannot be read."""
     try:
         paths = sorted(
             path for path in folder.iterdir() if path.suffix in (".pmu", ".jsonl") and path.is_file()
@@ -60,13 +61,13 @@ def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
             f"cannot list {folder}: {error.strerror or error}. "
             "Name the folder that `pytest --pmu-record` keeps its sessions in."
         ) from error
-    created, problems = {}, []
+    headers, problems = {}, []
     for path in paths:
         try:
-            created[path] = read_header(path).created
+            headers[path] = read_header(path)
         except SessionError as error:
             problems.append(str(error))
-    return sorted(created, key=created.__getitem__), problems
+    return in_commit_order(folder, headers), problems
 
 
 def make_folder(folder: Path) -> None:

@@ -36,6 +36,8 @@ def row_of(library):
 
 def test_a_pin_among_the_tests_is_gated_with_pip_and_nothing_is_touched(library):
     pinned(library, "tests/requirements.txt")
+    library.write("tests/build/generated.py", "")  # git ignores it, and both sides must have it
+    library.write("tests/conftest.py", "import build.generated")
     before = library.state()
     result = library.gate(
         "--pmu-install=pip install -r tests/requirements.txt", "--pmu-report=../report.json"
