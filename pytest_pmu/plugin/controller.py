@@ -260,7 +260,8 @@ class Controller:
         for path in self._settings.reports:
             from pytest_pmu.report.files import write_report
 
-            write_report(path, outcome if self._baseline else outcome.comparison.new, self._settings.storage)
+            result = outcome if self._baseline else outcome.comparison.new
+            write_report(path, result, self._settings.storage, self._settings.root)
             self._summary.lines.append(f"wrote {self._shown(path)}")
 
     def _shown(self, path: Path) -> str:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from pytest_pmu.model import Outcome, Row, Uncompared, Verdict
 
@@ -21,8 +22,6 @@ WORST_FIRST: tuple[Verdict | None, ...] = (
 STATUSES = ("regressed", "not compared", *filter(None, WORST_FIRST[2:]), "not gated")
 """What a report calls a test, the worst first."""
 _RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
-# Extra figures often repeat a named one's change. One stands for the test only if it moved this much more.
-_TIMES_THE_NAMED = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +48,25 @@ class ComparedTest:
         return sorted(moved, key=lambda row: row.verdict == self.rows[0].verdict)
 
     def name_of(self, row: Row) -> str:
-        """A figure's name, with its region if the test has several."""
-        several = any(other.region != row.region for other in self.rows)
-        return f"{row.name} in {row.region}" if several and row.region else row.name
+        return figure_name(row, self.rows)
+
+
+class _Figure(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def region(self) -> str | None: ...
+
+
+def figure_name(figure: _Figure, of_its_test: Iterable[_Figure]) -> str:
+    """With its region, if the test has several."""
+    several = any(other.region != figure.region for other in of_its_test)
+    return f"{figure.name} in {figure.region}" if several and figure.region else figure.name
+
+
+def weighed(change: float, *, extra: bool) -> float:
+    """Extra figures often repeat a named one's change, so one stands for its test only if twice as great."""
+    return change / 2 if extra else change
 
 
 def worst_first(rows: Iterable[Row]) -> list[Row]:
@@ -96,8 +111,7 @@ def _precedence(row: Row) -> tuple[bool, int, float]:
         return True, 3 * row.extra + {"unchanged": 0, None: 2}.get(row.verdict, 1), 0
     if row.verdict is None:  # a doubt about a figure that is not gated gives the test no verdict
         return True, 2, 0
-    weight = 1 / _TIMES_THE_NAMED if row.extra else 1
-    return False, 2 * _RANK[row.verdict] + bool(row.reason), -weight * _size(row)
+    return False, 2 * _RANK[row.verdict] + bool(row.reason), -weighed(_size(row), extra=row.extra)
 
 
 def _size(row: Row) -> float:

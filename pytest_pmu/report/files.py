@@ -7,8 +7,6 @@ from pytest_pmu.files import check_writable, replacing
 from pytest_pmu.model import Outcome, Session
 from pytest_pmu.report.forms import FORMS
 
-_SESSIONS_CHARTED = 30
-
 
 def check_report_path(path: Path) -> None:
     if path.suffix.lower() not in FORMS:
@@ -20,15 +18,19 @@ def check_report_path(path: Path) -> None:
     check_writable(path)
 
 
-def write_report(path: Path, result: Session | Outcome, storage: Path | None = None) -> None:
+def write_report(
+    path: Path, result: Session | Outcome, storage: Path | None = None, root: Path | None = None
+) -> None:
     check_report_path(path)
-    text = render(result, FORMS[path.suffix.lower()], storage)
+    text = render(result, FORMS[path.suffix.lower()], storage, root)
     with replacing(path) as file:
         file.write(text.encode())
 
 
-def render(result: Session | Outcome, form: str, storage: Path | None = None) -> str:
-    """HTML charts the sessions in `storage`."""
+def render(
+    result: Session | Outcome, form: str, storage: Path | None = None, root: Path | None = None
+) -> str:
+    """HTML charts the sessions in `storage`. `root` is the project's folder, if not the current one."""
     if form == "json":
         from pytest_pmu.report.documents import comparison_document, session_document, to_json
 
@@ -40,12 +42,16 @@ def render(result: Session | Outcome, form: str, storage: Path | None = None) ->
 
         if isinstance(result, Session):
             return session_markdown(result)
-        return comparison_markdown(result)
+        return comparison_markdown(result, root)
     from pytest_pmu.report.html import to_html
     from pytest_pmu.report.page_data import comparison_data, session_data
-    from pytest_pmu.report.trends import read_history
+    from pytest_pmu.report.trends import history_around
 
-    history = read_history(storage, last=_SESSIONS_CHARTED) if storage and storage.is_dir() else None
     if isinstance(result, Session):
-        return to_html(session_data(result, history))
-    return to_html(comparison_data(result, history))
+        new, base = result, None
+    else:
+        new, base = result.comparison.new, result.comparison.base
+    history = history_around(storage, new, base) if storage and storage.is_dir() else None
+    if isinstance(result, Session):
+        return to_html(session_data(result, history, root))
+    return to_html(comparison_data(result, history, root))

@@ -1,18 +1,18 @@
 """What the reports' own words mean, for a reader who has seen no documentation."""
 
 DETECTS = "Detects: the smallest change that would have failed the test."
-NOT_GATED = "Not gated: shown for information, and cannot fail the test. A tolerance that names it gates it."
+NOT_GATED = "Not gated: shown for information. It does not decide whether the test passes."
 OVERLAP = "A function or line may include what it calls, so these changes overlap and do not add up."
-STATUSES = {
+MEANINGS = {
     "regressed": "got worse by more than the tolerance and the noise",
     "not compared": "could not be held against the baseline in full",
     "inconclusive": "got worse by more than the tolerance, but that may be noise",
     "accepted": "got worse, which this change allows with a Pmu-Accept line",
     "improved": "got better by more than the tolerance",
-    "new": "not in the baseline",
-    "missing": "in the baseline only",
-    "unchanged": "within the tolerance",
-    "not gated": "shown for information, and cannot fail",
+    "new": "is not in the baseline",
+    "missing": "is in the baseline only",
+    "unchanged": "stayed within the tolerance",
+    "not gated": "is shown for information, and cannot fail",
     "drifting": "got worse in steps that were each too small to fail",
     "stepped": "got worse from one session to the next, and has not recovered",
     "steady": "ends within the tolerance of where it began",

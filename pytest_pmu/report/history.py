@@ -1,15 +1,19 @@
 """A history as text, Markdown and JSON."""
 
-from collections import Counter
-from collections.abc import Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from pytest_pmu.model import label
+from pytest_pmu.report.by_test import figure_name, weighed
 from pytest_pmu.report.documents import Document, culprit_document, finite, header_document
 from pytest_pmu.report.figures import counted, format_change, format_row_change, format_value
-from pytest_pmu.report.markdown import Page, code, figure
+from pytest_pmu.report.glossary import MEANINGS
+from pytest_pmu.report.markdown import Page, code, figure, plain
 from pytest_pmu.report.summary import commit_of, share_of
 from pytest_pmu.report.table import Line, Style, Terminal
 from pytest_pmu.report.trends import History, Shift, Trend
+from pytest_pmu.sessions.ids import readable
 
 WORST_FIRST = ("drifting", "stepped", "improved", "steady", "not gated")
 _STYLES: dict[str, Style] = {"drifting": "red", "stepped": "red", "improved": "green", "not gated": "dim"}
@@ -18,17 +22,33 @@ _BARS = "▁▂▃▄▅▆▇█"
 _BARS_SHOWN = 20
 # A change smaller than this does not fill the height of a trend, or noise would look like news.
 _FULL_HEIGHT = 0.01
-_SERIES_SHOWN = 30
+_TESTS_SHOWN = 30
 _SHIFTS_SHOWN = 4
 
 
+class TrendsOfTest(NamedTuple):
+    """A test's figures over time. The first stands for the test."""
+
+    test: str
+    series: list[Trend]
+
+    @property
+    def status(self) -> str:
+        return status_of(self.series[0])
+
+    @property
+    def also_moved(self) -> list[Trend]:
+        return [each for each in self.series[1:] if _moved(each)]
+
+    def name_of(self, series: Trend) -> str:
+        return figure_name(series, self.series)
+
+
 def status_of(series: Trend) -> str:
-    found = {(shift.kind, shift.row.verdict) for shift in series.shifts}
-    if ("drift", "regressed") in found:
-        return "drifting"
-    if ("step", "regressed") in found:
-        return "stepped"
-    if any(verdict == "improved" for _, verdict in found):
+    """Where the figure stands today: a worsening that was undone does not count."""
+    if series.lasting:
+        return "drifting" if any(shift.kind == "drift" for shift in series.lasting) else "stepped"
+    if series.improved:
         return "improved"
     return "steady" if series.gated else "not gated"
 
@@ -40,19 +60,35 @@ def change_of(series: Trend) -> float | None:
     return share_of(values[-1] - values[0], values[0])
 
 
-def in_order(history: History) -> list[Trend]:
-    return sorted(
-        history.series, key=lambda each: (WORST_FIRST.index(status_of(each)), -abs(change_of(each) or 0))
-    )
+def in_order(series: Iterable[Trend]) -> list[Trend]:
+    return sorted(series, key=lambda each: (WORST_FIRST.index(status_of(each)), -abs(change_of(each) or 0)))
+
+
+def by_test(history: History) -> list[TrendsOfTest]:
+    """The worst first."""
+    grouped = defaultdict(list)
+    for series in history.series:
+        grouped[series.test].append(series)
+    tests = {test: TrendsOfTest(test, sorted(series, key=_precedence)) for test, series in grouped.items()}
+    return [tests[first.test] for first in in_order(each.series[0] for each in tests.values())]
+
+
+def _precedence(series: Trend) -> tuple[int, bool, float]:
+    rank = WORST_FIRST.index(status_of(series))
+    if not _moved(series):
+        return len(WORST_FIRST) + series.extra, not series.gated, -max(series.values)
+    change = change_of(series)
+    return rank, False, -weighed(math.inf if change is None else abs(change), extra=series.extra)
+
+
+def _moved(series: Trend) -> bool:
+    return bool(series.lasting) or series.improved
 
 
 def history_headline(history: History) -> tuple[str, str]:
-    numbers = Counter(map(status_of, history.series))
+    numbers = Counter(test.status for test in by_test(history))
     counts = ", ".join(f"{numbers[status]:,} {status}" for status in WORST_FIRST if numbers[status])
-    return (
-        f"{counted(len(history.series), 'figure')} over {counted(len(history.sessions), 'session')}",
-        counts,
-    )
+    return f"{counted(numbers.total(), 'test')} over {counted(len(history.sessions), 'session')}", counts
 
 
 def describe(shift: Shift, history: History) -> str:
@@ -70,16 +106,16 @@ def notes_on(series: Trend) -> list[str]:
 
 
 def history_lines(history: History, terminal: Terminal, *, verbose: bool = False) -> list[str]:
-    ordered = in_order(history)
-    shown = ordered[: None if verbose else _SERIES_SHOWN]
+    tests = by_test(history)
+    shown = tests[: None if verbose else _TESTS_SHOWN]
     table = []
-    for series in shown:
+    for test, series in _listed(shown, everything=verbose):
         details = [describe(shift, history) for shift in series.shifts]
         if not verbose and len(details) > _SHIFTS_SHOWN:
             details[:-_SHIFTS_SHOWN] = [f"… {len(details) - _SHIFTS_SHOWN:,} earlier"]
         values, status = series.comparable_values, status_of(series)
         cells = (
-            series.name,
+            test.name_of(series),
             format_value(values[0], series.unit),
             format_value(values[-1], series.unit),
             format_change(change_of(series)),
@@ -87,50 +123,60 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
             _sparkline(values),
             status,
         )
-        table.append(Line(label(series), cells, _STYLES.get(status, ""), details, notes_on(series)))
+        table.append(Line(test.test, cells, _STYLES.get(status, ""), details, notes_on(series)))
     first, latest = _session_name(history, 0), _session_name(history, -1)
     lines = terminal.paragraph(f"from {first} to {latest}", "dim")
     lines += terminal.table(_HEADS, table, whole_labels=verbose)
-    if hidden := len(ordered) - len(shown):
-        lines += terminal.paragraph(f"… and {counted(hidden, 'more figure')} (-v shows all)", "dim")
+    if hidden := len(tests) - len(shown):
+        lines += terminal.paragraph(f"… and {counted(hidden, 'more test')} (-v shows all)", "dim")
     return lines + terminal.paragraph(": ".join(history_headline(history)), "bold")
+
+
+def _listed(tests: Iterable[TrendsOfTest], *, everything: bool) -> Iterator[tuple[TrendsOfTest, Trend]]:
+    for test in tests:
+        for series in test.series if everything else (test.series[0], *test.also_moved):
+            yield test, series
 
 
 def history_markdown(history: History) -> str:
     page = Page(": ".join(history_headline(history)))
     page.add(f"From {code(_session_name(history, 0))} to {code(_session_name(history, -1))}")
-    ordered = in_order(history)
-    shifts = [
-        f"- {code(label(series))} {code(series.name)}: {code(describe(shift, history))}"
-        for series in ordered
-        for shift in series.shifts
-    ]
-    page.listing(shifts[:_SERIES_SHOWN], len(shifts))
+    tests = by_test(history)
+    shifted = [test for test in tests if test.series[0].shifts]
+    page.listing((_shifts_markdown(test, history) for test in shifted[:_TESTS_SHOWN]), len(shifted))
     page.listing(
         (f"- Passed over: {code(text)}" for text in history.problems), len(history.problems), share=0.1
     )
-    page.fold(counted(len(ordered), "figure"))
-    rows = (
-        (
-            code(label(series)),
-            code(series.name),
-            figure(series.comparable_values[0], series.unit),
-            figure(series.comparable_values[-1], series.unit),
-            format_change(change_of(series)).replace("<", "&lt;"),
-            code(series.backend),
-            _sparkline(series.comparable_values),
-            " ".join([status_of(series), *map(code, notes_on(series))]),
-        )
-        for series in ordered
-    )
-    page.table(
-        ("Test", "Figure", ">First", ">Latest", ">Change", "Back end", "Trend", "Status"),
-        rows,
-        len(ordered),
-        0.95,
-    )
+    page.fold(counted(len(tests), "test"))
+    statuses = dict.fromkeys(test.status for test in tests)
+    page.add(*(f"- **{status}**: {MEANINGS[status]}" for status in statuses))
+    heads = ("Test", "Status", ">Change", "Figure", ">First", ">Latest", "Trend")
+    page.table(heads, map(_cells, tests), len(tests), 0.95)
     page.unfold()
     return str(page)
+
+
+def _shifts_markdown(test: TrendsOfTest, history: History) -> str:
+    lines = [f"- **{test.status}**: {code(readable(test.test))}"]
+    for series in (test.series[0], *test.also_moved):
+        name = code(test.name_of(series))
+        lines += (f"  - {name}: {code(describe(each, history))}" for each in series.shifts[-_SHIFTS_SHOWN:])
+        if earlier := len(series.shifts[:-_SHIFTS_SHOWN]):
+            lines.append(f"  - {name}: and {earlier:,} earlier")
+    return "\n".join(lines)
+
+
+def _cells(test: TrendsOfTest) -> Sequence[str]:
+    series = test.series[0]
+    return (
+        code(readable(test.test)),
+        " ".join([test.status, *map(code, notes_on(series))]),
+        plain(format_change(change_of(series))),
+        code(test.name_of(series)),
+        figure(series.comparable_values[0], series.unit),
+        figure(series.comparable_values[-1], series.unit),
+        _sparkline(series.comparable_values),
+    )
 
 
 def history_document(history: History) -> Document:
@@ -144,11 +190,12 @@ def history_document(history: History) -> Document:
                 "backend": series.backend,
                 "unit": series.unit,
                 "status": status_of(series),
+                "extra": series.extra,
                 "values": [series.values.get(position) for position in range(len(history.sessions))],
                 "shifts": [_shift_document(shift) for shift in series.shifts],
                 "notes": notes_on(series),
             }
-            for series in in_order(history)
+            for series in in_order(history.series)
         ],
         "unreadable": history.problems,
     }
@@ -168,6 +215,7 @@ def _shift_document(shift: Shift) -> Document:
 
 def _session_name(history: History, position: int) -> str:
     name, session = history.sessions[position]
+    name = name or "this run"
     return f"{name} [{commit}]" if (commit := commit_of(session)) else name
 
 

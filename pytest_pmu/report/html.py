@@ -9,7 +9,16 @@ from string import Template
 from pytest_pmu.report.documents import Document
 from pytest_pmu.report.text import printable
 
-_SCRIPTS = ("elements.js", "gauge.js", "chart.js", "flame.js", "detail.js", "table.js", "page.js")
+_SCRIPTS = (
+    "elements.js",
+    "gauge.js",
+    "chart.js",
+    "flame.js",
+    "source.js",
+    "detail.js",
+    "table.js",
+    "page.js",
+)
 
 
 def to_html(data: Document) -> str:
@@ -36,7 +45,7 @@ def _digest(source: str) -> str:
 def _inert(value: object) -> object:
     if isinstance(value, str):
         return printable(value)
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [item if type(item) is int else _inert(item) for item in value]
     if isinstance(value, dict):
         return {key: _inert(item) for key, item in value.items()}

@@ -3,13 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
+from textwrap import dedent
 
-from pytest_pmu.model import Outcome, Row, Session, label
-from pytest_pmu.report.failure import failure_message
-from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
+from pytest_pmu.events.names import unit_of
+from pytest_pmu.model import Culprit, Measurement, Outcome, Row, Session, label
+from pytest_pmu.report.by_test import ComparedTest, compared_tests
+from pytest_pmu.report.failure import HOW_TO_ACCEPT, basis_of, delta_of, place_of, sentence
+from pytest_pmu.report.figures import counted, format_delta, format_row_change, format_share, format_value
+from pytest_pmu.report.glossary import DETECTS, MEANINGS, NOT_GATED, OVERLAP, meaning_of
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
-from pytest_pmu.report.summary import Sides, headline, noise_share, origin, sensitivity, worst_first
+from pytest_pmu.report.source import Sources
+from pytest_pmu.report.summary import Sides, headline, noise_share, origin, sensitivity
 from pytest_pmu.report.text import printable, shortened
+from pytest_pmu.sessions.ids import readable
 
 # GitHub refuses a comment of over 65,536 characters. Counting bytes leaves room for a line of the user's.
 _BUDGET = 60_000
@@ -17,7 +24,11 @@ _LONGEST_TEXT = 600
 _OPEN_ROWS = 25
 _EXPLAINED_TESTS = 10
 _SIGNS = {"passed": "✅", "failed": "❌", "nothing compared": "⚠️"}
-_ROW_HEADS = ("Test", "Figure", ">Baseline", ">Now", ">Change", ">Detects", "Back end", "Verdict")
+_EXPLAINED_STATUSES = ("regressed", "inconclusive", "accepted")
+_LINES_SHOWN = 3
+_OTHER_FUNCTIONS = 2
+_LONGEST_LINE = 120
+_TEST_HEADS = ("Test", ">Change", "Figure", ">Baseline", ">Now", ">Detects", "Back end")
 
 
 class Page:
@@ -31,6 +42,12 @@ class Page:
     def add(self, *lines: str) -> None:
         self._lines += [*lines, ""]
         self._room -= sum(map(_size, lines)) + 1
+
+    def add_if_it_fits(self, text: str, share: float) -> bool:
+        """In a share of the room that is left."""
+        if fits := _size(text) <= self._room * share:
+            self.add(text)
+        return fits
 
     def listing(
         self, lines: Iterable[str], total: int, *, head: Sequence[str] = (), share: float = 0.5
@@ -63,8 +80,7 @@ class Page:
     def remarks(self, remarks: Sequence[Remark]) -> None:
         if remarks:
             self.fold(counted(len(remarks), "note"))
-            lines = (f"- {code(remark.text)} in {code(remark.concerning(2))}" for remark in remarks)
-            self.listing(lines, len(remarks), share=0.25)
+            self.listing(map(_remark_line, remarks), len(remarks), share=0.25)
             self.unfold()
 
     def __str__(self) -> str:
@@ -84,90 +100,167 @@ def session_markdown(session: Session) -> str:
     page = Page(f"pytest-pmu: {counted(len(session.measurements), 'measurement')}")
     page.add(f"Session: {code(origin(session))}")
     page.remarks(session_remarks(session))
-    total = sum(len(measurement.readings) for measurement in session.measurements)
-    if total > _OPEN_ROWS:
-        page.fold(counted(total, "figure"))
-    page.table(("Test", "Figure", ">Value", ">Noise", "Back end"), _session_rows(session), total, share=0.95)
-    if total > _OPEN_ROWS:
+    rows = list(_session_rows(session))
+    if len(rows) > _OPEN_ROWS:
+        page.fold(counted(len(rows), "figure"))
+    page.table(("Test", ">Value", "Figure", ">Noise", "Back end"), rows, len(rows), share=0.95)
+    if len(rows) > _OPEN_ROWS:
         page.unfold()
+    extras = dict.fromkeys(r.name for each in session.measurements for r in each.readings if r.extra)
+    if extras:
+        page.add(f"Also measured, and in the HTML and JSON reports: {code(', '.join(extras))}")
     return str(page)
 
 
-def comparison_markdown(outcome: Outcome) -> str:
-    comparison, objections, uncompared = outcome.comparison, outcome.objections, outcome.accounts.uncompared
+def comparison_markdown(outcome: Outcome, root: Path | None = None) -> str:
+    comparison, uncompared = outcome.comparison, outcome.accounts.uncompared
     page = Page(f"{_SIGNS[outcome.verdict]} {': '.join(headline(outcome))}")
     page.add(f"Baseline: {code(origin(comparison.base))}<br>Now: {code(origin(comparison.new))}")
     lines = (
-        f"- {'**Not compared**' if fails else 'Not compared'}: {code(test)}: {code(cause)}"
+        f"- {'**Not compared**' if fails else 'Not compared'}: {code(readable(test))}: {code(cause)}"
         for test, cause, fails in uncompared[:_OPEN_ROWS]
     )
     page.listing(lines, len(uncompared), share=0.3)
-    sides = Sides(comparison)
-    rows = worst_first(comparison.rows)
-    leading = [row for row in rows if row.fails or row.verdict == "inconclusive"][:_OPEN_ROWS]
-    page.table(_ROW_HEADS, (_cells(row, sides) for row in leading), len(leading))
-    page.listing(
-        (f"- Objection: {code(note.text)}" for note in objections[:_OPEN_ROWS]), len(objections), share=0.2
-    )
-    _explain(page, "The functions that grew", [row for row in rows if row.culprits and row.fails])
-    improved = [row for row in rows if row.culprits and row.verdict == "improved"]
-    _explain(page, "The functions that shrank", improved)
-    page.remarks(comparison_remarks(comparison))
-    for verdict, group in groupby(rows[len(leading) :], key=lambda row: row.verdict):
-        folded = list(group)
-        more = "more " if leading and leading[-1].verdict == verdict else ""
-        detects = sensitivity(folded) if verdict in ("unchanged", "inconclusive") else ""
-        page.fold(f"{len(folded):,} {more}{verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
-        page.table(_ROW_HEADS, (_cells(row, sides) for row in folded), len(folded))
-        page.unfold()
+    for title, notes in (("Also fails the run", outcome.objections), ("Warning", outcome.warnings)):
+        lines = (f"- {title}: {code(readable(note.text))}" for note in notes[:_OPEN_ROWS])
+        page.listing(lines, len(notes), share=0.2)
+    sides, sources, tests = Sides(comparison), Sources(root), compared_tests(outcome)
+    worse = [test for test in tests if test.status in _EXPLAINED_STATUSES][:_EXPLAINED_TESTS]
+    explained = _explain(page, worse, sides, sources)
+    remarks = comparison_remarks(comparison)
+    prominent = [remark for remark in remarks if remark.is_prominent]
+    page.listing(map(_remark_line, prominent), len(prominent), share=0.25)
+    if outcome.to_accept:
+        page.add(HOW_TO_ACCEPT)
+        page.listing([_block(outcome.to_accept)], 1, share=0.3)
+    page.remarks([remark for remark in remarks if not remark.is_prominent])
+    rest = (test for test in tests if test.rows and test.test not in explained)
+    for status, group in groupby(rest, key=lambda test: test.status):
+        _fold(page, list(group), sides, sources, more=status in explained.values())
     return str(page)
 
 
-def _explain(page: Page, title: str, rows: list[Row]) -> None:
-    tests = list(dict.fromkeys(row.test for row in rows))[:_EXPLAINED_TESTS]
-    blocks = []
+def _explain(page: Page, tests: Sequence[ComparedTest], sides: Sides, sources: Sources) -> dict[str, str]:
+    """Not as a table, which a phone would cut off. Returns the status of each test that had room."""
+    explained = {}
     for test in tests:
-        message = failure_message([row for row in rows if row.test == test])
-        fence = _fence(message, 3)
-        blocks.append(f"{code(test)}\n\n{fence}text\n{message}\n{fence}\n")
-    if blocks:
-        page.fold(title)
-        page.listing(blocks, len({row.test for row in rows}), share=0.4)
-        page.unfold()
+        if page.add_if_it_fits("\n\n".join(_explanation(test, sides, sources)), share=0.25):
+            explained[test.test] = test.status
+    if any(_overlaps(test.rows[0]) for test in tests):
+        page.add(f"<sub>{OVERLAP}</sub>")
+    return explained
+
+
+def _explanation(test: ComparedTest, sides: Sides, sources: Sources) -> Iterator[str]:
+    row, name = test.rows[0], readable(test.test)
+    yield f"**{test.status} {plain(format_row_change(row))}** {code(name)}"
+    lines = [f"- {_change(test, row, sides)}"]
+    if row.verdict == "inconclusive":
+        lines.append(f"- It {MEANINGS['inconclusive']}.")
+    lines += (f"- {each.verdict or 'not gated'}: {_change(test, each, sides)}" for each in test.also_moved)
+    if name != test.test:
+        lines.append(f"- Its id for pytest: {code(test.test)}")
+    yield "\n".join(lines)
+    # A figure that has no culprits of its own may have moved with one that has.
+    alike = (each for each in test.rows if each.verdict == row.verdict and each.culprits)
+    if blamed := next(alike, None):
+        yield _block(_culprit_lines(blamed, row, sides.new(blamed), sources))
+
+
+def _change(test: ComparedTest, row: Row, sides: Sides) -> str:
+    if row.base is None or row.new is None:
+        return code(sentence(row))
+    terms = [f"tolerance {plain(row.tolerance)}"] if row.tolerance else []
+    terms += [f"noise {plain(format_share(row.noise))}"] if row.verdict == "inconclusive" else []
+    terms += map(code, sides.marks(row))
+    values = f"{figure(row.base, row.unit)} → {figure(row.new, row.unit)}"
+    name, meaning = code(test.name_of(row)), meaning_of(row.name)
+    if row is test.rows[0]:  # its change is in the line above
+        text = f"{name}, {meaning}: {values}" if meaning else f"{name}: {values}"
+    else:
+        text = f"{name} {plain(format_row_change(row))}, {values}"
+    return f"{text} ({'; '.join(terms)})" if terms else text
+
+
+def _culprit_lines(row: Row, shown: Row, now: Measurement | None, sources: Sources) -> Iterator[str]:
+    for place, culprit in enumerate(row.culprits[: 1 + _OTHER_FUNCTIONS]):
+        basis = basis_of(culprit, shown)
+        text = f"{delta_of(culprit)}  {culprit.frame.function}  {place_of(culprit.frame, culprit.lines)}"
+        yield shortened(f"{text}  ({basis})" if basis else text, _LONGEST_TEXT)
+        if place == 0 and culprit.lines:
+            yield from _changed_lines(culprit, sources.text_of(culprit.frame, now))
+
+
+def _changed_lines(culprit: Culprit, source: dict[int, str]) -> Iterator[str]:
+    """The worst few, in the file's order, each with its change."""
+    lines = sorted(culprit.lines[:_LINES_SHOWN])
+    texts = dedent("\n".join(printable(source.get(line.number, line.text)) for line in lines)).split("\n")
+    deltas = [format_delta(line.delta, unit_of(culprit.event)) for line in lines]
+    for line, delta, text in zip(lines, deltas, texts, strict=True):
+        number = f"{line.number:>{len(str(lines[-1].number))}}"
+        text = text if len(text) <= _LONGEST_LINE else f"{text[: _LONGEST_LINE - 1]}…"
+        yield f"  {delta:>{max(map(len, deltas))}}  line {number}  {text}".rstrip()
+
+
+def _overlaps(row: Row) -> bool:
+    return len(row.culprits) > 1 or any(len(culprit.lines) > 1 for culprit in row.culprits)
+
+
+def _fold(page: Page, tests: list[ComparedTest], sides: Sides, sources: Sources, *, more: bool) -> None:
+    status = tests[0].status
+    detects = sensitivity(test.rows[0] for test in tests) if status in ("unchanged", "inconclusive") else ""
+    page.fold(f"{len(tests):,} {'more ' * more}{status}" + (f" ({detects})" if detects else ""))
+    if status == "improved":
+        explained = _explain(page, tests[:_EXPLAINED_TESTS], sides, sources)
+        tests = [test for test in tests if test.test not in explained]
+    if tests:
+        page.add(NOT_GATED if status == "not gated" else f"Each {MEANINGS[status]}. {DETECTS}")
+    page.table(_TEST_HEADS, (_cells(test, sides) for test in tests), len(tests))
+    page.unfold()
 
 
 def _session_rows(session: Session) -> Iterator[Sequence[str]]:
     for measurement in session.measurements:
-        for reading in measurement.readings:
+        for reading in (each for each in measurement.readings if not each.extra):
             value = "not counted" if reading.value is None else figure(reading.value, reading.unit)
             yield (
-                code(label(measurement)),
-                code(reading.name),
+                code(readable(label(measurement))),
                 " ".join([value, *map(code, marks(measurement, reading))]),
-                _plain(format_share(noise_share(reading))),
+                code(reading.name),
+                plain(format_share(noise_share(reading))),
                 code(measurement.backend),
             )
 
 
-def _cells(row: Row, sides: Sides) -> Sequence[str]:
-    verdict = f"**{row.verdict}**" if row.fails else row.verdict or "not gated"
+def _cells(test: ComparedTest, sides: Sides) -> Sequence[str]:
+    row = test.rows[0]
+    others = (f"<br>also {code(test.name_of(r))} {plain(format_row_change(r))}" for r in test.also_moved)
     return (
-        code(label(row)),
-        code(row.name),
+        code(readable(test.test)),
+        plain(format_row_change(row)),
+        " ".join([code(test.name_of(row)), *map(code, sides.marks(row)), *others]),
         figure(row.base, row.unit),
         "not counted" if row.new is None and row.reason else figure(row.new, row.unit),
-        _plain(format_row_change(row)),
-        _plain(format_share(row.detectable)),
+        plain(format_share(row.detectable)),
         code(row.backend),
-        " ".join([verdict, *map(code, sides.marks(row))]),
     )
 
 
+def _remark_line(remark: Remark) -> str:
+    return f"- {code(readable(remark.text))} in {code(remark.concerning(2))}"
+
+
+def _block(lines: Iterable[str]) -> str:
+    text = "\n".join(map(printable, lines))
+    fence = _fence(text, 3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
 def figure(value: float | None, unit: str) -> str:
-    return _plain(format_value(value, unit))
+    return plain(format_value(value, unit))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """A figure needs no code span, unless its unit, which comes from the file, is an odd one."""
     return text.replace("<", "&lt;") if re.fullmatch(r"[-+<\d.,%e]+( \w+)?", text) else code(text)
 

@@ -1,14 +1,25 @@
 """What the HTML report's script draws. Every text is worded here, so that all reports agree."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
-from pytest_pmu.model import Frame, Measurement, Outcome, Row, Session, label
+from pytest_pmu.gate.compare import by_test
+from pytest_pmu.model import Measurement, Outcome, Reading, Row, Session, label
+from pytest_pmu.report import glossary
 from pytest_pmu.report import history as history_view
+from pytest_pmu.report.by_test import ComparedTest, compared_tests, figure_name
 from pytest_pmu.report.documents import Document, finite
-from pytest_pmu.report.failure import basis_of, delta_of, place_of, sentence
-from pytest_pmu.report.figures import counted, format_change, format_row_change, format_share, format_value
-from pytest_pmu.report.flames import flame_nodes
+from pytest_pmu.report.failure import HOW_TO_ACCEPT, sentence
+from pytest_pmu.report.figures import (
+    LARGER_UNITS,
+    counted,
+    format_change,
+    format_row_change,
+    format_share,
+    format_value,
+)
+from pytest_pmu.report.page_profiles import Profiles
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.summary import (
     Sides,
@@ -16,41 +27,28 @@ from pytest_pmu.report.summary import (
     date_of,
     headline,
     machine_of,
+    measuring_date_of,
     noise_share,
     origin,
-    worst_first,
 )
-from pytest_pmu.report.trends import History, Trend
-
-# Nodes in a flame graph: many for a test that changed, and a share of a fixed total for the others.
-_MOST_NODES = 1500
-_FEWEST_NODES = 20
-_NODES_IN_ALL = 100_000
-_DETAILED_TESTS = 50
+from pytest_pmu.report.trends import History, Shift, Trend
+from pytest_pmu.sessions.ids import readable
 
 
-def comparison_data(outcome: Outcome, history: History | None) -> Document:
-    comparison = outcome.comparison
-    rows = worst_first(comparison.rows)
-    page = _Page(comparison_remarks(comparison), history, len(comparison.new.measurements))
-    sides = Sides(comparison)
-    for row in rows:
+def comparison_data(outcome: Outcome, history: History | None, root: Path | None = None) -> Document:
+    comparison, sides = outcome.comparison, Sides(outcome.comparison)
+    tests = compared_tests(outcome)
+    page = _Page(comparison_remarks(comparison), history, Profiles(root, len(tests)))
+    for test in tests:
+        moved = test.also_moved
         page.add(
-            row,
-            status=row.verdict or "not gated",
-            base=[row.base, format_value(row.base, row.unit)],
-            new=[
-                row.new,
-                "not counted" if row.new is None and row.reason else format_value(row.new, row.unit),
-            ],
-            change=[finite(row.change), format_row_change(row)],
-            detects=[finite(row.detectable), format_share(row.detectable)],
-            allowed=finite(row.allowed),
-            noise=finite(row.noise),
-            marks=sides.marks(row),
-            story=[sentence(row)],
-            culprits=_culprits(row),
-            flames=page.flames(None if row.reason else sides.base(row), sides.new(row)),
+            test.test,
+            test.rows,
+            [_compared_figure(test, row, sides, page) for row in test.rows],
+            status=test.status,
+            fails=test.fails,
+            cause=test.uncompared and test.uncompared.cause,
+            also=[test.rows.index(row) for row in moved],
         )
     title, counts = headline(outcome)
     return page.finish(
@@ -58,54 +56,103 @@ def comparison_data(outcome: Outcome, history: History | None) -> Document:
         outcome=outcome.verdict,
         title=title,
         subtitle=counts,
-        sources=[_source("Baseline", comparison.base), _source("Now", comparison.new)],
-        uncompared=[list(each) for each in outcome.accounts.uncompared],
-        objections=[note.text for note in outcome.objections],
+        origins=[_origin("Baseline", comparison.base), _origin("Now", comparison.new)],
+        uncompared=[[readable(test), cause, fails] for test, cause, fails in outcome.accounts.uncompared],
+        objections=[readable(note.text) for note in outcome.objections],
+        warnings=[readable(note.text) for note in outcome.warnings],
+        toAccept=outcome.to_accept and [HOW_TO_ACCEPT, *outcome.to_accept],
     )
 
 
-def session_data(session: Session, history: History | None) -> Document:
-    page = _Page(session_remarks(session), history, len(session.measurements))
-    for measurement in session.measurements:
-        for reading in measurement.readings:
-            missing = reading.value is None
-            rounds = ", ".join(format_value(value, reading.unit) for value in reading.rounds[:20])
-            page.add(
-                Trend(measurement.test, measurement.region, reading.name, backend=measurement.backend),
-                status="not counted" if missing else "counted",
-                new=[reading.value, "not counted" if missing else format_value(reading.value, reading.unit)],
-                detects=[noise_share(reading), format_share(noise_share(reading))],
-                marks=marks(measurement, reading),
-                story=[f"{counted(len(reading.rounds), 'round')}: {rounds}"] if rounds else [],
-                flames=page.flames(None, measurement),
-            )
-    title = counted(len(session.measurements), "measurement")
-    return page.finish(mode="session", title=title, sources=[_source("Session", session)])
+def _compared_figure(test: ComparedTest, row: Row, sides: Sides, page: "_Page") -> Document:
+    base, new = None if row.reason else sides.base(row), sides.new(row)
+    detects = row.detectable if row.verdict else None
+    is_quiet = not row.moved and row is not test.rows[0]
+    return page.figure(
+        row,
+        name=test.name_of(row),
+        status=row.verdict or "not gated",
+        quiet=is_quiet and (row.extra or row.verdict is None),
+        base=[row.base, format_value(row.base, row.unit)],
+        new=[row.new, "not counted" if row.new is None and row.reason else format_value(row.new, row.unit)],
+        change=[finite(row.change), format_row_change(row)],
+        detects=[finite(detects), format_share(detects)],
+        allowed=finite(row.allowed),
+        noise=finite(row.noise),
+        marks=sides.marks(row),
+        story=sentence(row),
+        functions=page.profiles.culprits(row, new),
+        graphs=page.profiles.graphs(row.name, base, new, row.culprits, is_quiet=is_quiet),
+    )
+
+
+def session_data(session: Session, history: History | None, root: Path | None = None) -> Document:
+    tests = by_test(session.measurements)
+    page = _Page(session_remarks(session), history, Profiles(root, len(tests)))
+    for test, measurements in tests.items():
+        readings = [(each, reading) for each in measurements for reading in each.readings]
+        # A figure that the test named stands for it, and of those one that could not be counted.
+        readings.sort(key=lambda pair: (pair[1].incidental, pair[1].value is not None))
+        items = [Trend(test, each.region, reading.name, backend=each.backend) for each, reading in readings]
+        figures = [
+            _counted_figure(*pair, item, figure_name(item, items), page, is_first=item is items[0])
+            for pair, item in zip(readings, items, strict=True)
+        ]
+        page.add(test, items, figures, status=figures[0]["status"] if figures else "not counted")
+    title = counted(len(tests), "test")
+    return page.finish(mode="session", title=f"{title} measured", origins=[_origin("Session", session)])
+
+
+def _counted_figure(
+    measurement: Measurement, reading: Reading, item: Trend, name: str, page: "_Page", *, is_first: bool
+) -> Document:
+    missing = reading.value is None
+    rounds = ", ".join(format_value(value, reading.unit) for value in reading.rounds[:20])
+    return page.figure(
+        item,
+        name=name,
+        status="not counted" if missing else "counted",
+        quiet=reading.incidental and not is_first,
+        new=[reading.value, "not counted" if missing else format_value(reading.value, reading.unit)],
+        detects=[noise_share(reading), format_share(noise_share(reading))],
+        marks=marks(measurement, reading),
+        story=reading.reason or (rounds and f"{name} in {counted(len(reading.rounds), 'round')}: {rounds}"),
+        functions=page.profiles.costliest(reading.name, measurement) if is_first else None,
+        graphs=page.profiles.graphs(reading.name, None, measurement, (), is_quiet=not is_first),
+    )
 
 
 def history_data(history: History) -> Document:
-    page = _Page(
-        [Remark("unreadable", f"passed over: {problem}", ()) for problem in history.problems], history, 0
-    )
-    for series in history_view.in_order(history):
-        values, change = series.comparable_values, history_view.change_of(series)
-        page.add(
-            series,
-            status=history_view.status_of(series),
-            base=[values[0], format_value(values[0], series.unit)],
-            new=[values[-1], format_value(values[-1], series.unit)],
-            change=[change, format_change(change)],
-            marks=history_view.notes_on(series),
-        )
+    remarks = [Remark("unreadable", f"passed over: {problem}", ()) for problem in history.problems]
+    page = _Page(remarks, history, Profiles(None, 0))
+    for test in history_view.by_test(history):
+        figures = [_followed_figure(series, test.name_of(series), page) for series in test.series]
+        moved = [test.series.index(series) for series in test.also_moved]
+        page.add(test.test, test.series, figures, status=test.status, also=moved)
     title, counts = history_view.history_headline(history)
-    sources = [_source("First", history.sessions[0][1]), _source("Latest", history.sessions[-1][1])]
-    return page.finish(mode="history", title=title, subtitle=counts, sources=sources)
+    origins = [_origin("First", history.sessions[0][1]), _origin("Latest", history.sessions[-1][1])]
+    return page.finish(mode="history", title=title, subtitle=counts, origins=origins)
+
+
+def _followed_figure(series: Trend, name: str, page: "_Page") -> Document:
+    values, change = series.comparable_values, history_view.change_of(series)
+    return page.figure(
+        series,
+        name=name,
+        status=history_view.status_of(series),
+        quiet=series.extra and not series.shifts,
+        base=[values[0], format_value(values[0], series.unit)],
+        new=[values[-1], format_value(values[-1], series.unit)],
+        change=[change, format_change(change)],
+        marks=history_view.notes_on(series),
+    )
 
 
 class _Page:
-    """Rows, and the tables of what they share: notes, flame graphs and frames."""
+    """Tests, and the tables of what they share."""
 
-    def __init__(self, remarks: Sequence[Remark], history: History | None, measurements: int) -> None:
+    def __init__(self, remarks: Sequence[Remark], history: History | None, profiles: Profiles) -> None:
+        self.profiles = profiles
         self._remarks = remarks
         self._remarks_on = defaultdict(list)
         for number, remark in enumerate(remarks):
@@ -113,86 +160,80 @@ class _Page:
                 self._remarks_on[where].append(number)
         self._history = history or History([], [], [])
         self._series = {(each.test, each.region, each.name): each for each in self._history.series}
-        self._nodes_each = min(_MOST_NODES, max(_FEWEST_NODES, _NODES_IN_ALL // (measurements or 1)))
-        self._rows: list[Document] = []
-        self._frames: dict[Frame, int] = {}
-        self._flames: list[list[Document]] = []
-        self._flame_numbers: dict[tuple[str, str, str], int] = {}
+        self._tests: list[Document] = []
+        self._names: dict[str, None] = {}
 
-    def add(self, item: Row | Trend, **cells: object) -> None:
+    def add(self, test: str, items: Sequence[Row | Trend], figures: list[Document], **facts: object) -> None:
+        notes = {number for where in set(map(label, items)) for number in self._remarks_on.get(where, ())}
+        raw = test if readable(test) != test else None
+        self._tests.append(
+            {"figures": figures} | _given(label=readable(test), id=raw, notes=sorted(notes), **facts)
+        )
+
+    def figure(self, item: Row | Trend, **cells: object) -> Document:
         series = self._series.get((item.test, item.region, item.name))
-        row = {"label": label(item), "name": item.name, "backend": item.backend, **cells}
-        row |= {"notes": self._remarks_on.get(label(item)), "trend": series and self._trend(series)}
-        self._rows.append({key: value for key, value in row.items() if value not in (None, [])})
-
-    def flames(self, base: Measurement | None, new: Measurement | None) -> int | None:
-        """Rows come worst first, so the first tests to ask are those that get the most detail."""
-        if new is None or not new.profiles:
-            return None
-        if new.key not in self._flame_numbers:
-            limit = _MOST_NODES if len(self._flames) < _DETAILED_TESTS else self._nodes_each
-            self._flame_numbers[new.key] = len(self._flames)
-            self._flames.append(list(self._graphs(base, new, limit)))
-        return self._flame_numbers[new.key]
+        self._names[item.name] = None
+        return _given(event=item.name, backend=item.backend, trend=series and self._trend(series), **cells)
 
     def finish(self, **heading: object) -> Document:
+        history = self._history
         return {
             **heading,
-            "rows": self._rows,
-            "notes": [[remark.text, remark.concerning(2)] for remark in self._remarks],
-            "frames": [[frame.function, place_of(frame), int(frame.own)] for frame in self._frames],
-            "flames": self._flames,
-            "sessions": [
-                [name, commit_of(session), date_of(session)] for name, session in self._history.sessions
+            "tests": self._tests,
+            "notes": [
+                {"text": readable(each.text), "where": each.concerning(2), "isProminent": each.is_prominent}
+                for each in self._remarks
             ],
+            **self.profiles.tables(),
+            "sessions": [_session(name, session) for name, session in history.sessions],
+            "current": history.current,
+            "baseline": history.baseline,
+            "units": {unit: [*map(list, larger)] for unit, larger in LARGER_UNITS.items()},
+            "words": {
+                "detects": glossary.DETECTS,
+                "notGated": glossary.NOT_GATED,
+                "overlap": glossary.OVERLAP,
+                "statuses": glossary.MEANINGS,
+                "figures": [[name, glossary.meaning_of(name)] for name in self._names],
+            },
         }
-
-    def _graphs(self, base: Measurement | None, new: Measurement, limit: int) -> Iterable[Document]:
-        earlier = {profile.event: profile for profile in base.profiles} if base else {}
-        for profile in new.profiles:
-            old = earlier.get(profile.event)
-            sides = [profile, old] if old else [profile]
-            yield {
-                "event": profile.event,
-                "differential": old is not None,
-                "sampled": any(side.samples is not None for side in sides),
-                "abridged": any(side.abridged for side in sides),
-                "nodes": [
-                    [depth, self._frames.setdefault(node.frame, len(self._frames)), *node.costs]
-                    for depth, node in flame_nodes(old, profile, limit)
-                ],
-            }
 
     def _trend(self, series: Trend) -> Document:
         return {
             "unit": series.unit,
             "values": [series.values.get(position) for position in range(len(self._history.sessions))],
-            "shifts": [
-                {
-                    "kind": shift.kind,
-                    "from": shift.start,
-                    "to": shift.end,
-                    "worse": shift.row.verdict == "regressed",
-                    "change": format_row_change(shift.row),
-                    "text": history_view.describe(shift, self._history),
-                }
-                for shift in series.shifts
-            ],
+            "shifts": [self._shift(shift, series) for shift in series.shifts],
+        }
+
+    def _shift(self, shift: Shift, series: Trend) -> Document:
+        return {
+            "kind": shift.kind,
+            "from": shift.start,
+            "to": shift.end,
+            "worse": shift.row.verdict == "regressed",
+            "lasts": shift in series.lasting,
+            "change": format_row_change(shift.row),
+            "text": history_view.describe(shift, self._history),
+            "functions": [culprit.frame.function for culprit in shift.row.culprits],
         }
 
 
-def _source(role: str, session: Session) -> list[str]:
-    return [role, origin(session), machine_of(session)]
+def _given(**facts: object) -> Document:
+    """The page is smaller without what is absent."""
+    return {key: value for key, value in facts.items() if value or type(value) in (int, float)}
 
 
-def _culprits(row: Row) -> list[Document]:
-    return [
-        {
-            "function": culprit.frame.function,
-            "place": place_of(culprit.frame, culprit.lines),
-            "delta": [culprit.delta, delta_of(culprit)],
-            "event": culprit.event,
-            "basis": basis_of(culprit, row),
-        }
-        for culprit in row.culprits
-    ]
+def _origin(role: str, session: Session) -> list[str]:
+    measured = measuring_date_of(session) if session.revision.get("date") else ""
+    return [role, origin(session), ", ".join(filter(None, (measured, machine_of(session))))]
+
+
+def _session(file: str, session: Session) -> Document:
+    commit = str(session.revision.get("commit") or "")
+    return {
+        "file": file,
+        "name": str(session.revision.get("tag") or commit[:7] or file),
+        "hash": commit,
+        "commit": commit_of(session),
+        "date": date_of(session),
+    }

@@ -10,6 +10,7 @@ from pytest_pmu.report.figures import format_share, format_value
 from pytest_pmu.sessions.ids import readable
 
 _NO_ANSWER = ("not-counted", "not-comparable")
+_PROMINENT = ("accepted", "packages-changed", "unconfirmed-rise")
 _CACHED = Note(
     "cached",
     "cached: warm-up erased most of the work, so the figure is of the cheap repeat. "
@@ -25,6 +26,11 @@ class Remark:
     text: str
     labels: tuple[str, ...]
     """The tests and regions that it concerns."""
+
+    @property
+    def is_prominent(self) -> bool:
+        """It bears on a verdict, so no report folds it away."""
+        return self.code in _PROMINENT
 
     def concerning(self, limit: int | None) -> str:
         named = self.labels[:limit]

@@ -4,24 +4,29 @@ Both are the gate's own verdicts: a step is one between neighbours, and drift is
 stretch in which no neighbours differ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.gate.tolerance import tolerance_for
-from pytest_pmu.model import Measurement, Number, Reading, Row, Session
+from pytest_pmu.model import Measurement, Number, Reading, Row, Session, Verdict
 from pytest_pmu.report.remarks import marks
-from pytest_pmu.sessions.reader import read_session
+from pytest_pmu.sessions.reader import read_header, read_session
 from pytest_pmu.sessions.storage import oldest_first
 
+_Kind = Literal["step", "drift", "break"]
 _Layers = Sequence[tuple[str, ...]]
+_SESSIONS_CHARTED = 30
+_LATER_SESSIONS_CHARTED = 10
 
 
 class Shift(NamedTuple):
-    kind: Literal["step", "drift", "break"]
+    kind: _Kind
     """At a break, the conditions changed, and the figures on either side are not comparable."""
     start: int
     end: int
@@ -37,11 +42,16 @@ class Trend:
     unit: str = ""
     backend: str = ""
     gated: bool = False
+    extra: bool = False
     marks: Sequence[str] = ()
-    """These four are as of the latest session that counted it."""
+    """These five are as of the latest session that counted it."""
     values: dict[int, Number | None] = field(default_factory=dict)
     """By position in `History.sessions`. None where the test ran but this was not counted."""
     shifts: list[Shift] = field(default_factory=list)
+    lasting: list[Shift] = field(default_factory=list)
+    """The worsenings since the last break that no later gain has undone."""
+    improved: bool = False
+    """The latest value is better than the first since the last break."""
 
     @property
     def comparable_values(self) -> list[Number]:
@@ -57,6 +67,9 @@ class History:
     series: list[Trend]
     problems: list[str]
     """Why files were passed over."""
+    current: int | None = None
+    baseline: int | None = None
+    """The positions of a report's own sessions."""
 
 
 class _Point(NamedTuple):
@@ -69,14 +82,52 @@ class _Point(NamedTuple):
 def read_history(folder: Path, tolerances: Sequence[str] = (), last: int | None = None) -> History:
     """Sessions are read one at a time, and only a few measurements of each test are held."""
     paths, problems = oldest_first(folder)
-    sessions: list[tuple[str, Session]] = []
-    trackers: dict[tuple[str, str, str], _Tracker] = {}
-    for path in paths[-last:] if last else paths:
+    return _history(_read(paths[-last:] if last else paths, problems), tolerances, problems)
+
+
+def history_around(folder: Path, current: Session, baseline: Session | None) -> History:
+    """The sessions that a report of `current` charts. If that one is not stored, it comes last."""
+    paths, problems = oldest_first(folder)
+    own, base = _file_of(current, paths), _file_of(baseline, paths) if baseline else None
+    end = paths.index(own) + 1 + _LATER_SESSIONS_CHARTED if own else len(paths)
+    sessions = _read(paths[:end][-_SESSIONS_CHARTED:], problems)
+    history = _history(chain(sessions, [] if own else [("", current)]), (), problems)
+    positions = {name: position for position, (name, _) in enumerate(history.sessions)}
+    return replace(
+        history,
+        current=positions.get(own.name if own else ""),
+        baseline=positions.get(base.name) if base else None,
+    )
+
+
+def _file_of(session: Session, paths: Sequence[Path]) -> Path | None:
+    """Two sessions can be made in one second, so their counts are compared too."""
+
+    def origin(of: Session) -> object:
+        return of.created, of.revision.get("commit")
+
+    def counts(of: Session) -> object:
+        return {each.key: each.values for each in of.measurements}
+
+    for path in reversed(paths):
+        with suppress(SessionError):
+            if origin(read_header(path)) == origin(session) and counts(read_session(path)) == counts(session):
+                return path
+    return None
+
+
+def _read(paths: Iterable[Path], problems: list[str]) -> Iterator[tuple[str, Session]]:
+    for path in paths:
         try:
-            session = read_session(path)
+            yield path.name, read_session(path)
         except SessionError as error:
             problems.append(str(error))
-            continue
+
+
+def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], problems: list[str]) -> History:
+    sessions: list[tuple[str, Session]] = []
+    trackers: dict[tuple[str, str, str], _Tracker] = {}
+    for name, session in named:
         layers = (tuple(tolerances), session.tolerances)
         for measurement in session.measurements:
             for reading in measurement.readings:
@@ -84,7 +135,7 @@ def read_history(folder: Path, tolerances: Sequence[str] = (), last: int | None 
                 if key not in trackers:
                     trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name))
                 trackers[key].add(len(sessions), measurement, reading, layers)
-        sessions.append((path.name, replace(session, measurements=())))
+        sessions.append((name, replace(session, measurements=())))
     series = [tracker.finish() for _, tracker in sorted(trackers.items()) if tracker.is_worth_showing]
     return History(sessions, series, problems)
 
@@ -95,6 +146,10 @@ class _Tracker:
         self._layers: _Layers = ()
         self._stretch: tuple[_Point, _Point, _Point] | None = None
         """The first, best and latest points since the last step or break."""
+        self._start: _Point | None = None
+        """The first point since the last break."""
+        self._lasting: list[tuple[_Point, Shift]] = []
+        """Each worsening with the point that it started from."""
         self.is_worth_showing = False
 
     def add(self, position: int, measurement: Measurement, reading: Reading, layers: _Layers) -> None:
@@ -106,7 +161,7 @@ class _Tracker:
             return
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         series.unit, series.backend, series.gated = reading.unit, measurement.backend, tolerance is not None
-        series.marks = marks(measurement, reading)
+        series.extra, series.marks = reading.extra, marks(measurement, reading)
         self.is_worth_showing |= series.gated or not reading.incidental
         self._layers = layers
         point = _Point(position, reading.value, replace(measurement, readings=(reading,)))
@@ -117,9 +172,16 @@ class _Tracker:
             if direction * (point.value - best.value) <= 0:
                 best = point
         self._stretch = (first, best, point)
+        self._start = self._start or _without_profiles(point)
 
     def finish(self) -> Trend:
         self._note_drift()
+        if self._start and self._stretch:
+            latest = self._stretch[2]
+            self._forget_undone(latest)
+            self._series.lasting = [shift for _, shift in self._lasting]
+            if latest.value != self._start.value:
+                self._series.improved = self._verdict(self._start, latest) == "improved"
         return self._series
 
     def _ends_stretch(self, previous: _Point, point: _Point) -> bool:
@@ -127,9 +189,7 @@ class _Tracker:
         if not row.reason and row.verdict not in ("regressed", "improved"):
             return False
         self._note_drift()
-        self._series.shifts.append(
-            Shift("break" if row.reason else "step", previous.position, point.position, row)
-        )
+        self._note("break" if row.reason else "step", previous, point, row)
         return True
 
     def _note_drift(self) -> None:
@@ -139,8 +199,33 @@ class _Tracker:
         first, best, latest = self._stretch
         for start, verdict in ((best, "regressed"), (first, "improved")):
             if start is not latest and (row := self._compare(start, latest)).verdict == verdict:
-                self._series.shifts.append(Shift("drift", start.position, latest.position, row))
+                self._note("drift", start, latest, row)
                 return
+
+    def _note(self, kind: _Kind, start: _Point, end: _Point, row: Row) -> None:
+        shift = Shift(kind, start.position, end.position, row)
+        self._series.shifts.append(shift)
+        if kind == "break":
+            self._start, self._lasting = None, []
+        elif row.verdict == "regressed":
+            self._lasting.append((_without_profiles(start), shift))
+        else:
+            self._forget_undone(end)
+
+    def _forget_undone(self, point: _Point) -> None:
+        self._lasting = [
+            (start, shift)
+            for start, shift in self._lasting
+            if shift.end == point.position or self._verdict(start, point) not in ("unchanged", "improved")
+        ]
+
+    def _verdict(self, earlier: _Point, later: _Point) -> Verdict | None:
+        return self._compare(earlier, _without_profiles(later)).verdict
 
     def _compare(self, earlier: _Point, later: _Point) -> Row:
         return next(compare_test([earlier.measurement], [later.measurement], self._layers))
+
+
+def _without_profiles(point: _Point) -> _Point:
+    """They are large, and a verdict is quicker without its culprits."""
+    return point._replace(measurement=replace(point.measurement, profiles=()))

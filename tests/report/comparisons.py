@@ -1,7 +1,8 @@
 """Comparisons for the reports to show."""
 
 from pytest_pmu.gate.judge import judge
-from tests.sessions.builders import count, measured, session_of
+from pytest_pmu.model import Acceptance, Line
+from tests.sessions.builders import count, measured, profile_of, session_of
 
 MARKUP = "</script><img src=x onerror=alert(1)> `a` \\| *b* [c](d) @e \x1b[31m\u202e\n$style"
 
@@ -21,3 +22,37 @@ def large(size, *, every_nth_regresses=10, profile=None, **fields):
             yield measured(test, readings=[count(value, noise=20)], profiles=profiles, **fields)
 
     return compared(run(False), run(True))
+
+
+def with_extras(test, instructions=100_000, memory=1_000_000, **fields):
+    """A measurement with figures that the test did not name."""
+    unnamed = {"incidental": True, "extra": True}
+    readings = [
+        count(instructions),
+        count(memory, "peak-memory", kind="varying", unit="B", **unnamed),
+        count(3, "syscalls", **unnamed),
+        count(instructions // 10, "allocations", incidental=True),
+    ]
+    return measured(test, readings=readings, **fields)
+
+
+SOURCE = ["def parse(text):", *(f"    step_{number}(text)" for number in range(2, 41))]
+
+
+def with_lines(test, costs, text=SOURCE):
+    """A measurement of `parse`, whose lines cost 100 each unless `costs` has their number."""
+    sizes = {number: costs.get(number, 100) for number in range(1, len(text) + 1)}
+    lines = tuple(Line(number, cost, cost, number, text[number - 1]) for number, cost in sizes.items())
+    total = sum(sizes.values())
+    profile = profile_of({"test;parse": total})._replace(lines={("parse", "src/lib.py"): lines})
+    return measured(test, total, profiles=(profile,))
+
+
+def accepting():
+    """One rise is accepted, another is not, and a third line matches no test."""
+    acceptances = (Acceptance("test_a +20%", "commit 3f2a9c1"), Acceptance("test_typo +5%", "--pmu-accept"))
+    base = session_of(measured("test_a"), measured(r"test_b[\xe9]"))
+    new = session_of(
+        measured("test_a", 1100), measured(r"test_b[\xe9]", 1300), against="3f2a9c1", acceptances=acceptances
+    )
+    return judge(base, new)

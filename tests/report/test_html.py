@@ -2,12 +2,12 @@
 
 import pytest
 
-from pytest_pmu.model import Note
-from pytest_pmu.report.files import write_report
+from pytest_pmu.gate.judge import judge
+from pytest_pmu.model import Note, Status
 from pytest_pmu.report.text import printable
-from tests.report.browser import Browser
-from tests.report.comparisons import MARKUP, compared, large
-from tests.sessions.builders import command, count, measured, profile_of, saved
+from tests.report.browser import Chromium
+from tests.report.comparisons import MARKUP, SOURCE, accepting, compared, large, with_extras, with_lines
+from tests.sessions.builders import command, count, measured, profile_of, saved, session_of
 from tests.sessions.sample import SAMPLE
 
 pytestmark = pytest.mark.needs("chromium")
@@ -15,23 +15,9 @@ pytestmark = pytest.mark.needs("chromium")
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    browser = Browser(tmp_path_factory.mktemp("chromium"))
+    browser = Chromium(tmp_path_factory.mktemp("chromium"))
     yield browser
     browser.close()
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    path = tmp_path / "report.html"
-
-    def open_report(result=None, **options):
-        if result is not None:
-            write_report(path, result, storage=tmp_path)
-        return browser.open(path, **options)
-
-    yield open_report
-    assert browser.complaints == []
-    assert browser.requests == [path.as_uri()]
 
 
 def profile(value):
@@ -113,7 +99,7 @@ def test_the_flame_graph_zooms_searches_and_shows_either_side(show, mixed):
     page.click(".detail input")
     page.type("libc")
     assert (page.texts(".match"), page.texts(".found")) == (["memcpy"], ["45% matched"])
-    page.click(".switcher button:last-child")
+    page.click("[aria-label=Widths] :last-child")
     assert frame_widths(page)["split"] == 30
 
 
@@ -124,9 +110,9 @@ def test_a_culprit_leads_to_the_graph_of_its_own_event(show):
 
     page = show(compared(run(1000), run(2000)))
     assert page.texts(".function") == ["parse", "memcpy"]
-    assert "parse" in frame_widths(page)
-    page.click(".culprits li:last-child .function")
-    assert page.texts(".match span") == ["memcpy"]
+    assert "memcpy" in frame_widths(page)
+    page.click(".function")
+    assert page.texts(".match span") == ["parse"]
 
 
 def test_the_keyboard_reaches_rows_and_frames(show, mixed):
@@ -194,8 +180,8 @@ def test_users_text_stays_text(show):
 
 def test_a_session_alone_has_a_plain_flame_graph(show):
     page = show(SAMPLE)
-    assert "not counted" in page.texts("td.new")
     page.click(".opener")
+    assert "not counted" in page.texts("td.new")
     assert "parse_header" in frame_widths(page)
     assert page.texts(".grew") == []
 
@@ -207,8 +193,61 @@ def test_history_is_charted_by_itself_and_beside_a_comparison(show, tmp_path, mi
     assert command("history", tmp_path, "-o", tmp_path / "report.html").status == 0
     for result in (None, mixed):
         page = show(result)
-        assert page.each(".chart .drift text", "e.lastChild.data") == ["drift +3%"]
-        assert len(page.texts(".point")) == 11
+        assert ("step +6.8%" if result else "drift +3%") in page.texts(".chart .caption")
+        assert len(page.texts(".chart .drift")) == 1
+        assert len(page.texts(".point")) == (12 if result else 11)  # with the run that is not stored
         page.evaluate("document.querySelector('.chart').focus()")
-        page.press("ArrowLeft")
+        page.press(*["ArrowLeft"] * (2 if result else 1))
         assert page.texts(".chart + .readout")[0].startswith("102,700 · 0009.pmu · c000009")
+
+
+def test_a_test_is_one_row_and_its_other_figures_are_inside(show):
+    base = [with_extras(name) for name in ("green", "streamed")]
+    page = show(
+        compared(base, [with_extras("green", memory=1_001_000), with_extras("streamed", 2000, 40_000_000)])
+    )
+    assert page.texts(".row > .name") == ["peak-memory", "instructions"]
+    assert page.texts(".row .badge") == ["▲regressed", "=unchanged"]
+    assert page.texts(".also") == ["also instructions\xa0-98%"]
+    assert page.texts(".figures td.new") == ["40 MB", "2,000"]
+    assert "Not gated:" not in page.evaluate("document.body.innerText")
+    page.click(".all-figures")
+    assert page.texts(".figures td.name") == ["peak-memory", "instructions", "syscalls", "allocations"]
+    assert "Detects: " in page.texts(".figures + p")[0] and "Not gated: " in page.texts(".figures + p")[0]
+    page.click(".figures tbody tr:nth-child(2)")
+    assert page.texts(".story")[0].startswith("instructions fell 98%")
+
+
+def test_the_source_has_the_change_beside_each_line_and_folds_the_rest(show):
+    page = show(compared([with_lines("a", {})], [with_lines("a", {20: 4660, 22: 400})]))
+    changed = page.each(".source .changed", "[...e.children].map(cell => cell.textContent)")
+    assert changed == [["+4,560", "20", "step_20(text)"], ["+300", "22", "step_22(text)"]]
+    assert page.texts(".source .number") == ["1", *map(str, range(17, 26))]
+    assert page.texts(".overlap")
+    page.click(".gap")
+    page.click(".gap")
+    assert page.texts(".source code") == [line.strip() for line in SOURCE]
+
+
+def test_a_session_shows_what_each_line_costs(show):
+    page = show(session_of(with_lines("a", {2: 900}, SOURCE[:3])))
+    page.click(".opener")
+    assert page.texts(".source .delta") == ["100", "900", "100"]
+
+
+def test_an_acceptance_and_the_line_to_paste_are_in_sight(show):
+    outcome = accepting()
+    page = show(outcome, width=390)
+    assert page.texts(".row .badge") == ["▲regressed", "✓accepted"]
+    assert page.texts("#accept code") == ["\n".join(outcome.to_accept)]
+    assert "test_a +20%" in page.texts(".remarks li")[0] and "test_typo" in page.texts(".remarks li")[1]
+
+
+def test_a_red_test_without_a_comparison_is_a_red_row(show):
+    base = session_of(measured("same"), statuses={"test_x.py::b": Status("unrunnable", "it did not build")})
+    new = session_of(measured("same"), measured("b"), statuses={"test_x.py::a": Status("failed", "assert 0")})
+    page = show(judge(base, new))
+    assert page.texts(".row.bad .badge") == ["≠not compared"] * 2
+    assert page.texts(".cause") == ["Not compared: assert 0"]
+    page.click("th.change button")
+    assert names(page) == ["same", "a", "b"]

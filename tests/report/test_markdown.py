@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from pytest_pmu.model import Note
 from pytest_pmu.report.files import render
 from pytest_pmu.report.text import printable
-from tests.report.comparisons import MARKUP, compared, large
+from tests.report.comparisons import MARKUP, accepting, compared, large, with_extras, with_lines
 from tests.sessions.builders import count, measured, profile_of
 
 GITHUB_COMMENT_LIMIT = 65_536
@@ -18,8 +18,10 @@ def test_the_verdict_is_first_and_the_rest_folded():
     text = render(large(20, profile=lambda value: profile_of({"parse": value})), "markdown")
     assert text.startswith("### ❌ Gate failed: 2 regressed, 18 unchanged\n")
     unfolded = re.sub(r"<details>.*?</details>", "", to_html(text), flags=re.DOTALL)
-    assert unfolded.count("<tr>") == 1 + 2
-    assert "+1,010  parse   src/lib.py:1" in text
+    assert unfolded.count("<strong>regressed") == unfolded.count("test_case") == 2
+    assert "<table>" not in unfolded  # which a phone would cut off
+    assert "+1,010  parse  src/lib.py:1" in unfolded
+    assert "Detects: " in text
 
 
 @pytest.mark.parametrize("every_nth_regresses", [1, 10, 10_000])
@@ -30,7 +32,7 @@ def test_it_fits_a_comment_and_says_what_it_left_out(every_nth_regresses):
         assert len(text.encode()) < GITHUB_COMMENT_LIMIT
         assert text.count("<details>") == text.count("</details>")
         left_out = sum(int(number.replace(",", "")) for number in re.findall(r"… and ([\d,]+) more", text))
-        assert text.count("| `tests/") + left_out == 3000
+        assert text.count("| `tests/") + text.count("** `tests/") + left_out == 3000
 
 
 @pytest.mark.parametrize("text", [MARKUP, "a|b", "```", "</details>"])
@@ -47,10 +49,39 @@ def test_users_text_stays_text(text):
         ]
 
     page = to_html(render(compared(run(1), run(2)), "markdown"))
-    ours = {"h3", "p", "br", "code", "pre", "strong", "ul", "li", "details", "summary"}
+    ours = {"h3", "p", "br", "code", "pre", "strong", "ul", "li", "details", "summary", "sub"}
     assert set(re.findall(r"<(\w+)", page)) <= ours | {"table", "thead", "tbody", "tr", "th", "td"}
     assert page.count("<details>") == page.count("</details>")
-    cells = re.findall(r"<td.*?>(.*)</td>", page)
+    assert f"</strong> <code>x::{printable(text)}</code>" in html.unescape(page)
+    cells = re.findall(r"<td.*?>(.*)</td>", to_html(render(compared(run(1), run(1)), "markdown")))
     shown = printable(text).replace("\\|", "\\\\|")  # a backslash before a bar is doubled, for safety
-    assert html.unescape(cells[0]) == f"<code>x::{shown}</code>"
-    assert cells[-1] == "<strong>regressed</strong>"
+    assert (html.unescape(cells[0]), cells[-1]) == (f"<code>x::{shown}</code>", "<code>valgrind</code>")
+
+
+def test_the_few_lines_that_matter_are_shown_in_the_order_of_the_file():
+    new = with_lines("a", {5: 400, 9: 200, 20: 4660, 22: 900})
+    text = render(compared([with_lines("a", {})], [new]), "markdown")
+    assert re.findall(r"(\S+)  line +(\d+)  (.*)", text) == [
+        ("+300", "5", "step_5(text)"),
+        ("+4,560", "20", "step_20(text)"),
+        ("+800", "22", "step_22(text)"),
+    ]
+    assert "overlap" in text
+
+
+def test_an_extra_figure_is_mentioned_only_if_it_moved():
+    base = [with_extras(name) for name in ("green", "streamed")]
+    text = render(
+        compared(base, [with_extras("green"), with_extras("streamed", 2000, 40_000_000)]), "markdown"
+    )
+    assert text.startswith("### ❌ Gate failed: 1 regressed, 1 unchanged\n")
+    assert "1 MB → 40 MB" in text and "improved: `instructions` -98%" in text
+    assert text.count("peak-memory") == text.count("::green") == 1 and "syscalls" not in text
+
+
+def test_an_acceptance_and_the_line_to_paste_are_not_folded():
+    outcome = accepting()
+    text = render(outcome, "markdown").partition("<details>")[0]
+    assert "**accepted +10%** `test_x.py::test_a`" in text and "test_a +20%" in text and "test_typo" in text
+    assert "```text\n" + "\n".join(outcome.to_accept) + "\n```" in text
+    assert "** `test_x.py::test_b[é]`" in text and r"`test_x.py::test_b[\xe9]`" in text

@@ -73,6 +73,7 @@ CHECKS = {
     "cc": _program("cc", "gcc"),
     "chromium": _program("chromium", "chromium"),
     "corpus": lambda: None if CORPUS.is_dir() else "needs the corpus of real files (set PMU_CORPUS)",
+    "firefox": _program("firefox-esr", "firefox-esr"),
     "free-threaded": _free_threaded,
     "git": _program("git", "git"),
     "git-lfs": _program("git-lfs", "git-lfs"),

@@ -1,42 +1,81 @@
-// What opens under a row.
+// What opens under a test: its figures, and for the chosen one its functions, history and flame graph.
 
-function culpritTable(culprits, flame) {
-  const largest = (event) =>
-    Math.max(...culprits.filter((each) => each.event === event).map(({ delta }) => Math.abs(delta[0])));
-  const find = (name, event) => {
-    if (!flame) return;
-    flame.search.value = flame.search.value === name ? "" : name;
-    flame.showEvent(event);
-  };
-  const lines = culprits.map(({ function: name, place, delta: [amount, text], event, basis }) =>
-    html(
-      "li",
-      { class: amount > 0 ? "bad" : "good" },
-      html("span", { class: "delta" }, text),
-      html("span", { class: "bar" }, html("i", { style: { width: `${(100 * Math.abs(amount)) / largest(event)}%` } })),
+const MEANINGS = new Map(report.words.figures);
+
+const isNotGated = (figure) => figure.status === "not gated";
+
+class Detail {
+  constructor(test, columns) {
+    this.test = test;
+    this.panel = html("div", { class: "panel" });
+    this.choices = [];
+    const notes = (test.notes ?? []).map((number) => html("li", {}, report.notes[number].text));
+    this.element = html(
+      "div",
+      { class: "detail" },
+      test.cause && html("p", { class: "story cause" }, `Not compared: ${test.cause}`),
+      notes.length && html("ul", { class: "notes" }, notes),
+      test.figures.length > 1 && this.figureTable(columns),
+      test.figures.length && this.panel,
+      html("div", { class: "id" }, html("h3", {}, "Its id for pytest"), copyable(test.id ?? test.label)),
+    );
+    if (test.figures.length) this.choose(0);
+  }
+
+  // The figures that nobody named and that did not move wait behind a button.
+  figureTable(columns) {
+    const { figures } = this.test;
+    this.choices = figures.map((figure) => html("button", {}, figure.name));
+    const lines = figures.map((figure, index) => {
+      const cells = columns.map(({ kind, title, cell }) =>
+        kind === "name"
+          ? html("td", { class: kind }, this.choices[index])
+          : html("td", { class: kind, "data-title": kind.includes("detects") ? title : undefined }, cell(figure, figure)),
+      );
+      return html("tr", { class: toneOf(figure), hidden: figure.quiet && index ? "" : undefined, onclick: () => this.choose(index) }, cells);
+    });
+    const heads = columns.map(({ kind, title }) => html("th", { class: kind, scope: "col" }, title.cloneNode?.(true) ?? title));
+    const table = html("table", { class: "figures" }, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, lines));
+    const key = html("p", { class: "caveat" });
+    function update() {
+      const shown = figures.filter((_, index) => !lines[index].hidden);
+      table.hidden = key.hidden = shown.length === 1; // it would repeat the test's own row
+      const words = [report.mode === "comparison" && report.words.detects, shown.some(isNotGated) && report.words.notGated];
+      key.textContent = ["Choose a figure to see more of it.", ...words].filter(Boolean).join(" ");
+    }
+    function showAll({ currentTarget }) {
+      for (const line of lines) line.hidden = false;
+      currentTarget.remove();
+      update();
+    }
+    update();
+    const quiet = lines.filter((line) => line.hidden).length;
+    const more = quiet && html("button", { class: "pill all-figures", onclick: showAll }, `Show ${counted(quiet, "more figure")}`);
+    return html("section", {}, table, key, more);
+  }
+
+  choose(index) {
+    const figure = this.test.figures[index];
+    this.choices.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
+    this.flame = figure.graphs && new Flame(figure.graphs.map((number) => report.graphs[number]), figure.event);
+    const hasHistory = figure.trend && (report.mode === "history" || report.sessions.length > 1);
+    const meanings = [
+      MEANINGS.get(figure.event) && `${figure.event}: ${MEANINGS.get(figure.event)}.`,
+      report.mode !== "comparison" && `Counted by the ${figure.backend} back end.`,
+      report.mode === "history" && !isNotGated(figure) && `It ${report.words.statuses[figure.status]}.`,
+      isNotGated(figure) && report.words.notGated,
+    ];
+    this.panel.replaceChildren();
+    filled(this.panel, {}, [
       html(
-        "span",
-        {},
-        html("button", { class: "function", title: "Find it in the flame graph", onclick: () => find(name, event) }, name),
-        html("span", { class: "place" }, basis ? `${place} (${basis})` : place),
+        "div",
+        { class: "wide" },
+        figure.story && html("p", { class: "story" }, figure.story),
+        html("p", { class: "caveat meaning" }, meanings.filter(Boolean).join(" ")),
       ),
-    ),
-  );
-  const title = culprits[0].delta[0] > 0 ? "Functions that grew" : "Functions that shrank";
-  return html("section", {}, html("h3", {}, title), html("ol", { class: "culprits" }, lines));
-}
-
-function detailOf(row) {
-  const flame = row.flames !== undefined && new Flame(report.flames[row.flames]);
-  if (flame && row.culprits) flame.showEvent(row.culprits[0].event);
-  const hasHistory = row.trend && (report.mode === "history" || report.sessions.length > 1);
-  const notes = (row.notes ?? []).map((number) => html("li", {}, report.notes[number][0]));
-  const parts = [
-    row.story?.map((text) => html("p", { class: "story wide" }, text)),
-    notes.length && html("ul", { class: "notes wide" }, notes),
-    row.culprits && culpritTable(row.culprits, flame),
-    hasHistory && html("section", {}, html("h3", {}, "History"), historyChart(row)),
-    flame?.element,
-  ].filter(Boolean);
-  return html("div", { class: "detail" }, parts.length ? parts : "Nothing more was recorded.");
+      figure.functions && functionList(figure.functions, this.flame),
+      hasHistory && html("section", { class: "history" }, html("h3", {}, `History of ${figure.name}`), historyChart(figure)),
+      this.flame?.element,
+    ]);
+  }
 }

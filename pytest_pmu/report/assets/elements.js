@@ -9,7 +9,7 @@ function filled(node, attributes, children) {
     else if (name === "style") for (const pair of Object.entries(value)) node.style.setProperty(...pair);
     else if (value !== undefined) node.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) node.append(child);
+  for (const child of children.flat(4)) if (child) node.append(child);
   return node;
 }
 
@@ -20,7 +20,15 @@ const svg = (tag, attributes = {}, ...children) =>
 
 const grouped = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: Math.abs(number) < 1000 ? 4 : 21 });
 
-const signed = (number) => (number > 0 ? "+" : "") + grouped(number);
+// As figures.py writes it.
+function amount(number, unit) {
+  const [size, name] = report.units[unit]?.find?.(([size]) => Math.abs(number) >= size) ?? [1, unit];
+  return `${grouped(number / size)} ${name}`.trim();
+}
+
+const signed = (number, unit) => (number > 0 ? "+" : "") + amount(number, unit);
+
+const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 const percent = (fraction) => `${(fraction * 100).toLocaleString("en-US", { maximumSignificantDigits: 2 })}%`;
 
@@ -28,6 +36,8 @@ const percent = (fraction) => `${(fraction * 100).toLocaleString("en-US", { maxi
 const STATUSES = {
   regressed: ["bad", "▲"],
   "not-comparable": ["bad", "≠"],
+  "not compared": ["unsure", "≠"],
+  accepted: ["unsure", "✓"],
   drifting: ["bad", "↗"],
   stepped: ["bad", "▲"],
   inconclusive: ["unsure", "?"],
@@ -38,9 +48,37 @@ const STATUSES = {
   "not gated": ["plain", "·"],
 };
 
-const toneOf = (status) => STATUSES[status]?.[0] ?? "plain";
+// Of a test or a figure.
+const toneOf = ({ status, fails }) => (fails ? "bad" : (STATUSES[status]?.[0] ?? "plain"));
 
 const signOf = (status) => html("span", { class: "sign", "aria-hidden": true }, STATUSES[status]?.[1] ?? "=");
+
+const badge = (item) => html("span", { class: `badge ${toneOf(item)}` }, signOf(item.status), item.status);
+
+const marksOf = (figure) => (figure?.marks ?? []).map((mark) => html("span", { class: "mark" }, mark));
+
+// Text to paste elsewhere. Where the browser refuses the clipboard, the button selects it instead.
+function copyable(text) {
+  const code = html("code", {}, text);
+  async function copy({ currentTarget }) {
+    try {
+      await navigator.clipboard.writeText(text);
+      currentTarget.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(code);
+    }
+  }
+  return html("p", { class: "copyable" }, code, html("button", { class: "pill", onclick: copy }, "Copy"));
+}
+
+// A sandboxed frame, as on some CI servers, may refuse storage and history. The page works without them.
+function ifAllowed(action) {
+  try {
+    return action();
+  } catch {
+    return null;
+  }
+}
 
 // Buttons of which one is pressed.
 function switcher(title, names, onChoice) {

@@ -16,7 +16,8 @@ function treeOf(graph) {
 }
 
 class Flame {
-  constructor(graphs) {
+  constructor(graphs, figure) {
+    this.figure = figure;
     this.side = 0;
     this.canvas = html("div", { class: "flame", onkeydown: (event) => this.onKey(event) });
     this.readout = html("p", { class: "readout" });
@@ -28,19 +29,13 @@ class Flame {
       "aria-label": "Find a function",
       oninput: () => this.draw(),
     });
-    this.reset = html("button", { class: "reset", onclick: () => this.zoom(this.nodes[0]) }, "Reset zoom");
+    this.reset = html("button", { class: "reset pill", onclick: () => this.zoomOut() }, "Reset zoom");
     this.events = graphs.map((graph) => graph.event);
     this.eventSwitcher = switcher("Event", this.events, (index) => this.load(graphs[index]));
-    const tools = html(
-      "div",
-      { class: "tools" },
-      html("h3", {}, graphs[0].differential ? "Where the cost moved" : "Where the cost is"),
-      graphs.length > 1 && this.eventSwitcher,
-      graphs[0].differential && switcher("Widths", ["now", "baseline"], (side) => this.showSide(side)),
-      this.reset,
-      this.found,
-      this.search,
-    );
+    this.title = html("h3");
+    this.sideSwitcher = switcher("Widths", ["now", "baseline"], (side) => this.showSide(side));
+    const controls = [graphs.length > 1 && this.eventSwitcher, this.sideSwitcher, this.reset, this.found, this.search];
+    const tools = html("div", { class: "tools" }, this.title, controls);
     this.element = html("section", { class: "wide" }, tools, this.canvas, this.readout, this.caveat);
     this.load(graphs[0]);
   }
@@ -49,26 +44,37 @@ class Flame {
     this.eventSwitcher.choose(Math.max(0, this.events.indexOf(event)));
   }
 
+  // Shows where a function is, or stops showing it.
+  find(name, event) {
+    this.search.value = this.search.value === name ? "" : name;
+    this.showEvent(event);
+    this.element.scrollIntoView({ block: "nearest" });
+  }
+
   load(graph) {
     this.graph = graph;
     this.nodes = treeOf(graph);
     this.top = this.nodes[0];
     // A trifling change stays pale even if it is the largest.
     this.fullColour = Math.max(this.top.costs[0] / 200, 1, ...this.nodes.map((node) => Math.abs(node.delta)));
-    if (!graph.differential) this.side = 0;
+    this.title.textContent = `${graph.event} by function`;
+    this.sideSwitcher.hidden = !graph.differential;
     this.caveat.textContent = [
-      graph.differential && "Orange ▲ grew and blue ▼ shrank, with their callees. Bold is your own code.",
+      !this.events.includes(this.figure) && `No graph of ${this.figure} was recorded, so this one is of ${graph.event}.`,
+      "Each function lies under its caller, and its width is its cost. Bold is your own code.",
+      graph.differential && "Orange ▲ grew and blue ▼ shrank, with what they call.",
+      graph.beyondSteady && "It shows only the cost beyond that of a steady run.",
       "A profile's total can differ from the gated count.",
       graph.sampled && "From samples, so small differences are chance.",
       graph.abridged && "A plain session keeps only the costliest functions, without their callers.",
     ]
       .filter(Boolean)
       .join(" ");
-    this.draw();
+    this.sideSwitcher.choose(graph.differential ? this.side : 0);
   }
 
   showSide(side) {
-    this.side = this.graph.differential ? side : 0;
+    this.side = side;
     if (!this.top.costs[this.side]) this.top = this.nodes[0];
     this.draw();
   }
@@ -77,6 +83,10 @@ class Flame {
     this.top = node;
     this.draw();
     node.button.focus({ preventScroll: true });
+  }
+
+  zoomOut() {
+    if (this.top.parent) this.zoom(this.nodes[0]);
   }
 
   draw() {
@@ -103,7 +113,7 @@ class Flame {
     this.canvas.classList.toggle("searching", Boolean(query));
     this.canvas.style.height = `${(Math.max(...drawn.map((node) => node.depth)) + 1) * FRAME_HEIGHT}px`;
     this.top.button.tabIndex = 0;
-    this.reset.hidden = !this.top.parent;
+    this.reset.disabled = !this.top.parent; // to hide it would move the graph under a finger
     this.found.textContent = query && this.describeMatches();
     this.readout.textContent = this.describe(this.top);
   }
@@ -130,15 +140,17 @@ class Flame {
         onfocus: tell,
       },
       width > 0.02 && html("span", {}, node.name),
-      width > 0.1 && strength > 0.1 && html("small", {}, `${delta > 0 ? "▲" : "▼"} ${signed(delta)}`),
+      width > 0.1 && strength > 0.1 && html("small", {}, `${delta > 0 ? "▲" : "▼"} ${signed(delta, this.graph.unit)}`),
     );
   }
 
-  describe({ name, place, costs: [now, base], delta }) {
-    const share = percent(now / (this.nodes[0].costs[0] || 1));
-    const change = delta ? `${signed(delta)} from ${grouped(base)}` : "unchanged";
-    const parts = [name, place, `${grouped(now)} ${this.graph.event} (${share})`, this.graph.differential && change];
-    return parts.filter(Boolean).join(" · ");
+  describe({ name, place, costs, delta }) {
+    const { event, unit, differential } = this.graph;
+    const share = percent(costs[this.side] / (this.nodes[0].costs[this.side] || 1));
+    const cost = `${amount(costs[this.side], unit)} ${event}${this.side ? " in the baseline" : ""} (${share})`;
+    const other = `${this.side ? "to" : "from"} ${amount(costs[1 - this.side], unit)}`;
+    const change = delta ? `${signed(delta, unit)} ${other}` : "unchanged";
+    return [name, place, cost, differential && change].filter(Boolean).join(" · ");
   }
 
   describeMatches() {
@@ -157,9 +169,8 @@ class Flame {
       ArrowLeft: level[level.indexOf(node) - 1],
       ArrowRight: level[level.indexOf(node) + 1],
     };
-    if (event.key === "Escape") this.zoom(this.nodes[0]);
-    else if (event.key in targets) targets[event.key]?.button.focus();
-    else return;
+    if (!(event.key in targets)) return;
+    targets[event.key]?.button.focus();
     event.preventDefault();
   }
 }

@@ -4,10 +4,10 @@
 const GAUGE_WIDTH = 220;
 const GAUGE_MARGIN = 8;
 const LINEAR_UP_TO = 0.003;
-const gaugeReach = report.rows.reduce(
-  (reach, row) => (row.allowed === undefined ? reach : Math.min(1, Math.max(reach, Math.abs(row.change[0] ?? 0)))),
-  0.2,
-);
+const gaugeReach = report.tests
+  .flatMap((test) => test.figures)
+  .filter((figure) => figure.allowed !== undefined)
+  .reduce((reach, figure) => Math.min(1, Math.max(reach, Math.abs(figure.change[0] ?? 0))), 0.2);
 
 function gaugeX(fraction) {
   const within = Math.max(-gaugeReach, Math.min(gaugeReach, fraction));
@@ -23,25 +23,25 @@ function gaugeAxis() {
   return svg("svg", { class: "gauge", width: GAUGE_WIDTH, height: 14, role: "img", "aria-label": label }, ticks);
 }
 
-function gauge(row) {
-  const change = row.change[0];
+function gauge(figure) {
+  const change = figure.change[0];
   if (change === null) return null;
   const band = (kind, share, y, height) => {
     const x = gaugeX(-Math.abs(share));
     return share ? svg("rect", { class: kind, x, y, width: GAUGE_WIDTH - 2 * x, height, rx: 2 }) : null;
   };
   const terms = [
-    `change ${row.change[1]}`,
-    row.allowed !== undefined && `tolerance ${percent(Math.abs(row.allowed))}`,
-    row.noise !== undefined && `noise ${percent(row.noise)}`,
+    `change ${figure.change[1]}`,
+    figure.allowed !== undefined && `tolerance ${percent(Math.abs(figure.allowed))}`,
+    figure.noise !== undefined && `noise ${percent(figure.noise)}`,
   ];
   return svg(
     "svg",
-    { class: `gauge ${toneOf(row.status)}`, width: GAUGE_WIDTH, height: 20, role: "img" },
+    { class: `gauge ${toneOf(figure)}`, width: GAUGE_WIDTH, height: 20, role: "img" },
     svg("title", {}, terms.filter(Boolean).join(", ")),
     svg("line", { class: "rail", x1: GAUGE_MARGIN, x2: GAUGE_WIDTH - GAUGE_MARGIN, y1: 10, y2: 10 }),
-    band("tolerance", row.allowed, 2, 16),
-    band("noise", row.noise, 6, 8),
+    band("tolerance", figure.allowed, 2, 16),
+    band("noise", figure.noise, 6, 8),
     svg("line", { class: "stem", x1: gaugeX(0), x2: gaugeX(change), y1: 10, y2: 10 }),
     svg("circle", { class: "dot", cx: gaugeX(change), cy: 10, r: 4 }),
   );

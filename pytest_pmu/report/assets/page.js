@@ -1,54 +1,65 @@
 // The page: the verdict, where the sessions came from, the notes, and the table.
 
 const OUTCOMES = { passed: ["good", "✓"], failed: ["bad", "✕"], "nothing compared": ["unsure", "!"] };
+const THEME_KEY = "pytest-pmu theme";
 
 function switchTheme() {
   const root = document.documentElement;
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
+  ifAllowed(() => localStorage.setItem(THEME_KEY, root.dataset.theme));
 }
 
 function heading() {
   const [tone, sign] = OUTCOMES[report.outcome] ?? ["plain"];
-  const sources = report.sources.map(([role, origin, machine], index) => [
+  const origins = report.origins.map(([role, origin, machine], index) => [
     html("dt", {}, role),
-    html("dd", {}, origin, machine !== report.sources[index + 1]?.[2] && html("small", {}, machine)),
+    html("dd", {}, origin, machine !== report.origins[index + 1]?.[2] && html("small", {}, machine)),
   ]);
   return html(
     "header",
     { class: tone },
     sign && html("span", { class: "emblem", "aria-hidden": true }, sign),
     html("div", {}, html("p", { class: "product" }, "pytest-pmu"), html("h1", {}, report.title), report.subtitle),
-    html("dl", {}, sources),
+    html("dl", {}, origins),
     html("button", { id: "theme", "aria-label": "Switch between light and dark", onclick: switchTheme }, "◐"),
   );
 }
 
-function folded(title, items, isOpen, suffix = "") {
+function folded(title, items, isOpen) {
   if (!items.length) return null;
-  const summary = html("summary", {}, `${grouped(items.length)} ${title}${items.length > 1 ? "s" : ""}${suffix}`);
-  return html("details", { class: "remarks", open: isOpen ? "" : undefined }, summary, html("ul", {}, items));
+  return html("details", { class: "remarks", open: isOpen ? "" : undefined }, html("summary", {}, title), html("ul", {}, items));
 }
 
-const table = new Table(report.rows, columnsFor(report.mode));
-const uncompared = (report.uncompared ?? []).map(([test, cause, fails]) =>
-  html("li", {}, html(fails ? "strong" : "span", {}, test), `: ${cause}`),
-);
-const objections = (report.objections ?? []).map((text) => html("li", {}, text));
-const notes = report.notes.map(([text, where]) => html("li", {}, text, where && html("small", {}, ` in ${where}`)));
+function remarks() {
+  const item = (text) => html("li", {}, text);
+  const noteItem = ({ text, where }) => html("li", {}, text, where && html("small", {}, ` in ${where}`));
+  const { uncompared = [], objections = [], warnings = [] } = report;
+  const causes = uncompared.map(([test, cause, fails]) => html("li", {}, html(fails ? "strong" : "span", {}, test), `: ${cause}`));
+  const cautions = [...report.notes.filter((note) => note.isProminent).map(noteItem), ...warnings.map(item)];
+  const notes = report.notes.filter((note) => !note.isProminent);
+  return [
+    folded(`${counted(causes.length, "test")} not compared`, causes, causes.length <= 10),
+    folded(`${counted(objections.length, "other reason")} why the run fails`, objections.map(item), objections.length <= 10),
+    folded("Before you merge", cautions, true),
+    folded(counted(notes.length, "note"), notes.map(noteItem), notes.length <= 3 && innerWidth > 860),
+  ];
+}
 
+function howToAccept([advice, ...lines] = []) {
+  return advice && html("section", { class: "remarks", id: "accept" }, advice, copyable(lines.join("\n")));
+}
+
+const theme = ifAllowed(() => localStorage.getItem(THEME_KEY));
+if (theme) document.documentElement.dataset.theme = theme;
+const table = new Table(report.tests, columnsFor(report.mode));
 document.title = `${report.title} · pytest-pmu`;
 document.getElementById("fallback").remove();
-filled(document.querySelector("main"), {}, [
-  heading(),
-  folded("test", uncompared, true, " not compared"),
-  folded("objection", objections, objections.length <= 10),
-  folded("note", notes, notes.length <= 3),
-  table.element,
-]);
-if (table.rows.length && toneOf(table.rows[0].status) === "bad") table.toggle(table.rows[0]);
+filled(document.querySelector("main"), {}, [heading(), remarks(), howToAccept(report.toAccept), table.element]);
 
 document.addEventListener("keydown", (event) => {
+  // In a search field, Escape first clears the text.
+  if (event.key === "Escape" && !event.target.value) table.zoomOut();
   if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
   event.preventDefault();
   table.filter.focus();
