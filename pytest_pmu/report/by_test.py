@@ -1,10 +1,10 @@
 """A comparison by test: one verdict for each, its worst figure, and the other figures that moved."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 from pytest_pmu.model import Outcome, Row, Uncompared, Verdict
 
@@ -24,8 +24,7 @@ STATUSES = ("regressed", "not compared", *filter(None, WORST_FIRST[2:]), "not ga
 _RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
 
 
-@dataclass(frozen=True, slots=True)
-class ComparedTest:
+class ComparedTest(NamedTuple):
     test: str
     rows: tuple[Row, ...]
     """The first stands for the test. A test that failed before it was ever measured has none."""
@@ -91,18 +90,25 @@ def reported_rows(outcome: Outcome) -> list[Row]:
 
 def compared_tests(outcome: Outcome) -> list[ComparedTest]:
     """The worst first."""
+    return sorted(
+        _tests(outcome),
+        key=lambda each: (not each.fails, STATUSES.index(each.status), -sum(map(_size, each.rows[:1]))),
+    )
+
+
+def count_statuses(outcome: Outcome) -> Counter[str]:
+    return Counter(test.status for test in _tests(outcome))
+
+
+def _tests(outcome: Outcome) -> Iterator[ComparedTest]:
     uncompared = {each.test: each for each in outcome.accounts.uncompared}
     rows: defaultdict[str, list[Row]] = defaultdict(list, {test: [] for test in uncompared})
     for row in reported_rows(outcome):
         rows[row.test].append(row)
-    tests = [
-        ComparedTest(test, tuple(sorted(its_rows, key=_precedence)), uncompared.get(test))
-        for test, its_rows in rows.items()
-    ]
-    return sorted(
-        tests,
-        key=lambda each: (not each.fails, STATUSES.index(each.status), -sum(map(_size, each.rows[:1]))),
-    )
+    for test, its_rows in rows.items():
+        if len(its_rows) > 1:
+            its_rows.sort(key=_precedence)
+        yield ComparedTest(test, tuple(its_rows), uncompared.get(test))
 
 
 def _precedence(row: Row) -> tuple[bool, int, float]:

@@ -1,11 +1,10 @@
 """What every form of report says: the verdict, and where a session came from."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 
 from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
-from pytest_pmu.report.by_test import STATUSES, compared_tests
+from pytest_pmu.report.by_test import STATUSES, count_statuses
 from pytest_pmu.report.by_test import worst_first as worst_first
 from pytest_pmu.report.figures import counted, format_share
 from pytest_pmu.report.remarks import marks_by_code
@@ -14,7 +13,7 @@ from pytest_pmu.report.remarks import marks_by_code
 def headline(outcome: Outcome) -> tuple[str, str]:
     """The verdict, and how many tests have each status."""
     accounts = outcome.accounts
-    numbers = Counter(test.status for test in compared_tests(outcome))
+    numbers = count_statuses(outcome)
     uncompared = numbers.pop("not compared", 0)
     del numbers["not gated"]
     parts = [f"{counted(uncompared, 'test')} not compared"] if uncompared else []

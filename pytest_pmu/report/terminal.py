@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
+from pytest_pmu.report.by_test import reported_rows
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
 from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
@@ -53,7 +54,7 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
     comparison = outcome.comparison
     shown: list[Row] = []
     left_out = []
-    worth_a_row = (row for row in comparison.rows if verbose or row.moved or not row.extra)
+    worth_a_row = (row for row in reported_rows(outcome) if verbose or row.moved or not row.extra)
     for verdict, group in groupby(worst_first(worth_a_row), key=lambda row: row.verdict):
         rows = list(group)
         limit = len(rows) if verbose else _FAILING_ROWS if rows[0].fails else _OTHER_ROWS

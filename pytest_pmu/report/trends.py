@@ -16,6 +16,7 @@ from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.gate.tolerance import tolerance_for
 from pytest_pmu.model import Measurement, Number, Reading, Row, Session, Verdict
 from pytest_pmu.report.remarks import marks
+from pytest_pmu.sessions.ancestry import with_tags
 from pytest_pmu.sessions.reader import read_header, read_session
 from pytest_pmu.sessions.storage import oldest_first
 
@@ -93,8 +94,10 @@ def history_around(folder: Path, current: Session, baseline: Session | None) -> 
     sessions = _read(paths[:end][-_SESSIONS_CHARTED:], problems)
     history = _history(chain(sessions, [] if own else [("", current)]), (), problems)
     positions = {name: position for position, (name, _) in enumerate(history.sessions)}
+    tagged = with_tags(folder, (session for _, session in history.sessions))
     return replace(
         history,
+        sessions=[*zip(positions, tagged, strict=True)],
         current=positions.get(own.name if own else ""),
         baseline=positions.get(base.name) if base else None,
     )

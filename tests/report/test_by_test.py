@@ -7,6 +7,8 @@ from pytest_pmu.model import Status
 from pytest_pmu.report.by_test import compared_tests
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import headline
+from pytest_pmu.report.table import Terminal
+from pytest_pmu.report.terminal import comparison_lines
 from pytest_pmu.report.trends import history_around
 from pytest_pmu.sessions.reader import read_session
 from tests.report.comparisons import accepting, compared, with_extras, with_lines
@@ -42,6 +44,7 @@ def test_a_test_that_the_baseline_could_not_run_is_not_new():
     assert headline(outcome) == ("Gate failed", "1 test not compared, 1 unchanged")
     row = json.loads(render(outcome, "json"))["rows"][0]
     assert (row["verdict"], row["reason"]) == ("not-comparable", "it did not build")
+    assert "not-comparable" in "".join(comparison_lines(outcome, Terminal(200, colour=False)))
 
 
 def test_json_has_the_acceptance_and_the_text_of_lines():
