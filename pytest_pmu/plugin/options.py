@@ -9,7 +9,7 @@ import pytest
 
 from pytest_pmu.backends.choice import CHOICES
 from pytest_pmu.errors import PmuError, SpecError
-from pytest_pmu.events.extras import checked_names
+from pytest_pmu.events.extras import TOLERANCES, checked_names
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.measure import values
 from pytest_pmu.measure.settings import Settings
@@ -65,7 +65,7 @@ def read_settings(config: pytest.Config) -> Settings:
         reports=tuple(reports or map(options.ini_path, options.ini("report") or ())),
         tolerances=_tolerances(options),
         events=options.get("events", values.texts, ()),
-        also=options.get("also", lambda name, value: checked_names(name, [value]), ()),
+        also=options.get("also", lambda name, value: checked_names(name, [value]), tuple(TOLERANCES)),
         formulas=_formulas(config, options),
         tables=options.ini_path(tables) if tables else None,
         backend=options.get("backend", lambda name, value: values.one_of(name, value, CHOICES), "auto"),
