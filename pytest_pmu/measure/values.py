@@ -54,7 +54,7 @@ def recorded_figure(name: object, value: Any) -> int | float:
         )
     if generic.find(name) or wrapped_name(name)[0]:
         raise SpecError(f"{name!r} is an event's name. Record the figure under another.")
-    if isinstance(value, bool) or not isinstance(value, Real) or not -1e99 < float(value) < 1e99:
+    if isinstance(value, bool) or not (isinstance(value, Real) and value < 1e99 and not value <= -1e99):
         raise SpecError(f"the figure {name!r} must be a finite number, not {value!r:.60}.")
     return int(value) if isinstance(value, Integral) else float(value)
 

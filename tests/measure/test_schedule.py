@@ -127,3 +127,23 @@ def test_long_waits_and_uncounted_work_do_cost():
     valgrind, tallies = backend_named("valgrind"), [Tally((), work=1000)]
     assert cost_of(tallies, valgrind, wall=100, cpu=0.1) == pytest.approx(99)
     assert cost_of(tallies, valgrind, wall=100, cpu=100) == 10
+
+
+WITH_EXTRAS = STEADY._replace(mean="if free", collector="if free")
+
+
+@pytest.mark.parametrize(
+    ("usual", "cost", "runs"), [((8, 3), 0.001, 12), ((4, 3), 0.001, 12), ((4, 3), 0.2, 8), ((4, 3), 1.6, 7)]
+)
+def test_extra_figures_add_runs_only_while_those_are_cheap(usual, cost, runs):
+    warmup, rounds, made, _ = scheduled(WITH_EXTRAS, usual=usual, cost=lambda n: cost)
+    assert (warmup, len(rounds), made) == (*usual, runs)
+
+
+def test_extra_figures_add_no_run_to_given_numbers_and_cannot_spoil_the_rounds():
+    assert scheduled(WITH_EXTRAS._replace(warmup=2, rounds=3)) == (2, [3, 4, 5], 5, [])
+    assert scheduled(WITH_EXTRAS, usual=(4, 3), fails=[9]) == (4, [5, 6, 7], 9, [])
+
+
+def test_a_named_mean_has_ten_runs_after_the_warm_up():
+    assert scheduled(STEADY._replace(mean="named")) == (8, [9, 10, 11], 18, [])

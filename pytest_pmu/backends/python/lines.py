@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
+from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any
 
@@ -20,7 +21,6 @@ from pytest_pmu.unpatched import os, sys, threading, time
 
 _Place = tuple[tuple[Frame, int], ...]
 """The project's functions on the stack, outermost first, each with its line."""
-_SHORTEST_WAIT = 100_000  # in nanoseconds
 
 
 class LineMeter:
@@ -38,11 +38,18 @@ class LineMeter:
         self._accounts = os.open("/proc/self/io", os.O_RDONLY) if moves else None
         self._totals: dict[str, int] = {}
         self._peak = self._held = self._asked = self._own_bytes = self._own_calls = 0
+        self._blocked = self._waits = self._idle = 0
         self._tracing = True
 
     def begin(self) -> None:
         if self._memory:
             tracemalloc.start()
+        # A stack is read up to the function that holds the region. Its lines are traced from now on.
+        frames = [frame for frame, _ in walk_stack(sys._getframe())]
+        holder = next((frame for frame in frames if self._own_frame(frame.f_code)), None)
+        self._outer = set(frames[frames.index(holder) + 1 :] if holder else frames)
+        if holder:
+            holder.f_trace = self._trace
         self._charge()
         threading.settrace(self._trace)
         sys.settrace(self._trace)
@@ -51,7 +58,7 @@ class LineMeter:
         sys.settrace(None)
         threading.settrace(None)
         self._charge()
-        self._tracing = False
+        self._tracing, self._outer = False, set()
 
     def collect(self) -> Tally:
         if self._memory:
@@ -73,7 +80,7 @@ class LineMeter:
             return None
         self._charge()
         place, at = [], frame.f_back if event == "return" else frame
-        while at:
+        while at and at not in self._outer:
             if own := self._own_frame(at.f_code):
                 place.append((own, at.f_lineno or 0))
             at = at.f_back
@@ -85,12 +92,22 @@ class LineMeter:
         totals = self._read()
         for name, total in totals.items():
             rise = total - self._totals.get(name, total)
-            if self._place and rise > (_SHORTEST_WAIT if name == BLOCKED else 0):
+            if self._place and rise > 0:
                 self._costs[name][self._place] += rise
         self._totals = totals
 
     def _read(self) -> dict[str, int]:
-        totals = {BLOCKED: time.monotonic_ns() - time.process_time_ns()}
+        totals = {}
+        if BLOCKED in self._figures:
+            import resource
+
+            # Time passes without a wait too, while other processes have the CPU.
+            waits, idle = (
+                resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw,
+                time.monotonic_ns() - time.process_time_ns(),
+            )
+            self._blocked += idle - self._idle if waits != self._waits else 0
+            self._waits, self._idle, totals[BLOCKED] = waits, idle, self._blocked
         if self._memory:
             held, peak = tracemalloc.get_traced_memory()
             tracemalloc.reset_peak()

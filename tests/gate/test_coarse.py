@@ -1,0 +1,130 @@
+"""The verdicts on extra figures, from made-up measurements."""
+
+from dataclasses import replace
+
+import pytest
+
+from pytest_pmu.errors import SpecError
+from pytest_pmu.events.extras import TOLERANCES, checked_names
+from pytest_pmu.gate.compare import lost_figures
+from pytest_pmu.gate.judge import judge
+from pytest_pmu.model import Frame, Measurement, Profile, Reading, Session
+
+MS, MB = 10**6, 10**6
+FIRST, MEAN = "first(instructions)", "mean(instructions)"
+
+
+def side(name=None, value=None, *, work=1_000_000, after="a", digest=1, cold=False, named=False, **more):
+    main = Reading("instructions", work, kind="exact", rounds=(work,) * (1 if cold else 3), first=work)
+    extra = [Reading(name, value, incidental=not named, extra=not named, **more)] if name else []
+    profile = Profile("instructions", {(Frame("f", file="f.py", own=True, digest=digest),): work})
+    measurement = Measurement(
+        "t", None, "valgrind", (main, *extra), warmup=0 if cold else 8, preceded_by=after, profiles=(profile,)
+    )
+    return Session({}, (measurement,))
+
+
+def result(base, new, *tolerances):
+    """The extra figure's verdict, or "warning". Strictness must never fail on one that is not red."""
+    outcome = judge(base, new, tolerances, strict=True)
+    main, row = outcome.comparison.rows
+    assert outcome.passed == (not main.fails and not row.fails) or not row.extra
+    return "warning" if row.moved and not row.verdict else row.verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (10 * MB, 12 * MB, "unchanged"),
+        (10 * MB, 13 * MB, "regressed"),
+        (10 * MB, 5 * MB, "improved"),
+        (1_000, 200_000, "unchanged"),
+        (0, 300_000, "regressed"),
+    ],
+)
+def test_a_figure_has_a_share_and_a_slack(before, after, verdict):
+    assert result(side("peak-memory", before), side("peak-memory", after)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "verdict"),
+    [("0.1%", "regressed"), ("100", "regressed"), ("60%", "unchanged"), ("peak-memory=6MB", "unchanged")],
+)
+def test_a_bare_tolerance_can_widen_it(tolerance, verdict):
+    assert result(side("peak-memory", 10 * MB), side("peak-memory", 15 * MB), tolerance) == verdict
+
+
+def test_only_a_tolerance_that_names_it_can_narrow_it():
+    sides = side("peak-memory", 10 * MB), side("peak-memory", 11 * MB)
+    assert (result(*sides, "1%"), result(*sides, "peak-memory=1%+1KiB")) == ("unchanged", "regressed")
+
+
+@pytest.mark.parametrize("name", [FIRST, MEAN, "estimated-cycles"])
+def test_what_only_follows_the_count_of_work_is_left_to_that(name):
+    base = side(name, 1_200_000)
+    assert result(base, side(name, 3_300_000, work=3_000_000), "instructions=300%") is None
+    assert result(base, side(name, 9_000_000, work=3_000_000), "instructions=300%") == "regressed"
+    assert result(base, side(name, 60_000, work=50_000)) is None
+    assert result(base, side(name, 3_000_000, work=100_000)) == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("name", "unedited", "edited"),
+    [
+        (FIRST, "warning", "warning"),
+        (MEAN, "warning", "regressed"),
+        ("gc-instructions", "warning", "regressed"),
+        ("peak-memory", "regressed", "regressed"),
+    ],
+)
+def test_after_other_tests(name, unedited, edited):
+    base = side(name, 2_000_000)
+    assert result(base, side(name, 9_000_000)) == "regressed"
+    assert result(base, side(name, 9_000_000, after="b")) == unedited
+    assert result(base, side(name, 9_000_000, after="b", digest=2)) == edited
+
+
+def test_a_named_figure_is_inconclusive_instead():
+    sides = side(FIRST, 2_000_000, named=True), side(FIRST, 9_000_000, after="b", named=True)
+    assert result(*sides) == "inconclusive"
+
+
+@pytest.mark.parametrize(("asked", "verdict"), [(0, "warning"), (5 * MS, "regressed"), (None, "regressed")])
+def test_waiting_fails_if_the_code_asked_for_more_of_it(asked, verdict):
+    base = side("blocked-time", MS, raw=None if asked is None else 0)
+    assert result(base, side("blocked-time", 9 * MS, raw=asked)) == verdict
+
+
+def test_one_reading_of_a_clock_is_a_warning():
+    assert result(side("blocked-time", 0, cold=True), side("blocked-time", 9 * MS, cold=True)) == "warning"
+
+
+def test_occasional_work_does_not_excuse_itself_by_its_noise():
+    assert result(side(MEAN, 1_000_000), side(MEAN, 2_000_000, noise=2_000_000)) == "regressed"
+    assert result(side(MEAN, 1_000_000, noise=2_000_000), side(MEAN, 2_000_000)) == "unchanged"
+
+
+def test_one_that_either_side_lacks_fails_nothing():
+    with_it, without = side("peak-memory", 10 * MB), side()
+    outcome = judge(without, with_it, strict=True)
+    assert outcome.passed
+    assert [note.code for note in outcome.comparison.rows[1].notes] == ["extras-not-in-baseline"]
+    assert judge(with_it, without, strict=True).passed and not list(lost_figures(with_it, without))
+    assert result(with_it, side("peak-memory", 90 * MB, encoding="otherwise")) is None
+
+
+def test_extra_figures_alone_are_no_comparison():
+    (measurement,) = side("peak-memory", MB).measurements
+    session = Session({}, (replace(measurement, readings=measurement.readings[1:]),))
+    assert judge(session, session).verdict == "nothing compared"
+
+
+def test_the_names_of_the_setting():
+    assert checked_names("also", ["Peak-Memory, first  mean(blocked-time)"]) == (
+        *("peak-memory", "first", "mean(blocked-time)"),
+    )
+    assert checked_names("also", [""]) == checked_names("also", ["none"]) == ()
+    assert checked_names("also", ["all"]) == tuple(TOLERANCES)
+    for wrong, advice in (("peak_memory", "'peak-memory'"), ("page-faults", "events=")):
+        with pytest.raises(SpecError, match=advice):
+            checked_names("also", [wrong])

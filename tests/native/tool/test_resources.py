@@ -1,0 +1,87 @@
+"""What the tool counts beside instructions: system calls, waiting and stalls."""
+
+import pytest
+
+from tests.native.tool.running import compile_c, run_script
+
+pytestmark = pytest.mark.needs("valgrind", "cc")
+MS = 10**6
+
+SCRIPT = """
+    import ctypes, mmap, select, socket, subprocess, threading, time
+
+    zero, file = os.open("/dev/zero", os.O_RDONLY), os.open("file", os.O_WRONLY | os.O_CREAT)
+    one, other = socket.socketpair()
+    count("calls", lambda: [(os.getppid(), time.monotonic(), bytes(1 << 20)) for _ in range(50)])
+    count("bytes", lambda: (os.read(zero, 1000), os.write(file, bytes(200)), one.send(b"ab"), other.recv(9)))
+    count("long read", lambda: os.read(zero, 200_000_000))
+    count("sleep", lambda: time.sleep(0.03))
+    count("timeout", lambda: (select.select([], [], [], 0.02), threading.Event().wait(0.02)))
+    count("sync", lambda: os.fsync(file))
+    count("mapping", lambda: mmap.mmap(-1, 3 << 20))
+
+    def joined(target):
+        thread = threading.Thread(target=target)
+        thread.start()
+        thread.join()
+
+    count("own sleeper", lambda: joined(lambda: time.sleep(0.03)))
+    count("own worker", lambda: joined(loop_of(30_000_000)))
+    child = subprocess.Popen(["sh", "-c", "read x; sleep 0.2; echo"], stdin=-1, stdout=-1, bufsize=0)
+    count("other program", lambda: (child.stdin.write(b"\\n"), child.stdout.read(1)), children=False)
+
+    gather = ctypes.CDLL("./gather.so").gather
+    for name, bits in (("warm-up", 23), ("near", 10), ("far", 23)):
+        count(name, lambda: gather(bits))
+"""
+GATHER = """
+    long data[1 << 23];
+    long gather(int bits) {
+        unsigned long sum = 0, at = 1;
+        for (int i = 0; i < 200000; i++) sum += data[(at = at * 6364136223846793005 + 1) >> (64 - bits)];
+        return sum;
+    }
+"""
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("resources")
+    compile_c(folder, "gather.so", GATHER, "-shared", "-fPIC")
+    return run_script(folder, SCRIPT, "--stalls=yes")
+
+
+def test_calls_are_counted_without_those_for_clocks_and_memory(results):
+    assert (results.count("calls", "syscalls"), results.count("bytes", "syscalls")) == (50, 4)
+    assert results.count("bytes", "io-bytes") == 1204
+    assert results.count("mapping", "bytes mapped by other allocators") == 3 << 20
+
+
+@pytest.mark.parametrize("case", ["sleep", "timeout", "own sleeper"])
+def test_a_sleep_or_timeout_is_waiting_that_the_code_asked_for(results, case):
+    assert results.count(case, "blocked-time") >= results.count(case, "time asked to wait") > 10 * MS
+
+
+def test_a_sync_is_asked_for_however_quick_it_is(results):
+    assert results.count("sync", "time asked to wait") == 5 * MS
+
+
+def test_another_programs_time_is_waiting_that_was_not_asked_for(results):
+    assert results.count("other program", "blocked-time") > 100 * MS
+    assert results.count("other program", "time asked to wait") == 0
+
+
+@pytest.mark.parametrize("case", ["long read", "own worker"])
+def test_work_is_not_waiting(results, case):
+    assert results.count(case, "blocked-time") < results.count(case, "time elapsed") / 2
+
+
+def test_a_far_gather_stalls_with_the_same_instructions(results):
+    instructions = results.count("near")
+    assert results.count("far") == pytest.approx(instructions, rel=0.01)
+    assert (
+        results.count("near", "stalls")
+        < 0.05 * instructions
+        < 5 * instructions
+        < results.count("far", "stalls")
+    )
