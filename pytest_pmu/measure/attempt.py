@@ -95,10 +95,11 @@ class PlannedTest:
             if executor and fails and attribution.helps_failure(self.route, measurements, self.baseline):
                 yield
                 measurements = attribution.profiled(executor, self.route, measurements, _LAYOUT_FOR_PROFILES)
-            if executor and (names := attribution.extras_without_lines(self.route, measurements, rows)):
+            for name in attribution.extras_without_lines(self.route, measurements, rows) if executor else ():
+                assert executor
                 yield
                 measurements = attribution.with_lines_of(
-                    names, executor, self.route, measurements, _LAYOUT_FOR_PROFILES
+                    name, executor, self.route, measurements, _LAYOUT_FOR_PROFILES
                 )
             measurements = attribution.with_digests(measurements, self.root)
             rows = self._rows(measurements)

@@ -24,6 +24,8 @@ _Measurements = tuple[Measurement, ...]
 
 # Counting bytecodes gets through about this many of the untraced run's instructions in a second.
 _TRACED_INSTRUCTIONS_PER_SECOND = 2e8
+_INSTRUCTIONS_PER_BYTECODE = 50
+_COST_OF_LINES = 5  # times that of counting bytecodes
 _TRACEABLE = ("peak-memory", "allocated-bytes", "syscalls", "io-bytes", "blocked-time")
 
 
@@ -83,10 +85,10 @@ def extras_without_lines(route: Route, measurements: _Measurements, rows: Sequen
 
 
 def with_lines_of(
-    names: Sequence[str], executor: Executor, route: Route, measurements: _Measurements, layout: int
+    name: str, executor: Executor, route: Route, measurements: _Measurements, layout: int
 ) -> _Measurements:
     try:
-        tallies = _traced(executor, route, measurements, layout, ",".join(names))
+        tallies = _traced(executor, route, measurements, layout, name)
     except (PmuError, RunStopped):  # the failure then names what the count of work points to
         return measurements
     found = {region: tally.extra_profiles for region, tally in tallies.items()}
@@ -119,13 +121,19 @@ def _by_own_backend(
 
 
 def _traced(
-    executor: Executor, route: Route, measurements: _Measurements, layout: int, events: str
+    executor: Executor, route: Route, measurements: _Measurements, layout: int, event: str
 ) -> dict[Region, Tally]:
-    instructions = sum(each.values.get("instructions", 0) for each in measurements)
-    if instructions > route.plan.repeats.budget * _TRACED_INSTRUCTIONS_PER_SECOND:
+    instructions = sum(
+        each.values.get("instructions") or each.values.get("bytecodes", 0) * _INSTRUCTIONS_PER_BYTECODE
+        for each in measurements
+    )
+    if (
+        instructions * (1 if event == "bytecodes" else _COST_OF_LINES)
+        > route.plan.repeats.budget * _TRACED_INSTRUCTIONS_PER_SECOND
+    ):
         raise PmuError("counting bytecodes would take too long. Raise --pmu-max-time.")
     ((backend, _),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
-    groups = route.plan.catalog.events.parse(events)
+    groups = route.plan.catalog.events.parse(event)
     scope = replace(route.plan.scope, children=False)
     launcher = backend_named(backend).launcher(groups, scope)
     job = route.jobs[0]._replace(

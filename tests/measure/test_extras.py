@@ -10,7 +10,7 @@ from tests.support.project import Project
 LIBRARY = """
 import asyncio, functools, gc, itertools, os, socket, threading, time
 
-def work(size=20_000):
+def work(size=5_000):
     return sum(number for number in range(size))
 
 def hold():
@@ -55,16 +55,16 @@ CALLS = itertools.count(1)
 
 def tenth():
     extra = 2 if next(CALLS) % 10 == 0 else 2  # before
-    extra = 60_000 if next(CALLS) % 10 == 0 else 2  # after
-    return work(3000) + work(extra)
+    extra = 40_000 if next(CALLS) % 10 == 0 else 2  # after
+    return work(2000) + work(extra)
 
 @functools.cache
 def table():
-    return work(10_000)  # before
-    return work(30_000)  # after
+    return work(4_000)  # before
+    return work(12_000)  # after
 
 def lazy():
-    return table() + work(5000)
+    return table() + work(2000)
 
 def own_threads():
     left, right = socket.socketpair()
@@ -114,8 +114,8 @@ RED = {
     "collect": ("gc-instructions", "gc.set_threshold(5)"),
     "serve": ("blocked-time", "time.sleep(0.05)"),
     "reread": ("io-bytes", "os.pread(descriptor, 200_000, 0)"),
-    "tenth": ("mean({})", "extra = 60_000"),
-    "lazy": ("first({})", "return work(30_000)"),
+    "tenth": ("mean({})", "extra = 40_000"),
+    "lazy": ("first({})", "return work(12_000)"),
 }
 BACKENDS = {"valgrind": "instructions", "python": "bytecodes", "perf": "instructions"}
 

@@ -80,7 +80,7 @@ class PythonBackend(Backend):
         if profiling == "instead of counts" and not split(groups, "interpreter")[1]:
             from pytest_pmu.backends.python.lines import LineMeter
 
-            return LineMeter([event.generic for group in groups for event in group.events], context.root)
+            return LineMeter(groups[0].events[0].generic, context.root)
         groups, process = split(groups, "process")
         groups, memory = split(groups, "heap")
         meter: Meter = NoMeter()
