@@ -16,6 +16,8 @@ _WAITS_FOR_OTHERS = (
     "the code sleeps and syncs no more than it did. It waited longer for a disk or another program, "
     "as a busy machine can cause"
 )
+_WORST_LOAD = 10
+_MAY_BE_LOAD = f"a busy machine can make a wait for another program up to {_WORST_LOAD} times as long"
 _NEGLIGIBLE = 0.05
 _ONE_CLOCK_READING = "the test runs only once, and one reading of a clock proves nothing"
 
@@ -81,16 +83,24 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
     (was, before), (now, after) = old, new
     wrapper, source = wrapped_name(after.name)
     if was.preceded_by != now.preceded_by:
-        from pytest_pmu.profiles.diff import any_edited
-
         # An earlier test may have filled a cache, moved a counter, or left objects for the collector.
-        if wrapper == "first" or now.cold:
-            return _OTHER_PREDECESSORS
-        if (wrapper or source == GC) and not any_edited(was.profiles, now.profiles):
+        if wrapper == "first" or now.cold or ((wrapper or source == GC) and not _was_edited(was, now)):
             return _OTHER_PREDECESSORS
     if source != BLOCKED:
         return None
-    if before.raw is None or after.raw is None:
-        return _ONE_CLOCK_READING if now.cold or wrapper else None
-    direction = 1 if (after.value or 0) > (before.value or 0) else -1
-    return None if direction * (after.raw - before.raw) > allowance else _WAITS_FOR_OTHERS
+    less, more = sorted((before, after), key=lambda reading: reading.value or 0)
+    beyond_load = (more.value or 0) > _WORST_LOAD * (less.value or 0)
+    if less.raw is None or more.raw is None:  # the back end cannot tell what was waited for
+        if now.cold or wrapper:
+            return _ONE_CLOCK_READING
+        return None if beyond_load else _MAY_BE_LOAD
+    if more.raw - less.raw <= allowance:
+        return _WAITS_FOR_OTHERS
+    # A loop that sleeps until something else is done sleeps longer on a busy machine.
+    return None if beyond_load or _was_edited(was, now) else _MAY_BE_LOAD
+
+
+def _was_edited(was: Measurement, now: Measurement) -> bool:
+    from pytest_pmu.profiles.diff import any_edited
+
+    return any_edited(was.profiles, now.profiles)

@@ -89,10 +89,19 @@ def test_a_named_figure_is_inconclusive_instead():
     assert result(*sides) == "inconclusive"
 
 
-@pytest.mark.parametrize(("asked", "verdict"), [(0, "warning"), (5 * MS, "regressed"), (None, "regressed")])
-def test_waiting_fails_if_the_code_asked_for_more_of_it(asked, verdict):
+@pytest.mark.parametrize(
+    ("asked", "fivefold", "if_edited", "twentyfold"),
+    [
+        (0, "warning", "warning", "warning"),
+        (4 * MS, "warning", "regressed", "regressed"),
+        (None, "warning", "warning", "regressed"),
+    ],
+)
+def test_waiting_fails_only_where_a_busy_machine_cannot_explain_it(asked, fivefold, if_edited, twentyfold):
     base = side("blocked-time", MS, raw=None if asked is None else 0)
-    assert result(base, side("blocked-time", 9 * MS, raw=asked)) == verdict
+    assert result(base, side("blocked-time", 5 * MS, raw=asked)) == fivefold
+    assert result(base, side("blocked-time", 5 * MS, raw=asked, digest=2)) == if_edited
+    assert result(base, side("blocked-time", 20 * MS, raw=asked)) == twentyfold
 
 
 def test_one_reading_of_a_clock_is_a_warning():
