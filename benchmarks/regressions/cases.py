@@ -125,7 +125,7 @@ class Checkout:
         options = ("--pmu-benchmark", f"--pmu-compare={baseline}", "--pmu-report=report.json")
         self.pytest("pmu", *options, statuses=(0, 1))
         report = self.read("report.json")
-        rows = report["rows"] + report["reported"]
+        rows = report["rows"] + report["reported"] + report["extras"]
         return {case.name: [row for row in rows if _is_of(case, row["test"])] for case in self.cases}
 
     def peer_means(self):

@@ -82,10 +82,11 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
     """Why the change may have another cause than the code."""
     (was, before), (now, after) = old, new
     wrapper, source = wrapped_name(after.name)
-    if was.preceded_by != now.preceded_by:
-        # An earlier test may have filled a cache, moved a counter, or left objects for the collector.
-        if wrapper == "first" or now.cold or ((wrapper or source == GC) and not _was_edited(was, now)):
-            return _OTHER_PREDECESSORS
+    # An earlier test may have filled a cache, moved a counter, or left objects for the collector.
+    if was.preceded_by != now.preceded_by and (
+        wrapper == "first" or now.cold or ((wrapper or source == GC) and not _was_edited(was, now))
+    ):
+        return _OTHER_PREDECESSORS
     if source != BLOCKED:
         return None
     less, more = sorted((before, after), key=lambda reading: reading.value or 0)

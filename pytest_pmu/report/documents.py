@@ -21,7 +21,9 @@ def session_document(session: Session) -> Document:
 def comparison_document(outcome: Outcome) -> Document:
     comparison, accounts = outcome.comparison, outcome.accounts
     sides = Sides(comparison)
-    rows = [_row(row, sides) for row in worst_first(reported_rows(outcome))]
+    every = worst_first(reported_rows(outcome))
+    # Programs that were written before there were extra figures find a row for each figure that a test names.
+    rows = [_row(row, sides) for row in every if row.moved or not row.extra]
     return {
         "outcome": outcome.verdict,
         "compared": comparison.compared,
@@ -40,6 +42,7 @@ def comparison_document(outcome: Outcome) -> Document:
         "new": header_document(comparison.new),
         "rows": [row for row in rows if row["verdict"]],
         "reported": [row for row in rows if not row["verdict"]],
+        "extras": [_row(row, sides) for row in every if row.extra and not row.moved],
         "notes": [
             {"code": each.code, "text": each.text, "concerns": each.labels}
             for each in comparison_remarks(comparison)

@@ -129,7 +129,8 @@ def write(project, side):
 
 def rows_of(project):
     document = json.loads(project.read("r.json"))
-    return {(row["region"] or "hold", row["name"]): row for row in (*document["rows"], *document["reported"])}
+    rows = (*document["rows"], *document["reported"], *document["extras"])
+    return {(row["region"] or "hold", row["name"]): row for row in rows}
 
 
 @pytest.fixture(
