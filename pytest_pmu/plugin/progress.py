@@ -18,8 +18,8 @@ from pytest_pmu.report.progress import Activity, Step, Tracker
 from pytest_pmu.unpatched import open, os, tempfile, threading, time
 
 PLUGIN = "pmu-progress"
-# In seconds: how long a run stays quiet, and how often it then speaks.
-ON_A_TERMINAL, IN_A_LOG = (2.0, 0.2), (15.0, 30.0)
+# In seconds: how long a run stays quiet, and the least time between two lines.
+ON_A_TERMINAL, IN_A_LOG = (2.0, 0.0), (15.0, 30.0)
 _TICK = 0.2
 _LOG_WIDTH = 200
 _WORKER_KEY = "pmu_progress"
@@ -64,12 +64,12 @@ class _Display:
         width = self._writer.fullwidth - 1 if self._redraws else _LOG_WIDTH
         if now < self._due or not (line := tracker.line(now, width)):
             return
+        self._due = now + self._interval
         with self._lock:
             if self._redraws:
                 self._drawn = True
                 self._control(_BENEATH.format(line))
             else:
-                self._due = now + self._interval
                 self._write(("\n" if self._writer.width_of_current_line else "") + line + "\n", flush=True)
 
     def _control(self, codes: str) -> None:

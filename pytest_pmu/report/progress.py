@@ -1,6 +1,7 @@
 """What a long run is measuring and how much is left, as one line."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from pytest_pmu.report.text import columns, printable, shortened
@@ -43,12 +44,13 @@ class Tracker:
             return ""
         words = [f"pmu: {self._latest.activity}" + (" on the baseline" if self._latest.of_baseline else "")]
         if self._counted:
-            starts, total = [*self._starts_of(self._counted).values()], self._counted.total
+            starts, total = self._starts_of(self._counted).values(), self._counted.total
             words.append(f"{len(starts):,} of {max(total, len(starts)):,}")
             # The first test also pays for starting the measuring process.
-            if len(starts) > 2 and (timed := starts[-1] - starts[1]) >= _LEAST_TIMED:
-                each = timed / (len(starts) - 2)
-                left = each * (total - len(starts)) + max(each - (now - starts[-1]), 0)
+            second, last = next(islice(starts, 1, None), now), next(reversed(starts))
+            if len(starts) > 2 and last - second >= _LEAST_TIMED:
+                each = (last - second) / (len(starts) - 2)
+                left = each * (total - len(starts)) + max(each - (now - last), 0)
                 words += [f"about {_duration(left)} left"] if left >= 1 else []
         head = ", ".join(words)
         room = width - columns(head) - 2
