@@ -12,30 +12,38 @@ from collections import Counter
 from pathlib import Path
 
 from suite import Checkout, chosen
+from unchanged import busy_processes, print_largest_moves
 
 
 def short(row):
     return row["test"].partition("::test_")[2]
 
 
-def measure_gate(folder, names, seeds, baselines, comparisons):
-    unchanged = []
+def measure_gate(folder, names, seeds, baselines, comparisons, busy):
+    unchanged, extras = [], []
     for _ in range(baselines):
-        recording = Checkout(folder, next(seeds), names)
+        recording = Checkout(folder, order := next(seeds), names)
         recording.pytest("-p", "pmu", "--pmu-record=base.pmu")
         baseline = recording.path / "base.pmu"
-        for _ in range(comparisons):
-            unchanged += Checkout(folder, next(seeds), names).compare(baseline)
+        for number in range(comparisons):
+            # First runs are gated only in the baseline's order.
+            checkout = Checkout(folder, next(seeds), names, order=order if number % 2 == 0 else None)
+            with busy_processes(busy):
+                counts, others = checkout.compare(baseline)
+            unchanged += counts
+            extras += others
             print(f"unchanged code: {dict(Counter(row['verdict'] for row in unchanged))}", flush=True)
     print(f"back end: {', '.join({row['backend'] for row in unchanged})}")
     alarms = [row for row in unchanged if row["verdict"] not in ("unchanged", "inconclusive")]
+    alarms += [row for row in extras if row["verdict"] not in ("unchanged", None)]
     print(f"false alarms, `improved` among them: {len(alarms)} in {len(unchanged):,} comparisons")
     for row in alarms:
-        print(f"  {short(row)}: {row['verdict']}, {row['change']}, noise {row['noise']}")
+        print(f"  {short(row)}: {row['name']} {row['verdict']}, {row['change']}, noise {row['noise']}")
     moves = sorted(abs(row["change"]) for row in unchanged if row["change"] is not None)
     print(f"  counts moved by {moves[len(moves) // 2]:.4%} at the median, and by {moves[-1]:.2%} at most")
+    print_largest_moves(extras)
     for percent in (1, 10):
-        rows = Checkout(folder, next(seeds), names, size=100 + percent).compare(baseline)
+        rows, _ = Checkout(folder, next(seeds), names, size=100 + percent).compare(baseline)
         missed = [row for row in rows if row["verdict"] != "regressed"]
         print(f"{percent}% more work: caught in {len(rows) - len(missed)} of {len(rows)}", flush=True)
         for row in missed:
@@ -71,6 +79,9 @@ def main():
     parser.add_argument("--baselines", type=int, default=3)
     parser.add_argument("--comparisons", type=int, default=6, help="runs of unchanged code for each baseline")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--busy", type=int, default=0, help="busy processes beside the runs of unchanged code"
+    )
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the checkouts")
     parser.add_argument("--peer", action="store_true")
     options = parser.parse_args()
@@ -81,7 +92,7 @@ def main():
         if options.peer:
             measure_peer(folder, names, seeds, options.comparisons)
         else:
-            measure_gate(folder, names, seeds, options.baselines, options.comparisons)
+            measure_gate(folder, names, seeds, options.baselines, options.comparisons, options.busy)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ _FORMS = {
 class Checkout:
     """Each seed gives another path, environment size, set of imports, heap and test order."""
 
-    def __init__(self, parent, seed, names, *, size=100, forms=("body", "call")):
+    def __init__(self, parent, seed, names, *, size=100, forms=("body", "call"), order=None):
+        """`order` is the seed of the test order, if that is to be another checkout's."""
         chance = random.Random(seed)
         self.path = Path(parent) / f"{seed}{'x' * chance.randrange(60)}"
         self.path.mkdir(parents=True)
@@ -53,7 +54,7 @@ class Checkout:
             ]
             subprocess.run(library, check=True)
         tests = [_FORMS[form].format(name=n, copy=copy) for n in names for copy, form in enumerate(forms)]
-        chance.shuffle(tests)
+        random.Random(seed if order is None else order).shuffle(tests)
         ballast = [chance.randrange(1, 900) for _ in range(chance.randrange(3000))]
         (self.path / "pytest.ini").write_text("[pytest]\n")
         (self.path / "test_workloads.py").write_text(
@@ -73,9 +74,11 @@ class Checkout:
         return cpu_time([*prefix, sys.executable, "-m", "pytest", "-q", *arguments], self, statuses)
 
     def compare(self, baseline):
-        """The gated rows."""
+        """The rows of `instructions`, and those of the extra figures."""
         self.pytest("-p", "pmu", f"--pmu-compare={baseline}", "--pmu-report=report.json", statuses=(0, 1))
-        return json.loads((self.path / "report.json").read_text())["rows"]
+        report = json.loads((self.path / "report.json").read_text())
+        rows = report["rows"] + report["reported"] + report["extras"]
+        return [row for row in rows if row["name"] == "instructions"], [row for row in rows if row["extra"]]
 
 
 def chosen(patterns):

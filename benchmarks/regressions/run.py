@@ -14,15 +14,16 @@ Each set is reported apart, and the exit status is 1 if one misses a target. cas
 
 import argparse
 import re
-import subprocess
 import sys
 import tempfile
-from collections import Counter, defaultdict
-from contextlib import ExitStack, contextmanager
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
 from cases import SETS, Checkout, load
+
+sys.path.append(str(Path(__file__).parents[1] / "gate"))
+from unchanged import busy_processes, print_largest_moves
 
 PARTS = ("plain", "gate", "peer", "memray")
 PLAIN_RUNS = 3
@@ -52,15 +53,6 @@ def described(row):
 def is_edited_function(case, culprit):
     function = COMPREHENSION.sub("", culprit["function"])
     return [function] == case.edited and culprit["file"] == f"shop/{case.name}.py"
-
-
-@contextmanager
-def busy_processes(count):
-    with ExitStack() as processes:
-        for _ in range(count):
-            process = processes.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
-            processes.callback(process.kill)
-        yield
 
 
 class Benchmark:
@@ -174,7 +166,7 @@ class Benchmark:
 
     def unchanged(self, seeds, busy):
         """The baseline is recorded without the busy processes. Odd seeds also shuffle the tests."""
-        baseline, alarms, compared, figures = self.baseline, Counter(), 0, defaultdict(list)
+        baseline, alarms, compared, figures = self.baseline, Counter(), 0, []
         for seed in seeds:
             checkout = self.checkout(f"unchanged-{seed}", shuffled=seed % 2 == 1)
             with busy_processes(busy):
@@ -187,28 +179,13 @@ class Benchmark:
                 if reasons:
                     alarms[name] += 1
                     print(f"  seed {seed}, {name}: {'; '.join(reasons)}")
-                for row in counted(rows):
-                    figures[row["name"]].append(row | {"case": name})
+                figures += rows
             compared += len(results)
             print(f"seed {seed}: {alarms.total()} false alarms in {compared:,} comparisons so far")
-        for figure, rows in figures.items():
-            print_largest_moves(figure, rows)
+        print_largest_moves(figures)
         print(f"false alarms by test, `improved` among them: {dict(alarms) or 'none'}")
         print(f"{alarms.total()} in {compared:,} comparisons, beside {busy} busy processes (target: none)")
         return not alarms
-
-
-def print_largest_moves(figure, rows):
-    print(f"{figure}: {dict(Counter(row['verdict'] or 'not gated' for row in rows))}")
-    sizes = {
-        "relative": lambda row: abs(row["change"] or 0),
-        "absolute": lambda row: abs(row["new"] - row["base"]),
-    }
-    for label, size in sizes.items():
-        row = max(rows, key=size)
-        share = "" if row["change"] is None else f" ({row['change']:+.3%})"
-        move = f"{row['new'] - row['base']:+,.0f}{share} from {row['base']:,.0f}"
-        print(f"  largest {label} move: {move}, in {row['case']}")
 
 
 def parse_options():
