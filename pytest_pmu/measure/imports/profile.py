@@ -39,11 +39,14 @@ def by_module(imports: Sequence[Imported], package: str, root: Path) -> Profile:
     inclusive: Counter[_Place] = Counter()
     for each in imports:
         stack, above = (stacks[each.parent], places[each.parent]) if stacks else ((), ())
+        frame = python_frame(each.name, each.file, 0, root)
         for module, file, line in reversed(each.callers):
             if (caller := python_frame(module, file, 0, root)).own:
                 above = (*above, (caller, line))
                 stack = stack if stack[-1:] == (caller,) else (*stack, caller)
-        frame = python_frame(each.name, each.file, 0, root)
+            elif is_outside(frame) and not is_outside(caller):
+                # Lines are kept only for the project's files, so an installed package's goes in the frame.
+                frame = frame._replace(file=caller.file, line=line)
         if each.name and not (stack and is_outside(stack[-1]) and is_outside(frame)):
             stack = (*stack, frame)
         stacks.append(stack)

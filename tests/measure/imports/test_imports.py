@@ -1,6 +1,7 @@
 """`pmu.imports`, in real interpreters."""
 
 import json
+import os
 
 import pytest
 
@@ -29,6 +30,18 @@ def test_a_new_import_is_blamed_on_its_module_and_line(project):
     result.expect(1, failed=1).says("shelf.prices shelf/prices.py:3 import decimal")
     culprits = failing_row(project, "bytecodes")["culprits"]
     assert [each["function"] for each in culprits] == ["shelf.prices", "decimal"]
+
+
+def test_so_is_one_in_a_package_that_is_installed(project):
+    project.write("test_it.py", TEST)
+    project.env["PYTHONPATH"] = os.pathsep.join(
+        filter(None, ["site-packages", project.env.get("PYTHONPATH")])
+    )
+    project.write("site-packages/shelf/__init__.py", "RATE = 2")
+    project.pytest(*PYTHON.options, *QUICK, "--pmu-record=a.pmu").expect(0, passed=1)
+    project.write("site-packages/shelf/__init__.py", "RATE = 2\nimport decimal")
+    result = project.pytest(*PYTHON.options, *QUICK, "--pmu-compare=a.pmu")
+    result.expect(1, failed=1).says("decimal shelf/__init__.py:2")
 
 
 def test_caches_stray_files_and_other_tests_change_nothing(project):
@@ -66,8 +79,7 @@ def test_bytecodes_are_those_that_the_module_runs(project):
 
 @pytest.mark.needs("valgrind", "cc")
 def test_valgrinds_count_leaves_out_the_start(project):
-    project.write("empty.py", "")
-    project.write("native.py", "sum(range(100_000))")
+    project.write("native.py", "sum(range(20_000))")
     project.write(
         "test_it.py",
         """
@@ -75,8 +87,7 @@ def test_valgrinds_count_leaves_out_the_start(project):
 
         @pytest.mark.pmu(backend="valgrind")
         def test_it(pmu):
-            assert 50_000 < pmu.imports("empty")["instructions"] < 1_000_000  # the start takes over 20M
-            assert pmu.imports("native")["instructions"] > 3_000_000
+            assert 1_000_000 < pmu.imports("native")["instructions"] < 10_000_000  # the start is far more
         """,
     )
     project.pytest().expect(0, passed=1)
