@@ -27,6 +27,8 @@ def activate(config: pytest.Config) -> None:
         return
     try:
         settings = read_settings(config)
+        if config.getoption("pmu_install") and settings.against is None:
+            raise PmuError("--pmu-install needs --pmu-against. Without it, tests run with what is installed.")
         catalog = settings.catalog()
         catalog.request(settings.events, list(settings.formulas))
         if isinstance(settings.sample, str):

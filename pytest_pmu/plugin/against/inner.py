@@ -19,7 +19,7 @@ from pytest_pmu.plugin.overrides import override_options
 from pytest_pmu.plugin.reports import one_line
 
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
-    **dict.fromkeys(("pmu_against", "pmu_report", "htmlpath", "reruns"), None),
+    **dict.fromkeys(("pmu_against", "pmu_install", "pmu_report", "htmlpath", "reruns"), None),
     "json_report": False,
     "continue_on_collection_errors": True,
     "color": "no",

@@ -8,6 +8,7 @@ import pytest
 
 from tests.plugin.against.library import TEST
 from tests.plugin.against.test_installs import EXTENSION, SUBPROCESSES, WITH_FALLBACK
+from tests.plugin.against.wheels import write_wheel
 
 pytestmark = pytest.mark.needs("git")
 
@@ -95,6 +96,7 @@ def test_what_it_refuses(library):
     pinned(library)
     install = f"--pmu-install={UV} pip install --no-index -r requirements.txt"
     library.gate("--pmu-install=echo no such; false").expect(4).says("--pmu-install failed", "no such")
+    library.project.pytest(install, "--pmu-record").expect(4).says("needs --pmu-against")
     library.gate("--pmu-install=true").expect(4).says("installed nothing")
     library.gate(install, "--pmu-build=make").expect(4).says("cannot be combined")
     library.gate(install, "-o", "pmu_isolate=false").expect(1).says("ran in pytest's own process")
@@ -103,7 +105,9 @@ def test_what_it_refuses(library):
 def test_a_dependency_that_one_side_takes_from_the_users_environment(library):
     pinned(library)
     library.write("requirements.txt", "")
-    install = f"--pmu-install={UV} pip install --no-index -r requirements.txt && touch {{dest}}/other.py"
+    # Whichever pytest the command installs, the user's own runs the tests.
+    write_wheel(library.project.env["UV_FIND_LINKS"], "pytest", "0.1", {"pytest/__init__.py": b"1 / 0"})
+    install = f"--pmu-install={UV} pip install --no-index -r requirements.txt pytest==0.1"
     library.gate(install).expect(1).says("today's side does not install gear, but imported it")
 
 
