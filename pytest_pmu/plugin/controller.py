@@ -20,6 +20,7 @@ from pytest_pmu.plugin import link
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.link import Update
 from pytest_pmu.plugin.packages import PACKAGES
+from pytest_pmu.plugin.progress import progress_of
 from pytest_pmu.plugin.summary import Summary
 from pytest_pmu.report.store import MeasurementStore
 from pytest_pmu.sessions.packages import naming_changed_packages, with_packages
@@ -147,9 +148,10 @@ class Controller:
             run = with_packages(run, packages.used())
         if self._baseline:
             by_failure = session.shouldfail or session.shouldstop or self._config.getoption("maxfail", 0)
-            self._baseline.complete(
-                run, interrupted=session.exitstatus > 1 and not (by_failure and self._failures)
-            )
+            with progress_of(session).following_baseline():  # it may have to be measured again
+                self._baseline.complete(
+                    run, interrupted=session.exitstatus > 1 and not (by_failure and self._failures)
+                )
             self._summary.lines[:0] = self._baseline.notes
         replaced = self._saver.replaced() if self._saver and settings.record else None
         lost = list(lost_figures(replaced, run)) if replaced else []

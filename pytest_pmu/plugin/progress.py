@@ -113,6 +113,7 @@ class Progress:
     @contextmanager
     def following_baseline(self) -> Iterator[None]:
         """Around the measuring of a revision."""
+        self._tracker = Tracker()
         # The path is not passed down, since every variable and argument is a condition of the measurement.
         pattern = f"pmu-*/run/{_STEPS.format(os.getpid())}"
         with self._waiting(lambda: Path(tempfile.gettempdir()).glob(pattern)):
@@ -176,6 +177,10 @@ class Progress:
         if nodeid in self._measured and nodeid not in self._begun:
             self._add(Step("measuring", nodeid, len(self._measured), "", self._of_baseline))
 
+    def pytest_sessionfinish(self) -> None:
+        if self._of_baseline and not hasattr(self._config, "workerinput"):
+            self._add(Step("nothing", ""))  # an install may follow
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         if self._display and (folder := private.temporary_folder(self._config)):
@@ -190,7 +195,7 @@ class Progress:
             return (yield)
 
 
-def progress_of(item: pytest.Item) -> Progress:
-    progress = item.config.pluginmanager.get_plugin(PLUGIN)
+def progress_of(node: pytest.Item | pytest.Session) -> Progress:
+    progress = node.config.pluginmanager.get_plugin(PLUGIN)
     assert isinstance(progress, Progress)
     return progress

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pytest_pmu.report.text import columns, printable, shortened
 
-Activity = Literal["measuring", "measuring again", "profiling", "rerunning for the tracer"]
+Activity = Literal["measuring", "measuring again", "profiling", "rerunning for the tracer", "nothing"]
 _LEAST_TIMED = 2.0  # seconds, before an estimate is given
 _NARROWEST_ID = 20
 
@@ -39,8 +39,8 @@ class Tracker:
             self._starts_of(step).setdefault(step.test, now)
 
     def line(self, now: float, width: int) -> str:
-        """Empty before the first step."""
-        if self._latest is None:
+        """Empty while nothing is being measured."""
+        if self._latest is None or self._latest.activity == "nothing":
             return ""
         words = [f"pmu: {self._latest.activity}" + (" on the baseline" if self._latest.of_baseline else "")]
         if self._counted:

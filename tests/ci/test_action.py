@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -12,6 +13,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from tests.ci.hosting import obeyed
+from tests.plugin.against.library import BORROWED
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.needs("git")
@@ -90,6 +92,85 @@ def origin(hosting, tmp_path):
     project.write("tests/test_shelf.py", TESTS)
     project.write("shelf.py", shelf(100))
     return project
+
+
+def test_a_repositorys_life(hosting, origin, api, tmp_path):
+    git, reports, kept = hosting.git, hosting.temporary / "pmu-report", tmp_path / "cache"
+    cache = STEPS["Keep the base's results"]["with"]["path"].replace("${{ inputs.working-directory }}", ".")
+
+    def edit(steps, top=""):
+        origin.write("shelf.py", shelf(steps, top=f"{top}import glue\n\n\n", bottom="    glue.stick()\n"))
+
+    def gate(job, **inputs):
+        if kept.exists():
+            shutil.copytree(kept, job.path / cache)
+        result = run_step("Compare with the base", job, **{"dependencies": "false"} | inputs)
+        if (job.path / cache).exists():
+            shutil.copytree(job.path / cache, kept, dirs_exist_ok=True)
+        return result
+
+    write_wheel(tmp_path / "wheels", "1", 10)
+    write_wheel(tmp_path / "wheels", "2", 100)
+    origin.env["PYTHONPATH"] = ":".join(BORROWED)
+    origin.write("requirements.txt", "glue==1\n")
+    edit(100)
+    hosting.commit("Start")
+
+    # A clean pull request.
+    git("switch", "-c", "docs")
+    origin.write("README", "Words.")
+    hosting.commit("Add words")
+    job = hosting.pull_request("docs", 1)
+    run_step("Install the project and pytest-pmu", job).expect(0)
+    assert obeyed(gate(job).expect(0).out) == []
+    assert verdicts(reports) == {"unchanged"}
+    assert hosting.summary().strip() in api.bodies(1)[0]
+
+    # A regression. Meanwhile main moves its line down, so the trial merge numbers it otherwise.
+    git("switch", "-c", "slower", "main")
+    edit(130)
+    hosting.commit("Count further")
+    git("switch", "main")
+    edit(100, top="# A remark.\n")
+    hosting.commit("Add a remark")
+    git("switch", "slower")
+    ((level, place, text),) = obeyed(gate(hosting.pull_request("slower", 2)).expect(1).out)
+    assert (level, place["file"], place["line"]) == ("error", "shelf.py", "4")
+    assert "test_work[@octocat, 100% ##[error]x $(y)]" in text
+    assert verdicts(reports) == {"regressed"} and (reports / "pmu.html").is_file()
+    (comment,) = api.bodies(2)
+    assert "@octocat" in comment and "@octocat" not in outside_code(comment)
+
+    # Its acceptance, pasted from the comment. The base is the same, and is not measured again.
+    lines = sorted(set(re.findall("(?m)^Pmu-Accept: .*", comment)))
+    accepting = hosting.commit("Accept the cost\n\n" + "\n".join(lines))
+    result = gate(hosting.pull_request("slower", 2)).expect(0)
+    assert [level for level, _, _ in obeyed(result.out)] == ["notice"]
+    assert verdicts(reports) == {"accepted"}
+    result.says("from the cache")
+    (comment,) = api.bodies(2)
+    assert "accepted" in comment and accepting[:7] in comment
+
+    # It is squashed, and the branch goes on with a smaller regression than was accepted. It is now a fork's.
+    git("switch", "main")
+    git("merge", "--squash", "slower")
+    hosting.commit("Count further (#2)")
+    git("switch", "slower")
+    git("merge", "main", "-m", "Merge main")
+    edit(150, top="# A remark.\n")
+    hosting.commit("Count further still")
+    result = gate(hosting.pull_request("slower", 3, fork=True), token="read-only").expect(1)
+    assert [level for level, _, _ in obeyed(result.out)] == ["error", "notice"]
+    assert verdicts(reports) == {"regressed"} and "regressed" in hosting.summary()
+    assert api.bodies(3) == []
+
+    # A slower dependency.
+    git("switch", "-c", "bump", "main")
+    origin.write("requirements.txt", "glue==2\n")
+    hosting.commit("Bump glue")
+    gate(hosting.pull_request("bump", 4), dependencies=ACTION["inputs"]["dependencies"]["default"]).expect(1)
+    assert verdicts(reports) == {"regressed"}
+    assert "glue" in api.bodies(4)[0]
 
 
 def test_a_run_with_no_answer_replaces_a_green_comment_and_the_description_stays_text(hosting, origin, api):

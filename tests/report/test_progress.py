@@ -15,6 +15,8 @@ def test_the_estimate_leaves_out_the_start_of_the_measuring_process():
     assert tracker.line(65, 80).startswith("pmu: measuring again, 3 of 100")
     tracker.add(Step("measuring again", "c", 2, "1"), 66)
     assert tracker.line(66, 80) == "pmu: measuring again, 1 of 2: c"
+    tracker.add(Step("nothing", ""), 67)
+    assert tracker.line(67, 80) == ""
 
 
 def test_an_id_is_inert_and_fits():
