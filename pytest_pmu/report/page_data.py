@@ -225,7 +225,7 @@ def _given(**facts: object) -> Document:
 
 def _origin(role: str, session: Session) -> list[str]:
     measured = measuring_date_of(session) if session.revision.get("date") else ""
-    return [role, origin(session), ", ".join(filter(None, (measured, machine_of(session))))]
+    return [role, origin(session), machine_of(session), measured]
 
 
 def _session(file: str, session: Session) -> Document:

@@ -77,7 +77,25 @@ class _Point(NamedTuple):
     position: int
     value: Number
     measurement: Measurement
-    """With the one reading of the series."""
+    """Whole, since the verdict on a figure such as `first(instructions)` depends on the others."""
+    has_profiles: bool = True
+
+
+class _Gate:
+    """Compares two measurements once for all their figures, which ask one after another."""
+
+    def __init__(self) -> None:
+        self._subject: object = None
+        self._rows: dict[object, dict[str, Row]] = {}
+
+    def row(self, name: str, earlier: _Point, later: _Point, layers: _Layers) -> Row:
+        if (subject := (later.measurement.key, layers)) != self._subject:
+            self._subject, self._rows = subject, {}
+        key = (earlier.position, earlier.measurement.backend, later.position, later.has_profiles)
+        if key not in self._rows:
+            rows = compare_test([earlier.measurement], [later.measurement], layers)
+            self._rows[key] = {row.name: row for row in rows}
+        return self._rows[key][name]
 
 
 def read_history(folder: Path, tolerances: Sequence[str] = (), last: int | None = None) -> History:
@@ -130,13 +148,14 @@ def _read(paths: Iterable[Path], problems: list[str]) -> Iterator[tuple[str, Ses
 def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], problems: list[str]) -> History:
     sessions: list[tuple[str, Session]] = []
     trackers: dict[tuple[str, str, str], _Tracker] = {}
+    gate = _Gate()
     for name, session in named:
         layers = (tuple(tolerances), session.tolerances)
         for measurement in session.measurements:
             for reading in measurement.readings:
                 key = (measurement.test, measurement.region or "", reading.name)
                 if key not in trackers:
-                    trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name))
+                    trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name), gate)
                 trackers[key].add(len(sessions), measurement, reading, layers)
         sessions.append((name, replace(session, measurements=())))
     series = [tracker.finish() for _, tracker in sorted(trackers.items()) if tracker.is_worth_showing]
@@ -144,8 +163,8 @@ def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], pr
 
 
 class _Tracker:
-    def __init__(self, series: Trend) -> None:
-        self._series = series
+    def __init__(self, series: Trend, gate: _Gate) -> None:
+        self._series, self._gate = series, gate
         self._layers: _Layers = ()
         self._stretch: tuple[_Point, _Point, _Point] | None = None
         """The first, best and latest points since the last step or break."""
@@ -167,7 +186,7 @@ class _Tracker:
         series.extra, series.marks = reading.extra, marks(measurement, reading)
         self.is_worth_showing |= series.gated or not reading.incidental
         self._layers = layers
-        point = _Point(position, reading.value, replace(measurement, readings=(reading,)))
+        point = _Point(position, reading.value, measurement)
         first = best = point
         if self._stretch and not self._ends_stretch(self._stretch[2], point):
             first, best, _ = self._stretch
@@ -184,7 +203,9 @@ class _Tracker:
             self._forget_undone(latest)
             self._series.lasting = [shift for _, shift in self._lasting]
             if latest.value != self._start.value:
-                self._series.improved = self._verdict(self._start, latest) == "improved"
+                verdict = self._verdict(self._start, latest)
+                self._series.improved = verdict == "improved"
+                self._series.gated &= verdict is not None
         return self._series
 
     def _ends_stretch(self, previous: _Point, point: _Point) -> bool:
@@ -226,9 +247,9 @@ class _Tracker:
         return self._compare(earlier, _without_profiles(later)).verdict
 
     def _compare(self, earlier: _Point, later: _Point) -> Row:
-        return next(compare_test([earlier.measurement], [later.measurement], self._layers))
+        return self._gate.row(self._series.name, earlier, later, self._layers)
 
 
 def _without_profiles(point: _Point) -> _Point:
     """They are large, and a verdict is quicker without its culprits."""
-    return point._replace(measurement=replace(point.measurement, profiles=()))
+    return point._replace(measurement=replace(point.measurement, profiles=()), has_profiles=False)

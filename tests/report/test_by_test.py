@@ -93,3 +93,15 @@ def test_a_chart_includes_its_own_session_however_old(tmp_path):
     paths = [saved(tmp_path / f"{number:04}.pmu", measured("a", 1000 + number)) for number in range(45)]
     history = history_around(tmp_path, read_session(paths[2]), read_session(paths[1]))
     assert (history.baseline, history.current, len(history.sessions)) == (1, 2, 13)
+
+
+def test_a_history_does_not_repeat_a_step_for_each_figure_that_includes_it(tmp_path):
+    for number, value in enumerate((1_000_000, 3_000_000)):
+        first = count(value + 500, "first(instructions)", kind="varying", incidental=True, extra=True)
+        readings = [count(value), first]
+        saved(tmp_path / f"{number:04}.pmu", measured("a", readings=readings))
+    series = command("history", tmp_path, "--format", "json").json["series"]
+    assert [(each["name"], each["status"]) for each in series] == [
+        ("instructions", "stepped"),
+        ("first(instructions)", "not gated"),
+    ]

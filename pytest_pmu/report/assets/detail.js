@@ -4,6 +4,8 @@ const MEANINGS = new Map(report.words.figures);
 
 const isNotGated = (figure) => figure.status === "not gated";
 
+const isDetects = (kind, figure) => kind.includes("detects") && figure.detects[0] !== null;
+
 class Detail {
   constructor(test, columns) {
     this.test = test;
@@ -30,7 +32,7 @@ class Detail {
       const cells = columns.map(({ kind, title, cell }) =>
         kind === "name"
           ? html("td", { class: kind }, this.choices[index])
-          : html("td", { class: kind, "data-title": kind.includes("detects") ? title : undefined }, cell(figure, figure)),
+          : html("td", { class: kind, "data-title": isDetects(kind, figure) ? title : undefined }, cell(figure, figure)),
       );
       return html("tr", { class: toneOf(figure), hidden: figure.quiet && index ? "" : undefined, onclick: () => this.choose(index) }, cells);
     });

@@ -7,7 +7,7 @@ const LINEAR_UP_TO = 0.003;
 const gaugeReach = report.tests
   .flatMap((test) => test.figures)
   .filter((figure) => figure.allowed !== undefined)
-  .reduce((reach, figure) => Math.min(1, Math.max(reach, Math.abs(figure.change[0] ?? 0))), 0.2);
+  .reduce((reach, figure) => Math.min(100, Math.max(reach, Math.abs(figure.change[0] ?? 0))), 0.2);
 
 function gaugeX(fraction) {
   const within = Math.max(-gaugeReach, Math.min(gaugeReach, fraction));
@@ -16,7 +16,7 @@ function gaugeX(fraction) {
 }
 
 function gaugeAxis() {
-  const ticks = [-0.1, -0.01, 0, 0.01, 0.1].map((tick) =>
+  const ticks = (gaugeReach > 1 ? [-1, 0, 1] : [-0.1, -0.01, 0, 0.01, 0.1]).map((tick) =>
     svg("text", { x: gaugeX(tick), y: 11 }, tick ? (tick > 0 ? "+" : "−") + percent(Math.abs(tick)) : "0"),
   );
   const label = "Change against tolerance and noise";

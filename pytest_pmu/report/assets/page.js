@@ -12,9 +12,9 @@ function switchTheme() {
 
 function heading() {
   const [tone, sign] = OUTCOMES[report.outcome] ?? ["plain"];
-  const origins = report.origins.map(([role, origin, machine], index) => [
+  const origins = report.origins.map(([role, origin, machine, measured], index) => [
     html("dt", {}, role),
-    html("dd", {}, origin, machine !== report.origins[index + 1]?.[2] && html("small", {}, machine)),
+    html("dd", {}, origin, machine !== report.origins[index + 1]?.[2] && html("small", {}, machine, measured && `; ${measured}`)),
   ]);
   return html(
     "header",
