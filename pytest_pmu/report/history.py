@@ -74,6 +74,7 @@ def by_test(history: History) -> list[TrendsOfTest]:
 
 
 def _precedence(series: Trend) -> tuple[int, bool, float]:
+    """The worst first. Of those that did not move: a named one, a gated one, the last one measured."""
     rank = WORST_FIRST.index(status_of(series))
     if not _moved(series):
         return len(WORST_FIRST) + series.extra, not series.gated, -max(series.values)

@@ -6,7 +6,7 @@ const GAUGE_MARGIN = 8;
 const LINEAR_UP_TO = 0.003;
 const gaugeReach = report.tests
   .flatMap((test) => test.figures)
-  .filter((figure) => figure.allowed !== undefined)
+  .filter((figure) => figure.allowed !== undefined && !figure.quiet)
   .reduce((reach, figure) => Math.min(100, Math.max(reach, Math.abs(figure.change[0] ?? 0))), 0.2);
 
 function gaugeX(fraction) {
