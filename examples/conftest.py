@@ -13,15 +13,16 @@ import pytest
 import pytest_pmu
 
 NEEDS = {
-    "c_library": ["cc", "instructions"],
-    "cache": ["valgrind"],
-    "command_line": ["sort", "instructions"],
-    "server": ["page-faults", "loopback"],
+    "test_checksum.py": ["cc", "instructions"],
+    "test_download_server.py": ["page-faults", "loopback"],
+    "test_image_layout.py": ["valgrind"],
+    "test_sort.py": ["sort", "instructions"],
+    "test_wordindex.py": ["instructions"],
 }
 
 
 def pytest_itemcollected(item):
-    for thing in NEEDS.get(item.path.parent.name, ()):
+    for thing in NEEDS.get(item.path.name, ()):
         if reason := why_missing(thing):
             item.add_marker(pytest.mark.skip(reason=f"needs {thing}: {reason}"))
             break

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -38,7 +39,7 @@ def test_every_example_that_can_run_here_is_recorded_and_passes_its_gate(example
     assert {file.parent.name for file in EXAMPLES.glob("*/test_*.py")} == NEEDS.keys()
 
 
-def test_without_any_program_the_others_skip_and_the_python_library_is_still_gated(examples):
+def test_without_any_program_the_others_skip_and_bytecodes_are_still_gated(examples):
     examples.env["PATH"] = str(examples.path)
     examples.pytest("examples", "--pmu-record=base.pmu").expect(0)
     result = examples.pytest("examples", "--pmu-compare=base.pmu").expect(0)
@@ -47,14 +48,15 @@ def test_without_any_program_the_others_skip_and_the_python_library_is_still_gat
 
 
 def test_a_tenth_more_work_in_the_library_fails_its_gate(examples):
-    examples.pytest("examples/python_library", "--pmu-record=base.pmu").expect(0, passed=3)
+    tests = "examples/python_library/test_wordindex_bytecodes.py"
+    examples.pytest(tests, "--pmu-record=base.pmu").expect(0, passed=2)
     edit(
         examples,
         "examples/python_library/wordindex.py",
         "    return words\n",
         "    for word in words[::4]:\n        word.lower()\n    return words\n",
     )
-    result = examples.pytest("examples/python_library", "--pmu-compare=base.pmu", "-k", "test_tokenize")
+    result = examples.pytest(tests, "--pmu-compare=base.pmu", "-k", "test_tokenize")
     result.expect(1, failed=1).says("wordindex.py")
     assert 7 < float(re.search(r"bytecodes rose ([\d.]+)%", result.out)[1]) < 13
 
@@ -66,3 +68,19 @@ def test_a_server_that_stops_streaming_breaks_its_bound(examples):
     hoard = "self.wfile.writelines([bytearray(each) for each in iter(lambda: file.read(400), b'')])"
     edit(examples, server, "shutil.copyfileobj(file, self.wfile, 16_384)", hoard)
     examples.pytest("examples/server").expect(1, failed=1).says("page-faults < 200")
+
+
+def test_the_demo_says_what_to_install(examples):
+    examples.env["PATH"] = str(examples.path)
+    result = examples.run(sys.executable, "examples/demo.py").expect(2)
+    result.says("needs valgrind and a C compiler", "apt-get install valgrind gcc libc6-dev")
+
+
+def test_the_demo_fails_where_it_cannot_show_what_it_claims(examples):
+    """On the python back end, the planted regressions are not in the figures that the demo looks for."""
+    for name in ("valgrind", "cc"):
+        examples.write(name, "#!/bin/sh\nexit 1\n").chmod(0o755)
+    examples.env.update(PATH=str(examples.path), PYTEST_ADDOPTS="--pmu-backend=python")
+    edit(examples, "examples/python_library/test_wordindex.py", '("instructions < 5M")', "")
+    result = examples.run(sys.executable, "examples/demo.py").expect(1)
+    result.says("yes the unchanged code passed", "NO test_tokenize regressed in instructions")

@@ -1,9 +1,7 @@
-"""A pure-Python library. Bytecodes are counted anywhere, with nothing else installed."""
+"""A pure-Python library. Instructions come from the CPU's counters, or else from valgrind."""
 
 import pytest
-from wordindex import build_index, find_phrase, tokenize
-
-pytestmark = pytest.mark.pmu(events="bytecodes")
+from wordindex import build_index, count_lines_with, find_phrase, tokenize
 
 SENTENCE = "The quick brown fox jumps over the lazy dog, and the dog sleeps. "
 
@@ -13,10 +11,23 @@ def text():
     return SENTENCE * 100
 
 
-@pytest.mark.pmu("bytecodes < 40k")
+@pytest.fixture(scope="module")
+def large_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "large.txt"
+    path.write_text(f"{SENTENCE * 30}\n" * 1000)
+    return path
+
+
+@pytest.mark.pmu("instructions < 5M")
 def test_tokenize(text):
     """The whole body is counted, and its fixtures are not."""
     assert len(tokenize(text)) == 1300
+
+
+@pytest.mark.pmu
+def test_count_lines(large_file):
+    """Needs no bound: it is compared with the baseline, in instructions, memory and more."""
+    assert count_lines_with("fox", large_file) == 1000
 
 
 def test_index_and_search(pmu, text):
@@ -25,11 +36,6 @@ def test_index_and_search(pmu, text):
 
     with pmu.measure("index") as counts:
         index = build_index(words)
-    assert counts["bytecodes"] / len(words) < 25
+    assert counts["instructions"] / len(words) < 2000
 
     assert len(pmu(find_phrase, index, "the lazy dog")) == 100
-
-
-def test_indexing_is_linear(pmu):
-    """Needs no baseline: it fails if the count grows faster than the input."""
-    pmu.scaling(build_index, setup=lambda size: tokenize(SENTENCE * size), sizes=[10, 40, 160], at_most="n")

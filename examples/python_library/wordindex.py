@@ -25,3 +25,11 @@ def find_phrase(index, phrase):
         positions = set(index.get(word, ()))
         starts = [start for start in starts if start + offset in positions]
     return starts
+
+
+def count_lines_with(word, path):
+    count = 0
+    with open(path, encoding="utf-8") as file:
+        for line in file:
+            count += word in line
+    return count
