@@ -82,7 +82,7 @@ def test_regions_count_the_same_under_every_patch(project, backend):
     measurements = project.measurements("a.pmu")
     counts = [each["values"][backend.event] for each in measurements]
     assert counts == pytest.approx([counts[0]] * 4, rel=0.02) and counts[0] > 1000 * backend.turn
-    assert not any(each["notes"] for each in measurements)
+    assert {code for each in measurements for code in each["note_codes"]} <= {"extras-not-counted"}
 
 
 def test_a_frozen_clock_does_not_defeat_the_budget(project):

@@ -34,6 +34,5 @@ def print_largest_moves(rows):
                 if row["change"] is None
                 else f" ({row['change']:+.2%}, detects {row['detectable'] or 0:.1%})"
             )
-            print(
-                f"  {label}: {row['new'] - row['base']:+,.0f}{share} from {row['base']:,.0f}, in {row['test']}"
-            )
+            move = f"{row['new'] - row['base']:+,.0f}{share} from {row['base']:,.0f}"
+            print(f"  {label}: {move}, in {row['test']}")

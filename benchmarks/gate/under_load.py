@@ -1,22 +1,18 @@
 """Does a Django suite with no cached bytecode record the same figures idle and beside four busy processes?"""
 
 import json
-import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
 
 from applications import Application
+from unchanged import busy_processes
 
 
 def recorded(folder, busy):
     # An empty folder that is never written to leaves every module, Django's too, without bytecode.
     uncached = {"PYTHONPYCACHEPREFIX": f"{folder}-empty", "PYTHONDONTWRITEBYTECODE": "1"}
     shop = Application("django_shop", folder, **uncached)
-    with ExitStack() as processes:
-        for _ in range(busy):
-            process = processes.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
-            processes.callback(process.kill)
+    with busy_processes(busy):
         shop.pytest("--pmu-record=base.pmu", "--pmu-report=report.json", "--pmu-strict")
     measurements = json.loads((shop.path / "report.json").read_text())["measurements"]
     return {each["test"]: each["readings"][0] for each in measurements}

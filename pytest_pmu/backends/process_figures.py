@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.events.event import Event, EventGroup, Pass
-from pytest_pmu.events.extras import BLOCKED
+from pytest_pmu.events.extras import BLOCKED, NOISE_OF_A_WAIT
 from pytest_pmu.model import Reading, Scope, Tally
 from pytest_pmu.unpatched import os, time
 
-# On a busy machine, the thread or program that is waited for may get its CPU this much later, in nanoseconds.
-_NOISE_OF_A_WAIT = 4_000_000
 _FILES = {"io-bytes": "/proc/self/io", BLOCKED: "/proc/self/schedstat"}
 
 
@@ -100,7 +98,7 @@ class ProcessMeter:
         waits = after.waits - before.waits
         # Without a wait, any time that is left over was taken by a hypervisor.
         blocked = max(0, after.not_running - before.not_running - queued) if waits else 0
-        return reading._replace(value=blocked, noise=waits * _NOISE_OF_A_WAIT or None)
+        return reading._replace(value=blocked, noise=waits * NOISE_OF_A_WAIT or None)
 
     def _accounts(self) -> _Accounts:
         queued, moved = {}, 0

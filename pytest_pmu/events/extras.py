@@ -11,6 +11,9 @@ WORK = ("instructions", "bytecodes")
 """The counts of work. A test has extra figures if it counts one of these."""
 GC, PEAK, BLOCKED, ESTIMATE = "gc-instructions", "peak-memory", "blocked-time", "estimated-cycles"
 
+NOISE_OF_A_WAIT = 4_000_000
+"""On a busy machine, a thread or program that is waited for may get a CPU this many nanoseconds later."""
+
 # docs/trust.md gives the noise that these were set from.
 TOLERANCES = {
     PEAK: "20%+256kB",

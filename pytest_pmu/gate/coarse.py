@@ -1,8 +1,9 @@
 """The verdict on a figure of `pmu_also`. Each has causes beside the code, which must not turn it red."""
 
 from dataclasses import replace
+from math import inf
 
-from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, WORK
+from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, NOISE_OF_A_WAIT, WORK
 from pytest_pmu.events.names import identity, wrapped_name
 from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.gate.verdict import Figure, bare_row, obstacle, verdict_on
@@ -96,7 +97,9 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
             return _ONE_CLOCK_READING
         return None if beyond_load else _MAY_BE_LOAD
     if more.raw - less.raw <= allowance:
-        return _WAITS_FOR_OTHERS
+        waits = 1 + was.values.get("syscalls", inf)  # any call may be one
+        is_new = beyond_load and (more.value or 0) > waits * NOISE_OF_A_WAIT and not (now.cold or wrapper)
+        return None if is_new and _was_edited(was, now) else _WAITS_FOR_OTHERS
     # A loop that sleeps until something else is done sleeps longer on a busy machine.
     return None if beyond_load or _was_edited(was, now) else _MAY_BE_LOAD
 

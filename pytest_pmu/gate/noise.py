@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from pytest_pmu.events.extras import default_tolerance
+from pytest_pmu.events.extras import BLOCKED, default_tolerance
 from pytest_pmu.model import Number, Reading, Row
 
 # A few rounds see only a part of the range that a count can take.
@@ -64,6 +64,8 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
         # With enough rounds, the high ones say nothing of how far the lowest can move.
         by_median = exact and len(values) >= _ENOUGH_ROUNDS
         spread = 2 * _RANGE_FACTOR * (_median(trusted) - min(trusted)) if by_median else noise_of(trusted)
+        if first.name == BLOCKED:  # a round that a busy machine has prolonged says nothing of the least
+            spread = 0
         noise = (
             max(spread, nearest.noise or 0) + floor
         )  # a back end may know of noise that rounds cannot show

@@ -8,6 +8,7 @@ from pytest_pmu.errors import SpecError
 from pytest_pmu.events.extras import TOLERANCES, checked_names
 from pytest_pmu.gate.compare import lost_figures
 from pytest_pmu.gate.judge import judge
+from pytest_pmu.gate.noise import over_rounds
 from pytest_pmu.model import Frame, Measurement, Profile, Reading, Session
 
 MS, MB = 10**6, 10**6
@@ -102,6 +103,21 @@ def test_waiting_fails_only_where_a_busy_machine_cannot_explain_it(asked, fivefo
     assert result(base, side("blocked-time", 5 * MS, raw=asked)) == fivefold
     assert result(base, side("blocked-time", 5 * MS, raw=asked, digest=2)) == if_edited
     assert result(base, side("blocked-time", 20 * MS, raw=asked)) == twentyfold
+
+
+@pytest.mark.parametrize(
+    ("calls", "digest", "verdict"), [(3, 2, "regressed"), (3, 1, "warning"), (30, 2, "warning")]
+)
+def test_a_new_wait_for_something_else_fails_in_edited_code_that_makes_few_calls(calls, digest, verdict):
+    (was,) = side("blocked-time", 0, raw=0).measurements
+    was = replace(was, readings=(*was.readings, Reading("syscalls", calls, incidental=True, extra=True)))
+    assert result(Session({}, (was,)), side("blocked-time", 40 * MS, raw=0, digest=digest)) == verdict
+
+
+def test_a_round_that_was_held_up_does_not_hide_a_later_sleep():
+    rounds = [Reading("blocked-time", value, unit="ns") for value in (0, 35 * MS, 0)]
+    figure = over_rounds(rounds, rounds[0], gauge=True)
+    assert (figure.value, figure.noise) == (0, 0)
 
 
 def test_one_reading_of_a_clock_is_a_warning():
