@@ -70,7 +70,12 @@ class Benchmark:
 
     @cached_property
     def changed_rows(self):
-        return self.checkout("gate-after", changed=True).compare(self.baseline)
+        checkout = self.checkout("gate-after", changed=True)
+        rows = checkout.compare(self.baseline)
+        notes = (note for note in checkout.read("report.json")["notes"] if "without malloc" in note["text"])
+        files = {test.partition("::")[0] for note in notes for test in note["concerns"]}
+        self.with_own_allocator = {case.name for case in self.cases if case.test_file in files}
+        return rows
 
     def plain_run(self, label, changed):
         costs = self.checkout(label, changed=changed).plain()
@@ -155,6 +160,11 @@ class Benchmark:
                 theirs = peaks[name]["memray"]
                 ours = next((row[key] for row in rows if row["name"] == "peak-memory"), None)
                 if max(theirs, ours or 0) <= 1e6:
+                    continue
+                if name in self.with_own_allocator:
+                    print(
+                        f"{name:26}{side:8}{theirs:12,}{ours or 0:13,}  a note says that memory is left out"
+                    )
                     continue
                 within.append(ours is not None and abs(ours - theirs) <= 0.05 * theirs)
                 figure = "not counted" if ours is None else f"{ours:,.0f}"

@@ -105,7 +105,7 @@ async def repeat(
             total = 1 + _RUNS_OF_A_MEAN
             if (total - len(runs)) * runs[-1].cost <= min(_BUDGET_OF_A_MEAN, repeats.budget):
                 await runs.make_up_to(total, warmup=total)
-        affordable = free and len(runs) <= runs.affordable(repeats.budget)
+        affordable = free and runs.affordable(repeats.budget) > ROUNDS
         if len(runs) > 1 and (
             repeats.collector == "named" or (repeats.collector == "if free" and affordable)
         ):

@@ -133,7 +133,7 @@ WITH_EXTRAS = STEADY._replace(mean="if free", collector="if free")
 
 
 @pytest.mark.parametrize(
-    ("usual", "cost", "runs"), [((8, 3), 0.001, 12), ((4, 3), 0.001, 12), ((4, 3), 0.2, 8), ((4, 3), 1.6, 7)]
+    ("usual", "cost", "runs"), [((8, 3), 0.001, 12), ((4, 3), 0.001, 12), ((4, 3), 0.2, 8), ((1, 3), 3, 4)]
 )
 def test_extra_figures_add_runs_only_while_those_are_cheap(usual, cost, runs):
     warmup, rounds, made, _ = scheduled(WITH_EXTRAS, usual=usual, cost=lambda n: cost)
