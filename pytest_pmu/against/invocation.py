@@ -27,6 +27,8 @@ class Invocation:
     build: str | None = None
     install: str | None = None
     use_cache: bool = False
+    refresh_cache: bool = False
+    """Results go into the cache, but none come from it."""
     storage: Path | None = None
     """The folder of sessions."""
     outputs: Sequence[Path] = ()

@@ -33,7 +33,7 @@ class Runs:
             try:
                 key = cache_key(invocation, checkout, start, commit)
                 self._cache = Cache(invocation.storage, commit, key, checkout.scratch.path)
-                self._entry = self._cache.load()
+                self._entry = None if invocation.refresh_cache else self._cache.load()
             except (TooMuchData, OSError) as error:
                 self._not_kept(error)
             except Miss as miss:

@@ -83,7 +83,8 @@ class RevisionBaseline(Baseline):
                 patch.delenv(name)
             for name, value in self._environment.items():
                 patch.setenv(name, value)
-            return measure(self._invocation, self._revision.commit, self.label, self._scratch, self._show)
+            invocation = replace(self._invocation, refresh_cache=True)
+            return measure(invocation, self._revision.commit, self.label, self._scratch, self._show)
 
     def _notes(self) -> list[str]:
         notes = (*self._today.notes, *self._revision.notes)
