@@ -72,7 +72,7 @@ class Benchmark:
     def changed_rows(self):
         checkout = self.checkout("gate-after", changed=True)
         rows = checkout.compare(self.baseline)
-        notes = (note for note in checkout.read("report.json")["notes"] if "without malloc" in note["text"])
+        notes = (note for note in checkout.read("report.json")["notes"] if note["code"] == "own-allocator")
         files = {test.partition("::")[0] for note in notes for test in note["concerns"]}
         self.with_own_allocator = {case.name for case in self.cases if case.test_file in files}
         return rows

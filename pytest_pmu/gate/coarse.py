@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import inf
 
-from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, NOISE_OF_A_WAIT, WORK
+from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, NOISE_OF_A_WAIT, PEAK, WORK
 from pytest_pmu.events.names import identity, wrapped_name
 from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.gate.verdict import Figure, bare_row, obstacle, verdict_on
@@ -27,6 +27,8 @@ def coarse_row(old: Figure, new: Figure, tolerance: Tolerance) -> Row | None:
     """None where the figure is a named one that is not comparable, which is judged like any other."""
     (was, before), (now, after) = old, new
     reason = after.reason or obstacle(old, new)
+    if after.name == PEAK and before.encoding != after.encoding:
+        reason = "for peak-memory, only one side had time for a run with the garbage collector on"
     reason = reason or ("only one side ran more than once" if was.cold != now.cold else None)
     if reason or before.value is None or after.value is None:
         ungated = replace(bare_row(now, after, None, after.value, None), reason=reason or "")

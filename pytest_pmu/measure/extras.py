@@ -52,7 +52,8 @@ def _deriving(job: Job, derived: Sequence[Event], wanted: Wanted) -> Job:
     if "mean" in kinds and repeats.mean == "no":
         repeats = repeats._replace(mean=wanted)
     if (GC in kinds or PEAK in names) and repeats.collector == "no":
-        repeats = repeats._replace(collector=wanted if GC in kinds else "if free")
+        # Both sides of a comparison need the run. For a bound on the peak, it is no reason to repeat a test.
+        repeats = repeats._replace(collector=wanted if GC in kinds or repeats.steady else "if free")
     return job._replace(derived=(*job.derived, *own), repeats=repeats)
 
 
