@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from pytest_pmu.model import Culprit, Measurement, Outcome, Reading, Row, Session
-from pytest_pmu.report.by_test import reported_rows, worst_first
+from pytest_pmu.report.compared_tests import reported_rows, worst_first
 from pytest_pmu.report.remarks import comparison_remarks
 from pytest_pmu.report.summary import Sides
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_pmu.report.by_test import figure_name, weighed
+from pytest_pmu.report.compared_tests import figure_name, weighed
 from pytest_pmu.report.documents import Document, culprit_document, finite, header_document
 from pytest_pmu.report.figures import counted, format_change, format_row_change, format_value
 from pytest_pmu.report.glossary import MEANINGS

@@ -8,7 +8,7 @@ from textwrap import dedent
 
 from pytest_pmu.events.names import unit_of
 from pytest_pmu.model import Culprit, Measurement, Outcome, Row, Session, label
-from pytest_pmu.report.by_test import ComparedTest, compared_tests
+from pytest_pmu.report.compared_tests import ComparedTest, compared_tests
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, basis_of, delta_of, place_of, sentence
 from pytest_pmu.report.figures import counted, format_delta, format_row_change, format_share, format_value
 from pytest_pmu.report.glossary import DETECTS, MEANINGS, NOT_GATED, OVERLAP, meaning_of

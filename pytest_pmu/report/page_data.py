@@ -8,7 +8,7 @@ from pytest_pmu.gate.compare import by_test
 from pytest_pmu.model import Measurement, Outcome, Reading, Row, Session, label
 from pytest_pmu.report import glossary
 from pytest_pmu.report import history as history_view
-from pytest_pmu.report.by_test import ComparedTest, compared_tests, figure_name
+from pytest_pmu.report.compared_tests import ComparedTest, compared_tests, figure_name
 from pytest_pmu.report.documents import Document, finite
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, sentence
 from pytest_pmu.report.figures import (

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 
 from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
-from pytest_pmu.report.by_test import STATUSES, count_statuses
-from pytest_pmu.report.by_test import worst_first as worst_first
+from pytest_pmu.report.compared_tests import STATUSES, count_statuses
+from pytest_pmu.report.compared_tests import worst_first as worst_first
 from pytest_pmu.report.figures import counted, format_share
 from pytest_pmu.report.remarks import marks_by_code
 

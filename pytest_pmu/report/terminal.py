@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
-from pytest_pmu.report.by_test import reported_rows
+from pytest_pmu.report.compared_tests import reported_rows
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
 from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.model import Status
-from pytest_pmu.report.by_test import compared_tests
+from pytest_pmu.report.compared_tests import compared_tests
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import headline
 from pytest_pmu.report.table import Terminal
