@@ -134,9 +134,15 @@ class _Meter:
             )
             for event in self._events
         )
-        profiled = min(event.generic for event in self._events)  # bytecodes, where both are counted
-        profile = self._tree.profile(profiled, self._root) if self._root and not reason else None
-        return Tally(readings, self._preexisting.notes(), profile=profile, work=counts["bytecodes"])
+        profiled = sorted({event.generic for event in self._events})  # bytecodes first
+        profiles = [self._tree.profile(name, self._root) for name in profiled if self._root and not reason]
+        return Tally(
+            readings,
+            self._preexisting.notes(),
+            profile=profiles[0] if profiles else None,
+            work=counts["bytecodes"],
+            extra_profiles=tuple(profiles[1:]),
+        )
 
     def close(self) -> None:
         pass

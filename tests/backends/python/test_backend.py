@@ -53,6 +53,11 @@ def test_the_profile_adds_up_and_folds_recursion():
     assert sorted(map(len, result.profile.costs)) == [1, 2]
 
 
+def test_calls_have_a_profile_of_their_own():
+    (profile,) = tally(lambda: fibonacci(8)).extra_profiles
+    assert (profile.event, sum(profile.costs.values())) == ("python-calls", 68)
+
+
 def test_a_region_that_takes_the_tracer_is_not_undercounted():
     def displacing():
         sys.settrace(None)
