@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pytest_pmu.git import GitFailed, git
 from pytest_pmu.report.figures import format_change, format_value
 from pytest_pmu.report.text import printable
+from pytest_pmu.sessions.ids import readable
 
 _LEVELS = {"regressed": "error", "accepted": "notice"}
 _MOST_OF_A_LEVEL = 10  # that GitHub shows of one step
@@ -81,7 +82,7 @@ def _sentence(row: Mapping[str, Any]) -> str:
     test = f"{row['test']} ({row['region']})" if row["region"] else row["test"]
     base, new = (format_value(row[side], row["unit"]) for side in ("base", "new"))
     change = "" if row["change"] is None else f" ({format_change(row['change'])})"
-    return printable(f"{test}: {row['name']} went from {base} to {new}{change}")
+    return printable(f"{readable(test)}: {row['name']} went from {base} to {new}{change}")
 
 
 def workflow_command(name: str, text: str, **properties: str | int) -> str:

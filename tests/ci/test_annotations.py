@@ -34,6 +34,14 @@ def test_it_is_the_worst_line_of_the_first_own_function_or_else_the_tests_file(p
     ]
 
 
+@pytest.mark.needs("git")
+def test_an_id_is_shown_with_its_letters(project):
+    project.write("test_a.py", "")
+    Repository(project).commit("First")
+    (found,) = annotations([row("x[na\\xefve]")], project.path, "")
+    assert found.text.startswith("test_a.py::x[naïve]: ")
+
+
 def test_text_stays_in_its_field():
     odd = "a,line=9::b%0A\r\n::error::c"
     lines = github_commands([Annotation("error", odd, 3, odd, odd)] * 12)
