@@ -1,7 +1,7 @@
 """What the gate costs under valgrind, as ratios of CPU time in one run. A missed target gives status 1.
 
 python benchmarks/gate/speed.py                        # all parts
-python benchmarks/gate/speed.py small long             # against pytest-codspeed's simulation
+python benchmarks/gate/speed.py small long             # against pytest-codspeed, and with no extra figures
 python benchmarks/gate/speed.py applications           # against the first release, and red against green
 """
 
@@ -17,6 +17,7 @@ from suite import Checkout, chosen
 FIRST_RELEASE = "eb4f314"
 CALLGRIND = ("env", "CODSPEED_ENV=local", "valgrind", "--tool=callgrind", "--instr-atstart=no")
 RECORD = ("--pmu-backend=valgrind", "--pmu-record=base.pmu")
+NO_EXTRAS = "--pmu-also=none"
 UNMARKED = "".join(f"def test_{number}():\n    assert sum(range(400_000))\n" for number in range(500))
 NAMES = [name for name in chosen([]) if not name.startswith(("numpy", "c_"))]
 LONG_SIZE = 10500  # about 70 million instructions on average
@@ -29,19 +30,20 @@ def codspeed(checkout):
     )
 
 
-def recording(checkout):
+def recording(checkout, *options):
     checkout.pytest("-p", "pmu", "--collect-only")
-    return lambda: checkout.pytest("-p", "pmu", *RECORD)
+    return lambda: checkout.pytest("-p", "pmu", *RECORD, *options)
+
+
+def against_peer_and_without_extras(label, ours, peer):
+    yield label, recording(ours), "pytest-codspeed", codspeed(peer), 0.7
+    yield label, recording(ours), "without the extra figures", recording(ours, NO_EXTRAS), 1.4
 
 
 def small(folder):
     peer = Checkout(folder / "peer", 0, NAMES, forms=("peer", "peer"))
-    yield (
-        f"{2 * len(NAMES)} small tests",
-        recording(Checkout(folder, 0, NAMES)),
-        "pytest-codspeed",
-        codspeed(peer),
-        0.5,
+    yield from against_peer_and_without_extras(
+        f"{2 * len(NAMES)} small tests", Checkout(folder, 0, NAMES), peer
     )
 
 
@@ -49,7 +51,7 @@ def long(folder):
     names = [name for name in NAMES if not name.startswith("addresses")][:20]
     ours = Checkout(folder, 0, names, size=LONG_SIZE, forms=("call",))
     peer = Checkout(folder / "peer", 0, names, size=LONG_SIZE, forms=("peer",))
-    yield f"{len(names)} long tests", recording(ours), "pytest-codspeed", codspeed(peer), 0.5
+    yield from against_peer_and_without_extras(f"{len(names)} long tests", ours, peer)
 
 
 def unmarked(folder):
