@@ -141,8 +141,8 @@ async def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> t
     """Returns how many of the runs are warm-up, and what to say of that."""
     earlier = next((repeats.earlier[region] for region in runs[0].tallies if region in repeats.earlier), None)
     if earlier in (None, (1, 2)) and runs[0].warms_itself:
-        if await _steady_after_one_run(runs, repeats.budget):
-            return 1, ()
+        if warmup := await _warmup_of_long_work(runs, repeats.budget):
+            return warmup, ()
         earlier = None
     warmup, rounds = earlier or usual
     warmup, rounds = warmup if repeats.warmup is None else repeats.warmup, repeats.rounds or rounds
@@ -157,13 +157,19 @@ async def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> t
     return warmup, ()
 
 
-async def _steady_after_one_run(runs: _Runs, budget: float) -> bool:
-    """Long work needs one warm-up and two rounds, if those rounds agree."""
+async def _warmup_of_long_work(runs: _Runs, budget: float) -> int | None:
+    """Long work needs only two rounds that agree. None if they do not.
+
+    A second warm-up is for the interpreter's free lists, which the first run's result may have emptied.
+    """
     await runs.make_up_to(2, warmup=1)
-    if not runs[1].warms_itself or _imported(runs[1]) or runs.affordable(budget) < 2:
-        return False
-    await runs.make_up_to(3, warmup=1)
-    return not _differ(runs[1:], _AGREEING_SPREAD)
+    for warmup in (1, 2):
+        if not runs[-1].warms_itself or _imported(runs[-1]) or runs.affordable(budget) <= warmup:
+            break
+        await runs.make_up_to(warmup + 2, warmup=1)
+        if not _differ(runs[warmup:], _AGREEING_SPREAD):
+            return warmup
+    return None
 
 
 async def _cut_to_budget(

@@ -61,10 +61,12 @@ def test_the_budget_cuts_the_warm_up_and_then_the_rounds_but_never_to_the_first_
 
 
 @pytest.mark.parametrize("earlier", [{}, {None: (1, 2)}])
-def test_long_work_needs_three_runs_if_the_last_two_agree(earlier):
+def test_long_work_needs_three_or_four_runs_if_the_last_two_agree(earlier):
     repeats, always = STEADY._replace(earlier=earlier), range(99)
     assert scheduled(repeats, long=always) == (1, [2, 3], 3, [])
-    assert scheduled(repeats, long=always, value=lambda n: 10**6 + 600 * (n < 3))[:2] == (8, [9, 10, 11])
+    assert scheduled(repeats, long=always, value=lambda n: 10**6 + 600 * (n < 3)) == (2, [3, 4], 4, [])
+    assert scheduled(repeats, long=always, value=lambda n: 10**6 + 600 * (n == 3))[:2] == (8, [9, 10, 11])
+    assert scheduled(STEADY._replace(earlier={None: (2, 2)}), long=always) == (2, [3, 4], 4, [])
     assert scheduled(repeats, long={1})[:2] == (8, [9, 10, 11])
     assert scheduled(STEADY._replace(earlier={None: (8, 3)}), long=always)[0] == 8
 
