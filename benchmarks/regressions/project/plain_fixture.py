@@ -51,11 +51,11 @@ def memray_peak(call, capture):
 
 
 @pytest.fixture
-def benchmark(request, tmp_path):
+def benchmark(request, tmp_path_factory):
     def measure(function, *args, **kwargs):
         call = partial(function, *args, **kwargs)
         if request.config.getoption("--memray-peak"):
-            costs = memray_peak(call, tmp_path / "memray.bin")
+            costs = memray_peak(call, tmp_path_factory.mktemp("memray") / "capture.bin")
         else:
             costs = plain_costs(call)
         Path("plain").mkdir(exist_ok=True)
