@@ -137,7 +137,7 @@ class Tally(NamedTuple):
     retained: int | None = None
     """How many more bytes were held at its end than at its start. None if unknown."""
     collections: int = 0
-    """How often the garbage collector ran by itself."""
+    """How often the garbage collector ran. While it is off, those are calls of `gc.collect`."""
     extra_profiles: tuple[Profile, ...] = ()
     """Of other events than the one that `profile` has."""
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events.names import identity, wrapped_name
-from pytest_pmu.model import Reading
+from pytest_pmu.model import Note, Reading
 
 WORK = ("instructions", "bytecodes")
 """The counts of work. A test has extra figures if it counts one of these."""
@@ -13,6 +13,12 @@ GC, PEAK, BLOCKED, ESTIMATE = "gc-instructions", "peak-memory", "blocked-time", 
 
 NOISE_OF_A_WAIT = 4_000_000
 """On a busy machine, a thread or program that is waited for may get a CPU this many nanoseconds later."""
+
+EXPLICIT_COLLECTION = Note(
+    "explicit-collection",
+    "it calls gc.collect(), which visits every object of the process. That cost is in gc-instructions, "
+    "and grows with all that is imported.",
+)
 
 # docs/trust.md gives the noise that these were set from.
 TOLERANCES = {

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import inf
 
-from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, NOISE_OF_A_WAIT, PEAK, WORK
+from pytest_pmu.events.extras import BLOCKED, ESTIMATE, EXPLICIT_COLLECTION, GC, NOISE_OF_A_WAIT, PEAK, WORK
 from pytest_pmu.events.names import identity, wrapped_name
 from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.gate.verdict import Figure, bare_row, obstacle, verdict_on
@@ -19,6 +19,13 @@ _WAITS_FOR_OTHERS = (
 )
 _WORST_LOAD = 10
 _MAY_BE_LOAD = f"a busy machine can make a wait for another program up to {_WORST_LOAD} times as long"
+_LARGER_HEAP = "the code calls gc.collect() as it did, and the process holds more objects for that to visit"
+_MORE_MISSES = Note(
+    "unconfirmed-rise",
+    "instructions fell, but estimated-cycles rose: cache misses may have made the test slower. "
+    "The estimate is too rough to fail on this, so time the change.",
+)
+_CLEAR_FALL = 0.1
 _NEGLIGIBLE = 0.05
 _ONE_CLOCK_READING = "the test runs only once, and one reading of a clock proves nothing"
 
@@ -44,9 +51,11 @@ def coarse_row(old: Figure, new: Figure, tolerance: Tolerance) -> Row | None:
         allowed=direction * allowance / scale if scale else None,
         noise=noise / scale if noise and scale else None,
     )
-    if verdict == "unchanged" or (after.extra and verdict == "inconclusive"):
-        return replace(row, verdict="unchanged")
     explained = _explained(was, before, now)
+    if verdict == "unchanged" or (after.extra and verdict == "inconclusive"):
+        if after.extra and after.name == ESTIMATE and rise > noise and explained < -_CLEAR_FALL * scale:
+            return replace(row, verdict=None, notes=(_MORE_MISSES,))
+        return replace(row, verdict="unchanged")
     if after.extra and explained * rise > 0 and abs(rise) - abs(explained) <= max(allowance, noise):
         return replace(row, verdict=None)  # the figure that it includes says it all
     doubt = _doubt(old, new, allowance)
@@ -90,6 +99,8 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
         wrapper == "first" or now.cold or ((wrapper or source == GC) and not _was_edited(was, now))
     ):
         return _OTHER_PREDECESSORS
+    if source == GC and _collects(was) and _collects(now) and not _was_edited(was, now):
+        return _LARGER_HEAP
     if source != BLOCKED:
         return None
     less, more = sorted((before, after), key=lambda reading: reading.value or 0)
@@ -104,6 +115,10 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
         return None if is_new and _was_edited(was, now) else _WAITS_FOR_OTHERS
     # A loop that sleeps until something else is done sleeps longer on a busy machine.
     return None if beyond_load or _was_edited(was, now) else _MAY_BE_LOAD
+
+
+def _collects(measurement: Measurement) -> bool:
+    return any(note.code == EXPLICIT_COLLECTION.code for note in measurement.notes)
 
 
 def _was_edited(was: Measurement, now: Measurement) -> bool:

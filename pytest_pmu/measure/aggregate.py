@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pytest_pmu.backends.choice import KERNEL_BACKEND
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION
 from pytest_pmu.events.event import Event
-from pytest_pmu.events.extras import GC, PEAK, WORK
+from pytest_pmu.events.extras import EXPLICIT_COLLECTION, GC, PEAK, WORK
 from pytest_pmu.gate.noise import looks_cached, only_round, over_rounds
 from pytest_pmu.measure.derived import derived_reading, extra_profiles, peak_memory
 from pytest_pmu.measure.extras import as_extra, note_of_absent
@@ -154,6 +154,8 @@ def _measurement(
         for tally in each.rounds or (each.first,):
             notes += tally.notes
         deciding = deciding_round(each)
+        if GC in by_name and each.collecting and any(run.collections for run in (*each.later, deciding)):
+            notes.append(EXPLICIT_COLLECTION)
         capture = capture or deciding.capture
         for profile in filter(None, (deciding.profile, deciding.native_profile)):
             profiles.setdefault(profile.event, profile)

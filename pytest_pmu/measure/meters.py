@@ -12,6 +12,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass
 from pytest_pmu.measure.job import Job, Region
 from pytest_pmu.measure.spans import Shape, Span, SpanCounter
+from pytest_pmu.measure.tracers import Collector
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Tally
 from pytest_pmu.unpatched import subprocess
@@ -31,8 +32,8 @@ class Meters:
         self.samplers: dict[Region, SamplingMeter] = {}
         self._pinning: ExitStack | None = None
         self._closed = False
-        self.collecting = False
-        """The run that is under way has the garbage collector on."""
+        self.collector: Collector = "off"
+        """In the run that is under way."""
 
     @property
     def inside_span(self) -> bool:
@@ -42,14 +43,14 @@ class Meters:
         """`value` is what its `with` statement gives."""
         self.pin()
         groups = self._job.groups
-        if self.collecting and self._backend:
+        if self.collector != "off" and self._backend:
             groups = self._backend.in_collector_run(groups)
         key: bool | Literal["collecting"] | tuple[Region] = count
         if count and (self._job.sample or groups is not self._job.groups):
             key = (region,) if self._job.sample else "collecting"
         if key not in self._counters:
             self._counters[key] = self._new_counter(region, count, groups)
-        self._counters[key].keep_collector = self.collecting and count
+        self._counters[key].collector = self.collector if count else "off"
         return Span(self._counters[key], shape if count else None, value)
 
     def run_command(

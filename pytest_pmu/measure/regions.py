@@ -233,16 +233,22 @@ class Regions:
                 and backend.warms_itself(next(iter(tallies.values())), self.context),
             )
 
+        latest = first
+
         async def run(round_number: int) -> schedule.Run:
+            nonlocal latest
             self._before_run(round_number)
             started = schedule.clocks()
-            self.meters.collecting = round_number == schedule.COLLECTING
+            if round_number == schedule.COLLECTING:
+                explicit = any(tally.collections for tally in latest.values())
+                self.meters.collector = "on, for the whole heap" if explicit else "on"
             try:
                 tallies = await run_again(round_number)
             finally:
-                self.meters.collecting = False
+                self.meters.collector = "off"
             if isinstance(tallies, str):
                 return schedule.Run({}, failure=tallies)
+            latest = tallies or latest
             return ended(tallies, started, round_number)
 
         made = await schedule.repeat(ended(first, started, 0), run, repeats, usual)

@@ -12,7 +12,7 @@ from pytest_pmu.counters.own_cost_note import without_own_cost
 from pytest_pmu.counters.tasks import own_descendants
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure import tallies
-from pytest_pmu.measure.tracers import Suspension, collections
+from pytest_pmu.measure.tracers import Collector, Suspension, collections
 from pytest_pmu.model import Number, Tally
 from pytest_pmu.unpatched import os, sys
 
@@ -96,7 +96,7 @@ class SpanCounter:
         self._open_meter, self._calibrated, self._kind = open_meter, calibrated, kind
         self._suspend_tracers, self._inherited_by_children = suspend_tracers, inherited_by_children
         self._modules = self._collections = 0
-        self.keep_collector = False
+        self.collector: Collector = "off"
         self._costs: dict[Shape, Mapping[str, Number]] = {}
         self._meter: Meter | None = None
         self._suspension: Suspension | None = None
@@ -122,7 +122,7 @@ class SpanCounter:
                 self._calibrate("block")
         self._thread = get_ident()
         if self._suspend_tracers:
-            self._suspension = self._suspension or Suspension(keep_collector=self.keep_collector)
+            self._suspension = self._suspension or Suspension(self.collector)
         self.open_spans.append(span)
         try:
             self._prepare()
@@ -160,8 +160,7 @@ class SpanCounter:
     def _prepare(self) -> None:
         if self._open_meter:
             self._meter = self._meter or self._open_meter()
-            if self.keep_collector:
-                self._collections = collections()
+            self._collections = collections()
             self._meter.prepare()
             self._modules = len(sys.modules)
             self.begin, self.end = partial(self._meter.begin), partial(self._meter.end)
@@ -173,8 +172,8 @@ class SpanCounter:
             piece = self._meter.collect()
             if imports > 0:
                 piece = piece._replace(imports=imports)
-            if self.keep_collector:
-                piece = piece._replace(collections=collections() - self._collections)
+            if collected := collections() - self._collections:
+                piece = piece._replace(collections=collected)
             for span in self.open_spans:
                 span.pieces.append(piece)
 

@@ -1,6 +1,6 @@
 """Keeping the garbage collector and other tools' tracers out of a region."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pytest_pmu.backends.python.monitoring import TOOL_NAME
 from pytest_pmu.unpatched import gc, sys
@@ -20,15 +20,22 @@ def tracer_is_active() -> bool:
     return bool(sys.gettrace() or sys.getprofile() or _other_tools())
 
 
-class Suspension:
-    """Switches off the collector, tracers and profilers until `end`."""
+Collector = Literal["off", "on", "on, for the whole heap"]
+"""A worker freezes the objects that it has at its start, so that collections usually skip them."""
 
-    def __init__(self, *, keep_collector: bool) -> None:
+
+class Suspension:
+    """Switches off tracers and profilers, and sets the garbage collector, until `end`."""
+
+    def __init__(self, collector: Collector) -> None:
         self._collecting = gc.isenabled()
-        if keep_collector:
-            gc.collect()  # so that earlier garbage is not the region's, and each generation starts from zero
-        else:
+        self._unfrozen = collector == "on, for the whole heap" and gc.get_freeze_count() > 0
+        if self._unfrozen:
+            gc.unfreeze()
+        if collector == "off":
             gc.disable()
+        else:
+            gc.collect()  # so that earlier garbage is not the region's, and each generation starts from zero
         self._trace, self._profile = sys.gettrace(), sys.getprofile()
         self._tools = [(tool, _monitoring.get_events(tool), _swap_callbacks(tool)) for tool in _other_tools()]
         for tool, _, _ in self._tools:
@@ -46,6 +53,8 @@ class Suspension:
             sys.settrace(self._trace)
         if self._profile:
             _resume_profiler(self._profile)
+        if self._unfrozen:
+            gc.freeze()
         (gc.enable if self._collecting else gc.disable)()
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_pmu.errors import SpecError
-from pytest_pmu.events.extras import TOLERANCES, checked_names
+from pytest_pmu.events.extras import EXPLICIT_COLLECTION, TOLERANCES, checked_names
 from pytest_pmu.gate.compare import lost_figures
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.gate.noise import over_rounds
@@ -83,6 +83,23 @@ def test_after_other_tests(name, unedited, edited):
     assert result(base, side(name, 9_000_000)) == "regressed"
     assert result(base, side(name, 9_000_000, after="b")) == unedited
     assert result(base, side(name, 9_000_000, after="b", digest=2)) == edited
+
+
+def test_a_dearer_call_of_gc_collect_fails_only_if_code_was_edited():
+    def collecting(value, **more):
+        (measurement,) = side("gc-instructions", value, **more).measurements
+        return Session({}, (replace(measurement, notes=(EXPLICIT_COLLECTION,)),))
+
+    assert result(side("gc-instructions", 0), collecting(90 * MB)) == "regressed"
+    assert result(collecting(30 * MB), collecting(90 * MB)) == "warning"
+    assert result(collecting(30 * MB), collecting(90 * MB, digest=2)) == "regressed"
+
+
+def test_fewer_instructions_with_more_cycles_are_a_warning():
+    base = side("estimated-cycles", 2_000_000)
+    assert result(base, side("estimated-cycles", 2_100_000, work=700_000)) == "warning"
+    assert result(base, side("estimated-cycles", 1_700_000, work=700_000)) == "unchanged"
+    assert result(base, side("estimated-cycles", 2_100_000, work=990_000)) == "unchanged"
 
 
 def test_a_named_figure_is_inconclusive_instead():

@@ -39,6 +39,10 @@ def collect():
     gc.set_threshold(*usual)
     return rows
 
+def explicit():
+    gc.collect()  # after
+    return work()
+
 async def endpoint():
     time.sleep(0.05)  # after
     return work()
@@ -102,7 +106,9 @@ def test_reread(pmu, path):
 @pytest.mark.pmu
 def test_hold(): library.hold()
 
-@pytest.mark.parametrize("name", "zeroed temporary collect serve tenth lazy own_threads cycles".split())
+NAMES = "zeroed temporary collect explicit serve tenth lazy own_threads cycles"
+
+@pytest.mark.parametrize("name", NAMES.split())
 def test_call(pmu, name): pmu(getattr(library, name))
 """
 # The test's figure, and the text of the line to blame.
@@ -112,6 +118,7 @@ RED = {
     "zeroed": ("peak-memory", "return bytes(16_000_000)"),
     "temporary": ("peak-memory", "bytes(10_000_000).hex"),
     "collect": ("gc-instructions", "gc.set_threshold(5)"),
+    "explicit": ("gc-instructions", "gc.collect()"),
     "serve": ("blocked-time", "time.sleep(0.05)"),
     "reread": ("io-bytes", "os.pread(descriptor, 200_000, 0)"),
     "tenth": ("mean({})", "extra = 40_000"),
@@ -147,7 +154,7 @@ def gated(request, tmp_path_factory):
     project.write("pytest.ini", f"[pytest]\npmu_backend = {request.param}\npmu_max_time = 100")
     project.write("test_it.py", TESTS)
     write(project, "before")
-    project.pytest("--pmu-record=base.pmu").expect(0, passed=11)
+    project.pytest("--pmu-record=base.pmu").expect(0, passed=12)
     project.lines = write(project, "after")
     project.result = project.pytest("--pmu-compare=base.pmu", "--pmu-report=r.json").expect(1)
     project.rows = rows_of(project)
@@ -156,11 +163,11 @@ def gated(request, tmp_path_factory):
 
 def test_each_change_is_red_by_its_figure_with_its_line(gated):
     for name, (figure, text) in RED.items():
-        if (name, gated.backend) == ("collect", "python"):
+        if (figure, gated.backend) == ("gc-instructions", "python"):
             continue
         row = gated.rows[name, figure.format(BACKENDS[gated.backend])]
         assert row["verdict"] == "regressed", row
-        if gated.backend == "valgrind" or name not in ("collect", "tenth", "lazy"):
+        if gated.backend == "valgrind" or name not in ("collect", "explicit", "tenth", "lazy"):
             lines = [gated.lines[each["line"] - 1] for each in row["culprits"][0]["lines"]]
             assert text in lines[0], (name, lines)
 
