@@ -21,6 +21,7 @@ _CACHE_HIT = 3000  # instructions
 _CLEAR_MARGIN = 20
 # The unluckiest addresses that were seen added 6% to an exact count in one process.
 _BEYOND_BAD_LUCK = 0.25
+_WHOLE_SLEEP = 0.95
 
 
 def is_coarse(reading: Reading) -> bool:
@@ -52,23 +53,35 @@ def _without_undercounts(values: Sequence[Number], resolution: int) -> list[Numb
     return ordered
 
 
+def _waiting_over_rounds(rounds: Sequence[Reading]) -> tuple[Reading, Number]:
+    """The round to believe, and how much longer another one slept.
+
+    A busy machine prolongs a wait for others. It shortens a wait for a deadline, which is in `raw`.
+    """
+    asked = sorted(each.raw or 0 for each in rounds)
+    whole = (each for each in rounds if (each.raw or 0) >= _WHOLE_SLEEP * statistics.median_high(asked))
+    least = min(whole, key=lambda each: each.value or 0)
+    return least, asked[-1] - (least.raw or 0)
+
+
 def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Reading:
     """One figure for the rounds. If any of them was not counted, neither is the figure."""
     if uncounted := next((reading for reading in rounds if reading.value is None), None):
         return uncounted
     values, floor, exact = [each.value or 0 for each in rounds], _resolution(first), first.kind == "exact"
     trusted = _without_undercounts(values, floor) if exact else values
-    nearest, figure = _typical(rounds, trusted)
-    noise = None
-    if gauge:
+    if first.name == BLOCKED:
+        nearest, spread = _waiting_over_rounds(rounds)
+        figure = nearest.value or 0
+    else:
+        nearest, figure = _typical(rounds, trusted)
         # With enough rounds, the high ones say nothing of how far the lowest can move.
         by_median = exact and len(values) >= _ENOUGH_ROUNDS
         spread = 2 * _RANGE_FACTOR * (_median(trusted) - min(trusted)) if by_median else noise_of(trusted)
-        if first.name == BLOCKED:  # a round that a busy machine has prolonged says nothing of the least
-            spread = 0
-        noise = (
-            max(spread, nearest.noise or 0) + floor
-        )  # a back end may know of noise that rounds cannot show
+    noise = None
+    if gauge:
+        # A back end may know of noise that rounds cannot show.
+        noise = max(spread, nearest.noise or 0) + floor
         if len(values) == 1:
             noise = noise or None
     return nearest._replace(value=figure, rounds=tuple(values), first=first.value, noise=noise)

@@ -8,7 +8,7 @@
 
 #include "python.h"
 
-enum { TIMED_OUT = 110, MAP_FOR_STACK = 0x20000, LARGE_MAPPING = 1 << 20 };
+enum { TIMED_OUT = 110, ABSOLUTE_TIME = 1, MAP_FOR_STACK = 0x20000, LARGE_MAPPING = 1 << 20 };
 /* What a sync adds to the waiting that the program asks for, in nanoseconds, however quick the disk is. */
 enum { SYNC = 5000000 };
 
@@ -93,6 +93,16 @@ static Bool timed_out(UInt number, SysRes result) {
     return sr_isError(result) && sr_Err(result) == (number == __NR_futex ? TIMED_OUT : VKI_EAGAIN);
 }
 
+/* For a call that timed out. Python's sleeps and locks give a time on the monotonic clock, not a duration. */
+static ULong deadline_of(UInt number, const UWord *arguments) {
+    const struct vki_timespec *time = NULL;
+    if (number == __NR_clock_nanosleep && arguments[0] == MONOTONIC_CLOCK && arguments[1] & ABSOLUTE_TIME)
+        time = (void *)arguments[2];
+    if (number == __NR_futex && (UInt)(arguments[1] & ~VKI_FUTEX_PRIVATE_FLAG) == VKI_FUTEX_WAIT_BITSET)
+        time = (void *)arguments[3];
+    return time ? time->tv_sec * 1000000000ULL + time->tv_nsec : 0;
+}
+
 /* Memory that an allocator other than ours takes from the system. */
 static ULong mapped_elsewhere(ThreadId thread, UInt number, const UWord *arguments) {
     if (!maps_memory(number, arguments) || arguments[1] < LARGE_MAPPING || arguments[3] & MAP_FOR_STACK)
@@ -112,13 +122,15 @@ static void before_call(ThreadId thread, UInt number, UWord *arguments, UInt cou
 static void after_call(ThreadId thread, UInt number, UWord *arguments, UInt count UNUSED, SysRes result) {
     if (reads_clock(number))
         return;
-    ULong blocked = waiting_call_ended(thread), counted = !is_left_out(number, arguments);
+    Bool asked = timed_out(number, result);
+    ULong blocked = waiting_call_ended(thread, asked ? deadline_of(number, arguments) : 0);
+    ULong counted = !is_left_out(number, arguments);
     ULong bytes = moves_bytes(number) && !sr_isError(result) ? sr_Res(result) : 0;
     region_enter_thread(thread); /* others may have run during the call */
     counts[SYSTEM_CALLS] += counted;
     counts[IO_BYTES] += bytes;
     counts[BLOCKED] += blocked;
-    counts[ASKED_TO_WAIT] += syncs(number) ? SYNC : timed_out(number, result) ? blocked : 0;
+    counts[ASKED_TO_WAIT] += syncs(number) ? SYNC : asked ? blocked : 0;
     counts[MAPPED_BYTES] += mapped_elsewhere(thread, number, arguments);
     Extras *line = counted || blocked ? python_extras() : NULL;
     if (line) {

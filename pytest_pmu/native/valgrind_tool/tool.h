@@ -84,6 +84,7 @@ void stalls_add(IRSB *block, const IRStmt *statement);
 void system_calls_init(void);
 
 /* waiting.c */
+enum { MONOTONIC_CLOCK = 1 };
 void waiting_begin(void);
 void waiting_end(void);
 void waiting_thread_created(ThreadId thread);
@@ -91,7 +92,7 @@ void waiting_thread_ended(ThreadId thread);
 void waiting_thread_runs(ThreadId thread);
 void waiting_in_forked_child(void);
 void waiting_call_begins(ThreadId thread);
-ULong waiting_call_ended(ThreadId thread);
+ULong waiting_call_ended(ThreadId thread, ULong deadline);
 
 /* cpuid.c */
 Bool cpuid_add_filtered(IRSB *block, IRStmt *statement);

@@ -13,7 +13,7 @@
 
 /* In nanoseconds. A shorter wait is not looked into, and a sample serves for this long. */
 enum { SHORT = 100000 };
-enum { MONOTONIC_CLOCK = 1, THREADS_CPU_CLOCK = 3 };
+enum { THREADS_CPU_CLOCK = 3 };
 
 typedef struct {
     ULong at;
@@ -93,10 +93,14 @@ void waiting_call_begins(ThreadId thread) {
         threads[thread].sample = sample();
 }
 
-/* Gives the time for which the process was blocked until this call ended. */
-ULong waiting_call_ended(ThreadId thread) {
+/* Gives the time for which the process was blocked until this call ended.
+ * `deadline` is the time on the monotonic clock that the call waited for and reached, or else 0. */
+ULong waiting_call_ended(ThreadId thread, ULong deadline) {
     Bool was_idle = began && !working;
     set_state(thread, True, False);
+    /* A thread that loses its CPU on the way into such a call sleeps less, or not at all. */
+    if (was_idle && deadline)
+        return deadline > idle_since ? deadline - idle_since : 0;
     if (!was_idle || read_clock(MONOTONIC_CLOCK) - idle_since < SHORT)
         return 0;
     Sample before = threads[thread].sample, after = threads[thread].sample = sample();

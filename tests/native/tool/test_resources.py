@@ -62,6 +62,10 @@ def test_a_sleep_or_timeout_is_waiting_that_the_code_asked_for(results, case):
     assert results.count(case, "blocked-time") >= results.count(case, "time asked to wait") > 10 * MS
 
 
+def test_a_sleep_until_a_deadline_excludes_the_time_to_wake_up(results):
+    assert results.count("sleep", "blocked-time") <= 30 * MS
+
+
 def test_a_sync_is_asked_for_however_quick_it_is(results):
     assert results.count("sync", "time asked to wait") == 5 * MS
 
