@@ -11,6 +11,9 @@ WORK = ("instructions", "bytecodes")
 """The counts of work. A test has extra figures if it counts one of these."""
 GC, PEAK, BLOCKED, ESTIMATE = "gc-instructions", "peak-memory", "blocked-time", "estimated-cycles"
 
+COLLECTOR_OFF = "with the garbage collector off"
+"""The encoding of a peak that comes from the rounds alone. Any other has the rounds' peak in `raw`."""
+
 NOISE_OF_A_WAIT = 4_000_000
 """On a busy machine, a thread or program that is waited for may get a CPU this many nanoseconds later."""
 

@@ -3,7 +3,16 @@
 from dataclasses import replace
 from math import inf
 
-from pytest_pmu.events.extras import BLOCKED, ESTIMATE, EXPLICIT_COLLECTION, GC, NOISE_OF_A_WAIT, PEAK, WORK
+from pytest_pmu.events.extras import (
+    BLOCKED,
+    COLLECTOR_OFF,
+    ESTIMATE,
+    EXPLICIT_COLLECTION,
+    GC,
+    NOISE_OF_A_WAIT,
+    PEAK,
+    WORK,
+)
 from pytest_pmu.events.names import identity, wrapped_name
 from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.gate.verdict import Figure, bare_row, obstacle, verdict_on
@@ -18,7 +27,9 @@ _WAITS_FOR_OTHERS = (
     "as a busy machine can cause"
 )
 _WORST_LOAD = 10
-_MAY_BE_LOAD = f"a busy machine can make a wait for another program up to {_WORST_LOAD} times as long"
+_MAY_BE_LOAD = f"a busy machine can change a wait by a factor of up to {_WORST_LOAD}"
+# A busy machine can take all of so short a sleep, if it stops the thread until after the deadline.
+_SHORT_SLEEP = 1_000_000
 _LARGER_HEAP = "the code calls gc.collect() as it did, and the process holds more objects for that to visit"
 _MORE_MISSES = Note(
     "unconfirmed-rise",
@@ -32,6 +43,8 @@ _ONE_CLOCK_READING = "the test runs only once, and one reading of a clock proves
 
 def coarse_row(old: Figure, new: Figure, tolerance: Tolerance) -> Row | None:
     """None where the figure is a named one that is not comparable, which is judged like any other."""
+    if new[1].name == PEAK and old[1].encoding != new[1].encoding:
+        old, new = _without_collector(old), _without_collector(new)
     (was, before), (now, after) = old, new
     reason = after.reason or obstacle(old, new)
     if after.name == PEAK and before.encoding != after.encoding:
@@ -73,6 +86,14 @@ def coarse_row(old: Figure, new: Figure, tolerance: Tolerance) -> Row | None:
     return replace(row, culprits=found)
 
 
+def _without_collector(figure: Figure) -> Figure:
+    """The peak of the rounds alone, since a long test has no time for a run with the collector on."""
+    measurement, peak = figure
+    if peak.raw is None or peak.encoding == COLLECTOR_OFF:
+        return figure
+    return measurement, peak._replace(value=peak.raw, encoding=COLLECTOR_OFF)
+
+
 def _source_of(reading: Reading, measurement: Measurement) -> str | None:
     """The name of the figure that this one includes."""
     if reading.name == ESTIMATE:
@@ -104,7 +125,8 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
     if source != BLOCKED:
         return None
     less, more = sorted((before, after), key=lambda reading: reading.value or 0)
-    beyond_load = (more.value or 0) > _WORST_LOAD * (less.value or 0)
+    edited = _was_edited(was, now)
+    beyond_load = (more.value or 0) > _WORST_LOAD * max(less.value or 0, 0 if edited else _SHORT_SLEEP)
     if less.raw is None or more.raw is None:  # the back end cannot tell what was waited for
         if now.cold or wrapper:
             return _ONE_CLOCK_READING
@@ -112,9 +134,9 @@ def _doubt(old: Figure, new: Figure, allowance: float) -> str | None:
     if more.raw - less.raw <= allowance:
         waits = 1 + was.values.get("syscalls", inf)  # any call may be one
         is_new = beyond_load and (more.value or 0) > waits * NOISE_OF_A_WAIT and not (now.cold or wrapper)
-        return None if is_new and _was_edited(was, now) else _WAITS_FOR_OTHERS
+        return None if is_new and edited else _WAITS_FOR_OTHERS
     # A loop that sleeps until something else is done sleeps longer on a busy machine.
-    return None if beyond_load or _was_edited(was, now) else _MAY_BE_LOAD
+    return None if beyond_load or edited else _MAY_BE_LOAD
 
 
 def _collects(measurement: Measurement) -> bool:

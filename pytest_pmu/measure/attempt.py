@@ -18,6 +18,10 @@ from pytest_pmu.measure.routing import Route
 from pytest_pmu.measure.schedule import repeat_failed
 from pytest_pmu.model import Measurement, Reading, Row, Status, Tally
 
+_BOUND_OF_THE_FIRST_RUN = (
+    "A bound is checked on the test's first run, which may cost more than the later ones in the table. "
+    "To check it on a later one, give the marker warmup=8."
+)
 _CONFIRMATIONS = 3
 _LAYOUT_FOR_PROFILES = 9  # a `Job.layout`, and so a worker, that no count is taken in
 _DOUBTED = ("regressed", "inconclusive")
@@ -104,6 +108,8 @@ class PlannedTest:
             measurements = attribution.with_digests(measurements, self.root)
             rows = self._rows(measurements)
         bounds = judge_bounds(plan.request.bounds, for_bounds)
+        if bounds.broken and any(r.per_run and r.warmup and not r.warmup_given for r in first.regions):
+            bounds = bounds._replace(broken=(*bounds.broken, _BOUND_OF_THE_FIRST_RUN))
         ruling = rule(measurements, rows, bounds, self.status_in_baseline, self.policy, marked=plan.marked)
         return Attempt(measurements, ruling)
 

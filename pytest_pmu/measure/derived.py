@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from pytest_pmu.events.event import Event
-from pytest_pmu.events.extras import BLOCKED, GC, PEAK
+from pytest_pmu.events.extras import BLOCKED, COLLECTOR_OFF, GC, PEAK
 from pytest_pmu.measure.job import RegionResult
 from pytest_pmu.model import Number, Profile, Reading, Tally
 
@@ -15,7 +15,6 @@ _NOTICEABLE_COLLECTING = 0.1
 _ONE_RUN = (
     "it needs further runs, after a warm-up. Allow repeats, and put the check in the marker, as a bound."
 )
-_COLLECTOR_OFF = "with the garbage collector off"
 
 
 def derived_reading(event: Event, result: RegionResult, steady: Reading) -> Reading:
@@ -55,10 +54,11 @@ def peak_memory(result: RegionResult, in_rounds: Reading | None) -> Reading | No
     """The rounds run with the collector off, so their garbage piles up. The collector's run corrects that."""
     collected = _reading_in(result.collecting, PEAK) if result.collecting else None
     if collected is None or collected.value is None:
-        return in_rounds and in_rounds._replace(encoding=_COLLECTOR_OFF)
+        return in_rounds and in_rounds._replace(encoding=COLLECTOR_OFF)
     if in_rounds is None or in_rounds.value is None:
-        return collected
-    return in_rounds._replace(value=min(collected.value, in_rounds.value), rounds=(), raw=None)
+        return collected._replace(raw=None)
+    least = min(collected.value, in_rounds.value)
+    return in_rounds._replace(value=least, rounds=(), raw=int(in_rounds.value))
 
 
 def outstanding_runs(result: RegionResult, steady: Tally) -> dict[str, Tally]:

@@ -59,7 +59,7 @@ def _deriving(job: Job, derived: Sequence[Event], wanted: Wanted) -> Job:
 
 def as_extra(reading: Reading) -> Reading:
     """Without what no comparison reads, since a baseline holds several of these for each test."""
-    raw = reading.raw if BLOCKED in reading.name else None
+    raw = reading.raw if BLOCKED in reading.name or reading.name == PEAK else None
     return reading._replace(
         kind="varying",
         raw=raw,

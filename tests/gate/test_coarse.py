@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_pmu.errors import SpecError
-from pytest_pmu.events.extras import EXPLICIT_COLLECTION, TOLERANCES, checked_names
+from pytest_pmu.events.extras import COLLECTOR_OFF, EXPLICIT_COLLECTION, TOLERANCES, checked_names
 from pytest_pmu.gate.compare import lost_figures
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.gate.noise import over_rounds
@@ -135,6 +135,33 @@ def test_a_round_that_was_held_up_does_not_hide_a_later_sleep():
     rounds = [Reading("blocked-time", value, unit="ns") for value in (0, 35 * MS, 0)]
     figure = over_rounds(rounds, rounds[0], gauge=True)
     assert (figure.value, figure.noise) == (0, 0)
+
+
+def test_a_round_whose_sleep_was_cut_short_is_not_believed():
+    def figure(*values):
+        rounds = [Reading("blocked-time", value, unit="ns", raw=value) for value in values]
+        return over_rounds(rounds, rounds[0], gauge=True)
+
+    assert (figure(MS, 0, MS).value, figure(0, 3 * MS).value) == (MS, 3 * MS)
+    assert (figure(0, 0, MS).value, figure(0, 0, MS).noise) == (0, MS)
+
+
+@pytest.mark.parametrize("asked", [True, False])
+def test_a_short_sleep_in_unedited_code_may_have_been_lost_to_load(asked):
+    def sleeping(time, **more):
+        return side("blocked-time", time, raw=time if asked else None, **more)
+
+    assert result(sleeping(0), sleeping(2 * MS)) == "warning"
+    assert result(sleeping(2 * MS), sleeping(0)) is None
+    assert result(sleeping(0), sleeping(2 * MS, digest=2)) == "regressed"
+    assert result(sleeping(0), sleeping(20 * MS)) == "regressed"
+
+
+def test_a_peak_is_compared_without_the_collector_if_one_side_had_no_time_for_it():
+    long = side("peak-memory", 10 * MB, encoding=COLLECTOR_OFF)
+    assert result(long, side("peak-memory", MB, raw=10 * MB)) == "unchanged"
+    assert result(long, side("peak-memory", 90 * MB, raw=90 * MB)) == "regressed"
+    assert result(side("peak-memory", MB, raw=2 * MB), long) == "regressed"
 
 
 def test_one_reading_of_a_clock_is_a_warning():

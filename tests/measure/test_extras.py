@@ -261,6 +261,23 @@ def test_given_numbers_of_runs_are_kept(project):
     assert [len(project.read(name)) for name in ("once", "five", "none")] == [1, 5, 5]
 
 
+@pytest.mark.needs("valgrind")
+def test_a_long_test_that_became_short_and_large_is_red(project):
+    test = "def test_it(pmu): pmu(lambda: (sum(range({})), bytes({})))"
+    project.write("test_it.py", test.format(200_000, 1000))
+    options = "--pmu-backend=valgrind", "--pmu-max-time=0.5"
+    project.pytest("--pmu-record=base.pmu", *options).expect(0)
+    assert "gc-instructions" not in project.measurements("base.pmu")[0]["values"]
+    project.write("test_it.py", test.format(100, 9_000_000))
+    project.pytest("--pmu-compare=base.pmu", *options).expect(1, failed=1).says("peak-memory in", "9 MB")
+
+
+def test_a_broken_bound_says_which_run_it_is_of(project):
+    project.write("test_it.py", "import pytest\n@pytest.mark.pmu('bytecodes < 2')\ndef test_it(): len([])")
+    assert "first run" not in project.pytest().expect(1).out
+    project.pytest("--pmu-record=a.pmu").expect(1).says("is checked on the test's first run")
+
+
 NAMED = """
     import itertools, os, time, pytest
 
