@@ -138,7 +138,7 @@ def acceptance_warnings(base: Session, new: Session) -> Iterator[Note]:
             continue
         names = {r.name for each in base.measurements if each.test in matched for r in each.readings}
         keys = {*map(name_key, names), *([None] if any(map(is_main_count, names)) else [])}
-        for key in (key for key in terms.amounts if key not in keys):
+        for key in (key for key in terms.amounts if key not in keys and not new.partial):
             remedy = did_you_mean(key, names) if key else " Name the figure, as in NAME=+5%."
             what = key or "instructions or bytecodes"
             yield Note("acceptance-unmatched", f"{source} matches no test that measures {what}.{remedy}")

@@ -1,7 +1,7 @@
 """Writing the `Pmu-Accept` lines that would turn a red run green."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 
 from pytest_pmu.errors import SpecError
@@ -12,11 +12,14 @@ from pytest_pmu.sessions.selection import select
 
 _LONG_PATTERN = 200
 _MOST_NAMES = 100  # in one line
+_SIMILAR = 1.5  # the largest ratio of rises that share a line
+_SMALL_SHARE = 0.03  # all rises below this are alike
+_UNITS = {"ns": ("ms", 1e6), "B": ("MB", 1e6)}
 _TWO_DIGITS = Context(prec=2, rounding=ROUND_CEILING)
 
 
 def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool) -> tuple[str, ...]:
-    """One line for all the red rows, and one for each test whose id cannot be joined to others with `or`.
+    """One line for the red tests that rose alike, and one for each whose id cannot be joined with `or`.
 
     `tests` are the baseline's. With none, no pattern is made wider than an id.
     """
@@ -26,13 +29,46 @@ def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool
         if row.test in red and (can_be_accepted(row) or _is_nearly_red(row)):
             rising[row.test].append(row)
     names = {test: _nameable(test) for test in sorted(red)}
-    joined = [test for test, name in names.items() if _is_one_word(name)]
-    patterns = dict.fromkeys(_patterns([names[test] for test in joined], red, tests), joined)
-    for test in sorted(red.difference(joined)):
-        patterns[names[test]] = [*patterns.get(names[test], ()), test]
+    joinable = {test: rising[test] for test, name in names.items() if _is_one_word(name)}
+    patterns: defaultdict[str, list[str]] = defaultdict(list)
+    for alike in _risen_alike(joinable):
+        for pattern in _patterns([names[test] for test in alike], set(alike), tests):
+            patterns[pattern] += alike
+    for test in sorted(red.difference(joinable)):
+        patterns[names[test]].append(test)
     return tuple(
         Acceptance(f"{pattern} {_amounts([row for test in named for row in rising[test]])}", "").line
         for pattern, named in patterns.items()
+    )
+
+
+def _risen_alike(rising: Mapping[str, Sequence[Row]]) -> list[list[str]]:
+    """A line gives all its tests the largest amount, so those must have similar rises in the same figures."""
+    sizes = {test: _sizes(rows) for test, rows in rising.items()}
+    groups: list[list[str]] = []
+    for test in sorted(sizes, key=lambda test: sorted(sizes[test].items())):
+        for group in groups:
+            if _is_similar(sizes[group[0]], sizes[test]):
+                group.append(test)
+                break
+        else:
+            groups.append([test])
+    return sorted(map(sorted, groups))
+
+
+def _sizes(rows: Sequence[Row]) -> dict[tuple[str, bool], float]:
+    """By the figure's name, and whether its rise is given as a share."""
+    sizes: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    for row in filter(can_be_accepted, rows):
+        as_share = not _is_small(row)
+        size = max(abs(row.change or 0), _SMALL_SHARE) if as_share else abs(_rise(row))
+        sizes[row.name, as_share] = max(sizes[row.name, as_share], size)
+    return sizes
+
+
+def _is_similar(one: Mapping[tuple[str, bool], float], other: Mapping[tuple[str, bool], float]) -> bool:
+    return one.keys() == other.keys() and all(
+        max(size, other[key]) <= _SIMILAR * min(size, other[key]) for key, size in one.items()
     )
 
 
@@ -95,16 +131,19 @@ def _with_margin(row: Row) -> float:
     return change + max(margin, (row.noise or 0) * base)
 
 
+def _is_small(row: Row) -> bool:
+    """Whether the baseline is so small that its own noise would decide what a share allows."""
+    return not row.base or (abs(_rise(row)) > abs(row.base) and not row.tolerance.endswith("%"))
+
+
 def _amount(rows: Sequence[Row]) -> str:
-    """A share, unless the baseline is so small that its own noise would decide what a share allows."""
-    small = [r for r in rows if not r.base or (abs(_rise(r)) > abs(r.base) and not r.tolerance.endswith("%"))]
+    small = list(filter(_is_small, rows))
     terms = []
     if shares := [100 * _with_margin(row) / abs(row.base) for row in rows if row.base and row not in small]:
         terms.append(f"{_rounded_up(shares)}%")
-    if small and small[0].unit == "ns":
-        terms.append(f"{_rounded_up(_with_margin(row) / 1e6 for row in small)}ms")
-    elif small:
-        terms.append(_rounded_up(map(_with_margin, small)))
+    if small:
+        unit, size = _UNITS.get(small[0].unit, ("", 1))
+        terms.append(_rounded_up(_with_margin(row) / size for row in small) + unit)
     return ("+" if _rise(rows[0]) > 0 else "-") + "+".join(terms)
 
 

@@ -103,11 +103,23 @@ def test_one_that_matches_nothing_is_a_warning(text):
 def test_the_printed_line_is_one_for_all_red_tests_and_leaves_out_the_others():
     names = ("test_a", "test_a_too", "test_b[1]", "test_b[2]", "test_größe")
     before = [measured(name, 1000) for name in names]
-    after = [measured(name, value) for name, value in zip(names, (1300, 1000, 1100, 1000, 1100), strict=True)]
+    after = [measured(name, value) for name, value in zip(names, (1300, 1000, 1250, 1000, 1200), strict=True)]
     (text,) = pasted(judged(before, after))
     assert text == "test_x.py::test_a or test_x.py::test_b[1] or test_x.py::test_größe +33%"
     rows = judged(before, [measured(name, 1100) for name in names], text).comparison.rows
     assert [row.test for row in rows if row.fails] == ["test_x.py::test_a_too", "test_x.py::test_b[2]"]
+
+
+def test_tests_that_rose_differently_get_no_room_from_each_other():
+    def run(a, b, c, queries):
+        readings = [count(c), count(queries, "queries")]
+        return [measured("test_a", a), measured("test_b", b), measured("test_c", readings=readings)]
+
+    before = run(1000, 1000, 1000, 1)
+    texts = pasted(judged(before, run(2200, 1100, 800, 20)))
+    assert len(texts) == 3 and judged(before, run(2200, 1100, 800, 20), *texts).passed
+    rows = judged(before, run(2200, 1200, 1100, 20), *texts).comparison.rows
+    assert [row.test for row in rows if row.fails] == ["test_x.py::test_b", "test_x.py::test_c"]
 
 
 def test_a_long_line_names_the_functions_and_files_that_are_red_throughout():

@@ -31,7 +31,7 @@ def test_the_lines_that_a_failure_prints_turn_it_green_under_xdist_too(project):
     library.write("shelf/__init__.py", code(130))
     failures, _, summary = library.gate().expect(1, failed=4).out.partition("= pmu =")
     assert len(re.findall("(?m)^Pmu-Accept: ", failures)) == 4
-    joined, spaced = re.findall("(?m)^Pmu-Accept: .*", summary)
+    joined, spaced = re.findall("(?m)^Pmu-Accept: .*", summary.partition("short test summary")[0])
 
     commit = library.commit(f"Count further\n\n{joined}")
     options = (
