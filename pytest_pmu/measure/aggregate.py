@@ -45,7 +45,9 @@ def aggregate(test: str, route: Route, results: Sequence[PassResult]) -> Aggrega
         measurements += _by_backend(test, route, readings.values(), passes)
     if last:
         for_bounds = for_bounds or {None: first}
-        measurements.append(Measurement(test, None, RECORDED, (*last.values(),), {}, route.plan.tolerances))
+        kept = tuple(reading._replace(first=first[name].value) for name, reading in last.items())
+        cached = route.plan.repeats.warmup is None and any(each.first and not each.value for each in kept)
+        measurements.append(Measurement(test, None, RECORDED, kept, {}, route.plan.tolerances, cached=cached))
     return Aggregate(tuple(measurements), for_bounds)
 
 

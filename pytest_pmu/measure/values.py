@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -52,11 +53,16 @@ def recorded_figure(name: object, value: Any) -> int | float:
         raise SpecError(
             f"a figure's name is a line of text without '=', such as 'queries', not {name!r:.60}."
         )
-    if generic.find(name) or wrapped_name(name)[0]:
+    if _is_an_event(name):
         raise SpecError(f"{name!r} is an event's name. Record the figure under another.")
     if isinstance(value, bool) or not (isinstance(value, Real) and value < 1e99 and not value <= -1e99):
         raise SpecError(f"the figure {name!r} must be a finite number, not {value!r:.60}.")
     return int(value) if isinstance(value, Integral) else float(value)
+
+
+@cache  # `pmu.record` may be called in a measured region
+def _is_an_event(name: str) -> bool:
+    return bool(generic.find(name) or wrapped_name(name)[0])
 
 
 def texts(name: str, value: object) -> tuple[str, ...]:

@@ -81,3 +81,24 @@ def test_mistakes_fail_with_their_cause(project):
     }
     cases = project.cases()
     assert {name: cause for name, cause in causes.items() if cause not in cases[f"test_{name}"].message} == {}
+
+
+def test_recording_adds_little_work_and_a_figure_that_a_cache_erases_is_flagged(project):
+    project.write(
+        "test_it.py",
+        """
+        import functools, pytest
+
+        queries = []
+        load = functools.cache(lambda: queries.append("select"))
+
+        @pytest.mark.pmu
+        def test_it(pmu):
+            queries.clear()
+            load()
+            pmu.record("queries", len(queries))
+        """,
+    )
+    project.pytest("--pmu-backend=python", "--pmu-record=a.pmu").expect(0).says("cached (first 1)")
+    work, recorded = sorted(project.measurements("a.pmu"), key=lambda each: each["backend"])
+    assert work["values"]["bytecodes"] < 300 and recorded["cached"]
