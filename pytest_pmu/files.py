@@ -11,7 +11,13 @@ from typing import BinaryIO
 from pytest_pmu.errors import PmuError
 
 OUR_FOLDER = os.path.dirname(__file__) + os.sep
+_INSTALLED = os.path.join("-packages", "pytest_pmu", "")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", ".git", ".hg")
+
+
+def is_our_file(path: str) -> bool:
+    """Also in a copy of the environment, and in bytecode that was compiled in one."""
+    return path.startswith(OUR_FOLDER) or _INSTALLED in path
 
 
 def project_folder(start: Path) -> Path | None:

@@ -1,11 +1,13 @@
 """The main job from an installation outside the checkout."""
 
+import json
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from tests.sessions.repository import Repository
 from tests.support.backends import LIBRARY
 from tests.support.needs import ROOT
 
@@ -64,3 +66,18 @@ def test_an_installed_copy_does_the_main_job(project, source, tmp_path, requirem
     project.run(target / "bin" / "pytest-pmu", "diff", "base.pmu", ".pmu/0001.pmu").expect(1).says(
         "regressed"
     )
+
+
+@pytest.mark.needs("git", "valgrind")
+def test_an_installed_copy_is_never_a_culprit_under_pmu_against(project, source, tmp_path):
+    target = tmp_path / "installed" / "lib" / "python" / "site-packages"
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", target, as_wheel(source)], check=True)
+    project.env["PYTHONPATH"] = str(target)
+    project.write("library.py", "def work(): return sum(range(1000))")
+    test = "@pytest.mark.pmu\ndef test_it(pmu): pmu.record('sum', library.work() and 1)"
+    project.write("test_it.py", f"import library, pytest\n{test}")
+    Repository(project).commit("First")
+    project.write("library.py", "def work(): return sum(range(1010))")
+    project.pytest("--pmu-against=HEAD", "--pmu-backend=valgrind", "--pmu-report=r.json").expect(1, failed=1)
+    culprits = [each for row in json.loads(project.read("r.json"))["rows"] for each in row["culprits"]]
+    assert [each["function"] for each in culprits if (each["file"] or "").endswith(".py")] == ["work"]

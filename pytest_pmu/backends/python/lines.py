@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from pytest_pmu.events.extras import BLOCKED, PEAK
-from pytest_pmu.files import OUR_FOLDER
+from pytest_pmu.files import is_our_file
 from pytest_pmu.model import Frame, Line, Profile, Stack, Tally
 from pytest_pmu.profiles.frames import python_frame
 from pytest_pmu.profiles.lines import with_source
@@ -109,7 +109,7 @@ class LineMeter:
             found = python_frame(code.co_qualname, code.co_filename, code.co_firstlineno, self._root)
             self._codes[id(code)] = (
                 code,
-                found if found.own and not code.co_filename.startswith(OUR_FOLDER) else None,
+                found if found.own and not is_our_file(code.co_filename) else None,
             )
         return self._codes[id(code)][1]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType
 
-from pytest_pmu.files import OUR_FOLDER
+from pytest_pmu.files import is_our_file
 from pytest_pmu.model import Profile, Stack
 from pytest_pmu.profiles.frames import python_frame
 
@@ -72,7 +72,7 @@ class CallTree:
         pending: list[tuple[Node, tuple[CodeType, ...]]] = [(self._root, ())]
         while pending:
             node, codes = pending.pop()
-            if node.code is not None and not node.code.co_filename.startswith(OUR_FOLDER):
+            if node.code is not None and not is_our_file(node.code.co_filename):
                 codes = (*codes, node.code)
                 yield node, codes
             pending.extend((child, codes) for child in list(node.children.values()) if child.parent is node)

@@ -18,13 +18,13 @@ from types import CodeType, FrameType
 from pytest_pmu.abi.records.types import Sample
 from pytest_pmu.counters.sampling.rings import now
 from pytest_pmu.counters.tasks import read_file
+from pytest_pmu.files import is_our_file
 from pytest_pmu.model import Stack
 from pytest_pmu.profiles.frames import python_frame
 from pytest_pmu.unpatched import os, signal, threading
 
 _RESUME = opmap["RESUME"]
 _F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0
-_OUR_FOLDER = str(Path(__file__).parents[2]) + os.sep
 _TEST_RUNNER = ("_pytest/", "pluggy/")
 _time = itemgetter(0)
 
@@ -124,7 +124,7 @@ class PythonStacks:
     def _stack(self, codes: list[CodeType]) -> Stack:
         """The frames from the test inwards. pytest-pmu's own are kept only if they did the work."""
         frames = [python_frame(c.co_qualname, c.co_filename, c.co_firstlineno, self._root) for c in codes]
-        ours = [code.co_filename.startswith(_OUR_FOLDER) for code in codes]
+        ours = [is_our_file(code.co_filename) for code in codes]
         own = [index for index, frame in enumerate(frames) if frame.own and not ours[index]]
         if own:
             return tuple(frames[i] for i in range(own[0], len(frames)) if i > own[-1] or not ours[i])

@@ -9,7 +9,7 @@ from pytest_pmu.backends.valgrind.callgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.callgrind.call_graph import Function, functions_in
 from pytest_pmu.backends.valgrind.callgrind.dump import COST_OF_ALLOCATOR_CALL, read_totals
 from pytest_pmu.backends.valgrind.callgrind.trampolines import CallTable
-from pytest_pmu.files import OUR_FOLDER
+from pytest_pmu.files import is_our_file
 from pytest_pmu.model import Profile, Stack
 from pytest_pmu.profiles.frames import python_frame
 
@@ -36,7 +36,7 @@ def python_profile(table: CallTable, dumps: Iterable[str], root: Path) -> Profil
     by_stack: Counter[Stack] = Counter()
     for number, ((_, caller, _), place) in enumerate(zip(records, table.places, strict=True)):
         stack = stacks[caller // code.PITCH] if number else ()
-        if not (place[1].startswith(OUR_FOLDER) or (not number and _PYTEST.search(place[1]))):
+        if not (is_our_file(place[1]) or (not number and _PYTEST.search(place[1]))):
             stack = (*stack, python_frame(*place, root))
             if costs[number] >= 1:
                 by_stack[stack] += round(costs[number])

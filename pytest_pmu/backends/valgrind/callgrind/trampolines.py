@@ -18,7 +18,7 @@ from pytest_pmu.abi.machine_code import executable
 from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.backends.valgrind.callgrind import trampolines_code as code
 from pytest_pmu.backends.valgrind.callgrind.constructors import expose_constructors
-from pytest_pmu.files import OUR_FOLDER
+from pytest_pmu.files import is_our_file
 from pytest_pmu.model import Tally
 from pytest_pmu.unpatched import os, sys
 
@@ -203,7 +203,7 @@ def _address(function: Any) -> int:
 
 def _outside_caller() -> Place:
     frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(OUR_FOLDER):
+    while frame.f_back and is_our_file(frame.f_code.co_filename):
         frame = frame.f_back
     place: Place = _place_of(frame.f_code)
     return place

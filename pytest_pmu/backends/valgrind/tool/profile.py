@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_pmu.files import OUR_FOLDER
+from pytest_pmu.files import is_our_file
 from pytest_pmu.model import Frame, Line, Profile, Stack
 from pytest_pmu.native.allocator import RECIPE as ALLOCATOR_RECIPE
 from pytest_pmu.profiles.diff import ALLOCATOR, NATIVE_INSTRUCTIONS, NO_SYMBOL, STUBS
@@ -99,7 +99,7 @@ class _PythonCosts:
 
     def _add_tree(self, raw: _Raw) -> dict[int, _Call]:
         frames = [
-            None if file.startswith(OUR_FOLDER) else python_frame(name, file, line, self._root)
+            None if is_our_file(file) else python_frame(name, file, line, self._root)
             for name, file, line in raw["codes"]
         ]
         calls = {0: _Call()}
