@@ -190,5 +190,6 @@ def test_bytecodes_stand_in_where_the_kernel_counts(project, event, options):
     project.write("library.py", LIBRARY.replace("range(times)", "range(2 * times)"))
     result = project.pytest("--pmu-compare=base.jsonl", "--pmu-report=out.json", "-k", "ask", *options)
     result.expect(1, failed=1).says("ask library.py:14 (bytecodes)")
-    (row,) = (row for row in json.loads(project.read("out.json"))["rows"] if row["verdict"] == "regressed")
+    red = [row for row in json.loads(project.read("out.json"))["rows"] if row["verdict"] == "regressed"]
+    (row,) = (row for row in red if not row["extra"])
     assert row["culprits"][0]["function"] == "ask"

@@ -77,7 +77,7 @@ def test_a_baseline_is_compared_the_way_it_was_recorded(project):
     project.pytest("--pmu-record=with.pmu").expect(0, passed=2)
     default, with_cycles = project.measurements("with.pmu")
     assert ALLOCATOR_CONDITION in default["conditions"].keys() & with_cycles["conditions"].keys()
-    assert list(default["values"]) == ["instructions"]
+    assert [each["name"] for each in default["readings"] if not each["extra"]] == ["instructions"]
     assert default["readings"][0]["noise"] > 10 * 2000  # for the objects that are hashed by address
 
     path, project.env["PATH"] = project.env["PATH"], str(project.path)
