@@ -58,8 +58,8 @@ def strict_objections(measurements: Iterable[Measurement], rows: Iterable[Row]) 
             yield Note(
                 "cached",
                 f"{label(each)} is cached: its steady count is far below its first run's, so the gate would "
-                "watch a cache hit. Clear the cache in a fixture or in pmu.run's setup, or give warmup= if "
-                "the hit is what you mean.",
+                "watch a cache hit. Clear the cache in a fixture or in pmu.run's setup, or give warmup=8 "
+                "if the hit is what you mean, or the first run only pays for one-time set-up.",
             )
         for note in each.notes:
             if note.code == "lazy-result":
