@@ -272,6 +272,13 @@ def test_a_long_test_that_became_short_and_large_is_red(project):
     project.pytest("--pmu-compare=base.pmu", *options).expect(1, failed=1).says("peak-memory in", "9 MB")
 
 
+@pytest.mark.needs("valgrind")
+def test_the_count_of_code_that_waits_for_a_timer_allows_for_the_clock(project):
+    project.write("test_it.py", "import time\ndef test_it(pmu): pmu(time.sleep, 0.02)")
+    project.pytest("--pmu-record=a.pmu", "--pmu-backend=valgrind").expect(0)
+    assert project.measurements("a.pmu")[0]["readings"][0]["noise"] >= 10_000
+
+
 def test_a_broken_bound_says_which_run_it_is_of(project):
     project.write("test_it.py", "import pytest\n@pytest.mark.pmu('bytecodes < 2')\ndef test_it(): len([])")
     assert "first run" not in project.pytest().expect(1).out

@@ -14,6 +14,9 @@ ONLY_OUR_TOOL = (
     "if the baseline was counted by callgrind, record it anew."
 )
 
+# In code that waits for a time, the clock decides some branches. Two asyncio timers moved a count by 8,600.
+_NOISE_OF_TIMERS = 10_000
+
 
 def tally_of(
     groups: Pass,
@@ -44,7 +47,8 @@ def _reading(
     value, unadjusted = sum(map(adjusted.__getitem__, columns)), sum(map(raw.__getitem__, columns))
     noise = None
     if event.generic == "instructions":
-        noise = NOISE_OF_A_HASHED_ADDRESS * raw[ADDRESSES_HASHED] or None
+        of_timers = _NOISE_OF_TIMERS if raw.get(ASKED_TO_WAIT) else 0
+        noise = NOISE_OF_A_HASHED_ADDRESS * raw[ADDRESSES_HASHED] + of_timers or None
     elif event.generic == BLOCKED:
         # A wait until some moment is shorter by the work before it, whose time depends on the machine.
         unadjusted, noise = raw[ASKED_TO_WAIT], min(value, max(0, raw[ELAPSED] - value)) or None

@@ -75,9 +75,7 @@ class RevisionBaseline(Baseline):
 
     def _measured_again(self) -> MeasuredRevision:
         """As at the start of the run: collecting and testing have since changed this process."""
-        self._show(
-            f"\npmu: the cached results of {self.label} differ in a way that needs a fresh measurement"
-        )
+        self._show(f"\npmu: the cached results of {self.label} differ, so it is measured again")
         self._scratch.discard()
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "path", self._sys_path)
