@@ -231,6 +231,44 @@ def test_the_default_install_follows_a_uv_lock(project, tmp_path):
     assert [each.name for each in tmp_path.glob("environment/lib/*/*/glue-*")] == ["glue-1.dist-info"]
 
 
+@pytest.mark.parametrize(
+    ("files", "wanted"),
+    [
+        ({"pyproject.toml": "[tool.ruff]"}, ["pytest"]),
+        ({"requirements-dev.txt": "glue"}, ["--requirement=requirements-dev.txt"]),
+        ({"pyproject.toml": "[project]\n[dependency-groups]\ndev = ['glue']"}, ["glue", "--editable", "."]),
+        (
+            {
+                "pyproject.toml": "[dependency-groups]\ndev = ['mypy']\nmy_base = ['glue; os_name > \"a\"']\n"
+                "Tests = ['tape', {include-group = 'My-base'}]"
+            },
+            ["tape", 'glue; os_name > "a"'],
+        ),
+        (
+            {"pyproject.toml": "[project.optional-dependencies]\ntests = []\ndocs = []"},
+            ["--editable", ".[tests]"],
+        ),
+        ({"pyproject.toml": "[build-system]\n[tool.poetry.extras]\ntest = []"}, ["--editable", ".[test]"]),
+        (
+            {"pyproject.toml": "[project]\ndynamic = ['optional-dependencies']"},
+            ["--editable", ".[test,tests]"],
+        ),
+        ({"setup.py": "setup()"}, ["--editable", "."]),
+        ({"setup.py": "setup(extras_require=read())"}, ["--editable", ".[test,tests]"]),
+    ],
+)
+def test_the_default_install_asks_pip_for_what_the_project_declares(project, tmp_path, files, wanted):
+    for name, text in files.items():
+        project.write(name, text)
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    (tools / "pip").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tools / "pip").chmod(0o755)
+    project.env["PATH"] = f"{tools}:{Path(sys.executable).parent}:{project.env['PATH']}"
+    result = project.run("sh", ROOT / "action" / "install.sh").expect(0)
+    assert result.out.splitlines() == ["install", "--quiet", *wanted]
+
+
 def test_no_expression_is_written_into_a_script():
     assert not [name for name, step in STEPS.items() if "${{" in step.get("run", "")]
 
