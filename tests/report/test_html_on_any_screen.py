@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.report.browser import Chromium, Firefox
-from tests.report.comparisons import compared, with_extras
+from tests.report.comparisons import accepting, compared, with_extras
 from tests.sessions.builders import command, count, measured, profile_of, saved, session_of
 from tests.support.project import Project
 
@@ -229,3 +229,20 @@ def test_the_date_after_a_subject_is_the_commits(show):
     ):
         page = show(session_of(measured("a"), revision=revision | known))
         assert page.texts("header dd")[0].startswith(f"3f2a9c1 Parse faster, {date}")
+
+
+def test_failing_tests_come_before_all_advice_and_a_link_leads_to_it(show):
+    page = show(accepting(), height=500)
+    top = "e.getBoundingClientRect().top"
+    (failing,) = page.each(".row.bad", top)
+    assert failing < 400 and failing < min(page.each(".remarks", top))
+    assert page.texts("nav button") == ["How to accept", "Before you merge"]
+    page.click("nav button")
+    assert 0 <= round(page.each("#accept", top)[0]) < 450
+
+
+def test_one_point_makes_no_chart(show, store):
+    store({"a": 1000}, {"a": 1000})
+    for test, charts in (("b", 0), ("a", 1)):
+        page = show(compared([measured(test, 1000)], [measured(test, 2000)]))
+        assert page.texts(".story") and len(page.texts(".chart")) == charts

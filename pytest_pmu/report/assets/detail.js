@@ -60,7 +60,7 @@ class Detail {
     const figure = this.test.figures[index];
     this.choices.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
     this.flame = figure.graphs && new Flame(figure.graphs.map((number) => report.graphs[number]), figure.event);
-    const hasHistory = figure.trend && (report.mode === "history" || report.sessions.length > 1);
+    const hasHistory = figure.trend && (report.mode === "history" || figure.trend.values.filter((value) => value !== null).length > 1);
     const meanings = [
       MEANINGS.get(figure.event) && `${figure.event}: ${MEANINGS.get(figure.event)}.`,
       report.mode !== "comparison" && `Counted by the ${figure.backend} back end.`,

@@ -31,6 +31,7 @@ function folded(title, items, isOpen) {
   return html("details", { class: "remarks", open: isOpen ? "" : undefined }, html("summary", {}, title), html("ul", {}, items));
 }
 
+// Those that say why a run fails, and the others.
 function remarks() {
   const item = (text) => html("li", {}, text);
   const noteItem = ({ text, where }) => html("li", {}, text, where && html("small", {}, ` in ${where}`));
@@ -39,10 +40,14 @@ function remarks() {
   const cautions = [...report.notes.filter((note) => note.isProminent).map(noteItem), ...warnings.map(item)];
   const notes = report.notes.filter((note) => !note.isProminent);
   return [
-    folded(`${counted(causes.length, "test")} not compared`, causes, causes.length <= 10),
-    folded(`${counted(objections.length, "other reason")} why the run fails`, objections.map(item), objections.length <= 10),
-    folded("Before you merge", cautions, true),
-    folded(counted(notes.length, "note"), notes.map(noteItem), notes.length <= 3 && innerWidth > 860),
+    [
+      folded(`${counted(causes.length, "test")} not compared`, causes, causes.length <= 10),
+      folded(`${counted(objections.length, "other reason")} why the run fails`, objections.map(item), objections.length <= 10),
+    ],
+    [
+      folded("Before you merge", cautions, true),
+      folded(counted(notes.length, "note"), notes.map(noteItem), notes.length <= 3 && innerWidth > 860),
+    ],
   ];
 }
 
@@ -50,12 +55,23 @@ function howToAccept([advice, ...lines] = []) {
   return advice && html("section", { class: "remarks", id: "accept" }, advice, copyable(lines.join("\n")));
 }
 
+// Failing tests come before all advice. A long table would bury that, so a line above it leads there.
+function arranged(table) {
+  const [reasons, others] = remarks();
+  const advice = [howToAccept(report.toAccept), ...others].filter(Boolean);
+  if (!report.tests.some((test) => test.fails)) return [reasons, advice, table];
+  const links = advice.map((box) =>
+    html("button", { onclick: () => box.scrollIntoView() }, box.querySelector("summary")?.textContent ?? "How to accept"),
+  );
+  return [reasons, links.length && html("nav", {}, "Below:", links), table, advice];
+}
+
 const theme = ifAllowed(() => localStorage.getItem(THEME_KEY));
 if (theme) document.documentElement.dataset.theme = theme;
 const table = new Table(report.tests, columnsFor(report.mode));
 document.title = `${report.title} · pytest-pmu`;
 document.getElementById("fallback").remove();
-filled(document.querySelector("main"), {}, [heading(), remarks(), howToAccept(report.toAccept), table.element]);
+filled(document.querySelector("main"), {}, [heading(), arranged(table.element)]);
 
 document.addEventListener("keydown", (event) => {
   // In a search field, Escape first clears the text.
