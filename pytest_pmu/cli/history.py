@@ -26,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--last", type=int, metavar="N", help="only the last N sessions, in the order of their commits"
     )
+    parser.add_argument(
+        "--uncommitted", action="store_true", help="include edits even where their commit was measured too"
+    )
     add_tolerance_argument(parser)
     add_report_arguments(parser)
 
@@ -52,7 +55,9 @@ def _read(arguments: argparse.Namespace) -> History:
     if arguments.last is not None and arguments.last < 1:
         raise PmuError("--last takes a number of sessions, from 1.")
     named = [name for name, _ in map(parse_tolerance, arguments.tolerance) if name]
-    history = read_history(arguments.folder, arguments.tolerance, arguments.last)
+    history = read_history(
+        arguments.folder, arguments.tolerance, arguments.last, uncommitted=arguments.uncommitted
+    )
     tagged = with_tags(arguments.folder, (session for _, session in history.sessions))
     history = replace(history, sessions=[*zip((name for name, _ in history.sessions), tagged, strict=True)])
     for problem in history.problems:

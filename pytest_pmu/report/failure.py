@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pytest_pmu.events.names import unit_of
 from pytest_pmu.model import Culprit, Frame, LineChange, Row
-from pytest_pmu.report.figures import format_share, format_value
+from pytest_pmu.report.figures import format_detectable, format_part, format_value, is_huge
 from pytest_pmu.report.summary import worst_first
 from pytest_pmu.report.text import columns, printable
 
@@ -44,12 +44,14 @@ def sentence(row: Row) -> str:
         return f"{subject} was {base} ({row.backend}) and is {row.reason or 'missing'}"
     terms = [f"tolerance {row.tolerance}"] if row.tolerance else []
     if row.noise is not None:
-        terms.append(f"noise {format_share(row.noise)}")
+        terms.append(f"noise {format_part(row.noise, row)}")
     motion = "rose" if row.new > row.base else "fell" if row.new < row.base else "moved"
-    amount = "from zero" if row.change is None else format_share(row.change)
+    amount = "from zero" if row.change is None else format_part(row.change, row)
+    if is_huge(row.change):
+        amount = f"by {amount}"
     text = f"{subject} {motion} {amount}: {base} → {new} ({', '.join([*terms, row.backend])})"
     if row.verdict == "inconclusive":
-        return f"{text}; inconclusive, for the smallest detectable change is {format_share(row.detectable)}"
+        return f"{text}; inconclusive, for the smallest detectable change is {format_detectable(row)}"
     return text
 
 

@@ -6,6 +6,8 @@ LARGER_UNITS = {
     "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "µs")),
     "B": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")),
 }
+# From 1,000% on, a share is harder to picture than the amount.
+_HUGE_SHARE = 10
 
 
 def format_value(value: Number | None, unit: str = "") -> str:
@@ -43,11 +45,34 @@ def format_change(fraction: float | None) -> str:
     return f"{'+' if fraction > 0 else '-'}{format_share(fraction)}"
 
 
+def is_huge(share: float | None) -> bool:
+    return share is not None and abs(share) >= _HUGE_SHARE
+
+
+def format_difference(before: Number, after: Number, unit: str) -> str:
+    """As a share, unless that is huge, or there is none because it starts from 0."""
+    if before == after:
+        return format_share(0)
+    share = (after - before) / abs(before) if before else None
+    return format_delta(after - before, unit) if share is None or is_huge(share) else format_change(share)
+
+
 def format_row_change(row: Row) -> str:
-    """A change from 0 has no percentage, so it is given as a difference."""
-    if row.base == 0 and row.new and row.verdict != "not-comparable":
-        return format_delta(row.new, row.unit)
-    return format_change(row.change)
+    if row.base is None or row.new is None or row.verdict == "not-comparable":
+        return format_change(None)
+    return format_difference(row.base, row.new, row.unit)
+
+
+def format_part(share: float | None, row: Row) -> str:
+    """A share of the row's baseline, or the amount if the share is huge."""
+    if share is None or not row.base or not is_huge(share):
+        return format_share(share)
+    return format_value(abs(share * row.base), row.unit)
+
+
+def format_detectable(row: Row) -> str:
+    """No change fails a figure that is not gated."""
+    return format_part(row.detectable if row.verdict else None, row)
 
 
 def counted(number: int, noun: str) -> str:

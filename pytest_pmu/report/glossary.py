@@ -2,6 +2,10 @@
 
 DETECTS = "Detects: the smallest change that would have failed the test."
 NOT_GATED = "Not gated: shown for information. It does not decide whether the test passes."
+BRIEFLY = {
+    "detects": "the smallest change that would fail",
+    "not gated": "for information only",
+}
 OVERLAP = "A function or line may include what it calls, so these changes overlap and do not add up."
 MEANINGS = {
     "regressed": "got worse by more than the tolerance and the noise",
@@ -15,7 +19,8 @@ MEANINGS = {
     "not gated": "is shown for information, and cannot fail",
     "drifting": "got worse in steps that were each too small to fail",
     "stepped": "got worse from one session to the next, and has not recovered",
-    "steady": "ends within the tolerance of where it began",
+    "recovered": "moved, and is back within the tolerance of where it began",
+    "steady": "stayed within the tolerance of where it began",
 }
 _FIGURES = {
     "instructions": "the machine instructions that ran",

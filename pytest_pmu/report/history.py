@@ -5,17 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_pmu.model import Session
 from pytest_pmu.report.compared_tests import figure_name, weighed
 from pytest_pmu.report.documents import Document, culprit_document, finite, header_document
-from pytest_pmu.report.figures import counted, format_change, format_row_change, format_value
+from pytest_pmu.report.figures import counted, format_difference, format_row_change, format_value
 from pytest_pmu.report.glossary import MEANINGS
-from pytest_pmu.report.markdown import Page, code, figure, plain
+from pytest_pmu.report.markdown import Page, code, figure, plain, prose
 from pytest_pmu.report.summary import commit_of, share_of
 from pytest_pmu.report.table import Line, Style, Terminal
 from pytest_pmu.report.trends import History, Shift, Trend
 from pytest_pmu.sessions.ids import readable
 
-WORST_FIRST = ("drifting", "stepped", "improved", "steady", "not gated")
+WORST_FIRST = ("drifting", "stepped", "improved", "recovered", "steady", "not gated")
 _STYLES: dict[str, Style] = {"drifting": "red", "stepped": "red", "improved": "green", "not gated": "dim"}
 _HEADS = ("test", "figure", ">first", ">latest", ">change", "back end", "trend", "status")
 _BARS = "▁▂▃▄▅▆▇█"
@@ -45,12 +46,14 @@ class TrendsOfTest(NamedTuple):
 
 
 def status_of(series: Trend) -> str:
-    """Where the figure stands today: a worsening that was undone does not count."""
+    """Where the figure stands today."""
     if series.lasting:
         return "drifting" if any(shift.kind == "drift" for shift in series.lasting) else "stepped"
     if series.improved:
         return "improved"
-    return "steady" if series.gated else "not gated"
+    if not series.gated:
+        return "not gated"
+    return "recovered" if series.shifts and series.shifts[-1].kind != "break" else "steady"
 
 
 def change_of(series: Trend) -> float | None:
@@ -58,6 +61,11 @@ def change_of(series: Trend) -> float | None:
     if values[0] == 0:
         return 0.0 if values[-1] == 0 else None
     return share_of(values[-1] - values[0], values[0])
+
+
+def change_text(series: Trend) -> str:
+    values = series.comparable_values
+    return format_difference(values[0], values[-1], series.unit)
 
 
 def in_order(series: Iterable[Trend]) -> list[Trend]:
@@ -75,7 +83,10 @@ def by_test(history: History) -> list[TrendsOfTest]:
 
 def _precedence(series: Trend) -> tuple[int, bool, float]:
     """The worst first. Of those that did not move: a named one, a gated one, the last one measured."""
-    rank = WORST_FIRST.index(status_of(series))
+    status = status_of(series)
+    rank = WORST_FIRST.index(status)
+    if status == "recovered":
+        return rank, series.extra, 0
     if not _moved(series):
         return len(WORST_FIRST) + series.extra, not series.gated, -max(series.values)
     change = change_of(series)
@@ -101,6 +112,13 @@ def describe(shift: Shift, history: History) -> str:
     return f"{shift.kind} {format_row_change(shift.row)} {where}{blame}"
 
 
+def about_edits(history: History) -> str:
+    return (
+        f"left out: uncommitted edits in {counted(len(history.left_out), 'session')}, "
+        "since their commits were measured too (--uncommitted shows them)"
+    )
+
+
 def notes_on(series: Trend) -> list[str]:
     gaps = sum(value is None for value in series.values.values())
     return [*series.marks, *([f"not counted in {counted(gaps, 'session')}"] if gaps else [])]
@@ -119,7 +137,7 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
             test.name_of(series),
             format_value(values[0], series.unit),
             format_value(values[-1], series.unit),
-            format_change(change_of(series)),
+            change_text(series),
             series.backend,
             _sparkline(values),
             status,
@@ -130,6 +148,8 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
     lines += terminal.table(_HEADS, table, whole_labels=verbose)
     if hidden := len(tests) - len(shown):
         lines += terminal.paragraph(f"… and {counted(hidden, 'more test')} (-v shows all)", "dim")
+    if history.left_out:
+        lines += terminal.paragraph(about_edits(history), "dim")
     return lines + terminal.paragraph(": ".join(history_headline(history)), "bold")
 
 
@@ -142,11 +162,13 @@ def _listed(tests: Iterable[TrendsOfTest], *, everything: bool) -> Iterator[tupl
 def history_markdown(history: History) -> str:
     page = Page(": ".join(history_headline(history)))
     page.add(f"From {code(_session_name(history, 0))} to {code(_session_name(history, -1))}")
+    if history.left_out:
+        page.add(prose(about_edits(history)))
     tests = by_test(history)
     shifted = [test for test in tests if test.series[0].shifts]
     page.listing((_shifts_markdown(test, history) for test in shifted[:_TESTS_SHOWN]), len(shifted))
     page.listing(
-        (f"- Passed over: {code(text)}" for text in history.problems), len(history.problems), share=0.1
+        (f"- Passed over: {prose(text)}" for text in history.problems), len(history.problems), share=0.1
     )
     page.fold(counted(len(tests), "test"))
     statuses = dict.fromkeys(test.status for test in tests)
@@ -172,7 +194,7 @@ def _cells(test: TrendsOfTest) -> Sequence[str]:
     return (
         code(readable(test.test)),
         " ".join([test.status, *map(code, notes_on(series))]),
-        plain(format_change(change_of(series))),
+        plain(change_text(series)),
         code(test.name_of(series)),
         figure(series.comparable_values[0], series.unit),
         figure(series.comparable_values[-1], series.unit),
@@ -199,6 +221,7 @@ def history_document(history: History) -> Document:
             for series in in_order(history.series)
         ],
         "unreadable": history.problems,
+        "left_out": history.left_out,
     }
 
 
@@ -217,7 +240,13 @@ def _shift_document(shift: Shift) -> Document:
 def _session_name(history: History, position: int) -> str:
     name, session = history.sessions[position]
     name = name or "this run"
-    return f"{name} [{commit}]" if (commit := commit_of(session)) else name
+    return f"{name} [{commit}]" if (commit := code_of(session)) else name
+
+
+def code_of(session: Session) -> str:
+    """What it measured, so that an edit is not taken for the commit beneath it."""
+    commit = commit_of(session, mark_of_edits="")
+    return f"uncommitted edits on {commit}" if commit and session.revision.get("dirty") else commit
 
 
 def _sparkline(values: Sequence[float]) -> str:

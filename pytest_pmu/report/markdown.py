@@ -4,17 +4,24 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from textwrap import dedent
 
 from pytest_pmu.events.names import unit_of
 from pytest_pmu.model import Culprit, Measurement, Outcome, Row, Session, label
 from pytest_pmu.report.compared_tests import ComparedTest, compared_tests
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, basis_of, delta_of, place_of, sentence
-from pytest_pmu.report.figures import counted, format_delta, format_row_change, format_share, format_value
+from pytest_pmu.report.figures import (
+    counted,
+    format_delta,
+    format_detectable,
+    format_part,
+    format_row_change,
+    format_share,
+    format_value,
+)
 from pytest_pmu.report.glossary import DETECTS, MEANINGS, NOT_GATED, OVERLAP, meaning_of
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.source import Sources
-from pytest_pmu.report.summary import Sides, headline, noise_share, origin, sensitivity
+from pytest_pmu.report.summary import Sides, headline, noise_share, origin, origins, sensitivity
 from pytest_pmu.report.text import printable, shortened
 from pytest_pmu.sessions.ids import readable
 
@@ -29,6 +36,9 @@ _LINES_SHOWN = 3
 _OTHER_FUNCTIONS = 2
 _LONGEST_LINE = 120
 _TEST_HEADS = ("Test", ">Change", "Figure", ">Baseline", ">Now", ">Detects", "Back end")
+# A word or a quoted phrase, with the punctuation around it. A bracket stays in a word that opened it.
+_WORD = re.compile(r"(\(?)(`[^`]+`|'[^']+'|[^ (]+?|[^ ]*\)|[^ ]+?)([).,;:!?]*)(?= |$)")
+_HARMLESS = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*|[-+]?\d+(?:[.,]\d+)*%?|[→…]")
 
 
 class Page:
@@ -96,6 +106,22 @@ def code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
+def prose(text: str) -> str:
+    """A sentence that may quote users' text. Any word but an ordinary one or a number goes in a code span.
+
+    Backslashes would not do: GitHub makes mentions and links of escaped text too.
+    """
+
+    def inert(match: re.Match[str]) -> str:
+        before, word, after = match.groups()
+        starts_a_list = match.start() == 0 and word.isdigit() and after
+        if starts_a_list or not _HARMLESS.fullmatch(word):
+            word = code(word[1:-1] if re.fullmatch("`[^`]+`", word) else word)
+        return before + word + after
+
+    return _WORD.sub(inert, shortened(printable(readable(text)), _LONGEST_TEXT).strip())
+
+
 def session_markdown(session: Session) -> str:
     page = Page(f"pytest-pmu: {counted(len(session.measurements), 'measurement')}")
     page.add(f"Session: {code(origin(session))}")
@@ -115,14 +141,14 @@ def session_markdown(session: Session) -> str:
 def comparison_markdown(outcome: Outcome, root: Path | None = None) -> str:
     comparison, uncompared = outcome.comparison, outcome.accounts.uncompared
     page = Page(f"{_SIGNS[outcome.verdict]} {': '.join(headline(outcome))}")
-    page.add(f"Baseline: {code(origin(comparison.base))}<br>Now: {code(origin(comparison.new))}")
+    page.add("Baseline: {}<br>Now: {}".format(*map(code, origins(outcome))))
     lines = (
-        f"- {'**Not compared**' if fails else 'Not compared'}: {code(readable(test))}: {code(cause)}"
+        f"- {'**Not compared**' if fails else 'Not compared'}: {code(readable(test))}: {prose(cause)}"
         for test, cause, fails in uncompared[:_OPEN_ROWS]
     )
     page.listing(lines, len(uncompared), share=0.3)
     for title, notes in (("Also fails the run", outcome.objections), ("Warning", outcome.warnings)):
-        lines = (f"- {title}: {code(readable(note.text))}" for note in notes[:_OPEN_ROWS])
+        lines = (f"- {title}: {prose(note.text)}" for note in notes[:_OPEN_ROWS])
         page.listing(lines, len(notes), share=0.2)
     sides, sources, tests = Sides(comparison), Sources(root), compared_tests(outcome)
     worse = [test for test in tests if test.status in _EXPLAINED_STATUSES][:_EXPLAINED_TESTS]
@@ -164,14 +190,14 @@ def _explanation(test: ComparedTest, sides: Sides, sources: Sources) -> Iterator
     # A figure that has no culprits of its own may have moved with one that has.
     alike = (each for each in test.rows if each.verdict == row.verdict and each.culprits)
     if blamed := next(alike, None):
-        yield _block(_culprit_lines(blamed, row, sides.new(blamed), sources))
+        yield "\n".join(f"> {line}" for line in _culprit_lines(blamed, row, sides.new(blamed), sources))
 
 
 def _change(test: ComparedTest, row: Row, sides: Sides) -> str:
     if row.base is None or row.new is None:
-        return code(sentence(row))
+        return prose(sentence(row))
     terms = [f"tolerance {plain(row.tolerance)}"] if row.tolerance else []
-    terms += [f"noise {plain(format_share(row.noise))}"] if row.verdict == "inconclusive" else []
+    terms += [f"noise {plain(format_part(row.noise, row))}"] if row.verdict == "inconclusive" else []
     terms += map(code, sides.marks(row))
     values = f"{figure(row.base, row.unit)} → {figure(row.new, row.unit)}"
     name, meaning = code(test.name_of(row)), meaning_of(row.name)
@@ -183,23 +209,22 @@ def _change(test: ComparedTest, row: Row, sides: Sides) -> str:
 
 
 def _culprit_lines(row: Row, shown: Row, now: Measurement | None, sources: Sources) -> Iterator[str]:
-    for place, culprit in enumerate(row.culprits[: 1 + _OTHER_FUNCTIONS]):
-        basis = basis_of(culprit, shown)
-        text = f"{delta_of(culprit)}  {culprit.frame.function}  {place_of(culprit.frame, culprit.lines)}"
-        yield shortened(f"{text}  ({basis})" if basis else text, _LONGEST_TEXT)
-        if place == 0 and culprit.lines:
+    """Not as a code block, whose lines a phone cuts off."""
+    for rank, culprit in enumerate(row.culprits[: 1 + _OTHER_FUNCTIONS]):
+        basis, place = basis_of(culprit, shown), place_of(culprit.frame, culprit.lines)
+        where = ", ".join(filter(None, map(code, (culprit.frame.function, place))))
+        yield f"- {plain(delta_of(culprit))} in {where}" + (f" ({prose(basis)})" if basis else "")
+        if rank == 0 and culprit.lines:
             yield from _changed_lines(culprit, sources.text_of(culprit.frame, now))
 
 
 def _changed_lines(culprit: Culprit, source: dict[int, str]) -> Iterator[str]:
-    """The worst few, in the file's order, each with its change."""
-    lines = sorted(culprit.lines[:_LINES_SHOWN])
-    texts = dedent("\n".join(printable(source.get(line.number, line.text)) for line in lines)).split("\n")
-    deltas = [format_delta(line.delta, unit_of(culprit.event)) for line in lines]
-    for line, delta, text in zip(lines, deltas, texts, strict=True):
-        number = f"{line.number:>{len(str(lines[-1].number))}}"
+    """The worst few, in the file's order, each under its change."""
+    for line in sorted(culprit.lines[:_LINES_SHOWN]):
+        text = source.get(line.number, line.text).strip()
         text = text if len(text) <= _LONGEST_LINE else f"{text[: _LONGEST_LINE - 1]}…"
-        yield f"  {delta:>{max(map(len, deltas))}}  line {number}  {text}".rstrip()
+        change = f"  - {plain(format_delta(line.delta, unit_of(culprit.event)))} on line {line.number}"
+        yield f"{change}<br>{code(text)}" if text else change
 
 
 def _overlaps(row: Row) -> bool:
@@ -241,13 +266,13 @@ def _cells(test: ComparedTest, sides: Sides) -> Sequence[str]:
         " ".join([code(test.name_of(row)), *map(code, sides.marks(row)), *others]),
         figure(row.base, row.unit),
         "not counted" if row.new is None and row.reason else figure(row.new, row.unit),
-        plain(format_share(row.detectable)),
+        plain(format_detectable(row)),
         code(row.backend),
     )
 
 
 def _remark_line(remark: Remark) -> str:
-    return f"- {code(readable(remark.text))} in {code(remark.concerning(2))}"
+    return f"- {prose(remark.text)}<br>in {code(remark.concerning(2))}"
 
 
 def _block(lines: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from pytest_pmu.report.failure import HOW_TO_ACCEPT, sentence
 from pytest_pmu.report.figures import (
     LARGER_UNITS,
     counted,
-    format_change,
+    format_detectable,
     format_row_change,
     format_share,
     format_value,
@@ -23,13 +23,13 @@ from pytest_pmu.report.page_profiles import Profiles
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.summary import (
     Sides,
-    commit_of,
     date_of,
     headline,
     machine_of,
     measuring_date_of,
     noise_share,
     origin,
+    origins,
 )
 from pytest_pmu.report.trends import History, Shift, Trend
 from pytest_pmu.sessions.ids import readable
@@ -51,12 +51,13 @@ def comparison_data(outcome: Outcome, history: History | None, root: Path | None
             also=[test.rows.index(row) for row in moved],
         )
     title, counts = headline(outcome)
+    before, now = origins(outcome)
     return page.finish(
         mode="comparison",
         outcome=outcome.verdict,
         title=title,
         subtitle=counts,
-        origins=[_origin("Baseline", comparison.base), _origin("Now", comparison.new)],
+        origins=[_origin("Baseline", comparison.base, before), _origin("Now", comparison.new, now)],
         uncompared=[[readable(test), cause, fails] for test, cause, fails in outcome.accounts.uncompared],
         objections=[readable(note.text) for note in outcome.objections],
         warnings=[readable(note.text) for note in outcome.warnings],
@@ -76,7 +77,7 @@ def _compared_figure(test: ComparedTest, row: Row, sides: Sides, page: "_Page") 
         base=[row.base, format_value(row.base, row.unit)],
         new=[row.new, "not counted" if row.new is None and row.reason else format_value(row.new, row.unit)],
         change=[finite(row.change), format_row_change(row)],
-        detects=[finite(detects), format_share(detects)],
+        detects=[finite(detects), format_detectable(row)],
         allowed=finite(row.allowed),
         noise=finite(row.noise),
         marks=sides.marks(row),
@@ -100,7 +101,9 @@ def session_data(session: Session, history: History | None, root: Path | None = 
         ]
         page.add(test, items, figures, status=figures[0]["status"] if figures else "not counted")
     title = counted(len(tests), "test")
-    return page.finish(mode="session", title=f"{title} measured", origins=[_origin("Session", session)])
+    return page.finish(
+        mode="session", title=f"{title} measured", origins=[_origin("Session", session, origin(session))]
+    )
 
 
 def _counted_figure(
@@ -124,14 +127,21 @@ def _counted_figure(
 
 def history_data(history: History) -> Document:
     remarks = [Remark("unreadable", f"passed over: {problem}", ()) for problem in history.problems]
+    if history.left_out:
+        remarks.append(Remark("uncommitted", history_view.about_edits(history), ()))
     page = _Page(remarks, history, Profiles(None, 0))
     for test in history_view.by_test(history):
         figures = [_followed_figure(series, test.name_of(series), page) for series in test.series]
         moved = [test.series.index(series) for series in test.also_moved]
         page.add(test.test, test.series, figures, status=test.status, also=moved)
     title, counts = history_view.history_headline(history)
-    origins = [_origin("First", history.sessions[0][1]), _origin("Latest", history.sessions[-1][1])]
-    return page.finish(mode="history", title=title, subtitle=counts, origins=origins)
+    first, latest = history.sessions[0][1], history.sessions[-1][1]
+    differ = first.machine.get("host") != latest.machine.get("host")
+    ends = [
+        _origin(role, session, origin(session, with_host=differ))
+        for role, session in (("First", first), ("Latest", latest))
+    ]
+    return page.finish(mode="history", title=title, subtitle=counts, origins=ends)
 
 
 def _followed_figure(series: Trend, name: str, page: "_Page") -> Document:
@@ -143,7 +153,7 @@ def _followed_figure(series: Trend, name: str, page: "_Page") -> Document:
         quiet=series.extra and not series.shifts,
         base=[values[0], format_value(values[0], series.unit)],
         new=[values[-1], format_value(values[-1], series.unit)],
-        change=[change, format_change(change)],
+        change=[change, history_view.change_text(series)],
         marks=history_view.notes_on(series),
     )
 
@@ -223,17 +233,18 @@ def _given(**facts: object) -> Document:
     return {key: value for key, value in facts.items() if value or type(value) in (int, float)}
 
 
-def _origin(role: str, session: Session) -> list[str]:
+def _origin(role: str, session: Session, text: str) -> list[str]:
     measured = measuring_date_of(session) if session.revision.get("date") else ""
-    return [role, origin(session), machine_of(session), measured]
+    return [role, text, machine_of(session), measured]
 
 
 def _session(file: str, session: Session) -> Document:
     commit = str(session.revision.get("commit") or "")
+    edits = "+changes" if commit and session.revision.get("dirty") else ""
     return {
         "file": file,
-        "name": str(session.revision.get("tag") or commit[:7] or file),
+        "name": str(session.revision.get("tag") or commit[:7] + edits or file),
         "hash": commit,
-        "commit": commit_of(session),
+        "commit": history_view.code_of(session),
         "date": date_of(session),
     }

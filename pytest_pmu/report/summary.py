@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
 from pytest_pmu.report.compared_tests import STATUSES, count_statuses
 from pytest_pmu.report.compared_tests import worst_first as worst_first
-from pytest_pmu.report.figures import counted, format_share
+from pytest_pmu.report.figures import counted, format_detectable
 from pytest_pmu.report.remarks import marks_by_code
 
 
@@ -38,18 +39,26 @@ def caveat(session: Session) -> str:
 
 def sensitivity(rows: Iterable[Row]) -> str:
     """The smallest change that the gate would have caught, over the rows that a short report leaves out."""
-    shares = [row.detectable for row in rows if row.detectable is not None]
-    if not shares:
+    ranked = sorted((row for row in rows if row.detectable is not None), key=lambda row: row.detectable or 0)
+    if not ranked:
         return ""
-    low, high = format_share(min(shares)), format_share(max(shares))
+    low, high = format_detectable(ranked[0]), format_detectable(ranked[-1])
     return f"smallest detectable change {low if low == high else f'{low} to {high}'}"
 
 
-def origin(session: Session) -> str:
+def origin(session: Session, *, with_host: bool = True) -> str:
     """Such as "3f2a9c1 (main) Speed up parsing, committed 2026-01-05 10:31 UTC, on builder"."""
-    host = session.machine.get("host")
+    host = with_host and session.machine.get("host")
     parts = [commit_of(session), date_of(session), f"on {host}" if host else "", caveat(session)]
     return ", ".join(filter(None, parts)) or "of unknown origin"
+
+
+def origins(outcome: Outcome) -> tuple[str, str]:
+    """Of the baseline and the run, without a host that they share or a failure that the verdict tells."""
+    base, new = outcome.comparison.base, outcome.comparison.new
+    differ = base.machine.get("host") != new.machine.get("host")
+    new = new if outcome.passed else replace(new, passed=True)
+    return origin(base, with_host=differ), origin(new, with_host=differ)
 
 
 def machine_of(session: Session) -> str:
@@ -57,13 +66,13 @@ def machine_of(session: Session) -> str:
     return ", ".join(str(fact) for fact in facts if fact) or "an undescribed machine"
 
 
-def commit_of(session: Session) -> str:
+def commit_of(session: Session, mark_of_edits: str = "+changes") -> str:
     revision = session.revision
     if not revision.get("commit"):
         return ""
     words = [
         str(revision.get("tag") or ""),
-        str(revision["commit"])[:7] + ("+changes" if revision.get("dirty") else ""),
+        str(revision["commit"])[:7] + (mark_of_edits if revision.get("dirty") else ""),
         f"({revision['branch']})" if revision.get("branch") else "",
         str(revision.get("subject") or "")[:72],
     ]
@@ -112,6 +121,11 @@ class Sides:
         now = _marks_of(self.new(row), row.name)
         earlier = _marks_of(self.base(row), row.name)
         return [*now.values(), *(f"baseline {text}" for code, text in earlier.items() if code not in now)]
+
+    def is_named(self, row: Row) -> bool:
+        """Whether the test asked for the figure."""
+        now = self.new(row)
+        return any(each.name == row.name and not each.incidental for each in (now.readings if now else ()))
 
 
 def _marks_of(measurement: Measurement | None, name: str) -> dict[str, str]:

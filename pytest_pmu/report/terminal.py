@@ -6,7 +6,14 @@ from itertools import groupby
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
 from pytest_pmu.report.compared_tests import reported_rows
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
-from pytest_pmu.report.figures import counted, format_row_change, format_share, format_value
+from pytest_pmu.report.figures import (
+    counted,
+    format_detectable,
+    format_row_change,
+    format_share,
+    format_value,
+)
+from pytest_pmu.report.glossary import BRIEFLY
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity, worst_first
 from pytest_pmu.report.table import Line, Style, Terminal
@@ -51,11 +58,11 @@ def session_lines(
 
 
 def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = False) -> list[str]:
-    comparison = outcome.comparison
+    comparison, sides = outcome.comparison, Sides(outcome.comparison)
     shown: list[Row] = []
     left_out = []
-    worth_a_row = (row for row in reported_rows(outcome) if verbose or row.moved or not row.extra)
-    for verdict, group in groupby(worst_first(worth_a_row), key=lambda row: row.verdict):
+    mentioned = [row for row in reported_rows(outcome) if verbose or _is_worth_mentioning(row, sides)]
+    for verdict, group in groupby(worst_first(mentioned), key=lambda row: row.verdict):
         rows = list(group)
         limit = len(rows) if verbose else _FAILING_ROWS if rows[0].fails else _OTHER_ROWS
         if verdict is None and not verbose:  # what is neither gated nor moving would crowd out the rest
@@ -65,7 +72,6 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
         if rest := rows[limit:]:
             detects = sensitivity(rest) if verdict in ("unchanged", "inconclusive") else ""
             left_out.append(f"{len(rest):,} {verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
-    sides = Sides(comparison)
     explained = [row for row in shown if row.fails][:_ROWS_WITH_CULPRITS]
     red = {row.test for row in shown if row.fails}
     explained += [row for row in shown if row.verdict == "improved" and row.test not in red][
@@ -78,7 +84,10 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
     lines = _uncompared_lines(outcome.accounts.uncompared, terminal, verbose)
     lines += terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
     if left_out:
-        lines += terminal.paragraph(f"… and {', '.join(left_out)}; -v shows all", "dim")
+        more = counted(len(mentioned) - len(shown), "more figure")
+        lines += terminal.paragraph(f"… and {more}: {', '.join(left_out)}; -v shows all", "dim")
+    if key := _key(shown, is_read_closely=verbose or not outcome.passed):
+        lines += terminal.paragraph(key, "dim")
     remarks = comparison_remarks(comparison)
     lines += remark_lines(terminal, [each for each in remarks if each.code != "accepted"], verbose)
     lines += remark_lines(terminal, [each for each in remarks if each.code == "accepted"], verbose=True)
@@ -107,6 +116,24 @@ def _uncompared_lines(tests: Sequence[Uncompared], terminal: Terminal, verbose: 
             f"… and {counted(hidden, 'more test')} not compared (-v shows all)", "dim"
         )
     return lines
+
+
+def _key(rows: Sequence[Row], *, is_read_closely: bool) -> str:
+    """A green run stays short: it explains "detects" only where that decided a verdict."""
+    detecting = [row for row in rows if row.verdict and row.detectable is not None]
+    needed = {
+        "detects": any(is_read_closely or row.verdict == "inconclusive" for row in detecting),
+        "not gated": any(row.verdict is None for row in rows),
+    }
+    return "; ".join(f"{word}: {meaning}" for word, meaning in BRIEFLY.items() if needed[word])
+
+
+def _is_worth_mentioning(row: Row, sides: Sides) -> bool:
+    """A figure that the test did not name is news only if it moved."""
+    if row.extra:
+        return row.moved
+    is_quiet = row.verdict is None and (_is_still(row) or row.base is None)
+    return not is_quiet or sides.is_named(row)
 
 
 def _is_still(row: Row) -> bool:
@@ -165,7 +192,7 @@ def _row_line(row: Row, sides: Sides, with_culprits: bool) -> Line:
         format_value(row.base, row.unit),
         "not counted" if row.new is None and row.reason else format_value(row.new, row.unit),
         format_row_change(row),
-        format_share(row.detectable),
+        format_detectable(row),
         row.backend,
         row.verdict or "not gated",
     )

@@ -4,7 +4,8 @@ Both are the gate's own verdicts: a step is one between neighbours, and drift is
 stretch in which no neighbours differ.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -71,6 +72,8 @@ class History:
     current: int | None = None
     baseline: int | None = None
     """The positions of a report's own sessions."""
+    left_out: list[str] = field(default_factory=list)
+    """The files of uncommitted edits that gave way, for some test, to a session of their commit."""
 
 
 class _Point(NamedTuple):
@@ -98,10 +101,17 @@ class _Gate:
         return self._rows[key][name]
 
 
-def read_history(folder: Path, tolerances: Sequence[str] = (), last: int | None = None) -> History:
+def read_history(
+    folder: Path, tolerances: Sequence[str] = (), last: int | None = None, *, uncommitted: bool = False
+) -> History:
     """Sessions are read one at a time, and only a few measurements of each test are held."""
     paths, problems = oldest_first(folder)
-    return _history(_read(paths[-last:] if last else paths, problems), tolerances, problems)
+    paths = paths[-last:] if last else paths
+    left_out: list[str] = []
+    sessions = _read(paths, problems)
+    if not uncommitted:
+        sessions = _without_edits(sessions, _committed_tests(paths), left_out)
+    return replace(_history(sessions, tolerances, problems), left_out=left_out)
 
 
 def history_around(folder: Path, current: Session, baseline: Session | None) -> History:
@@ -109,7 +119,9 @@ def history_around(folder: Path, current: Session, baseline: Session | None) -> 
     paths, problems = oldest_first(folder)
     own, base = _file_of(current, paths), _file_of(baseline, paths) if baseline else None
     end = paths.index(own) + 1 + _LATER_SESSIONS_CHARTED if own else len(paths)
-    sessions = _read(paths[:end][-_SESSIONS_CHARTED:], problems)
+    paths = paths[:end][-_SESSIONS_CHARTED:]
+    spared = [path.name for path in (own, base) if path]
+    sessions = _without_edits(_read(paths, problems), _committed_tests(paths), [], spared)
     history = _history(chain(sessions, [] if own else [("", current)]), (), problems)
     positions = {name: position for position, (name, _) in enumerate(history.sessions)}
     tagged = with_tags(folder, (session for _, session in history.sessions))
@@ -143,6 +155,43 @@ def _read(paths: Iterable[Path], problems: list[str]) -> Iterator[tuple[str, Ses
             yield path.name, read_session(path)
         except SessionError as error:
             problems.append(str(error))
+
+
+def _committed_tests(paths: Iterable[Path]) -> dict[str, set[str]]:
+    """For each commit that also has sessions of edits: the tests that were counted without any."""
+    clean: dict[Path, str] = {}
+    edited = set()
+    for path in paths:
+        with suppress(SessionError):
+            revision = read_header(path).revision
+            if revision.get("dirty"):
+                edited.add(str(revision.get("commit")))
+            elif revision.get("commit"):
+                clean[path] = str(revision["commit"])
+    tests: defaultdict[str, set[str]] = defaultdict(set)
+    for path, commit in clean.items():
+        if commit in edited:
+            with suppress(SessionError):
+                tests[commit].update(each.test for each in read_session(path).measurements if each.values)
+    return tests
+
+
+def _without_edits(
+    named: Iterable[tuple[str, Session]],
+    committed: dict[str, set[str]],
+    left_out: list[str],
+    spared: Collection[str] = (),
+) -> Iterator[tuple[str, Session]]:
+    """An edit may have been thrown away, so it stands for its commit only where nothing else does."""
+    for name, session in named:
+        is_edit = session.revision.get("dirty") and name not in spared
+        known = committed.get(str(session.revision.get("commit")), ()) if is_edit else ()
+        kept = tuple(each for each in session.measurements if each.test not in known)
+        if len(kept) < len(session.measurements):
+            left_out.append(name)
+            if not kept:
+                continue
+        yield name, replace(session, measurements=kept)
 
 
 def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], problems: list[str]) -> History:

@@ -62,7 +62,7 @@ def test_history_follows_ancestry_and_finds_later_tags(project):
         revision = {"commit": commit, "date": f"2026-01-0{day}T00:00:00+00:00", "dirty": number == 4}
         header = {"revision": revision, "created": f"2026-02-0{number + 1}T00:00:00+00:00"}
         saved(project.path / f".pmu/{number:04}.pmu", measured("a", 1000), **header)
-    sessions = history(project)["sessions"]
+    sessions = history(project, "--uncommitted")["sessions"]
     assert [int(each["file"][:4]) for each in sessions] == [3, 1, 4, 2, 0]
     assert [each["revision"].get("tag") for each in sessions] == [None, "v1.0", None, None, None]
     assert history(project, "--last=1")["sessions"][0]["file"] == "0000.pmu"

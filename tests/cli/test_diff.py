@@ -82,7 +82,7 @@ def test_strict_fails_what_would_pass_with_a_doubt(diff, new, objection):
     for form in ("text", "json", "markdown", "html"):
         outcome = diff(base, [new], "--strict", "--format", form)
         assert outcome.status == 1
-        assert objection in outcome.out
+        assert objection in outcome.out.replace("`", "")
         assert "Gate passed" not in outcome.out
 
 

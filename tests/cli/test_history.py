@@ -1,5 +1,7 @@
 import pytest
 
+from pytest_pmu.report.trends import history_around
+from pytest_pmu.sessions.reader import read_session
 from tests.sessions.builders import command, count, measured, saved
 
 TEN_SMALL_STEPS = [round(1_000_000 * 1.003**step) for step in range(11)]
@@ -88,3 +90,41 @@ def test_no_sessions_is_an_error(tmp_path):
         outcome = command("history", folder)
         assert outcome.status == 2
         assert "--pmu-record" in outcome.err
+
+
+def test_a_figure_that_came_back_is_not_called_steady(store):
+    folder = store(1000, 1200, 1000, 1200, 1000)
+    assert shifts(folder)[0] == "recovered"
+    for form in ("text", "markdown", "html"):
+        assert "1 recovered" in command("history", folder, "--format", form).out
+    assert (
+        shifts(store(1000, 1200, 1000, 1200, 1000, measured("a", conditions={"libc": "musl"})))[0] == "steady"
+    )
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """Both commits have a session of `a`, one before its edit and one after. Only edits measured `b`."""
+    runs = [("c1", False, 1000), ("c1", True, 1200), ("c2", True, 1500), ("c2", False, 1000)]
+    for number, (commit, dirty, value) in enumerate(runs):
+        tests = [measured(name, value) for name in ("ab" if dirty else "a")]
+        saved(tmp_path / f"{number:04}.pmu", *tests, revision={"commit": commit, "dirty": dirty})
+    return tmp_path
+
+
+def test_an_edit_gives_way_to_a_session_of_its_commit(edited):
+    assert shifts(edited, "-k", "::a") == ("steady", [])
+    assert shifts(edited, "-k", "::a", "--uncommitted")[0] == "recovered"
+    assert command("history", edited, "--format", "json").json["left_out"] == ["0001.pmu", "0002.pmu"]
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_edits_are_called_so_whether_shown_or_left_out(edited, form):
+    out = command("history", edited, "--format", form).out
+    assert "step +25% at 0002.pmu [uncommitted edits on c2]" in out
+    assert "left out: uncommitted edits in 2 sessions" in out
+
+
+def test_a_reports_chart_leaves_out_other_edits_than_its_own(edited):
+    history = history_around(edited, read_session(edited / "0002.pmu"), None)
+    assert history.series[0].values == {0: 1000, history.current: 1500, 3: 1000}

@@ -59,12 +59,12 @@ def test_json_has_the_acceptance_and_the_text_of_lines():
     ("values", "status"),
     [
         ([1000, 1004, 1008, 1010, 2], "improved"),
-        ([1000, 1100, 1000], "steady"),
+        ([1000, 1100, 1000], "recovered"),
         ([1000, 1100, 900], "improved"),
         ([1000, 1100, 1050], "stepped"),
         ([1000, 500, 550], "stepped"),
         ([1000, 1004, 1008, 900, 2000], "stepped"),
-        ([1000, 1008, 1004, 1000], "steady"),
+        ([1000, 1008, 1004, 1000], "recovered"),
     ],
 )
 def test_a_history_says_where_a_figure_stands_today(tmp_path, values, status):

@@ -1,6 +1,10 @@
+import re
+
 import pytest
 
 from pytest_pmu.report.figures import format_change, format_value
+from tests.report.comparisons import with_extras
+from tests.sessions.builders import command, saved
 
 
 @pytest.mark.parametrize(
@@ -28,3 +32,16 @@ def test_values(value, unit, text):
 )
 def test_changes(fraction, text):
     assert format_change(fraction) == text
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_a_huge_share_is_given_as_an_amount(tmp_path, form):
+    base = saved(tmp_path / "0001.pmu", with_extras("a", memory=408))
+    new = saved(tmp_path / "0002.pmu", with_extras("a", memory=812_408))
+    compared, followed = (
+        command(*words, "--format", form).out for words in (("diff", base, new), ("history", tmp_path))
+    )
+    for out in (compared, followed):
+        assert "+812 kB" in out and not re.search(r"\d,\d{3}%", out)
+    assert form == "markdown" or "256.1 kB" in compared
+    assert form != "html" or "peak-memory rose by 812 kB" in compared
