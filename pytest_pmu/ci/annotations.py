@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_pmu.git import GitFailed, git
-from pytest_pmu.report.figures import format_change, format_value
+from pytest_pmu.report.figures import format_difference, format_value
 from pytest_pmu.report.text import printable
 from pytest_pmu.sessions.ids import readable
 
@@ -81,7 +81,7 @@ def _line_in(head: str, top: Path, file: str, line: int) -> int:
 def _sentence(row: Mapping[str, Any]) -> str:
     test = f"{row['test']} ({row['region']})" if row["region"] else row["test"]
     base, new = (format_value(row[side], row["unit"]) for side in ("base", "new"))
-    change = "" if row["change"] is None else f" ({format_change(row['change'])})"
+    change = "" if row["change"] is None else f" ({format_difference(row['base'], row['new'], row['unit'])})"
     return printable(f"{readable(test)}: {row['name']} went from {base} to {new}{change}")
 
 

@@ -10,9 +10,9 @@ from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.files import locked
 from pytest_pmu.gate.compare import by_test, compare_test, figures_of
 from pytest_pmu.model import Measurement, Reading, Session, label
-from pytest_pmu.report.figures import counted, format_change, format_value
+from pytest_pmu.report.figures import counted, format_difference, format_value
 from pytest_pmu.report.remarks import marks, session_remarks
-from pytest_pmu.report.summary import caveat, share_of
+from pytest_pmu.report.summary import caveat
 from pytest_pmu.report.table import Line
 from pytest_pmu.report.terminal import remark_lines
 from pytest_pmu.sessions.editing import Replacements, replace_tests
@@ -148,7 +148,7 @@ def _table_lines(was: Sequence[Measurement], now: Sequence[Measurement]) -> Iter
             reading.name,
             format_value(old.value, old.unit),
             "not counted" if key in later and value is None else format_value(value, reading.unit),
-            format_change(share_of(value - old.value, old.value)) if old.value and value is not None else "",
+            format_difference(old.value, value, old.unit) if old.value and value is not None else "",
             measurement.backend,
         )
         yield Line(label(measurement), cells, marks=words)

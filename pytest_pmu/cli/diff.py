@@ -13,7 +13,7 @@ from pytest_pmu.cli.rendering import (
 )
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.report.files import render
-from pytest_pmu.report.summary import origin
+from pytest_pmu.report.summary import origins
 from pytest_pmu.report.terminal import comparison_lines
 from pytest_pmu.sessions.packages import naming_changed_packages
 from pytest_pmu.sessions.reader import collector_paused, read_session
@@ -39,8 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     outcome = naming_changed_packages(judge(base, new, arguments.tolerance, strict=arguments.strict))
     if form == "text":
         terminal = terminal_for(arguments)
-        lines = terminal.paragraph(f"baseline {arguments.base}: {origin(base)}", "dim")
-        lines += terminal.paragraph(f"now {arguments.new}: {origin(new)}", "dim")
+        before, now = origins(outcome)
+        lines = terminal.paragraph(f"baseline {arguments.base}: {before}", "dim")
+        lines += terminal.paragraph(f"now {arguments.new}: {now}", "dim")
         emit(arguments, "\n".join(lines + comparison_lines(outcome, terminal, verbose=arguments.verbose)))
     else:
         emit(arguments, render(outcome, form, storage_of(arguments.new)))

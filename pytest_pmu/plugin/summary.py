@@ -31,7 +31,7 @@ class Summary:
             self.lines or self.baseline or self.outcome.comparison.new.measurements
         ):
             return
-        from pytest_pmu.report.summary import origin
+        from pytest_pmu.report.summary import origins
         from pytest_pmu.report.table import Terminal
         from pytest_pmu.report.terminal import comparison_lines, session_lines
         from pytest_pmu.report.text import printable
@@ -39,7 +39,7 @@ class Summary:
         writer, verbose = reporter.config.get_terminal_writer(), reporter.verbosity > 0
         terminal = Terminal(writer.fullwidth, writer.hasmarkup)
         if self.baseline:
-            table = [printable(f"baseline {self.baseline}: {origin(self.outcome.comparison.base)}")]
+            table = [printable(f"baseline {self.baseline}: {origins(self.outcome)[0]}")]
             table += comparison_lines(self.outcome, terminal, verbose=verbose)
         else:
             table = session_lines(
