@@ -42,6 +42,8 @@ static Bool starts_with(const HChar *text, const HChar *start) {
 static Role role_of(const HChar *name) {
     if (starts_with(name, "__libc_"))
         name += VG_(strlen)("__libc_");
+    if (starts_with(name, "hamt_node_find"))
+        return FINDS_CONTEXT_VARIABLE;
     for (UInt i = 0; i < LENGTH(ROLES); i++) {
         SizeT length = VG_(strlen)(ROLES[i].name);
         if (starts_with(name, ROLES[i].name) && (name[length] == '\0' || name[length] == '@'))

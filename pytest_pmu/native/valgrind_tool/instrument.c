@@ -81,6 +81,10 @@ static void end_block(Translation *t) {
         t->passed[INDIRECT_BRANCHES]++;
         branches_add_indirect(block, t->instruction, block->next);
     }
+    /* A context variable is hashed by address. Looking for one that is not set, as each numpy operation
+     * does, makes a call only if it collides with another. That costs about 120 instructions. */
+    if (kind == Ijk_Call && t->function->role == FINDS_CONTEXT_VARIABLE)
+        t->passed[ADDRESSES_HASHED] += 12;
     add_passed(t);
     if (kind == Ijk_NoDecode)
         CALL(block, processes_unknown_instruction, mkIRExprVec_0(), NULL);

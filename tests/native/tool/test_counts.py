@@ -73,6 +73,10 @@ COUNTS = """
     objects = [object() for _ in range(300)]
     count("hashes", partial(set, objects))
     count("ids", partial(list, map(id, objects)))
+    import contextvars
+    variables = [contextvars.ContextVar(str(number), default=0) for number in range(310)]
+    [variable.set(1) for variable in variables[:10]]
+    count("context", lambda: [variable.get() for variable in variables[10:]])
     for size in (0, 1, 4, 16, 64, 256, 1024, 2048, 4096, 8192):
         warm(f"copy {size}", partial(library.copy, size << 10))
         warm(f"clear {size}", partial(library.clear, size << 10))
@@ -162,13 +166,22 @@ def test_objects_hashed_by_address_are_counted(counted):
     assert counted.count("hashes", "addresses hashed") == 300
 
 
-def test_an_id_counts_as_two_hashed_addresses(counted):
+def skip_without_symbol(name):
     files = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    interpreter = [name for name in files if "/libpython" in name or "/bin/python" in name]
+    interpreter = [file for file in files if "/libpython" in file or "/bin/python" in file]
     symbols = subprocess.run(["nm", *interpreter], capture_output=True, text=True).stdout.split()
-    if not {"builtin_id", "builtin_id.lto_priv.0"} & set(symbols):
-        pytest.skip("this Python has no symbol for id()")
+    if not {name, f"{name}.lto_priv.0"} & set(symbols):
+        pytest.skip(f"this Python has no symbol {name}")
+
+
+def test_an_id_counts_as_two_hashed_addresses(counted):
+    skip_without_symbol("builtin_id")
     assert counted.count("ids", "addresses hashed") == 600
+
+
+def test_context_variables_that_collide_count_as_hashed_addresses(counted):
+    skip_without_symbol("hamt_node_find")
+    assert counted.count("context", "addresses hashed") >= 12 * 20
 
 
 @pytest.mark.parametrize("kind", ["copy", "clear"])
