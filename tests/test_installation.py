@@ -77,7 +77,7 @@ def test_an_installed_copy_is_never_a_culprit_under_pmu_against(project, source,
     test = "@pytest.mark.pmu\ndef test_it(pmu): pmu.record('sum', library.work() and 1)"
     project.write("test_it.py", f"import library, pytest\n{test}")
     Repository(project).commit("First")
-    project.write("library.py", "def work(): return sum(range(1010))")
+    project.write("library.py", "def work(): return sum(range(1040))")
     project.pytest("--pmu-against=HEAD", "--pmu-backend=valgrind", "--pmu-report=r.json").expect(1, failed=1)
     culprits = [each for row in json.loads(project.read("r.json"))["rows"] for each in row["culprits"]]
     assert [each["function"] for each in culprits if (each["file"] or "").endswith(".py")] == ["work"]
