@@ -1,3 +1,3 @@
 """The package's version, here so that submodules need not import the top-level package."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,4 +1,4 @@
-"""How many times slower than natively counted code runs under each valgrind engine, in CPU time."""
+"""How many times slower than natively counted code runs under our valgrind tool, in CPU time."""
 
 import json
 import os
@@ -11,9 +11,7 @@ from pathlib import Path
 
 from workloads import WORKLOADS
 
-from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.backend import ValgrindBackend
-from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
 from pytest_pmu.backends.valgrind.tool.counting import RegionCounter
 from pytest_pmu.backends.valgrind.tool.layout_check import describe_python
 from pytest_pmu.events.catalog import EventCatalog
@@ -26,9 +24,7 @@ SIZE, WARM_UPS, ROUNDS, CALLS = 100, 10, 3, 20
 def times(mode, folder):
     """In the process that is timed: each workload's least time. With lines, that includes writing them."""
     begin = end = tuple
-    if mode == "callgrind":
-        client.request(client.START)()
-    elif mode != "native":
+    if mode != "native":
         assert describe_python(folder) == "lines"
         counter = RegionCounter(Scope(), folder, profile=mode == "lines")
         counter.prepare()
@@ -53,10 +49,12 @@ def times(mode, folder):
     return found
 
 
-def run(mode, engine=None):
+def run(mode, launcher=None):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        prefix, environment = (engine.command(folder, folder), engine.environment()) if engine else ([], {})
+        prefix, environment = (
+            (launcher.command(folder, folder), launcher.environment()) if launcher else ([], {})
+        )
         command = [*prefix, sys.executable, __file__, mode, name]
         return json.loads(subprocess.check_output(command, env={**os.environ, **environment}))
 
@@ -72,13 +70,12 @@ def main():
     print(f"Python {sys.version.split()[0]}, {len(native)} workloads, {sum(native.values()):.3f} s natively")
     print(f"{'':36}{'all':>6}{'median':>8}{'worst':>7}{'target':>8}")
     met = True
-    for label, mode, engine in (
+    for label, mode, launcher in (
         ("the tool", "counts", tool),
         ("the tool, with lines", "lines", tool),
         ("the tool, with caches and branches", "counts", with_caches),
-        ("callgrind", "callgrind", Callgrind()),
     ):
-        found = run(mode, engine)
+        found = run(mode, launcher)
         ratios = [found[name] / native[name] for name in native]
         whole = sum(found.values()) / sum(native.values())
         figures = f"{whole:6.1f}{statistics.median(ratios):8.1f}{max(ratios):7.1f}"

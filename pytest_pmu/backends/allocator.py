@@ -3,29 +3,23 @@
 import os
 import subprocess
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from typing import TypeVar
 
 from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Conditions
+from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Note
-
-if TYPE_CHECKING:
-    from pytest_pmu.native.allocator import Allocator
 
 NOISE_OF_A_HASHED_ADDRESS = 10
 """In instructions. How often such hashes collide depends on where objects lie, and no shift of the heap moves
 those that exist. Across checkouts, a dict of such objects was seen to vary by 7 instructions a key."""
 NO_ALLOCATOR = (
-    "memory is counted by pytest-pmu's allocator, which is not in use here. It needs a process of its own, "
-    "a C compiler (see `pytest-pmu doctor`), and a baseline that was recorded with it."
+    "memory is counted by pytest-pmu's allocator, which is not in use here. It needs a process of its own "
+    "and a C compiler (see `pytest-pmu doctor`)."
 )
 
-_NOT_IN_BASELINE = Note(
-    "older-method",
-    "counted without the fixed-cost allocator, because the baseline was. "
-    "A baseline recorded anew, without --pmu-compare, gives steadier counts.",
-)
+_L = TypeVar("_L", bound=Launcher)
 _BYTES_OF_BLOCKS = """
 from pytest_pmu.native.allocator import heap_counts
 def asked_for(size):
@@ -37,24 +31,15 @@ print(asked_for(1010) - asked_for(10))
 """
 
 
-class AllocatorChoice(NamedTuple):
-    """For the fields of the same names in a `Launcher`."""
-
-    allocator: "Allocator | None"
-    notes: tuple[Note, ...] = ()
-
-
-def choose_allocator(recorded: Conditions | None) -> AllocatorChoice:
-    """The allocator, unless it cannot be used here or the baseline's conditions, `recorded`, lack it."""
+def with_allocator(launcher: _L) -> _L:
+    """The launcher with the allocator preloaded, or with the reason why it cannot be."""
     from pytest_pmu.native.allocator import find_allocator
 
     found = find_allocator()
     if isinstance(found, str):
         text = f"counted without the fixed-cost allocator, which makes counts steadier: {found}"
-        return AllocatorChoice(None, (Note("no-allocator", text),))
-    if recorded is not None and ALLOCATOR_CONDITION not in recorded:
-        return AllocatorChoice(None, (_NOT_IN_BASELINE,))
-    return AllocatorChoice(found)
+        return replace(launcher, notes=(Note("no-allocator", text),), why_no_allocator=found)
+    return replace(launcher, allocator=found)
 
 
 def allocator_check() -> Check:

@@ -54,8 +54,6 @@ class ProcessContext:
     """What could not be held still in this process, such as "hash seed"."""
     folder: Path | None = None
     """Only in a worker: the private folder that its launcher is given too."""
-    ask: Callable[[object], Any] | None = None
-    """Only in a worker: has `Launcher.answer` serve a request in pytest's process, where Python is fast."""
     launcher: "Launcher | None" = None
     """Only in a worker: what started it."""
 
@@ -64,16 +62,17 @@ class ProcessContext:
 class Launcher:
     """How a worker process is started, and what pytest's process does for it. This one adds nothing.
 
-    It is also the method of counting, where a back end has several. Jobs with equal launchers share a worker.
-    `folder` is always the worker's private folder.
+    Jobs with equal launchers share a worker. `folder` is always the worker's private folder.
     """
 
     leaves_hooks: bool = False
     """Its jobs leave the interpreter changed, which would be in the counts of any other job."""
     allocator: "Allocator | None" = field(default=None, kw_only=True)
-    """It is preloaded. See `choose_allocator`."""
+    """It is preloaded. See `with_allocator`."""
     notes: tuple[Note, ...] = field(default=(), kw_only=True, compare=False)
-    """Why a better method was not chosen."""
+    """For the measurements that its worker takes."""
+    why_no_allocator: str = field(default="", kw_only=True, compare=False)
+    """Why the allocator is wanted and cannot be used here, with the remedy."""
 
     slowdown: ClassVar[float] = 1.0
     """How many times slower than natively everything in the worker may run."""
@@ -91,7 +90,7 @@ class Launcher:
         return self.allocator.environment() if self.allocator else {}
 
     def conditions(self) -> Conditions:
-        """The method, as recorded beside the back end's conditions. That of the first release has none."""
+        """The method, as recorded beside the back end's conditions."""
         return {ALLOCATOR_CONDITION: f"build {self.allocator.digest}"} if self.allocator else {}
 
     def why_no_free_events(self) -> str | None:
@@ -102,10 +101,6 @@ class Launcher:
         """Called in the worker before pytest starts."""
         if self.allocator:
             self.allocator.enter()
-
-    def answer(self, folder: Path, request: Any) -> object:
-        """Serve a request from `ProcessContext.ask`."""
-        raise NotImplementedError
 
     def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
         """Turn the `raw_profile` of a tally of the latest job into profiles."""
@@ -118,15 +113,10 @@ class Launcher:
         """What it knows of why the worker died. `signal` is a name such as "SIGILL", or empty."""
         return ""
 
-    def idle(self) -> None:
-        """Called in the worker's main thread before its first job and after its last."""
-
 
 class Terms(NamedTuple):
     """What a back end chooses its method of counting from, beside what this machine has."""
 
-    recorded: Conditions | None
-    """The test's conditions on this back end in the baseline, if it is there. Its method is to be kept."""
     pinned: bool
     """The figures will be compared, and are taken in workers."""
     one_run: bool
@@ -165,14 +155,14 @@ class Backend(ABC):
         return [tuple(groups)]
 
     @abstractmethod
-    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
-        """For the worker in which this pass runs. `recorded` is as in `Terms`."""
+    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
+        """For the worker in which this pass runs."""
 
     def with_launchers(
         self, passes: Sequence[Pass], scope: Scope, terms: Terms
     ) -> list[tuple[Pass, Launcher]]:
         """The passes to run. One may be added that counts events again under the allocator."""
-        return [(groups, self.launcher(groups, scope, terms.recorded)) for groups in passes]
+        return [(groups, self.launcher(groups, scope)) for groups in passes]
 
     def with_extras(
         self, groups: Pass, launcher: Launcher, wanted: Sequence[Event]
@@ -215,14 +205,10 @@ class Backend(ABC):
         """The work that a span did, in the unit of `work_per_second`. None if it is not known."""
         return tally.work
 
-    def warms_itself(self, tally: Tally, context: ProcessContext) -> bool:
+    def warms_itself(self, tally: Tally) -> bool:
         """Whether the span that has just ended is long, and its code will be specialised in its next run."""
         return False
 
-    def python_costs(self, measurement: Measurement) -> Literal["in rounds", "further run", "none"]:
-        """Where its costs by Python function come from. With "none", a further run counts bytecodes."""
-        return "none"
-
-    def profile_is_cold(self, tally: Tally, measurement: Measurement) -> bool:
-        """Whether a further run cost more than profiling explains, and so must be warmed up and repeated."""
+    def profiles_in_rounds(self, measurement: Measurement) -> bool:
+        """Whether its rounds give costs by Python function. If not, a further run counts bytecodes."""
         return False

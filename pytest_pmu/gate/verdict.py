@@ -6,8 +6,6 @@ from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.model import OPTIONAL_CONDITIONS, Culprit, Measurement, Note, Number, Reading, Row, Verdict
 
 Figure = tuple[Measurement, Reading]
-# A change in what the simulated count leaves out is remarked from this share of the count.
-_HIDDEN_CHANGE = 0.2
 _ONLY_FIRST_RUNS = Note(
     "not-compared",
     "it ran only once, so first runs were compared, and not the baseline's steady figure. "
@@ -51,7 +49,7 @@ def judged_row(old: Figure, new: Figure, tolerance: Tolerance | None) -> Row:
         return replace(
             bare_row(measurement, after, before.value, after.value, "not-comparable"), reason=reason
         )
-    notes = _hidden_change(before, after)
+    notes: tuple[Note, ...] = ()
     if was.cold != measurement.cold and before.first is not None and after.first is not None:
         before, after = (each._replace(value=each.first, drift=None) for each in (before, after))
         notes = (_ONLY_FIRST_RUNS,) if measurement.cold else ()
@@ -142,20 +140,3 @@ def obstacle(old: Figure, new: Figure) -> str | None:
         if earlier != later:
             return f"{field} differs: {earlier or 'none'} in the baseline, {later or 'none'} now"
     return None
-
-
-def _hidden_change(before: Reading, after: Reading) -> tuple[Note, ...]:
-    """A rise in what a simulated count leaves out. A kernel counter, which has times, leaves nothing out."""
-    if after.enabled or after.name != "instructions":
-        return ()
-    if before.raw is None or after.raw is None or not before.value or after.value is None:
-        return ()
-    growth = (after.raw - after.value) - (before.raw - before.value)
-    if growth <= max(_HIDDEN_CHANGE * before.raw, 10_000):
-        return ()
-    return (
-        Note(
-            "hidden-work",
-            f"work inside the allocator, which the count leaves out, rose by {growth:,.0f} instructions",
-        ),
-    )

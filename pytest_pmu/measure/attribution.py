@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from pytest_pmu.backends.choice import assign, backend_named
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.aggregate import RECORDED, deciding_round
-from pytest_pmu.measure.job import Executor, Job, Region, RunStopped, readings_by_region
+from pytest_pmu.measure.job import Executor, Region, RunStopped, readings_by_region
 from pytest_pmu.measure.routing import Route
 from pytest_pmu.model import Measurement, Note, Row, Tally
 
@@ -48,7 +48,7 @@ def lacking(route: Route, measurements: _Measurements) -> list[Measurement]:
     return [
         each
         for each in counted
-        if backend_named(each.backend).python_costs(each) != "in rounds"
+        if not backend_named(each.backend).profiles_in_rounds(each)
         and any(r.kind == "exact" and r.value is not None and not r.incidental for r in each.readings)
         and not _has_python_costs(each)
         and not any(note.code == "not-profiled" for note in each.notes)
@@ -62,8 +62,7 @@ def profiled(executor: Executor, route: Route, measurements: _Measurements, layo
     tallies: dict[Region, Tally] = {}
     notes: tuple[Note, ...] = ()
     try:
-        tallies = _by_own_backend(executor, route, measurements, wanting, layout)
-        tallies = tallies or _traced(executor, route, measurements, layout, "bytecodes")
+        tallies = _traced(executor, route, measurements, layout, "bytecodes")
     except (PmuError, RunStopped) as error:
         cause = str(error.args[0]).strip().partition("\n")[0][:200]
         notes = (Note("not-profiled", f"there are no costs by Python function: {cause}"),)
@@ -104,22 +103,6 @@ def _has_python_costs(measurement: Measurement) -> bool:
     return any(p.event in ("instructions", "bytecodes") and p.samples is None for p in measurement.profiles)
 
 
-def _by_own_backend(
-    executor: Executor, route: Route, measurements: _Measurements, wanting: list[Measurement], layout: int
-) -> dict[Region, Tally]:
-    """Empty if no back end that counted the test can profile it here."""
-    able = [each for each in wanting if backend_named(each.backend).python_costs(each) == "further run"]
-    if not able:
-        return {}
-    backend = backend_named(able[0].backend)
-    job = next(job for job in route.jobs if job.backend == backend.name)._replace(layout=layout)
-    # Layout 0 has run the test before, but what was warm may have gone cold with a wider fixture.
-    tallies = {} if layout else _run_once(executor, job, measurements, most_warmup=0)
-    if layout or any(backend.profile_is_cold(tallies[m.region], m) for m in able if m.region in tallies):
-        tallies = _run_once(executor, job, measurements, most_warmup=max(m.warmup for m in measurements))
-    return tallies if any(tally.raw_profile for tally in tallies.values()) else {}
-
-
 def _traced(
     executor: Executor, route: Route, measurements: _Measurements, layout: int, event: str
 ) -> dict[Region, Tally]:
@@ -135,33 +118,23 @@ def _traced(
     ((backend, _),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
     groups = route.plan.catalog.events.parse(event)
     scope = replace(route.plan.scope, children=False)
-    launcher = backend_named(backend).launcher(groups, scope)
-    job = route.jobs[0]._replace(
+    earlier = {m.region: (min(m.warmup, backend_named(backend).warmup), 1) for m in measurements}
+    counted = route.jobs[0]
+    repeats = counted.repeats._replace(warmup=None, rounds=None, earlier=earlier, mean="no", collector="no")
+    job = counted._replace(
+        test=measurements[0].test,
         backend=backend,
         groups=groups,
         derived=(),
-        launcher=launcher,
+        launcher=backend_named(backend).launcher(groups, scope),
         sample=False,
         scope=scope,
         layout=layout,
+        repeats=repeats,
+        profiling="instead of counts",
+        known=readings_by_region(measurements),
     )
-    return _run_once(executor, job, measurements, most_warmup=backend_named(backend).warmup)
-
-
-def _run_once(
-    executor: Executor, job: Job, measurements: _Measurements, most_warmup: int
-) -> dict[Region, Tally]:
-    earlier = {m.region: (min(m.warmup, most_warmup), 1) for m in measurements}
-    result = executor.run(
-        job._replace(
-            test=measurements[0].test,
-            repeats=job.repeats._replace(
-                warmup=None, rounds=None, earlier=earlier, mean="no", collector="no"
-            ),
-            profiling="instead of counts",
-            known=readings_by_region(measurements),
-        )
-    )
+    result = executor.run(job)
     if result.failure:
         raise PmuError(f"the run that takes them failed ({result.not_counted or result.failure}).")
     return {each.region: deciding_round(each) for each in result.regions}

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event, EventGroup
-from pytest_pmu.events.extras import BLOCKED, GC, PEAK, WORK
+from pytest_pmu.events.extras import BLOCKED, GC, PEAK, TOLERANCES, WORK
 from pytest_pmu.events.names import identity
 from pytest_pmu.measure.job import Job, Wanted
 from pytest_pmu.measure.plan import Plan
@@ -32,12 +33,23 @@ def with_extras(plan: Plan, jobs: Sequence[Job]) -> WithExtras:
     wanted = [plan.catalog.events.parse(spec)[0].events[0] for spec in specs]
     wanted = [event for event in dict.fromkeys(wanted) if identity(event.name) not in named]
     assert job.backend
+    _refuse_to_leave_memory_out(job, wanted)
     able, launcher = backend_named(job.backend).with_extras(job.groups, job.launcher, wanted)
     # Not exact, so that they ask for no further rounds.
     added = (EventGroup((replace(event, kind="varying"),)) for event in able if event.source != "derived")
     job = job._replace(groups=(*job.groups, *added), launcher=launcher)
     jobs[at] = _deriving(job, [event for event in able if event.source == "derived"], "if free")
     return WithExtras(jobs, tuple(event.name for event in wanted))
+
+
+def _refuse_to_leave_memory_out(job: Job, wanted: Sequence[Event]) -> None:
+    """Any rise in memory would pass, on a machine that only lacks a compiler."""
+    if job.launcher.why_no_allocator and any(event.source == "heap" for event in wanted):
+        others = ",".join(name for name in TOLERANCES if name not in (PEAK, "allocated-bytes"))
+        raise PmuError(
+            f"memory cannot be gated here, since pytest-pmu's allocator cannot be used: "
+            f"{job.launcher.why_no_allocator} To gate all but memory, give --pmu-also={others}"
+        )
 
 
 def _events(job: Job) -> list[Event]:

@@ -228,9 +228,7 @@ class Regions:
             return schedule.Run(
                 tallies,
                 cost,
-                may_shorten
-                and number >= 0
-                and backend.warms_itself(next(iter(tallies.values())), self.context),
+                may_shorten and number >= 0 and backend.warms_itself(next(iter(tallies.values()))),
             )
 
         latest = first

@@ -30,8 +30,6 @@ _NO_RUN_TO_SAMPLE = Note(
     "no-capture", "no capture was taken: it needs a run of its own, and rounds=1, warmup=0 allows none."
 )
 _DISABLED = "--pmu-disable is given"
-_Recorded = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
-"""The baseline's conditions by back end, in a form that can be hashed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,14 +77,11 @@ def _repeats_of(baseline: Sequence[Measurement], job: Job) -> dict[str | None, t
 
 def route(plan: Plan, circumstances: Circumstances, baseline: Sequence[Measurement]) -> Route:
     counted = ((name, measurement.backend) for measurement in baseline for name in measurement.values)
-    recorded = ((m.backend, tuple(m.conditions.items())) for m in baseline if m.values)
-    return _route(plan, circumstances, frozenset(counted), tuple(dict.fromkeys(recorded)))
+    return _route(plan, circumstances, frozenset(counted))
 
 
 @lru_cache(maxsize=1024)
-def _route(
-    plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[str, str]], recorded: _Recorded
-) -> Route:
+def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[str, str]]) -> Route:
     template = Job("", scope=plan.scope, repeats=plan.repeats, body=plan.body, formulas=plan.formulas)
     if circumstances.disabled:
         once = plan.repeats._replace(rounds=1, warmup=0, steady=False)
@@ -114,7 +109,7 @@ def _route(
         bool(passes or sample or plan.uses_counters) and (plan.repeats.steady or circumstances.traced)
     )
     isolated = needs_worker and plan.isolate and not circumstances.debugging
-    runs = _with_launchers(plan, passes, recorded, isolated)
+    runs = _with_launchers(plan, passes, isolated)
     notes += tuple(dict.fromkeys(note for _, _, launcher in runs for note in launcher.notes))
     later = [reading for name, groups, _ in runs for reading in not_counted(name, groups, _OTHER_PASS)]
     if plan.names_nothing and len(runs) == len(assignment.passes) == 1:
@@ -161,14 +156,12 @@ def _assign(plan: Plan, circumstances: Circumstances, preferred: Mapping[str, st
 
 
 def _with_launchers(
-    plan: Plan, passes: Sequence[tuple[str, Pass]], recorded: _Recorded, isolated: bool
+    plan: Plan, passes: Sequence[tuple[str, Pass]], isolated: bool
 ) -> list[tuple[str, Pass, Launcher]]:
     """Each back end chooses its method of counting."""
     pinned = isolated and plan.repeats.steady and not plan.uses_counters  # whose events could be any
-    runs = []
+    terms, runs = Terms(pinned, plan.repeats.exactly_once), []
     for name, own in groupby(passes, key=itemgetter(0)):
-        conditions = next((dict(items) for backend, items in recorded if backend == name), None)
-        terms = Terms(conditions, pinned, plan.repeats.exactly_once)
         chosen = backend_named(name).with_launchers([groups for _, groups in own], plan.scope, terms)
         runs += [(name, groups, launcher) for groups, launcher in chosen]
     return runs

@@ -4,7 +4,6 @@ from _thread import get_ident
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from operator import call
 from typing import Any, Literal
 
 from pytest_pmu.backends.protocol import Meter
@@ -61,11 +60,9 @@ class Span:
 
 def call_in(span: Span, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     __tracebackhide__ = True
-    # Through C: from 3.13 a direct call stays in this run of the evaluator, and if that began before
-    # callgrind's instrumentation did, its cost is given to another function.
     bound = partial(function, *args, **kwargs)
     with span:
-        return call(bound)
+        return bound()
 
 
 async def await_in(

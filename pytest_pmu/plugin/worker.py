@@ -33,7 +33,6 @@ from pytest_pmu.workers.messages import (
     Ready,
     Release,
     Released,
-    Request,
     send,
 )
 
@@ -63,9 +62,7 @@ class WorkerPlugin:
         self._result = PassResult()
         self._reported: tuple[float | None, float] = None, 0.0
         unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
-        context = ProcessContext(
-            briefing.surroundings.root, unpinned, briefing.folder, self._ask, briefing.launcher
-        )
+        context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, briefing.launcher)
         catalog = MetricCatalog(EventCatalog(briefing.tables), briefing.formulas)
         self._runner = Runner(context, catalog, self._report_progress)
         self._runner.predecessors = Predecessors(briefing.known_files)
@@ -125,7 +122,6 @@ class WorkerPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         fingerprints = {test: parameter_fingerprint(item) for test, item in self._items.items()}
-        self._briefing.launcher.idle()
         gc.collect()
         gc.freeze()
         self._send(Ready(fingerprints, tuple(self._errors)))
@@ -141,8 +137,6 @@ class WorkerPlugin:
             self._send(KeyboardInterrupt())
         except (EOFError, ConnectionError):
             pass
-        finally:
-            self._briefing.launcher.idle()
         return True
 
     @pytest.hookimpl(tryfirst=True)
@@ -182,10 +176,6 @@ class WorkerPlugin:
         if limit != self._reported[0] or now > self._reported[1] + SECONDS_BETWEEN_REPORTS:
             self._reported = limit, now
             self._send(Progress(limit))
-
-    def _ask(self, request: object) -> Any:
-        self._send(Request(request))
-        return self._connection.recv()
 
     def _send(self, message: object) -> None:
         if os.getpid() != self._pid:  # a process that a test forked has come back to pytest

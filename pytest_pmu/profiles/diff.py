@@ -15,7 +15,7 @@ from pytest_pmu.profiles.lines import changed_lines
 
 NATIVE_INSTRUCTIONS = "native instructions"
 """The event of a profile by native function, beside which "instructions" has the same by Python function."""
-EVALUATOR = "_PyEval_EvalFrameDefault"
+_EVALUATOR = "_PyEval_EvalFrameDefault"
 NO_SYMBOL = "(no symbol)"
 STUBS = "(stubs and generated code)"
 """In place of an object, for native code that lies in none."""
@@ -138,7 +138,7 @@ def _adds_to_python(native: Culprit, greatest: int) -> bool:
     frame = native.frame
     if frame.own or not (is_interpreter(frame.object) or frame.object in (STUBS, ALLOCATOR)):
         return abs(native.delta) >= _LISTED_SHARE * greatest
-    general = frame.function.startswith((EVALUATOR, NO_SYMBOL))
+    general = frame.function.startswith((_EVALUATOR, NO_SYMBOL))
     return abs(native.delta) >= _LEADING_SHARE * greatest and not general
 
 

@@ -18,7 +18,7 @@ from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.workers import pinning
-from pytest_pmu.workers.messages import MODULES_FILE, Briefing, Progress, Ready, Request, send
+from pytest_pmu.workers.messages import MODULES_FILE, Briefing, Progress, Ready, send
 from pytest_pmu.workers.surroundings import Surroundings
 from pytest_pmu.workers.watchdog import Watchdog
 
@@ -186,8 +186,6 @@ class Worker:
                     raise self._lost(watchdog.complaint())
             elif isinstance(message := connection.recv(), Progress):
                 watchdog.restart(message.timeout)
-            elif isinstance(message, Request):
-                send(connection, self.launcher.answer(self.folder, message.content))
             else:
                 return message
 

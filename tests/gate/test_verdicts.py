@@ -128,11 +128,6 @@ def test_another_encoding_is_not_comparable():
     assert judged.verdict == "not-comparable" and "event encoding" in judged.reason
 
 
-def test_growth_inside_the_allocator_is_remarked():
-    assert not row(exact(10**6, raw=11 * 10**5), exact(10**6, raw=12 * 10**5)).notes
-    assert row(exact(10**6, raw=11 * 10**5), exact(10**6, raw=20 * 10**5)).notes[0].code == "hidden-work"
-
-
 def test_a_tolerance_for_nothing_is_an_error():
     with pytest.raises(PmuError, match="Did you mean 'instructions'"):
         row(exact(1), exact(1), "instrutions=1%")

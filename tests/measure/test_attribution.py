@@ -7,8 +7,6 @@ import pytest
 
 from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS
 from pytest_pmu.sessions.reader import read_session
-from tests.support.backends import without_the_tool
-from tests.support.needs import X86_64_WITH_THE_GIL
 from tests.support.project import Project
 
 LIBRARY = """
@@ -63,23 +61,6 @@ TESTS = """
         with pmu.measure("outer"):
             encode()
             with pmu.measure("inner"): leaf(300)
-
-    @pytest.mark.pmu(rounds=1, warmup=0, tolerance="50%")
-    def test_once(): note("once")
-
-    @pytest.mark.pmu(rounds=2, warmup=1, tolerance="50%")
-    def test_tires(monkeypatch, runs=[]):
-        runs.append(1)
-        assert len(runs) <= 3, "tired"
-"""
-
-DYING = """
-    import os, pytest
-
-    @pytest.mark.pmu(rounds=2, warmup=1, tolerance="50%")
-    def test_dies(runs=[]):
-        runs.append(1)
-        if len(runs) > 3: os._exit(3)
 """
 
 
@@ -95,11 +76,10 @@ def by_name(path):
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    project = without_the_tool(Project(tmp_path_factory.mktemp("attribution")))
+    project = Project(tmp_path_factory.mktemp("attribution"))
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
-    project.write("test_last.py", DYING)
-    project.pytest("--pmu-backend=valgrind", "--pmu-record=base.pmu").expect(0, passed=7)
+    project.pytest("--pmu-backend=valgrind", "--pmu-record=base.pmu").expect(0, passed=4)
     events = project.read("events.txt").split()
     project.write("library.py", "\n\n" + LIBRARY.replace("range(20)", "range(23)"))
     compared = project.pytest("--pmu-compare=base.pmu", "--pmu-record=new.pmu", "-k", "repeat or encode")
@@ -107,12 +87,12 @@ def simulated(tmp_path_factory):
     return SimpleNamespace(base=base, new=new, events=events, compared=compared)
 
 
-@pytest.mark.needs("valgrind")
-class TestUnderCallgrind:
+@pytest.mark.needs("valgrind", "cc")
+class TestUnderValgrind:
     def test_the_failure_names_the_edited_caller_first(self, simulated):
         lines = simulated.compared.expect(1, failed=1, passed=1).out.splitlines()
         first = next(number for number, line in enumerate(lines) if line.startswith("instructions rose"))
-        assert lines[first + 1].split()[1:3] == ["repeat", "library.py:9"]
+        assert lines[first + 1].split()[1:3] == ["repeat", "library.py:10"]
 
     def test_the_evaluator_keeps_its_cost_in_the_first_test_of_a_process(self, simulated):
         (profile,) = (p for p in simulated.base["test_repeat"].profiles if p.event == NATIVE_INSTRUCTIONS)
@@ -120,9 +100,7 @@ class TestUnderCallgrind:
         assert callers < 0.05 * sum(profile.costs.values())
 
     def test_a_passing_comparison_can_become_a_baseline(self, simulated):
-        assert "test_encode encode dumps" in stacks(
-            simulated.new["test_encode encode"], self.event(simulated)
-        )
+        assert "encode dumps" in stacks(simulated.new["test_encode encode"], "instructions")
 
     def test_a_failure_does_not_disturb_the_next_count(self, simulated):
         before, after = (
@@ -132,33 +110,17 @@ class TestUnderCallgrind:
 
     def test_each_region_has_its_own_calls(self, simulated):
         outer, inner = (
-            stacks(simulated.base[f"test_nested {r}"], self.event(simulated)) for r in ("outer", "inner")
+            stacks(simulated.base[f"test_nested {r}"], "instructions") for r in ("outer", "inner")
         )
         assert {"test_nested encode", "test_nested leaf"} <= outer
         assert "test_nested leaf" in inner
         assert "test_nested encode" not in inner
 
-    def test_a_rebuilt_fixture_is_warmed_again_and_torn_down(self, simulated):
-        found = stacks(simulated.base["test_cold_again"], self.event(simulated))
+    def test_a_wider_fixture_is_warm_in_the_profile_and_is_set_up_once(self, simulated):
+        found = stacks(simulated.base["test_cold_again"], "instructions")
         assert "test_cold_again Lazy.get encode" in found
         assert "test_cold_again Lazy.get leaf" not in found
-        assert [event for event in simulated.events if event != "once"] == ["up", "down"] * 2
-
-    def test_what_may_run_once_runs_once(self, simulated):
-        assert simulated.events.count("once") == 1
-        assert [profile.event for profile in simulated.base["test_once"].profiles] == ["native instructions"]
-
-    def test_a_failed_or_lost_run_costs_only_the_profile(self, simulated):
-        if self.event(simulated) == "bytecodes":
-            pytest.skip("bytecodes are counted in another process, where these tests start afresh")
-        for name, cause in (("test_tires", "tired"), ("test_dies", "exited with status 3")):
-            measurement = simulated.base[name]
-            assert measurement.values["instructions"] > 0
-            assert cause in dict(measurement.notes)["not-profiled"]
-
-    @staticmethod
-    def event(simulated):
-        return "instructions" if X86_64_WITH_THE_GIL else "bytecodes"
+        assert simulated.events == ["up", "down"]
 
 
 ASKING = """
@@ -193,3 +155,36 @@ def test_bytecodes_stand_in_where_the_kernel_counts(project, event, options):
     red = [row for row in json.loads(project.read("out.json"))["rows"] if row["verdict"] == "regressed"]
     (row,) = (row for row in red if not row["extra"])
     assert row["culprits"][0]["function"] == "ask"
+
+
+NOT_TO_BE_PROFILED = """
+    import os, pytest
+    from library import *
+
+    pytestmark = pytest.mark.pmu(events="calls(getppid)", rounds=2, warmup=1)
+
+    def is_profiled():
+        return open("events.txt").read().split().count("tires") > 3
+
+    @pytest.mark.pmu(rounds=1, warmup=0)
+    def test_once(): note("once")
+
+    def test_tires():
+        note("tires")
+        assert not is_profiled(), "tired"
+
+    def test_dies():
+        if is_profiled(): os._exit(3)
+"""
+
+
+@pytest.mark.needs("breakpoints")
+def test_a_profiling_run_that_fails_or_is_not_allowed_costs_only_the_profile(project):
+    project.write("library.py", LIBRARY)
+    project.write("test_it.py", NOT_TO_BE_PROFILED)
+    project.pytest("--pmu-record=base.pmu").expect(0, passed=3)
+    assert project.read("events.txt").split().count("once") == 1
+    measured = by_name(project.path / "base.pmu")
+    assert all(each.values == {"calls(getppid)": 0} and not each.profiles for each in measured.values())
+    assert "tired" in dict(measured["test_tires"].notes)["not-profiled"]
+    assert "exited with status 3" in dict(measured["test_dies"].notes)["not-profiled"]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.backends import PYTHON, without_the_tool
+from tests.support.backends import PYTHON
 
 
 def test_a_callable_that_leaves_its_work_for_later_is_refused(project):
@@ -80,10 +80,7 @@ def test_control_characters_in_a_regions_name_leave_the_junit_file_well_formed(p
 
 @pytest.mark.needs("valgrind", "cc", "binutils")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it has x86 instructions")
-@pytest.mark.parametrize("engine", ["tool", "callgrind"])
-def test_commands_that_valgrind_cannot_run_or_has_no_symbols_for(project, engine):
-    if engine == "callgrind":
-        without_the_tool(project)
+def test_commands_that_valgrind_cannot_run_or_has_no_symbols_for(project):
     project.write("avx512.c", 'int main(void) { __asm__("vpaddd %zmm0, %zmm0, %zmm0"); }')
     project.write(
         "spawns.c",

@@ -43,9 +43,3 @@ LIBRARY = """
         with open("events.txt", "a") as file:
             print(event, file=file)
 """
-
-
-def without_the_tool(project):
-    """Valgrind then counts with callgrind, as there is no folder to build in."""
-    project.env["XDG_CACHE_HOME"] = str(project.write("no-folder", ""))
-    return project

@@ -2,18 +2,14 @@
 
 import functools
 import os
-import platform
 import shutil
 import sys
-import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = Path(os.environ.get("PMU_CORPUS") or ROOT.parent / "shared" / "corpus")
 FREE_THREADED_PYTHON = os.environ.get("PMU_FREE_THREADED_PYTHON", "")
 GUEST_FLAG = "pytest_pmu.guest"
-# Where the docs promise instructions by Python function under valgrind.
-X86_64_WITH_THE_GIL = platform.machine() == "x86_64" and not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def _program(name, package):

@@ -18,7 +18,6 @@ from pytest_pmu.backends.process_figures import (
 )
 from pytest_pmu.backends.protocol import (
     Backend,
-    Conditions,
     Launcher,
     Meter,
     ProcessContext,
@@ -80,7 +79,7 @@ class PerfBackend(Backend):
         )
         return list(able), launcher
 
-    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
+    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
         return Launcher(leaves_hooks=not groups)  # a pass without events takes a capture
 
     def with_launchers(

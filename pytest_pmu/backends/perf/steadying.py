@@ -6,7 +6,7 @@ and the calls of functions, so those are never taken under it.
 
 from collections.abc import Sequence
 
-from pytest_pmu.backends.allocator import choose_allocator
+from pytest_pmu.backends.allocator import with_allocator
 from pytest_pmu.backends.process_figures import split
 from pytest_pmu.backends.protocol import Launcher, Terms
 from pytest_pmu.counters.passes import plan_passes
@@ -32,25 +32,20 @@ def steadied(passes: Sequence[Pass], terms: Terms) -> list[tuple[Pass, Launcher]
     counted together.
     """
     if passes and split(passes[-1], "heap")[1]:
-        return [
-            *steadied(passes[:-1], terms),
-            (passes[-1], _UnderAllocator(allocator=choose_allocator(None)[0])),
-        ]
+        return [*steadied(passes[:-1], terms), (passes[-1], with_allocator(_UnderAllocator()))]
     events = [e for groups in passes for group in groups for e in group.events if e.source != "process"]
     exact = list(filter(_needs_allocator, events))
     if not (exact and terms.pinned):
         return [(groups, Launcher()) for groups in passes]
     if terms.one_run and exact != events:
         return [(groups, Launcher(notes=(_NO_RUN_TO_SPARE,))) for groups in passes]
-    allocator, notes = choose_allocator(terms.recorded)
-    plain = [(groups, Launcher(notes=notes)) for groups in passes]
-    if allocator is None:
-        return plain
-    launcher = _UnderAllocator(allocator=allocator)
+    launcher = with_allocator(_UnderAllocator())
+    if launcher.allocator is None:
+        return [(groups, with_allocator(Launcher())) for groups in passes]
     if exact == events:
         return [(groups, launcher) for groups in passes]
     again = plan_passes([EventGroup((event,)) for event in dict.fromkeys(exact)], ())
-    return plain + [(groups, launcher) for groups in again]
+    return [(groups, Launcher()) for groups in passes] + [(groups, launcher) for groups in again]
 
 
 def _needs_allocator(event: Event) -> bool:

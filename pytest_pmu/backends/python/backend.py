@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import bytecode_settings, python_conditions
 from pytest_pmu.backends.process_figures import NoMeter, ProcessMeter, split, why_no_accounting
-from pytest_pmu.backends.protocol import Backend, Conditions, Launcher, Meter, ProcessContext, Profiling
+from pytest_pmu.backends.protocol import Backend, Launcher, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.python import monitoring
 from pytest_pmu.backends.python.settrace import SettraceTracer
 from pytest_pmu.backends.python.tree import CallTree
@@ -63,7 +63,7 @@ class PythonBackend(Backend):
     def calibrates(self, event: Event) -> bool:
         return event.source == "interpreter"
 
-    def launcher(self, groups: Pass, scope: Scope, recorded: Conditions | None = None) -> Launcher:
+    def launcher(self, groups: Pass, scope: Scope) -> Launcher:
         return Launcher(leaves_hooks=True)
 
     def conditions(self) -> Mapping[str, str]:
@@ -100,8 +100,8 @@ class PythonBackend(Backend):
             not_counted(self.name, groups, reason), started_processes=True
         )
 
-    def python_costs(self, measurement: Measurement) -> Literal["in rounds"]:
-        return "in rounds"
+    def profiles_in_rounds(self, measurement: Measurement) -> bool:
+        return True
 
 
 class _Meter:

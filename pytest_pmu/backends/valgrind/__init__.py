@@ -1,1 +1,1 @@
-"""Counting under callgrind, for machines without a PMU."""
+"""Counting under valgrind, for machines without a PMU."""

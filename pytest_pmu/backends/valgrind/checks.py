@@ -1,21 +1,19 @@
-"""Known work for both engines. Run as a program, this module is the process that is counted."""
+"""Known work for our valgrind tool. Run as a program, this module is the process that is counted."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from pytest_pmu.backends.allocator import allocator_check
 from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.valgrind import client
-from pytest_pmu.backends.valgrind.callgrind.launch import Callgrind
-from pytest_pmu.backends.valgrind.callgrind.store import take_dumps
-from pytest_pmu.backends.valgrind.engine import Engine
 from pytest_pmu.backends.valgrind.tool import layout_check
 from pytest_pmu.backends.valgrind.tool.counting import Counted, RegionCounter
+from pytest_pmu.backends.valgrind.tool.launch import CountingTool
 from pytest_pmu.backends.valgrind.tool.layout import find_layout
 from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.errors import PmuError
@@ -25,65 +23,39 @@ _TURNS = 500_000
 _WARM_UPS = 12
 
 
-def checks(default: Engine) -> list[Check]:
-    """The row "instructions" is that of the engine which a new recording gets."""
-    loop = Check("instructions", "", INSTRUCTIONS_PER_TURN * _TURNS, None, 0.001, 0.001)
-    callgrind = loop._replace(what="a loop in machine code, by callgrind", measure=lambda _: _by_callgrind())
-
-    def refuse(_: object) -> int:
-        raise PmuError(default.notes[0].text)
-
-    if isinstance(default, Callgrind):
-        return [callgrind, loop._replace(measure=refuse, name="the fast engine")]
-    by_tool = cache(lambda: _by_tool(default))
+def checks(launcher: Callable[[], CountingTool]) -> list[Check]:
+    counted = cache(lambda: _count_under(launcher()))
 
     def lines_found(_: object) -> int:
-        if (found := by_tool()[1]) < layout_check.PLACES:
+        if (found := counted()[1]) < layout_check.PLACES:
             raise PmuError("they cannot be read from this Python, so culprits will name only functions.")
         return found
 
+    expected = INSTRUCTIONS_PER_TURN * _TURNS
     return [
-        loop._replace(what="a loop in machine code, by our tool", measure=lambda _: by_tool()[0]),
+        Check("instructions", "a loop in machine code", expected, lambda _: counted()[0], 0.001, 0.001),
         Check("instructions", "lines with known work", layout_check.PLACES, lines_found, name="Python lines"),
-        callgrind._replace(name="callgrind"),
         allocator_check(),
     ]
 
 
-def _by_tool(engine: Engine) -> tuple[int, int]:
-    with tempfile.TemporaryDirectory(prefix="pytest-pmu-") as folder:
-        added, places = json.loads(_run_under(engine, Path(folder), folder))
+def _count_under(tool: CountingTool) -> tuple[int, int]:
+    """What the longer loop added, and how many lines with known work were found."""
+    with tempfile.TemporaryDirectory(prefix="pytest-pmu-") as name:
+        folder = Path(name)
+        command = [*tool.command(folder, folder), sys.executable, "-m", __name__, name]
+        environment = {**os.environ, **tool.environment()}
+        run = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if run.returncode:
+            said = run.stderr + "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
+            raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
+    added, places = json.loads(run.stdout.splitlines()[-1])
     return added, places
 
 
-def _by_callgrind() -> int:
-    with tempfile.TemporaryDirectory(prefix="pytest-pmu-") as name:
-        folder = Path(name)
-        _run_under(Callgrind(), folder)
-        short, long = (take_dumps(folder, f"dump.*.{_WARM_UPS + n}").adjusted["Ir"] for n in (1, 2))
-    return long - short
-
-
-def _run_under(engine: Engine, folder: Path, *arguments: str) -> str:
-    command = [*engine.command(folder, folder), sys.executable, "-m", __name__, *arguments]
-    run = subprocess.run(command, env={**os.environ, **engine.environment()}, capture_output=True, text=True)
-    if run.returncode:
-        said = run.stderr + "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
-        raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
-    return run.stdout.rstrip().rpartition("\n")[2]
-
-
-def _run_loops(folder: Path | None) -> None:
-    """The last is longer by `_TURNS`. The tool needs a folder, and callgrind's dumps are read outside."""
+def _run_loops(folder: Path) -> None:
+    """The last is longer by `_TURNS`."""
     loops = [loop_of(1000)] * (_WARM_UPS + 1) + [loop_of(1000 + _TURNS)]
-    if folder is None:
-        zero, dump = client.request(client.ZERO), client.request(client.DUMP)
-        client.request(client.START)()
-        for loop in loops:
-            zero()
-            loop()
-            dump()
-        return
     counter = RegionCounter(Scope(), folder, profile=False)
     counts = []
     for loop in loops:
@@ -97,5 +69,5 @@ def _run_loops(folder: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    _run_loops(Path(sys.argv[1]) if sys.argv[1:] else None)
+    _run_loops(Path(sys.argv[1]))
     os._exit(0)  # shutting down under instrumentation would take longer than all the rest

@@ -8,8 +8,6 @@ from functools import cache
 from pytest_pmu.abi.machine_code import executable
 from pytest_pmu.unpatched import os
 
-DUMP, ZERO, START, STOP = 0x43540000, 0x43540001, 0x43540004, 0x43540005
-
 # Rotations that add up to nothing, which valgrind recognises. The request's six words follow the code.
 _WORDS_OFFSET = 64
 _REQUEST = {

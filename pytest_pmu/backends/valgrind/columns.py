@@ -1,4 +1,4 @@
-"""The events that valgrind simulates, as sums of columns. Those that callgrind has go by its names."""
+"""The events that valgrind simulates, as sums of columns."""
 
 from pytest_pmu.events.event import Event, Pass
 
@@ -8,6 +8,7 @@ MAPPED = "bytes mapped by other allocators"
 ASKED_TO_WAIT = "time asked to wait"
 ELAPSED = "time elapsed"
 RETAINED = "bytes retained"
+# These go by the names that valgrind's own tools give them.
 _CACHE_COLUMNS = frozenset({"Dr", "Dw", "I1mr", "ILmr", "D1mr", "DLmr", "D1mw", "DLmw"})
 _BRANCH_COLUMNS = frozenset({"Bc", "Bcm", "Bi", "Bim"})
 

@@ -10,7 +10,7 @@ from tests.counters.stand_in import Kernel
 from tests.events import machines
 from tests.support.needs import why_missing
 
-RECORDING = Terms(recorded=None, pinned=True, one_run=False)
+RECORDING = Terms(pinned=True, one_run=False)
 PLAIN, UNDER = "plain", "under the allocator"
 
 
@@ -21,8 +21,6 @@ PLAIN, UNDER = "plain", "under the allocator"
         ("instructions,branches", RECORDING, [("instructions branches", UNDER)], None),
         ("instructions", RECORDING._replace(one_run=True), [("instructions", UNDER)], None),
         ("instructions", RECORDING._replace(pinned=False), [("instructions", PLAIN)], None),
-        ("instructions", RECORDING._replace(recorded={}), [("instructions", PLAIN)], "older-method"),
-        ("branches", RECORDING._replace(recorded={ALLOCATOR_CONDITION: ""}), [("branches", UNDER)], None),
         ("cycles,page-faults", RECORDING, [("cycles page-faults", PLAIN)], None),
         ("instructions:uk", RECORDING, [("instructions:uk", PLAIN)], None),
         ("{cycles,branches}", RECORDING, [("cycles branches", PLAIN), ("branches", UNDER)], None),
@@ -65,7 +63,7 @@ TESTS = """
 
 
 @pytest.mark.needs("pmu", "allocator")
-def test_a_baseline_is_compared_the_way_it_was_recorded(project):
+def test_counts_with_and_without_the_allocator_are_kept_apart(project):
     def run(*options, status=0):
         project.pytest(*options, "--pmu-report=report.json").expect(status)
         return json.loads(project.read("report.json"))
@@ -80,9 +78,12 @@ def test_a_baseline_is_compared_the_way_it_was_recorded(project):
     assert [each["name"] for each in default["readings"] if not each["extra"]] == ["instructions"]
     assert default["readings"][0]["noise"] > 10 * 2000  # for the objects that are hashed by address
 
-    path, project.env["PATH"] = project.env["PATH"], str(project.path)
+    project.env["PATH"] = str(project.path)
     project.env.pop("CC", None)
-    report = run("--pmu-compare=with.pmu", "--pmu-record=without.pmu", status=1)
+    project.pytest("--pmu-record=without.pmu").expect(1, failed=2).says(
+        "memory cannot", "Install a C compiler"
+    )
+    report = run("--pmu-compare=with.pmu", "--pmu-record=without.pmu", "--pmu-also=none", status=1)
     assert verdicts(report) == ["not-comparable"] * 2
     plain, plain_with_cycles = project.measurements("without.pmu")
     assert {"cycles", "page-faults"} < plain["values"].keys()
@@ -92,6 +93,3 @@ def test_a_baseline_is_compared_the_way_it_was_recorded(project):
     assert now["instructions"] > 1.1 * before["instructions"]
     if why_missing("guest") is None:  # there, cycles are instructions
         assert (now["cycles"], now["IPC"]) == pytest.approx((before["cycles"], 1), rel=0.05)
-
-    project.env["PATH"] = path
-    assert verdicts(run("--pmu-compare=without.pmu", "--pmu-tolerance=10%")) == ["unchanged"] * 2

@@ -1,13 +1,11 @@
 """What only valgrind does: allocations, commands, growth, and slowness that trips nothing."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from tests.support.backends import LIBRARY, without_the_tool
+from tests.support.backends import LIBRARY
 from tests.support.project import Project
 
-pytestmark = pytest.mark.needs("valgrind", "perf_event")
+pytestmark = pytest.mark.needs("valgrind", "cc", "perf_event")
 
 TESTS = """
     import os, random, subprocess, time, pytest
@@ -74,15 +72,13 @@ TESTS = """
 """
 
 
-@pytest.fixture(scope="module", params=[pytest.param("tool", marks=pytest.mark.needs("cc")), "callgrind"])
-def run(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("simulation"))
-    if request.param == "callgrind":
-        without_the_tool(project)
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
     project.pytest("--pmu-backend=valgrind", "-p", "timeout", "--junitxml=junit.xml").expect(1)
-    return SimpleNamespace(engine=request.param, cases=project.cases())
+    return project.cases()
 
 
 @pytest.mark.parametrize(
@@ -94,21 +90,22 @@ def run(request, tmp_path_factory):
         "test_faults_are_counted_natively",
         "test_counters_never_run_simulated",
         "test_command",
+        "test_region_with_a_process",
         "test_sorted",
         "test_slower_than_its_timeout_only_when_simulated",
     ],
 )
-def test_passes(run, test):
-    assert run.cases[test].outcome == "passed", run.cases[test].message
+def test_passes(cases, test):
+    assert cases[test].outcome == "passed", cases[test].message
 
 
-def test_nothing_stands_in_for_cycles(run):
-    assert run.cases["test_no_cycles"].outcome == "skipped"
-    assert "cycles" in run.cases["test_no_cycles"].message
+def test_nothing_stands_in_for_cycles(cases):
+    assert cases["test_no_cycles"].outcome == "skipped"
+    assert "cycles" in cases["test_no_cycles"].message
 
 
-def test_a_command_is_counted_with_its_forks_and_children_once_each(run):
-    properties = run.cases["test_command_work"].properties
+def test_a_command_is_counted_with_its_forks_and_children_once_each(cases):
+    properties = cases["test_command_work"].properties
     none, once, forked, child = (
         int(properties[f"pmu.{name}.instructions"])
         for name in ("none", "once", "and in a fork", "in a child")
@@ -120,19 +117,11 @@ def test_a_command_is_counted_with_its_forks_and_children_once_each(run):
     assert child - none == pytest.approx(once, rel=0.2)
 
 
-def test_a_regions_process_is_counted_or_the_region_is_not(run):
-    case = run.cases["test_region_with_a_process"]
-    if run.engine == "tool":
-        assert case.outcome == "passed", case.message
-    else:
-        assert case.outcome == "skipped" and "started a process" in case.message
+def test_a_killed_command_is_not_counted(cases):
+    assert cases["test_command_killed"].outcome == "skipped"
+    assert "was killed" in cases["test_command_killed"].message
 
 
-def test_a_killed_command_is_not_counted(run):
-    assert run.cases["test_command_killed"].outcome == "skipped"
-    assert "was killed" in run.cases["test_command_killed"].message
-
-
-def test_quadratic_growth_fails(run):
-    assert run.cases["test_quadratic"].outcome == "failure"
-    assert "duplicates grows faster than n log n" in run.cases["test_quadratic"].message
+def test_quadratic_growth_fails(cases):
+    assert cases["test_quadratic"].outcome == "failure"
+    assert "duplicates grows faster than n log n" in cases["test_quadratic"].message

@@ -32,7 +32,7 @@ def count(name, function, **scope):
     keep(name, counter.collect())
 
 def command(name, argv, **options):
-    keep(name, run_command(FOLDER, argv, options, 100)[1])
+    keep(name, run_command(FOLDER, argv, options)[1])
 """
 _ENDING = """
 with open(FOLDER / "results.json", "w") as file:

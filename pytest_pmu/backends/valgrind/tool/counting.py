@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_pmu.backends.valgrind import client
-from pytest_pmu.backends.valgrind.engine import check_status, command_environment
 from pytest_pmu.backends.valgrind.tool import requests
+from pytest_pmu.backends.valgrind.tool.launch import CountingTool
 from pytest_pmu.backends.valgrind.tool.layout import warmup_offset
 from pytest_pmu.backends.valgrind.tool.processes import counts_of_processes
 from pytest_pmu.model import Note, Scope
-from pytest_pmu.unpatched import subprocess
+from pytest_pmu.unpatched import environment_at_start, os, subprocess
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -52,13 +52,13 @@ class RegionCounter:
 
 
 def run_command(
-    folder: Path, argv: Any, options: Mapping[str, Any], slowdown: float
+    folder: Path, argv: Any, options: Mapping[str, Any]
 ) -> "tuple[CompletedProcess[Any], Counted | Note]":
     """`subprocess.run`, and the counts of the program from its exec on, with all that it starts."""
-    options = {**options, "env": command_environment(options.get("env"))}
+    options = {**options, "env": _command_environment(options.get("env"))}
     check = options.pop("check", False)
     if options.get("timeout"):
-        options["timeout"] *= slowdown
+        options["timeout"] *= CountingTool.slowdown
     exchange = _exchange(requests.BEGIN_COMMAND, requests.END_COMMAND)
     exchange.prepare(0)
     exchange.begin()
@@ -67,9 +67,23 @@ def run_command(
     finally:
         exchange.end()
     counted = _counted(exchange, folder, of_command=True)
-    if check:
-        check_status(completed, counted.text if isinstance(counted, Note) else None)
+    if check and completed.returncode:
+        error = subprocess.CalledProcessError(
+            completed.returncode, completed.args, completed.stdout, completed.stderr
+        )
+        if isinstance(counted, Note):  # that may also be why it failed
+            error.add_note(f"It was not counted: {counted.text}")
+        raise error
     return completed, counted
+
+
+def _command_environment(given: Mapping[str, str] | None) -> Mapping[str, str] | None:
+    """A command's, without what valgrind must not see and with what it needs. None inherits."""
+    wanted = os.environ if given is None else given
+    environment = {name: value for name, value in wanted.items() if name not in CountingTool.withheld}
+    if tools := environment_at_start.get("VALGRIND_LIB"):
+        environment["VALGRIND_LIB"] = tools
+    return given if environment == wanted else environment
 
 
 def end_warmup() -> bool:

@@ -2,34 +2,50 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from pytest_pmu.backends.protocol import Conditions, Meter, ProcessContext, Profiling
-from pytest_pmu.backends.valgrind.engine import LIBC_MALLOC, Engine, core_options
-from pytest_pmu.events.event import Pass
+from pytest_pmu.backends.interpreter import FREE_THREADED
+from pytest_pmu.backends.protocol import Conditions, Launcher
 from pytest_pmu.events.extras import worth_a_profile
-from pytest_pmu.model import Scope, Tally
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
+from pytest_pmu.model import Tally
 
 ENGINE_CONDITION = "valgrind engine"
-"""A measurement without it was counted by callgrind."""
 _ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool changes counts
+# The environment of a worker that cannot have our allocator.
+LIBC_MALLOC = {
+    # Every allocation goes through libc, where it is counted.
+    # A free-threaded Python refuses that, and the empty value gives each Python its default.
+    "PYTHONMALLOC": "" if FREE_THREADED else "malloc",
+    # Whether a block is mapped or trimmed depends on the heap's history.
+    "MALLOC_MMAP_THRESHOLD_": "33554432",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+}
 
 
-@dataclass(frozen=True)
-class CountingTool(Engine):
-    words: tuple[str, ...] = field(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
+class CountingTool(Launcher):
+    slowdown = 100.0
+    fixes_addresses = True
+    label = " (under valgrind)"
+    withheld = ("DEBUGINFOD_URLS",)  # valgrind would ask a server for the symbols of each library
+
+    words: tuple[str, ...]
     """Those that start valgrind with the tool."""
-    stalls: bool = field(default=False, kw_only=True)
+    caches: bool = False
+    branches: bool = False
+    stalls: bool = False
 
     def command(self, folder: Path, root: Path) -> list[str]:
+        """Valgrind's logs go to `folder`, named by process id."""
         return [
             *self.words,
-            *core_options(folder),
+            "--command-line-only=yes",  # a .valgrindrc or VALGRIND_OPTS must not change the counts
+            "--quiet",
+            "--vgdb=no",
+            "--max-threads=2000",
+            "--fair-sched=try",  # or a busy thread starves the others
+            f"--log-file={os.fspath(folder).replace('%', '%%')}/log.%p",
             f"--folder={folder}",
             f"--project={os.path.realpath(root)}",
             *["--caches=yes"] * self.caches,
@@ -43,27 +59,10 @@ class CountingTool(Engine):
     def conditions(self) -> Conditions:
         return {ENGINE_CONDITION: _ENGINE, **super().conditions()}
 
-    def open(self, groups: Pass, scope: Scope, context: ProcessContext, profiling: Profiling) -> Meter:
-        from pytest_pmu.backends.valgrind.tool.meter import ToolMeter
-
-        assert context.folder, "not under valgrind"
-        return ToolMeter(groups, scope, context.folder, profile=profiling != "none")
-
-    def run_command(
-        self, groups: Pass, context: ProcessContext, argv: Any, options: Mapping[str, Any]
-    ) -> "tuple[CompletedProcess[Any], Tally]":
-        from pytest_pmu.backends.valgrind.tool.counting import run_command
-        from pytest_pmu.backends.valgrind.tool.meter import tally_from
-
-        assert context.folder, "not under valgrind"
-        completed, counted = run_command(context.folder, argv, options, self.slowdown)
-        return completed, tally_from(groups, counted, Scope())
-
-    def end_warmup(self, tally: Tally) -> bool:
-        from pytest_pmu.backends.valgrind.tool.counting import end_warmup
-
-        # The tool knows the code of one piece of one region, and nothing of a command's.
-        return len(tally.raw_profile) == 1 and not tally.raw_profile[0][1] and end_warmup()
+    def enter(self) -> None:
+        super().enter()
+        # A module first imported during a test is dropped again where the test restores `sys.modules`.
+        from pytest_pmu.backends.valgrind.tool import meter  # noqa: F401
 
     def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
         from pytest_pmu.backends.valgrind.tool.profile import profiles_in
@@ -78,6 +77,6 @@ class CountingTool(Engine):
             if name.endswith((".profile", ".processes")):
                 os.unlink(folder / name)
 
-    def idle(self) -> None:
-        # A module first imported during a test is dropped again where the test restores `sys.modules`.
-        from pytest_pmu.backends.valgrind.tool import meter  # noqa: F401
+    def explain_death(self, folder: Path, pid: int, signal: str) -> str:
+        said = "".join(log.read_text(errors="replace") for log in folder.glob(f"log.{pid}"))
+        return said + "Valgrind does not know every instruction, AVX-512 among them." * (signal == "SIGILL")

@@ -5,7 +5,7 @@ from pathlib import Path
 from pytest_pmu.backends.allocator import NO_ALLOCATOR
 from pytest_pmu.backends.process_figures import why_not_of_one_process
 from pytest_pmu.backends.valgrind.columns import MAPPED, RETAINED
-from pytest_pmu.backends.valgrind.readings import tally_of, uncounted
+from pytest_pmu.backends.valgrind.readings import readings_of, uncounted
 from pytest_pmu.backends.valgrind.tool.counting import Counted, RegionCounter
 from pytest_pmu.backends.valgrind.tool.layout_check import NOTES, describe_python
 from pytest_pmu.counters.preexisting_children import PreexistingChildren
@@ -47,7 +47,14 @@ def tally_from(groups: Pass, counted: Counted | Note, scope: Scope, notes: tuple
     shared = why_not_of_one_process(scope, started_processes)
     no_heap = shared or (None if heap_counts() else NO_ALLOCATOR)
     reasons = {BLOCKED: shared, PEAK: no_heap, "allocated-bytes": no_heap}
-    tally = tally_of(groups, counts, counts, (report,), notes, reasons)
-    if counts[MAPPED] and not no_heap and any(each.name == PEAK for each in tally.readings):
-        tally = tally._replace(notes=(*notes, _OWN_ALLOCATOR))
-    return tally._replace(started_processes=started_processes, retained=counts[RETAINED])
+    readings = readings_of(groups, counts, reasons)
+    if counts[MAPPED] and not no_heap and any(each.name == PEAK for each in readings):
+        notes = (*notes, _OWN_ALLOCATOR)
+    return Tally(
+        readings,
+        notes,
+        raw_profile=(report,),
+        work=counts["Ir"],
+        started_processes=started_processes,
+        retained=counts[RETAINED],
+    )

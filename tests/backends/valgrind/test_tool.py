@@ -1,7 +1,8 @@
-"""Which engine counts, and what only our own tool gives."""
+"""What our valgrind tool gives a run of pytest, and what becomes of a run without it."""
 
 import json
 import os
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -76,7 +77,7 @@ def new_project(folder):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    project = new_project(tmp_path_factory.mktemp("engines"))
+    project = new_project(tmp_path_factory.mktemp("tool"))
     project.pytest("--pmu-backend=valgrind", "--pmu-record=base.jsonl", "--junitxml=junit.xml")
     cases, runs = project.cases(), project.read("runs.txt").split()
     edited = LIBRARY
@@ -146,22 +147,29 @@ def without_compiler(project):
     project.env["PATH"] = str(folder)
 
 
-def test_engines_are_never_compared_with_each_other(run, tmp_path):
+@pytest.mark.parametrize("mode", ["plain", "record", "compare"])
+def test_a_run_fails_where_the_tool_cannot_be_built(run, tmp_path, mode):
     project = new_project(tmp_path)
-    with_compiler = dict(project.env)
     without_compiler(project)
-    baseline = f"--pmu-compare={run.project.path / 'base.jsonl'}"
-    result = project.pytest(baseline, "--pmu-record=slow.jsonl", "--pmu-report=report.json", "-k", "once")
+    options = {
+        "record": ["--pmu-record=new.pmu"],
+        "compare": [f"--pmu-compare={run.project.path}/base.jsonl"],
+    }
+    result = project.pytest("--pmu-backend=valgrind", "-k", "once", *options.get(mode, ()))
     result.expect(1, failed=1).says("Install a C compiler")
-    row = rows_of(project.read("report.json"))["test_once"]
-    assert row["verdict"] == "not-comparable"
+    assert not (project.path / "new.pmu").exists()
+    project.pytest("--pmu-disable", "-k", "once").expect(0, passed=1)
 
-    project.env = with_compiler
-    project.pytest("--pmu-compare=slow.jsonl", "--pmu-record=again.jsonl", "-k", "once").expect(0, passed=1)
-    for name, code in (("slow.jsonl", "no-fast-engine"), ("again.jsonl", "older-method")):
-        (measurement,) = (m for m in read_session(project.path / name).measurements if "once" in m.test)
-        assert ENGINE_CONDITION not in measurement.conditions
-        assert code in dict(measurement.notes)
+
+def test_memory_is_left_out_of_the_gate_only_on_request(tmp_path):
+    project = new_project(tmp_path)
+    project.env["LD_PRELOAD"] = "libm.so.6"
+    options = ("--pmu-backend=valgrind", "--pmu-record=base.pmu", "-k", "total")
+    result = project.pytest(*options).expect(1, failed=1).says("memory cannot be gated", "Unset it")
+    project.pytest(*options, re.search(r"--pmu-also=\S+", result.out)[0]).expect(0, passed=1)
+    (measurement,) = read_session(project.path / "base.pmu").measurements
+    assert {"instructions", "syscalls"} <= measurement.values.keys()
+    assert ALLOCATOR_CONDITION not in measurement.conditions
 
 
 def test_a_python_whose_frames_cannot_be_read_still_gets_functions(project):
@@ -185,13 +193,14 @@ def test_a_python_whose_frames_cannot_be_read_still_gets_functions(project):
 
 
 @pytest.mark.parametrize("compiler", [True, False], ids=["compiler", "none"])
-def test_doctor_checks_each_engine_or_says_what_to_install(project, compiler):
+def test_doctor_checks_the_tool_or_says_what_to_install(project, compiler):
     if not compiler:
         without_compiler(project)
     report = json.loads(project.command("doctor", "--format=json").expect(0).out)
     found = {check["event"]: check for check in report["checks"] if check["backend"] == "valgrind"}
-    assert found["instructions"]["status"] == "ok"
     if compiler:
-        assert found["callgrind"]["status"] == found["Python lines"]["status"] == "ok"
+        assert found["instructions"]["status"] == found["Python lines"]["status"] == "ok"
     else:
-        assert "Install a C compiler" in found["the fast engine"]["detail"]
+        assert found["instructions"]["status"] == "unavailable"
+        assert "Install a C compiler" in found["instructions"]["detail"]
+        assert report["default_backend"] != "valgrind"

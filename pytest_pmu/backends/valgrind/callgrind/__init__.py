@@ -1,1 +1,0 @@
-"""Counting with callgrind, where our own tool cannot be built or a baseline was recorded without it."""
