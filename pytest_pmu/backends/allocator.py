@@ -6,10 +6,11 @@ import sys
 from dataclasses import replace
 from typing import TypeVar
 
-from pytest_pmu.backends.checks import Check
-from pytest_pmu.backends.protocol import Launcher
-from pytest_pmu.errors import PmuError
+from pytest_pmu.backends.checks import Check, Count
+from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Conditions, Launcher
+from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.model import Note
+from pytest_pmu.unpatched import environment_at_start
 
 NOISE_OF_A_HASHED_ADDRESS = 10
 """In instructions. How often such hashes collide depends on where objects lie, and no shift of the heap moves
@@ -40,6 +41,18 @@ def with_allocator(launcher: _L) -> _L:
         text = f"counted without the fixed-cost allocator, which makes counts steadier: {found}"
         return replace(launcher, notes=(Note("no-allocator", text),), why_no_allocator=found)
     return replace(launcher, allocator=found)
+
+
+def allocator_conditions(count: Count) -> Conditions:
+    """In a measuring process that has the allocator: what its calls cost. `count` counts instructions."""
+    if "/libpytest_pmu_allocator" not in environment_at_start.get("LD_PRELOAD", ""):
+        return {}
+    from pytest_pmu.native.call_costs import call_costs
+
+    try:
+        return {ALLOCATOR_CONDITION: call_costs(count)}
+    except NotCounted:  # it is then there only to count memory
+        return {ALLOCATOR_CONDITION: "in use"}
 
 
 def allocator_check() -> Check:

@@ -89,10 +89,6 @@ class Launcher:
     def environment(self) -> Mapping[str, str]:
         return self.allocator.environment() if self.allocator else {}
 
-    def conditions(self) -> Conditions:
-        """The method, as recorded beside the back end's conditions."""
-        return {ALLOCATOR_CONDITION: f"build {self.allocator.digest}"} if self.allocator else {}
-
     def why_no_free_events(self) -> str | None:
         """Why `Backend.free_events` are not counted in its worker, with the remedy."""
         return None

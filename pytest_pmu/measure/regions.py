@@ -200,10 +200,7 @@ class Regions:
             self.meters.close()
             self._held.clear()
         results = tuple(map(_unless_all_native, self._results.values()))
-        method = self.context.launcher.conditions() if self.context.launcher else {}
-        conditions = {
-            each.backend: {**_conditions_of(each.backend), **method} for each in results if each.backend
-        }
+        conditions = {each.backend: _conditions_of(each.backend) for each in results if each.backend}
         failure = failure or (None if self.body_finished else "it did not finish")
         unpinned = self.context.unpinned
         notes = tuple(self._notes)

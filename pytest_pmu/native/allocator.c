@@ -1,9 +1,6 @@
 /* A malloc in which the instructions of a call follow from its sizes alone, never from the heap's history.
  *
- * Every block has a header word before it. A small block belongs to a size class with one list of free
- * blocks. The header of a free block holds the gap from its end to the next free one, so fresh memory,
- * which is all zeros, is a list already: taking a new block and reusing an old one are the same code.
- * A large block is a mapping of its own, and goes back to the system when it is freed.
+ * blocks.h has the layout. The one exception is in give_back.c, which keeps the heap from growing without end.
  *
  * Code here may branch on sizes, on errors and on another thread holding the lock. Whatever depends on
  * addresses or on the lists goes through branchless.h.
@@ -12,32 +9,18 @@
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "allocator.h"
-#include "branchless.h"
+#include "blocks.h"
+#include "price.h"
 
-#define EXPORT __attribute__((visibility("default")))
 #define NOINLINE static __attribute__((noinline))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-enum {
-    HEADER = sizeof(long),
-    /* String functions work in vectors of this size, and their path depends on the offset within one. */
-    ALIGNMENT = 32,
-    /* The offset of a mapping's first block. Long copies and scans align themselves to as much. */
-    FIRST_BLOCK = 256,
-    LARGEST_SMALL = 128 * 1024 - HEADER,
-};
-
-/* A header in use is the size asked for, plus one of these marks. No gap in a list looks like one. */
-#define PLAIN (0x5a10UL << 48)
-#define ALIGNED (0x5a11UL << 48) /* lies inside a plain block, whose address is in the word before */
-#define SIZE_LIMIT (1UL << 48)
 #define END_OF_LIST LONG_MIN /* as a gap, it makes the next address negative */
 
 EXPORT struct heap_counts pytest_pmu_heap;
@@ -45,12 +28,6 @@ EXPORT struct heap_counts pytest_pmu_heap;
 extern struct heap_counts counts __attribute__((alias("pytest_pmu_heap"), visibility("hidden")));
 
 static int locked;
-
-INLINE volatile size_t *header(const void *block) { return (size_t *)block - 1; }
-
-INLINE long system_call(long number, long a, long b, long c, long d) {
-    return system_call_unless(0, number, a, b, c, d);
-}
 
 NOINLINE void *out_of_memory(void) {
     errno = ENOMEM;
@@ -85,10 +62,17 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
 
 /* A call got `size` bytes in place of `replaced`. Needs the lock. */
 INLINE void count(size_t size, size_t replaced) {
+    PRICE(68);
     counts.calls++;
     counts.bytes += size;
     counts.live += size - replaced;
     counts.peak = larger(counts.peak, counts.live);
+}
+
+/* A block of `size` bytes was freed. Needs the lock. */
+INLINE void count_freed(size_t size) {
+    PRICE(33);
+    counts.live -= size;
 }
 
 INLINE void lock_and_count(size_t size, size_t replaced) {
@@ -99,17 +83,11 @@ INLINE void lock_and_count(size_t size, size_t replaced) {
 
 /* Small blocks */
 
-struct size_class {
-    volatile long first_free; /* not positive when the list is empty */
-    size_t stride;            /* from one block to the next */
-    size_t mapped;            /* at a time, for a chunk of blocks: 128 kB to 1 MB */
-    size_t last;              /* from a chunk's first block to its last */
-};
-
 /* Strides go up in steps of ALIGNMENT to 256, and from there in four steps to each doubling. */
-#define CLASS(steps, shift) {0, steps << shift, FIRST_BLOCK + (steps << 17), (steps << 17) - (steps << shift)}
+#define CLASS(steps, shift) \
+    {.stride = steps << shift, .mapped = FIRST_BLOCK + (steps << 17), .last = (steps << 17) - (steps << shift)}
 #define DOUBLING(shift) CLASS(5, shift), CLASS(6, shift), CLASS(7, shift), CLASS(8, shift)
-static struct size_class classes[] = {
+struct size_class classes[CLASSES] = {
     CLASS(1, 5), CLASS(2, 5), CLASS(3, 5),  CLASS(4, 5),  DOUBLING(5),  DOUBLING(6),  DOUBLING(7),
     DOUBLING(8), DOUBLING(9), DOUBLING(10), DOUBLING(11), DOUBLING(12), DOUBLING(13), DOUBLING(14),
 };
@@ -126,20 +104,40 @@ INLINE long map_unless(long skip, size_t length) {
     return system_call_unless(skip, SYS_mmap, 0, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
 }
 
+NOINLINE void *take_any(size_t size, size_t counted, size_t replaced);
+
+/* After the system has refused memory. Needs the lock, and gives it up. */
+NOINLINE void *try_again(size_t size, size_t counted, size_t replaced) {
+    int has_helped = give_back_idle_memory();
+    unlock();
+    return has_helped ? take_any(size, counted, replaced) : out_of_memory();
+}
+
+/* Needs the lock, and gives it up. */
+NOINLINE void *give_back_and_return(void *block) {
+    give_back_idle_memory();
+    unlock();
+    return block;
+}
+
 /* Needs the lock, and gives it up. */
 INLINE void *take_small(size_t size, size_t counted, size_t replaced) {
     struct size_class *class = class_of(size);
     long first = class->first_free;
     long block = if_positive(first, first, map_unless(first, class->mapped) + FIRST_BLOCK);
-    if (unlikely(block < FIRST_BLOCK)) {
-        unlock();
-        return out_of_memory();
-    }
-    long next = block + class->stride + *header((void *)block);
-    /* Ends a new chunk's list. Without a new chunk, this writes to the header that is about to be set. */
+    if (unlikely(block < FIRST_BLOCK)) return try_again(size, counted, replaced);
+    long next = block + class->stride + *header((void *)block), chunks = class->chunks;
+    /* These set a new chunk up. Without one, they write to the block that is being taken. */
     *header((void *)if_positive(first, block, block + class->last)) = END_OF_LIST;
+    *(volatile long *)if_positive(first, block, block - CHUNK_LINK) = chunks;
+    class->chunks = if_positive(first, chunks, block);
     class->first_free = next;
+    *header((void *)block) = PLAIN + size;
     count(counted, replaced);
+    long idle = class->idle - class->stride, growth = idle & idle >> 63; /* the latter is 0 or negative */
+    class->idle = idle - growth;
+    room += growth;
+    if (unlikely(room < 0)) return give_back_and_return((void *)block);
     unlock();
     return (void *)block;
 }
@@ -149,7 +147,8 @@ INLINE void release_small(void *block, size_t size, size_t counted) {
     struct size_class *class = class_of(size);
     *header(block) = class->first_free - ((size_t)block + class->stride);
     class->first_free = (long)block;
-    counts.live -= counted;
+    class->idle += class->stride;
+    count_freed(counted);
     unlock();
 }
 
@@ -157,32 +156,34 @@ INLINE void release_small(void *block, size_t size, size_t counted) {
 
 INLINE size_t mapped_length(size_t size) { return FIRST_BLOCK + size + ALIGNMENT; }
 
-INLINE void *take_large(size_t size, size_t counted, size_t replaced) {
-    long start = size < SIZE_LIMIT ? map_unless(0, mapped_length(size)) : -ENOMEM;
-    if (start < 0) return out_of_memory();
-    lock_and_count(counted, replaced);
-    return (char *)start + FIRST_BLOCK;
-}
-
-INLINE void *resize_large(void *block, size_t old_size, size_t size) {
-    if (size >= SIZE_LIMIT) return out_of_memory();
-    long start = (long)block - FIRST_BLOCK;
-    start = system_call(SYS_mremap, start, mapped_length(old_size), mapped_length(size), MREMAP_MAYMOVE);
-    if (start < 0) return out_of_memory();
-    lock_and_count(size, old_size);
-    return (char *)start + FIRST_BLOCK;
-}
-
-/* Blocks of any kind */
-
 INLINE void *marked(void *block, size_t mark, size_t size) {
-    if (!block) return NULL;
     *header(block) = mark + size;
     return block;
 }
 
-/* The caller marks the block. */
-INLINE void *take(size_t size, size_t counted, size_t replaced) {
+INLINE void *take_large(size_t size, size_t counted, size_t replaced) {
+    if (size >= SIZE_LIMIT) return out_of_memory();
+    long start = map_unless(0, mapped_length(size));
+    lock();
+    if (start < 0) return try_again(size, counted, replaced);
+    count(counted, replaced);
+    unlock();
+    return marked((char *)start + FIRST_BLOCK, PLAIN, size);
+}
+
+/* NULL if the kernel cannot do it, as when madvise or mprotect has split the mapping. */
+INLINE void *resize_large(void *block, size_t old_size, size_t size) {
+    if (size >= SIZE_LIMIT) return NULL;
+    long start = (long)block - FIRST_BLOCK;
+    start = system_call(SYS_mremap, start, mapped_length(old_size), mapped_length(size), MREMAP_MAYMOVE);
+    if (start < 0) return NULL;
+    lock_and_count(size, old_size);
+    return marked((char *)start + FIRST_BLOCK, PLAIN, size);
+}
+
+/* Blocks of any kind */
+
+NOINLINE void *take_any(size_t size, size_t counted, size_t replaced) {
     if (unlikely(size > LARGEST_SMALL)) return take_large(size, counted, replaced);
     lock();
     return take_small(size, counted, replaced);
@@ -207,17 +208,21 @@ INLINE void release(void *block, size_t counted) {
     }
     system_call(SYS_munmap, (long)block - FIRST_BLOCK, mapped_length(size), 0, 0);
     lock();
-    counts.live -= counted;
+    count_freed(counted);
     unlock();
 }
 
-/* memcpy and memset choose their path by address, so blocks are copied and zeroed here. Both work in whole
-   steps of ALIGNMENT from the header on, which every block has room for, and so overwrite the header. */
+/* memcpy and memset choose their path by address, so blocks are copied and zeroed here. Both go on to a whole
+   step of ALIGNMENT from the header, which every block has room for. The header itself must stay in use. */
 typedef long vector __attribute__((vector_size(ALIGNMENT / 2), aligned(HEADER), may_alias));
 
 INLINE void copy(void *to, const void *from, size_t size) {
     volatile vector *target = (vector *)header(to), *source = (vector *)header(from);
-    for (size_t at = 0; at * sizeof(vector) < HEADER + size; at += 2) {
+    PRICE(57);
+    *(volatile long *)to = *(const long *)from;
+    target[1] = source[1];
+    for (size_t at = 2; at * sizeof(vector) < HEADER + size; at += 2) {
+        PRICE(11);
         target[at] = source[at];
         target[at + 1] = source[at + 1];
     }
@@ -225,26 +230,38 @@ INLINE void copy(void *to, const void *from, size_t size) {
 
 INLINE void zero(void *block, size_t size) {
     volatile vector *target = (vector *)header(block);
-    for (size_t at = 0; at * sizeof(vector) < HEADER + size; at += 2) {
+    PRICE(19);
+    *(volatile long *)block = 0;
+    target[1] = (vector){0};
+    for (size_t at = 2; at * sizeof(vector) < HEADER + size; at += 2) {
+        PRICE(5);
         target[at] = (vector){0};
         target[at + 1] = (vector){0};
     }
 }
 
+/* For a meter to call before a region, so that one which needs little memory never pays for giving back. */
+EXPORT void pytest_pmu_make_room(void) {
+    lock();
+    give_back_if_nearly_due();
+    unlock();
+}
+
 /* The C library's interface */
 
-/* malloc and free leave all but the common case to these, and so have fewer registers to save. */
-NOINLINE void *malloc_any(size_t size) { return marked(take(size, size, 0), PLAIN, size); }
-
+/* malloc and free leave all but the common case to other functions, and so have fewer registers to save. */
 NOINLINE void free_any(void *block) { release(block, size_of(block)); }
 
 EXPORT void *malloc(size_t size) {
-    if (unlikely(size > LARGEST_SMALL || !try_lock())) return malloc_any(size);
-    return marked(take_small(size, size, 0), PLAIN, size);
+    if (unlikely(size > LARGEST_SMALL || !try_lock())) return take_any(size, size, 0);
+    return take_small(size, size, 0);
 }
 
 EXPORT void free(void *block) {
-    if (!block) return;
+    if (!block) {
+        PRICE(3);
+        return;
+    }
     size_t size = *header(block) - PLAIN;
     if (unlikely(size > LARGEST_SMALL || !try_lock())) free_any(block);
     else release_small(block, size, size);
@@ -253,12 +270,13 @@ EXPORT void free(void *block) {
 EXPORT void *calloc(size_t items, size_t item_size) {
     size_t size;
     if (__builtin_mul_overflow(items, item_size, &size)) return out_of_memory();
-    void *block = take(size, size, 0);
+    void *block = take_any(size, size, 0);
     if (block && size <= LARGEST_SMALL) zero(block, size);
-    return marked(block, PLAIN, size);
+    return block;
 }
 
 EXPORT void *realloc(void *block, size_t size) {
+    PRICE(19);
     if (!block) return malloc(size);
     if (!size) {
         free(block);
@@ -266,18 +284,20 @@ EXPORT void *realloc(void *block, size_t size) {
     }
     size_t old_size = size_of(block);
     if (*header(block) < ALIGNED) {
-        if (old_size > LARGEST_SMALL && size > LARGEST_SMALL)
-            return marked(resize_large(block, old_size, size), PLAIN, size);
+        if (old_size > LARGEST_SMALL && size > LARGEST_SMALL) {
+            void *resized = resize_large(block, old_size, size);
+            if (resized) return resized;
+        }
         if (old_size <= LARGEST_SMALL && size <= LARGEST_SMALL && class_of(size) == class_of(old_size)) {
             lock_and_count(size, old_size);
             return marked(block, PLAIN, size);
         }
     }
-    void *moved = take(size, size, old_size);
+    void *moved = take_any(size, size, old_size);
     if (!moved) return NULL;
     copy(moved, block, size < old_size ? size : old_size);
     release(block, 0);
-    return marked(moved, PLAIN, size);
+    return moved;
 }
 
 EXPORT void *reallocarray(void *block, size_t items, size_t item_size) {
@@ -289,8 +309,9 @@ EXPORT void *reallocarray(void *block, size_t items, size_t item_size) {
 EXPORT void *memalign(size_t alignment, size_t size) {
     if (alignment <= ALIGNMENT) return malloc(size);
     if (alignment >= SIZE_LIMIT || size >= SIZE_LIMIT) return out_of_memory();
+    PRICE(25);
     alignment = 2UL << (63 ^ __builtin_clzl(alignment - 1));
-    char *outer = marked(take(size + alignment, size, 0), PLAIN, size + alignment);
+    char *outer = take_any(size + alignment, size, 0);
     if (!outer) return NULL;
     void *block = (void *)(((size_t)outer + alignment) & -alignment);
     header(block)[-1] = (size_t)outer;

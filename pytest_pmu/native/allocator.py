@@ -1,9 +1,8 @@
 """The allocator of allocator.c, whose cost never varies: finding it, and reading its counts."""
 
 import ctypes
-import hashlib
 import os
-import struct
+import platform
 import subprocess
 import sys
 import sysconfig
@@ -14,19 +13,20 @@ from pathlib import Path
 from pytest_pmu.errors import PmuError
 from pytest_pmu.native.build import SOURCES, Recipe, Unavailable, built, libc_version
 
+_FILES = ("allocator.c", "give_back.c", "libc_symbols.c", "memcmp.c", "object_hash.c", "repeat.c")
 RECIPE = Recipe(
     "libpytest_pmu_allocator.so",
-    tuple(SOURCES / name for name in ("allocator.c", "libc_symbols.c", "memcmp.c", "object_hash.c")),
+    tuple(SOURCES / name for name in _FILES),
     (
         *("-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden"),
         "-fno-builtin",  # or the compiler may turn calloc into a call of calloc
         # Distributions differ in these defaults, and each adds instructions.
         *("-fno-tree-vectorize", "-fno-stack-protector", "-fomit-frame-pointer"),
+        "-mbranch-protection=none" if platform.machine() == "aarch64" else "-fcf-protection=none",
         "-Wl,-Bsymbolic-functions,-z,now",  # no call looks a symbol up
     ),
     ("-pthread", "-ldl"),
 )
-_SHF_EXECINSTR = 4
 _MACHINES = ("x86_64", "aarch64")
 # Exits with 0 if a Python object is a call of our malloc.
 _PROBE = """
@@ -63,8 +63,6 @@ class Allocator:
     """A build that is known to work with this interpreter."""
 
     library: Path
-    digest: str
-    """Of its machine code. Counts taken with builds that differ in it cannot be compared."""
     users_choice: str | None = None
     """What PYTHONMALLOC was before."""
 
@@ -129,17 +127,8 @@ def _tried(library: Path) -> Allocator | str:
         capture_output=True,
     )
     if result.returncode == 0:
-        return Allocator(library, _code_digest(library), os.environ.get("PYTHONMALLOC"))
+        return Allocator(library, os.environ.get("PYTHONMALLOC"))
     said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
     if said or result.returncode != 1:
         return f"Python did not start with it ({said or f'status {result.returncode}'}). Delete {library}."
     return f"{sys.executable} has a malloc of its own. Use a Python that takes glibc's."
-
-
-def _code_digest(library: Path) -> str:
-    """Of the executable sections. Importing pyelftools to find them would take longer than all the rest."""
-    data = library.read_bytes()
-    table, entry_size, count = struct.unpack_from("=Q10xHH", data, 0x28)
-    sections = (struct.unpack_from("=8xQ8xQQ", data, table + at * entry_size) for at in range(count))
-    code = (data[offset : offset + size] for flags, offset, size in sections if flags & _SHF_EXECINSTR)
-    return hashlib.sha256(b"".join(code)).hexdigest()[:8]

@@ -8,14 +8,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "price.h"
+
 enum { VECTOR = 32 };
 typedef uint64_t word __attribute__((aligned(1), may_alias));
 typedef uint32_t half_word __attribute__((aligned(1), may_alias));
 
 static int compare_bytes(const void *left, const void *right, size_t size) {
     const unsigned char *a = left, *b = right;
-    for (size_t at = 0; at < size; at++)
+    for (size_t at = 0; at < size; at++) {
+        PRICE(8);
         if (a[at] != b[at]) return a[at] - b[at];
+    }
     return 0;
 }
 
@@ -33,16 +37,20 @@ static inline int first_difference(const unsigned char *a, const unsigned char *
 __attribute__((visibility("default"))) int memcmp(const void *left, const void *right, size_t size) {
     const unsigned char *a = left, *b = right;
     uint64_t changed;
+    PRICE(8);
     if (size >= VECTOR) return compare_long(a, b, size);
     if (size < sizeof(half_word)) return compare_bytes(a, b, size);
+    PRICE(12);
     /* The last word overlaps the one before, so that nothing beyond the end is read. */
     if (size < sizeof(word)) {
         if ((changed = *(half_word *)a ^ *(half_word *)b)) return first_difference(a, b, changed);
         a += size - sizeof(half_word), b += size - sizeof(half_word);
         changed = *(half_word *)a ^ *(half_word *)b;
     } else {
-        for (; size > sizeof(word); size -= sizeof(word), a += sizeof(word), b += sizeof(word))
+        for (; size > sizeof(word); size -= sizeof(word), a += sizeof(word), b += sizeof(word)) {
+            PRICE(9);
             if ((changed = *(word *)a ^ *(word *)b)) return first_difference(a, b, changed);
+        }
         a -= sizeof(word) - size, b -= sizeof(word) - size;
         changed = *(word *)a ^ *(word *)b;
     }

@@ -8,6 +8,8 @@
 #include <dlfcn.h>
 #include <limits.h>
 
+#include "price.h"
+
 enum { TP_HASH = 15 }; /* in words, from the start of a PyTypeObject */
 
 __attribute__((visibility("default"))) unsigned long pytest_pmu_addresses_hashed; /* under the GIL */
@@ -15,6 +17,7 @@ static long (*hash_of_address)(void *);
 
 static long mixed_hash(void *object) {
     unsigned long bits = hash_of_address(object);
+    PRICE(17);
     pytest_pmu_addresses_hashed++;
     for (int round = 0; round < 2; round++) {
         bits *= 0x9e3779b97f4a7c15UL; /* 2^64 divided by the golden ratio */

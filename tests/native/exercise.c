@@ -27,6 +27,7 @@
 #define MB (1UL << 20)
 
 static volatile struct heap_counts *heap;
+static volatile unsigned long *cost_of_giving_back;
 static volatile size_t huge = SIZE_MAX;
 
 static size_t below(unsigned *seed, size_t limit) { return rand_r(seed) % limit; }
@@ -118,11 +119,11 @@ static void overflow(void) {
     assert(!memcmp(&before, (void *)heap, sizeof before));
 }
 
-/* Where 64 MB are left, nearly all of it can be had, and after a refusal the heap still works. */
+/* Where 64 MB are left, nearly all of it can be had in any size, and after a refusal the heap still works. */
 static void exhaust(void) {
-    size_t sizes[] = {MB, 200}, allowed = 64 * MB;
-    for (int round = 0; round < 3; round++) {
-        size_t size = sizes[round > 0], got = 0;
+    size_t sizes[] = {MB, 200, 200, 5000, MB}, allowed = 64 * MB;
+    for (size_t round = 0; round < LENGTH(sizes); round++) {
+        size_t size = sizes[round], got = 0;
         void **last = NULL, **block;
         for (; (block = malloc(size)); got += size) *block = last, last = block;
         assert(errno == ENOMEM && got > allowed * 0.85);
@@ -189,7 +190,7 @@ static void overhead(void) {
 
 /* Threads pass blocks to each other through these. A block is filled with the low byte of its size. */
 static void *slots[512];
-static int stopping;
+static int stopping, done_growing;
 
 static void churn(unsigned *seed, int turns) {
     while (turns--) {
@@ -243,6 +244,53 @@ static void stress(int forks) {
     assert(heap->live == live);
 }
 
+/* Takes and frees 60 MB in blocks of one size, but for every hundredth. That makes the heap grow. */
+static void pass_through(size_t size) {
+    static void *blocks[60000];
+    size_t count = 60 * MB / size;
+    for (size_t at = 0; at < count; at++) blocks[at] = malloc(size);
+    for (size_t at = 0; at < count; at++)
+        if (at % 100) free(blocks[at]);
+}
+
+static void *grow_until_stopped(void *unused) {
+    for (size_t turn = 0; !__atomic_load_n(&done_growing, __ATOMIC_RELAXED); turn++)
+        pass_through(20000 + turn % 10 * 10000);
+    return unused;
+}
+
+/* Memory is given back while other threads use their blocks, and while they fork. */
+static void giving_back(void) {
+    pthread_t thread;
+    assert(!pthread_create(&thread, NULL, grow_until_stopped, NULL));
+    for (unsigned seed = 0, forks = 0; *cost_of_giving_back < 5000000 || forks < 30; forks++) {
+        int status;
+        churn(&seed, 3000);
+        if (!fork()) {
+            pass_through(9000), pass_through(15000), churn(&seed, 3000);
+            _exit(0);
+        }
+        assert(wait(&status) > 0 && !status);
+    }
+    __atomic_store_n(&done_growing, 1, __ATOMIC_RELAXED);
+    pthread_join(thread, NULL);
+}
+
+/* The same calls twice. Only the first time is memory given back, and a bound on that cost is printed. */
+static void giving_back_once(void) {
+    static void *blocks[1200000];
+    for (size_t at = 0; at < LENGTH(blocks); at++) blocks[at] = malloc(24);
+    for (size_t at = 0; at < LENGTH(blocks); at++)
+        if (at % 2 || at > LENGTH(blocks) / 2) free(blocks[at]);
+    for (int turn = 0; turn < 2; turn++) {
+        CALLGRIND_ZERO_STATS;
+        for (size_t at = 0; at < 300; at++) blocks[at] = malloc(100000);
+        for (size_t at = 0; at < 300; at++) free(blocks[at]);
+        CALLGRIND_DUMP_STATS;
+    }
+    printf("%lu\n", *cost_of_giving_back);
+}
+
 /* Every kind of call, with enough blocks of each size to need new chunks. */
 __attribute__((noinline)) static void measured(void) {
     static void *blocks[4][5000];
@@ -287,6 +335,7 @@ static void double_free(void) {
 
 int main(int count, char **words) {
     assert((heap = dlsym(RTLD_DEFAULT, "pytest_pmu_heap")));
+    assert((cost_of_giving_back = dlsym(RTLD_DEFAULT, "pytest_pmu_cost_of_giving_back")));
 #define RUN(name, ...) if (!strcmp(words[1], #name)) return name(__VA_ARGS__), 0
     RUN(family);
     RUN(overflow);
@@ -295,6 +344,8 @@ int main(int count, char **words) {
     RUN(counting);
     RUN(comparing);
     RUN(overhead);
+    RUN(giving_back);
+    RUN(giving_back_once);
     RUN(through_libc);
     RUN(double_free);
     RUN(stress, atoi(words[count - 1]));

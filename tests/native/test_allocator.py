@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,9 @@ EXERCISE = Recipe(
     ("-O1", "-w", "-fno-builtin", f"-I{SOURCES}", "-Wl,-z,now"),
     ("-pthread", "-ldl"),
     inputs=(SOURCES / "allocator.h",),
+)
+DIFFERENTIAL = Recipe(
+    "differential", (Path(__file__).with_name("differential.c"),), ("-O2", "-w", "-fno-builtin")
 )
 
 # The guest is an aarch64 machine.
@@ -46,6 +50,56 @@ def passes(*command, **options):
 @also_in_the_guest
 def test_it_behaves_as_malloc_must(part, where):
     passes(built(EXERCISE), *part.split())
+
+
+@pytest.mark.parametrize("seed", ["1", "2", "3"])
+def test_a_program_gets_the_same_results_as_under_glibc(seed):
+    command = built(DIFFERENTIAL), seed, "60000"
+    ours, glibcs = passes(*command).splitlines(), subprocess.check_output(command, text=True).splitlines()
+    assert len(ours) == len(glibcs) > 60_000
+    assert [pair for pair in zip(ours, glibcs, strict=True) if pair[0] != pair[1]][:3] == []
+
+
+def test_giving_memory_back_disturbs_no_other_thread_and_no_fork():
+    passes(built(EXERCISE), "giving_back")
+
+
+@pytest.mark.needs("valgrind")
+def test_the_stated_cost_of_giving_memory_back_is_an_upper_bound(tmp_path):
+    stated = int(
+        passes("valgrind", "-q", "--tool=callgrind", built(EXERCISE), "giving_back_once", cwd=tmp_path)
+    )
+    dumps = [dump.read_text() for dump in sorted(tmp_path.glob("callgrind.out.*.*"))]
+    first, second = (int(re.search(r"^totals: (\d+)", dump, re.M)[1]) for dump in dumps)
+    assert stated / 4 < first - second < stated
+
+
+# Each has at most 100 MB live, and goes through 28 sizes of block from 1 to 110 kB.
+CHANGING_SIZES = {
+    "one after another": "for size in SIZES: len(blocks(size))",
+    "twice": "for size in SIZES * 2: len(blocks(size))",
+    "with survivors": "kept = [blocks(size)[::200] for size in SIZES]",
+    "replaced at random": """
+        held = [None] * 1000
+        for size in SIZES:
+            for at in random.sample(range(1000), 1000):
+                held[at] = [b"x" * size for _ in range(max(1, 100_000 // size))]
+    """,
+}
+
+
+@pytest.mark.parametrize("case", CHANGING_SIZES)
+def test_resident_memory_stays_near_that_under_glibc(case):
+    program = f"""
+import random
+SIZES = [int(1000 * 110 ** (step / 27)) for step in range(28)]
+def blocks(size): return [b"x" * size for _ in range(100_000_000 // size)]
+{textwrap.dedent(CHANGING_SIZES[case])}
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+"""
+    command = sys.executable, "-c", program
+    ours, glibcs = int(passes(*command)), int(subprocess.check_output(command))
+    assert 95_000 < ours < 3 * glibcs + 50_000
 
 
 @pytest.mark.needs("guest")
@@ -134,7 +188,7 @@ def test_each_obstacle_is_named_with_its_remedy(tmp_path, monkeypatch):
 
     allocator = find_allocator()
     assert isinstance(allocator, Allocator)
-    assert allocator.digest in reason(XDG_CACHE_HOME=str(tmp_path))
+    assert reason(XDG_CACHE_HOME=str(tmp_path)).startswith("Allocator(")
     (library,) = tmp_path.rglob("*.so")
     library.write_text("damaged")
     assert f"Delete {library}" in reason(XDG_CACHE_HOME=str(tmp_path))

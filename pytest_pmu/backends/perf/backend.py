@@ -5,9 +5,10 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
+from pytest_pmu.backends.allocator import allocator_conditions
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
-from pytest_pmu.backends.perf.hashing import HashNoiseMeter
+from pytest_pmu.backends.perf.allocator import AllocatorMeter, instructions_of
 from pytest_pmu.backends.perf.steadying import steadied
 from pytest_pmu.backends.process_figures import (
     NoMeter,
@@ -89,6 +90,7 @@ class PerfBackend(Backend):
 
     def conditions(self) -> Mapping[str, str]:
         return {
+            **allocator_conditions(instructions_of),
             **python_conditions(with_compiler=True),
             "CPU model": cpu_model(),
             "architecture": architecture(),
@@ -111,7 +113,7 @@ class PerfBackend(Backend):
         groups, others = split(groups, *_WITHOUT_COUNTER)
         meter: Meter = NoMeter() if others and not groups else PerfMeter(groups, scope)
         if context and context.launcher and context.launcher.allocator:
-            meter = HashNoiseMeter(meter)
+            meter = AllocatorMeter(meter)
         if others:
             meter = ProcessMeter(
                 meter, [each for each in others if each.source == "process"], scope, self.name

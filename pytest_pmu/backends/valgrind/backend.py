@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from pytest_pmu.backends.allocator import with_allocator
+from pytest_pmu.backends.allocator import allocator_conditions, with_allocator
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import FREE_THREADED, libc, native_settings, python_conditions
 from pytest_pmu.backends.protocol import Backend, Launcher, Meter, ProcessContext, Profiling
 from pytest_pmu.backends.valgrind.columns import is_simulated, simulations_for
 from pytest_pmu.backends.valgrind.readings import uncounted
-from pytest_pmu.backends.valgrind.tool.launch import LIBC_MALLOC, CountingTool
+from pytest_pmu.backends.valgrind.tool.launch import ENGINE, ENGINE_CONDITION, LIBC_MALLOC, CountingTool
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event, Pass
 from pytest_pmu.events.extras import ESTIMATE
@@ -125,8 +125,11 @@ def _why_no_valgrind() -> str | None:
 @cache
 def _conditions() -> Mapping[str, str]:
     from pytest_pmu.backends.valgrind.client import emulated_features
+    from pytest_pmu.backends.valgrind.tool.counting import instructions_of
 
     return {
+        ENGINE_CONDITION: ENGINE,
+        **allocator_conditions(instructions_of),
         **python_conditions(with_compiler=True),
         "architecture": os.uname().machine,
         "emulated features": emulated_features(),

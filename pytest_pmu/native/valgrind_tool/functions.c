@@ -117,8 +117,8 @@ Function *function_at(Addr address) {
         function->object = VG_(strdup)("object", wanted.object);
         function->role = role_of(function->name);
         function->in_project = is_in_project(function->object) && !is_interpreter(function->object);
-        function->may_stall = options.stalls && !is_interpreter(function->object) &&
-                              !VG_(strstr)(function->object, OUR_LIBRARIES);
+        function->is_priced = VG_(strstr)(function->object, OUR_LIBRARIES) != NULL;
+        function->may_stall = options.stalls && !is_interpreter(function->object) && !function->is_priced;
         VG_(HT_add_node)(functions, function);
     }
     if (function->name[0])

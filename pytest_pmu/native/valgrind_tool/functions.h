@@ -18,6 +18,7 @@ typedef struct Function {
     UInt line;
     Role role;
     Bool in_project;
+    Bool is_priced; /* it is in the allocator's library; see ../price.h */
     Bool may_stall; /* stalls.c follows its accesses */
 } Function;
 

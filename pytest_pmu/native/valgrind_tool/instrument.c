@@ -3,6 +3,7 @@
 
 #include "pub_tool_guest.h"
 
+#include "../price.h"
 #include "functions.h"
 #include "python.h"
 
@@ -17,10 +18,11 @@
 typedef struct {
     IRSB *block;
     Function *function;
-    IRExpr *counter;      /* the address of the function's count */
-    Addr instruction;     /* the latest */
-    Addr fetched_line;    /* of the instruction cache */
-    Long passed[COLUMNS]; /* what is yet to be added to `counts` */
+    IRExpr *counter;       /* the address of the function's count */
+    Bool caches, branches; /* whether they are simulated in this block */
+    Addr instruction;      /* the latest */
+    Addr fetched_line;     /* of the instruction cache */
+    Long passed[COLUMNS];  /* what is yet to be added to `counts` */
 } Translation;
 
 /* Before each way out of the block. */
@@ -46,6 +48,8 @@ static IRExpr **first_argument(IRSB *block) {
 static void begin_block(Translation *t, Addr address) {
     IRSB *block = t->block;
     t->function = function_at(address);
+    t->caches = options.caches && !t->function->is_priced;
+    t->branches = options.branches && !t->function->is_priced;
     Role role = t->function->role && function_starts_at(address) ? t->function->role : ORDINARY;
     t->passed[ALLOCATIONS] = role == ALLOCATES;
     /* An id() is mostly a key, as in deepcopy. Its low bits are all zero, so it collides more than a hash. */
@@ -77,7 +81,7 @@ static void end_block(Translation *t) {
     Bool jumps = kind == Ijk_Boring || kind == Ijk_Call, indirect = block->next->tag != Iex_Const;
     if (jumps && !indirect)
         t->passed[ALLOCATIONS] -= passes_allocation_on(t, block->next->Iex.Const.con);
-    if (jumps && indirect && options.branches) {
+    if (jumps && indirect && t->branches) {
         t->passed[INDIRECT_BRANCHES]++;
         branches_add_indirect(block, t->instruction, block->next);
     }
@@ -103,8 +107,8 @@ static void add_instruction(Translation *t, Addr address, UInt size) {
     if (!t->function)
         begin_block(t, address);
     t->instruction = address;
-    t->passed[INSTRUCTIONS]++;
-    if (options.caches && size && (address + size - 1) / 64 != t->fetched_line) {
+    t->passed[INSTRUCTIONS] += t->function->is_priced ? price_in((const UChar *)address) : 1;
+    if (t->caches && size && (address + size - 1) / 64 != t->fetched_line) {
         caches_add_fetch(t->block, address, size);
         t->fetched_line = (address + size - 1) / 64;
     }
@@ -113,7 +117,7 @@ static void add_instruction(Translation *t, Addr address, UInt size) {
 static void add_exit(Translation *t, const IRStmt *exit) {
     IRJumpKind kind = exit->Ist.Exit.jk;
     Bool branches = kind == Ijk_Boring || kind == Ijk_Call || kind == Ijk_Ret;
-    if (branches && options.branches) {
+    if (branches && t->branches) {
         t->passed[CONDITIONAL_BRANCHES]++;
         branches_add_conditional(t->block, t->instruction, exit->Ist.Exit.guard);
     }
@@ -188,7 +192,7 @@ IRSB *instrument(VgCallbackClosure *closure UNUSED, IRSB *original, const VexGue
         /* What precedes the first instruction is valgrind's own. */
         if (t.function && statement->tag == Ist_Exit)
             add_exit(&t, statement);
-        else if (t.function && options.caches)
+        else if (t.caches)
             add_accesses(&t, statement);
         if (t.function && t.function->may_stall)
             stalls_add(t.block, statement);

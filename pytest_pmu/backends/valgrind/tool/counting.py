@@ -13,6 +13,7 @@ from pytest_pmu.backends.valgrind.tool.launch import CountingTool
 from pytest_pmu.backends.valgrind.tool.layout import warmup_offset
 from pytest_pmu.backends.valgrind.tool.processes import counts_of_processes
 from pytest_pmu.model import Note, Scope
+from pytest_pmu.native.call_costs import call_in_turn
 from pytest_pmu.unpatched import environment_at_start, os, subprocess
 
 if TYPE_CHECKING:
@@ -49,6 +50,14 @@ class RegionCounter:
     def collect(self) -> Counted | Note:
         """The counts, or why there are none."""
         return _counted(self._exchange, self._folder, of_command=False)
+
+
+def instructions_of(work: Callable[[], object]) -> int:
+    """In the calling thread, with those of entering and leaving a region."""
+    exchange = _exchange(requests.BEGIN, requests.END)
+    exchange.prepare(0)
+    call_in_turn(exchange.begin, work, exchange.end)
+    return exchange.counts()["Ir"]
 
 
 def run_command(

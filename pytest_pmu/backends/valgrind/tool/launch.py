@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_pmu.backends.interpreter import FREE_THREADED
-from pytest_pmu.backends.protocol import Conditions, Launcher
+from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.events.extras import worth_a_profile
 from pytest_pmu.model import Tally
 
 ENGINE_CONDITION = "valgrind engine"
-_ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool changes counts
+ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool changes counts
 # The environment of a worker that cannot have our allocator.
 LIBC_MALLOC = {
     # Every allocation goes through libc, where it is counted.
@@ -55,9 +55,6 @@ class CountingTool(Launcher):
 
     def environment(self) -> Mapping[str, str]:
         return super().environment() if self.allocator else LIBC_MALLOC
-
-    def conditions(self) -> Conditions:
-        return {ENGINE_CONDITION: _ENGINE, **super().conditions()}
 
     def enter(self) -> None:
         super().enter()
