@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pytest_pmu.against.digests import digest_of, file_digest, files_in
 from pytest_pmu.against.invocation import Invocation
-from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.revision import MeasuredRevision, Show, measure
 from pytest_pmu.against.scratch import Scratch
@@ -37,7 +36,7 @@ class Backfill:
     def record(self, commit: str, tag: str | None, show: Show) -> MeasuredRevision:
         """Raises PmuError or OSError if the revision cannot run."""
         with closing(Scratch(self._invocation.root)) as scratch:
-            revision = measure(self._invocation, commit, tag or commit, scratch, show)
+            revision = measure(self._invocation, commit, tag or commit, scratch, show, today_follows=False)
             session = revision.recording.session
             if not any(each.values for each in session.measurements):
                 uncounted = (r.reason for each in session.measurements for r in each.readings if r.reason)
@@ -63,7 +62,7 @@ def _tests_in(path: Path) -> set[str]:
 
 
 def _digest_of_tests(invocation: Invocation) -> str:
-    repository, tests = Repository(invocation.root), TodaysTests(invocation, Relocation({}))
+    repository, tests = Repository(invocation.root), TodaysTests(invocation)
     top, files = repository.top, repository.files()
     paths = tests.find(top, files) | tests.configured(top)
     own = sorted(file for file in files if not paths.isdisjoint((file, *file.parents)))

@@ -119,7 +119,7 @@ def check_today(checkout: Checkout, recording: Recording, run: Session) -> list[
             f"{listed(own)} ran in pytest's own process, which does not have what --pmu-install installed "
             "for today's side. Leave out isolate=False and --pdb."
         ]
-    imports = import_log.read(checkout.scratch.path / "imports")
+    imports = import_log.read(checkout.scratch.path / "imports", checkout.copier.original)
     if not imports:
         return ["this run did not report what it imported, so it proves nothing."]
     back = Relocation({copy: original for original, copy in checkout.copies.items()})

@@ -19,15 +19,15 @@ _BORROWED = "pytest-pmu-borrowed.pth"
 class Build(PrivateEnvironment):
     """A build in a virtual environment of its own that sees the user's packages, so `pip install` is safe."""
 
-    def __init__(self, scratch: Scratch) -> None:
-        super().__init__(scratch)
+    def __init__(self, scratch: Scratch, copies: Relocation) -> None:
+        super().__init__(scratch, copies)
         self._tools: set[Path] = set()
         self.unused: list[str] = []
         """The dependencies that it installed in other versions than today's, which both sides use."""
 
     def run(self, command: str, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]) -> None:
         venv.create(self.prefix, symlinks=True)
-        borrowed = "".join(f"{folder}\n" for folder in environment.site_folders())
+        borrowed = "".join(f"{self._copies.path(folder)}\n" for folder in environment.site_folders())
         (self.site / _BORROWED).write_bytes(os.fsencode(borrowed))
         self.borrow_scripts()
         self._tools = {*(self.prefix / "bin").iterdir()}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pytest_pmu.against import environment
 from pytest_pmu.against.checkout import Checkout
-from pytest_pmu.against.copying import LINKED_FROM
+from pytest_pmu.against.copier import LARGE_SIZE
 from pytest_pmu.against.digests import digest_of, file_digest, files_in
 from pytest_pmu.against.installed import Distribution, distributions
 from pytest_pmu.against.invocation import Invocation
@@ -103,7 +103,7 @@ def _contents(files: Iterable[str]) -> list[object]:
     for file in files:
         with suppress(OSError):
             status = os.stat(file)
-            is_large = status.st_size >= LINKED_FROM
+            is_large = status.st_size >= LARGE_SIZE
             contents = (status.st_mtime_ns, status.st_ctime_ns) if is_large else file_digest(file)
             found.append((file, status.st_size, status.st_mode & 0o100, contents))
     return found
@@ -120,15 +120,19 @@ def _from_working_tree(invocation: Invocation, checkout: Checkout) -> dict[str, 
     """All that the checkout has and the commit does not fix, by top-level file or folder."""
     found: dict[str, list[object]] = {}
     links = (file for file in checkout.revision_files if file.is_symlink())
-    leaving = (
-        link for link in links if not Path(os.path.realpath(link)).is_relative_to(checkout.scratch.path)
-    )
+    leaving = (link for link in links if not _real(link, checkout).is_relative_to(checkout.scratch.path))
     for path in sorted({*checkout.tests.carried, *checkout.ignored_data, *leaving}):
         for file in _bounded(path):
             relative = Path(file).relative_to(checkout.top)
             if not _is_output(checkout.today / relative, invocation):
-                found.setdefault(f"./{relative.parts[0]}", []).extend(_contents([file]))
+                contents = _contents([os.fspath(_real(file, checkout))])
+                found.setdefault(f"./{relative.parts[0]}", []).append((file, contents))
     return found
+
+
+def _real(path: str | Path, checkout: Checkout) -> Path:
+    """Without links, and the user's own if those lead to a plain copy."""
+    return checkout.copier.original(Path(os.path.realpath(path)))
 
 
 def _is_output(file: Path, invocation: Invocation) -> bool:
@@ -142,7 +146,7 @@ def _is_output(file: Path, invocation: Invocation) -> bool:
 def _outside(named: Iterable[str], invocation: Invocation, checkout: Checkout) -> Iterator[str]:
     """The files at the absolute paths that the tests, the options or the environment name."""
     wide = (checkout.today, checkout.scratch.path, Path(os.path.expanduser("~")))
-    paths = {Path(each).resolve() for each in named if os.path.isabs(each) and os.path.exists(each)}
+    paths = {_real(each, checkout) for each in named if os.path.isabs(each) and os.path.exists(each)}
     for path in sorted(paths):
         if any(map(path.is_relative_to, _KERNEL_FOLDERS)) or path.is_relative_to(checkout.scratch.path):
             continue
@@ -161,7 +165,7 @@ def _packages(checkout: Checkout, start: Start) -> Iterator[object]:
             yield from _installed_in(folder, installation.is_project, ())
     library = Path(os.__file__).resolve().parent
     # What is left was added by PYTHONPATH or by a dependency's editable install.
-    for place in (Path(os.path.realpath(each)) for each in start.sys_path if os.path.isabs(each)):
+    for place in (_real(each, checkout) for each in start.sys_path if os.path.isabs(each)):
         if not any(map(place.is_relative_to, (checkout.scratch.path, library, *sites))):
             packages = (each.parent for each in place.glob("*/__init__.py"))
             for entry in sorted({*packages, *place.glob("*.py"), *place.glob("*.so")}) or [place]:

@@ -1,9 +1,11 @@
-"""Making files in the checkout equal to those of the working tree."""
+"""Listing, comparing, copying and removing single files and folders."""
 
+import fcntl
 import filecmp
 import os
 import py_compile
 import shutil
+import sys
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -11,22 +13,25 @@ from glob import escape
 from importlib.util import cache_from_source
 from pathlib import Path
 
-from pytest_pmu.against.relocation import Relocation
-
-LINKED_FROM = 64 * 1024 * 1024  # bytes
-_NEVER_COPIED = frozenset({"__pycache__", ".git"})
+NEVER_COPIED = frozenset({"__pycache__", ".git"})
+_FICLONE = 0x40049409  # Linux's request to share a file's blocks until one of the two is written
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<ar", b"\xca\xfe\xba\xbe")
 
 
-def files_below(top: Path, path: Path = Path(), marks: Collection[str] = ()) -> Iterator[Path]:
-    """The files and links at or below `path`, relative to `top`. Skips folders that hold one of `marks`."""
+def files_below(
+    top: Path, path: Path = Path(), marks: Collection[str] = (), whole: Collection[Path] = ()
+) -> Iterator[Path]:
+    """The files and links at or below `path`, relative to `top`.
+
+    It skips folders that hold one of `marks`, and gives those in `whole` as if they were files.
+    """
     place = top / path
-    if place.is_symlink() or place.is_file():
+    if place.is_symlink() or place.is_file() or path in whole:
         yield path
-    elif place.is_dir() and place.name not in _NEVER_COPIED:
-        names = _names(place)
+    elif place.is_dir() and place.name not in NEVER_COPIED:
+        names = names_in(place)
         for name in sorted(names) if names.isdisjoint(marks) else ():
-            yield from files_below(top, path / name, marks)
+            yield from files_below(top, path / name, marks, whole)
 
 
 def differs(file: Path, other: Path) -> bool:
@@ -43,41 +48,40 @@ def is_real_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def remove(path: Path) -> None:
-    """Remove a file with its bytecode, a link or a folder, if it is there."""
+def remove(path: Path, *, with_bytecode: bool = True) -> None:
+    """Remove a file, a link or a folder, if it is there."""
     if is_real_folder(path):
-        shutil.rmtree(path)
+        try:
+            shutil.rmtree(path)
+        except PermissionError:  # a test has taken permissions away
+            _make_writable(path)
+            shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
-        if path.suffix == ".py":
-            for cached in Path(cache_from_source(path)).parent.glob(f"{escape(path.stem)}.*.pyc"):
+        bytecode = Path(cache_from_source(path)).parent
+        if with_bytecode and path.suffix == ".py" and is_real_folder(bytecode):
+            for cached in bytecode.glob(f"{escape(path.stem)}.*.pyc"):
                 cached.unlink()
 
 
-def synchronize(source: Path, target: Path, relocation: Relocation, linked: Collection[Path] = ()) -> None:
-    """Make `target` what `source` is, absent included, and leave untouched what is equal already.
+def _make_writable(folder: Path) -> None:
+    folder.chmod(0o700)
+    for inner in filter(is_real_folder, folder.iterdir()):
+        _make_writable(inner)
 
-    A folder at or below one of `linked` becomes a link, unless `target` has it as a folder already.
-    """
-    if source.is_symlink():
-        pointed_at = os.path.normpath(source.parent / source.readlink())
-        moved = relocation.path(pointed_at)
-        holds_there = os.path.normpath(target.parent / source.readlink()) == moved
-        _link(target, source.readlink() if holds_there else Path(moved))
-    elif source.is_dir():
-        if not is_real_folder(target):
-            if any(each in linked for each in (source, *source.parents)):
-                moved = relocation.path(source)  # a virtual environment has a copy of its own
-                _link(target, source if moved == os.fspath(target) else Path(moved))
-                return
-            remove(target)
-            target.mkdir(parents=True)
-        for name in sorted((_names(source) | _names(target)) - _NEVER_COPIED):
-            synchronize(source / name, target / name, relocation, linked)
-    elif not source.is_file() or not os.access(source, os.R_OK):
-        remove(target)
-    elif target.is_symlink() or differs(source, target) or _is_program(source) != _is_program(target):
-        _copy(source, target)
+
+def copy_file(source: str | Path, target: str | Path) -> None:
+    """With its mode and times, to a `target` that does not exist. It takes no room if the disk can clone."""
+    with open(source, "rb", buffering=0) as original, open(target, "xb", buffering=0) as copy:
+        status, is_cloned = os.fstat(original.fileno()), False
+        if sys.platform == "linux":
+            with suppress(OSError):
+                fcntl.ioctl(copy, _FICLONE, original.fileno())
+                is_cloned = True
+    if not is_cloned:
+        shutil.copyfile(source, target)
+    os.chmod(target, status.st_mode & 0o777)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def complete(target: Path, built: Path) -> None:
@@ -103,32 +107,26 @@ def remove_bytecode(folder: Path, *, newer_than: int = -1) -> None:
                 os.rmdir(parent)
 
 
-def _copy(source: Path, target: Path) -> None:
-    if source.stat().st_size >= LINKED_FROM:
-        _link(target, source)
-        return
+def copy_with_bytecode(source: Path, target: Path) -> None:
+    """Replace `target`, and its bytecode if it has some."""
     had_bytecode = target.suffix == ".py" and os.path.exists(cache_from_source(target))
     remove(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy2(source, target)
+    copy_file(source, target)
     if had_bytecode:  # or only one side would pay for compiling it
         with suppress(py_compile.PyCompileError), warnings.catch_warnings(action="ignore"):
             mode = py_compile.PycInvalidationMode.TIMESTAMP
             py_compile.compile(os.fspath(target), doraise=True, invalidation_mode=mode)
 
 
-def _link(target: Path, destination: Path) -> None:
+def link(target: Path, destination: Path) -> None:
     if not (target.is_symlink() and target.readlink() == destination):
         remove(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.symlink_to(destination)
 
 
-def _is_program(file: Path) -> bool:
-    return os.access(file, os.X_OK)
-
-
-def _names(folder: Path) -> set[str]:
+def names_in(folder: Path) -> set[str]:
     """Empty for a folder that may not be read, such as a container's volume."""
     with suppress(PermissionError):
         return set(os.listdir(folder))

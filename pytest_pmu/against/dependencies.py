@@ -17,7 +17,7 @@ def ungated_dependencies(checkout: Checkout) -> Iterator[Note]:
             "ran with the packages that are installed now. To gate it, give --pmu-install the command that "
             "installs them.",
         )
-    if checkout.built.unused:
+    if checkout.built and checkout.built.unused:
         yield Note(
             "built-dependencies-unused",
             f"--pmu-build installed {listed(checkout.built.unused)}, but both sides ran with your "

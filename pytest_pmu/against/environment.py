@@ -1,8 +1,4 @@
-"""A copy of the Python environment, in which whatever pointed at the working tree points at the checkout.
-
-It is made of links, so it costs little. An import hook would be simpler, but `python -I` would escape it, and
-its own cost would count on one side only of a measured subprocess.
-"""
+"""Where the parts of the Python environment that runs pytest are."""
 
 import os
 import re
@@ -11,14 +7,12 @@ import site
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_pmu.against.relocation import Relocation
-
-_HOME = re.compile(r"(?<=^home = ).*", re.MULTILINE)
-_LONGEST_SCRIPT = 64 * 1024
+# Other software is installed in these prefixes too, as it is in the user's base and home.
+_SHARED = ("/", "/usr", "/usr/local", "/opt/homebrew", "/opt/local")
 
 
 def site_folders() -> list[Path]:
@@ -68,83 +62,45 @@ def path_without_shims() -> str | None:
     return None
 
 
-class EnvironmentCopier:
-    def __init__(self, relocation: Relocation, left_out: Collection[Path]) -> None:
-        """`left_out` are the entries of the site folders that differ between the sides."""
-        self._relocation = relocation
-        self._left_out = left_out
-        self._executable = interpreter().resolve()
-        self._sites = site_folders()
-        self._scripts = [*script_folders(), self._executable.parent]
-        changing = [*self._sites, *self._scripts, *(path.parent for path in left_out)]
-        self._real_folders = {each for folder in changing for each in (folder, *folder.parents)}
-        # Modules that lie directly in a site folder may differ between the sides, and so may their bytecode.
-        self._caches = {site / "__pycache__" for site in self._sites}
-
-    def create(self, original: Path, copy: Path) -> None:
-        copy.mkdir(parents=True, exist_ok=True)
-        entries = {*(original.iterdir() if original.is_dir() else ())}
-        entries |= {path for path in self._real_folders if path.parent == original != path}
-        for entry in sorted(entries.difference(self._left_out)):
-            target = copy / entry.name
-            if entry in self._real_folders:
-                self.create(entry, target)
-            elif entry in self._caches:
-                shutil.copytree(entry, target)
-            elif entry == self._executable:  # outside a virtual environment, Python finds its prefix from it
-                shutil.copy2(entry, target)
-            elif text := self.moved_text(entry):
-                target.write_bytes(text)
-                shutil.copymode(entry, target)
-            else:
-                target.symlink_to(self._link_destination(entry, target))
-
-    def _link_destination(self, entry: Path, target: Path) -> str | Path:
-        if entry.is_symlink():  # such as lib64, python3, or a package that flit has linked
-            pointed_at = entry.parent / entry.readlink()
-            if (moved := self._relocation.path(pointed_at)) not in (str(pointed_at), str(target)):
-                return moved
-        return entry
-
-    def moved_text(self, entry: Path) -> bytes | None:
-        """The new contents of a file that may name a place that has moved."""
-        if entry.parent in self._scripts and entry.name != "pyvenv.cfg":
-            return moved_script(entry, self._relocation)
-        points_elsewhere = entry.parent in self._sites and is_editable_hook(entry)
-        if not (points_elsewhere or entry.name == "pyvenv.cfg"):
-            return None
-        text = os.fsdecode(entry.read_bytes())
-        if entry.name == "pyvenv.cfg":  # its home matters if it includes the system's packages
-            return os.fsencode(_HOME.sub(lambda home: self._relocation.path(home[0]), text))
-        if entry.suffix == ".py":
-            return os.fsencode(self._relocation.source(text))
-        return os.fsencode("\n".join(self._pth_line(entry.parent, line) for line in text.split("\n")))
-
-    def _pth_line(self, folder: Path, line: str) -> str:
-        if line.startswith(("import ", "import\t")):
-            return self._relocation.source(line)
-        if line.startswith("#") or not line.strip():
-            return line
-        return self._relocation.path(folder / line.rstrip())
+def shared_prefixes() -> list[Path]:
+    shared = (*map(Path, _SHARED), user_base(), Path(os.path.realpath(os.path.expanduser("~"))))
+    return [prefix for prefix in prefixes() if prefix in shared]
 
 
-def moved_script(script: Path, relocation: Relocation) -> bytes | None:
-    """The text of a script whose interpreter has moved."""
-    with suppress(OSError):
-        if script.is_file() and script.stat().st_size < _LONGEST_SCRIPT:
-            text = os.fsdecode(script.read_bytes())
-            if text.startswith("#!") and (moved := relocation.script(text)) != text:
-                return os.fsencode(moved)
-    return None
+def own_parts() -> set[Path]:
+    """What the environment consists of: each prefix, or Python's files and folders in a shared one."""
+    shared = shared_prefixes()
+    whole = set(prefixes()).difference(shared)
+    if not shared:
+        return whole
+    base = dict.fromkeys(("base", "platbase"), sys.base_prefix)
+    libraries = [sysconfig.get_path(name, vars=base) for name in ("stdlib", "platstdlib", "include")]
+    found = {*whole, *_existing(libraries), *site_folders()}
+    found.update(file for folder in script_folders() for file in folder.glob("python*"))
+    found.update(file for prefix in shared for file in prefix.glob("lib*/libpython*"))
+    found.update(_installed_beside_packages())
+    within = {path for path in found if path in whole or any(map(path.is_relative_to, shared))}
+    return {path for path in within if path in whole or within.isdisjoint(path.parents)}
 
 
-def copy_program(program: Path, target: Path, relocation: Relocation) -> None:
-    """Write a script with its interpreter moved, and link anything else."""
-    if text := moved_script(program, relocation):
-        target.write_bytes(text)
-        target.chmod(0o755)
-    else:
-        target.symlink_to(program)
+def _installed_beside_packages() -> Iterator[Path]:
+    """Such as programs, and data in share/."""
+    for record in (each for folder in site_folders() for each in folder.glob("*.dist-info/RECORD")):
+        with suppress(OSError):
+            for name in re.findall(rb"^\.\./[^,]*", record.read_bytes(), re.MULTILINE):
+                yield Path(os.path.normpath(record.parents[1] / os.fsdecode(name)))
+
+
+def other_software(parts: Collection[Path], project: Collection[Path]) -> Callable[[Path], bool]:
+    """Tells whether a path lies in a shared prefix, and in none of `parts` and the `project` folders."""
+    shared, scripts = shared_prefixes(), script_folders()
+    known = {*shared, *parts, *project}
+
+    def is_other(path: Path) -> bool:
+        innermost = next((each for each in (path, *path.parents) if each in known), None)
+        return innermost in shared and path not in scripts
+
+    return is_other
 
 
 def is_editable_hook(entry: Path) -> bool:

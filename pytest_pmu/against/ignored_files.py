@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from pytest_pmu.against.copying import LINKED_FROM, files_below, is_compiled, is_real_folder, synchronize
+from pytest_pmu.against.copier import LARGE_COUNT, LARGE_SIZE, Copier
+from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder
+from pytest_pmu.against.listing import ENVIRONMENT_MARKS
 from pytest_pmu.against.relocation import Relocation
 
 _VERSION_FILES = ("_version.py", "version.py", "__version__.py")
@@ -28,36 +31,60 @@ _CODE_SUFFIXES = frozenset(
         ".rb",
     ]
 )
-_TOOL_FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
-_MOST_FILES = 2000
+_TOOL_FOLDER_MARKS = (*ENVIRONMENT_MARKS, "CMakeCache.txt", "CACHEDIR.TAG")
+
+
+class Ignored(NamedTuple):
+    """The paths that git ignores, relative to the top of the working tree. A folder stands for all in it."""
+
+    data: list[Path]
+    code: list[Path]
+    large: set[Path]
+    """The folders of data that are too large to copy on each run."""
+
+
+def sort_ignored(today: Path, ignored: Iterable[Path]) -> Ignored:
+    found = Ignored([], [], set())
+    for path in sorted(each for each in ignored if "__pycache__" not in each.parts):
+        real = Path(os.path.realpath(today / path))
+        if any(os.path.exists(real / mark) for mark in _TOOL_FOLDER_MARKS) or is_in_package(today, path):
+            found.code.append(path)
+            continue
+        files = [real / file for file in islice(files_below(real), LARGE_COUNT)]
+        if any(map(_is_code, files)):
+            found.code.append(path)
+            continue
+        found.data.append(path)
+        if real.is_dir() and (
+            len(files) == LARGE_COUNT or sum(f.lstat().st_size for f in files) >= LARGE_SIZE
+        ):
+            found.large.add(path)
+    return found
 
 
 def share_ignored(
-    today: Path, top: Path, ignored: Iterable[Path], relocation: Relocation, empty: Path
+    today: Path, top: Path, ignored: Ignored, copier: Copier, relocation: Relocation, empty: Path
 ) -> list[Path]:
     """Add to the checkout at `top` what it lacks, and return the data that was added.
 
     A folder of code becomes a link to the folder `empty`.
     """
-    data = []
-    for path in sorted(ignored):
+
+    def is_lacking(path: Path) -> bool:
+        return not os.path.lexists(top / path) and _leads_into(top, (top / path).parent)
+
+    data = [path for path in ignored.data if is_lacking(path)]
+    for path in data:
+        copier.synchronize(today / path, top / path, [today / path] if path in ignored.large else [])
+    for path in filter(is_lacking, ignored.code):
         source, target = today / path, top / path
-        if os.path.lexists(target) or "__pycache__" in path.parts or not _leads_into(top, target.parent):
-            continue
         if relocation.path(source) != os.fspath(target) and not source.is_symlink():  # the environment in use
             target.symlink_to(relocation.path(source))
-            continue
-        real = Path(os.path.realpath(source))
-        is_tools = any(os.path.exists(real / mark) for mark in _TOOL_FOLDER_MARKS)
-        files = [] if is_tools else [real / file for file in islice(files_below(real), _MOST_FILES)]
-        is_code = is_tools or is_in_package(today, path) or any(map(_is_code, files))
-        if path.name in _VERSION_FILES or not is_code:
-            is_large = len(files) == _MOST_FILES or sum(f.lstat().st_size for f in files) >= LINKED_FROM
-            synchronize(source, target, relocation, [source] if is_large else [])
-            data += [] if path.name in _VERSION_FILES else [target]
+        elif path.name in _VERSION_FILES:
+            copier.synchronize(source, target)
         elif source.is_dir():
             target.symlink_to(empty)
-    return data
+    return [top / path for path in data]
 
 
 def is_in_package(top: Path, path: Path) -> bool:
@@ -70,4 +97,4 @@ def _leads_into(top: Path, folder: Path) -> bool:
 
 
 def _is_code(file: Path) -> bool:
-    return file.suffix in _CODE_SUFFIXES or os.access(file, os.X_OK) or is_compiled(file)
+    return file.suffix in _CODE_SUFFIXES or (file.is_file() and os.access(file, os.X_OK)) or is_compiled(file)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -42,6 +43,7 @@ def _mapped_libraries() -> set[str]:
     return {line[line.index("/") :] for line in lines if "/" in line and is_native(line)}
 
 
-def read(folder: Path) -> Imports:
+def read(folder: Path, original: Callable[[Path], Path]) -> Imports:
+    """`original` gives the user's path for that of a plain copy."""
     files = {pair for each in folder.glob("*.json") for pair in json.loads(each.read_bytes()).items()}
-    return {(name, Path(os.path.realpath(file))) for name, file in files}
+    return {(name, original(Path(os.path.realpath(file)))) for name, file in files}

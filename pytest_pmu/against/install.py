@@ -100,7 +100,7 @@ class Installation(PrivateEnvironment):
         """Where to import pip from: the user's, or else the wheel that comes with Python."""
         if (spec := find_spec("pip")) and spec.origin:
             folder = self._scratch.folder("build/pip")
-            (folder / "pip").symlink_to(Path(spec.origin).parent)
+            (folder / "pip").symlink_to(self._copies.path(Path(spec.origin).parent))
             return [folder]
         bundled = Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
         folders = (bundled, Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled))

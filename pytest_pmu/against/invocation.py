@@ -1,5 +1,6 @@
 """What running a revision needs to know about the user's pytest run."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,10 @@ class Invocation:
     """The ini keys `python_functions` and `python_classes`."""
     more_tests: Sequence[str] = ()
     """The ini key `pmu_against_tests`."""
+    excluded: Sequence[str] = ()
+    """The ini key `pmu_against_exclude`."""
+    copy_limit: float = math.inf
+    """The most bytes of the user's files to copy."""
     doctest_modules: bool = False
     last_failed: Mapping[str, bool] = field(default_factory=dict)
     build: str | None = None

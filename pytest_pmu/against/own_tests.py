@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pytest_pmu.against.checkout import Checkout
-from pytest_pmu.against.copying import differs, files_below, synchronize
+from pytest_pmu.against.copying import differs, files_below
 from pytest_pmu.against.recording import Recording, Selection
 from pytest_pmu.against.unchanged_tests import defines, is_unchanged
 from pytest_pmu.model import Status
@@ -102,7 +102,8 @@ class OwnTests:
 
     def _put(self, files: set[Path], source: Path) -> None:
         for file in files:
-            synchronize(source / file, self._checkout.top / file, self._checkout.relocation)
+            self._checkout.copier.synchronize(source / file, self._checkout.top / file)
+        self._checkout.copier.complete()
 
     def _note_collected(self, recording: Recording, own_files: set[Path]) -> None:
         for name, tests in recording.collected.items():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pytest_pmu.against import environment
+from pytest_pmu.against.environment_copy import copy_script
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.errors import PmuError
@@ -19,8 +20,9 @@ _DESTINATIONS = (
 
 
 class PrivateEnvironment:
-    def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: Scratch, copies: Relocation) -> None:
+        """`copies` leads from the user's environment to a plain copy, which is all that the command sees."""
+        self._scratch, self._copies = scratch, copies
         self.dest = scratch.folder("build/dest")
         self.prefix = scratch.folder("build") / "environment"
         self.python = self.prefix / "bin" / "python"
@@ -36,6 +38,7 @@ class PrivateEnvironment:
             "VIRTUAL_ENV": os.fspath(self.prefix),
             "UV_PROJECT_ENVIRONMENT": os.fspath(self.prefix),
             "UV_PYTHON": os.fspath(self.python),  # or uv would follow a .python-version
+            "UV_LINK_MODE": "copy",  # or its files would be hard links to the user's
             "PMU_BUILD_DEST": os.fspath(self.dest),
         }
         expanded = command.replace("{dest}", shlex.quote(os.fspath(self.dest)))
@@ -53,5 +56,5 @@ class PrivateEnvironment:
         here = Relocation(dict.fromkeys(environment.prefixes(), self.prefix))
         for script in (each for folder in environment.script_folders() for each in folder.iterdir()):
             target = self.prefix / "bin" / script.name
-            if not os.path.lexists(target) and environment.moved_script(script, here):
-                environment.copy_program(script, target, here)
+            if not os.path.lexists(target):
+                copy_script(script, target, here)

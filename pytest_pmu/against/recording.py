@@ -67,7 +67,9 @@ def record(
     errors = {}
 
     def todays_id(test: str) -> str:
-        return test.replace(os.fspath(checkout.top), os.fspath(checkout.today))  # a parameter may be a path
+        for original, copy in start.copies.items():  # a parameter may be a path
+            test = test.replace(copy, original)
+        return test
 
     with (folder / PROGRESS).open("w+b") as stream:
 
@@ -95,7 +97,9 @@ def record(
     session = replace(
         session, measurements=tuple(replace(m, test=todays_id(m.test)) for m in session.measurements)
     )
-    return Recording(session, import_log.read(scratch.path / "imports"), collected, errors)
+    return Recording(
+        session, import_log.read(scratch.path / "imports", checkout.copier.original), collected, errors
+    )
 
 
 def _shortened(error: str, checkout: Checkout) -> str:

@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 _QUOTED_PATH = re.compile(r"""(?<=')/[^'\n]*(?=')|(?<=")/[^"\n]*(?=")""")
+_PATH_IN_TEXT = re.compile(r"""(?:(?<=[=,;\s"'])|(?<=://)|(?<=:///))/[^/:,;?\s"'][^:,;?\s"']*""")
 
 
 class Relocation:
-    def __init__(self, moves: Mapping[Path, Path]) -> None:
+    def __init__(self, moves: Mapping[Path, Path], stays: Callable[[Path], bool] = lambda _: False) -> None:
+        """`stays` says which paths below the moved folders have no place on the other side."""
+        self._stays = stays
         # The innermost wins: an environment may lie in the repository, and a repository under /usr.
         self._moves = sorted(((old.resolve(), new) for old, new in moves.items()), reverse=True)
 
@@ -19,13 +22,15 @@ class Relocation:
             folder, name = os.path.split(os.path.normpath(path))
             # The last link is followed only if need be: a virtual environment's python is one.
             for real in (Path(os.path.realpath(folder), name), Path(os.path.realpath(path))):
-                for old, new in self._moves:
+                for old, new in () if self._stays(real) else self._moves:
                     if real.is_relative_to(old):
                         return os.fspath(new / real.relative_to(old)) + "/" * os.fspath(path).endswith("/")
         return os.fspath(path)
 
-    def search_path(self, value: str) -> str:
-        return os.pathsep.join(map(self.path, value.split(os.pathsep)))
+    def text(self, value: str) -> str:
+        """A variable or an argument, with the paths in it moved: in a list, after `=`, or in a local URL."""
+        parts = (self.path(part) for part in value.split(os.pathsep))
+        return _PATH_IN_TEXT.sub(lambda match: self.path(match[0]), os.pathsep.join(parts))
 
     def source(self, text: str) -> str:
         """Python code, with the paths in its string literals moved."""

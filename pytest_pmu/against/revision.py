@@ -72,13 +72,22 @@ def naming_the_option(ref: str) -> Iterator[None]:
         raise PmuError(f"--pmu-against={ref}: {error}") from None
 
 
-def measure(invocation: Invocation, commit: str, name: str, scratch: Scratch, show: Show) -> MeasuredRevision:
+def measure(
+    invocation: Invocation,
+    commit: str,
+    name: str,
+    scratch: Scratch,
+    show: Show,
+    *,
+    today_follows: bool = True,
+) -> MeasuredRevision:
     """`name` is what the user calls the commit."""
     label = commit[:7] if name == commit else f"{name} ({commit[:7]})"
     if invocation.use_cache and invocation.storage:
         with suppress(OSError):  # or only today's side would have this folder
             make_folder(invocation.storage)
-    checkout = Checkout(invocation, Repository(invocation.root), scratch)
+    checkout = Checkout(invocation, Repository(invocation.root), scratch, show)
+    checkout.check_size(today_follows=today_follows and not invocation.install)
     checkout.fill(commit)
     if invocation.install:
         checkout.restore_pins()
@@ -137,7 +146,7 @@ def _install_today(
     assert invocation.install
     scratch = revision.checkout.scratch
     scratch.discard(keep=["own-tests"])
-    checkout = Checkout(invocation, repository, scratch)
+    checkout = Checkout(invocation, repository, scratch, show)
     checkout.fill_from_working_tree(revision.commit)
     show("\npmu: installing today's code ")
     try:

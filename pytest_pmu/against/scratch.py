@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_pmu.against.copy_store import lasting_store
+
 _PREFIX = "pmu-"  # short, as the path of a socket in a test's temporary folder may have only 107 bytes
 _LOCK = "pytest-pmu-against.lock"
 _LOG_LINES = 25
@@ -26,6 +28,7 @@ class Scratch:
     def __init__(self, project: Path) -> None:
         _remove_abandoned()
         self.path = _new_folder(project).resolve()
+        self.lasting_copies = lasting_store()
         self._lock = (self.path / "unlocked").open("w")
         with suppress(OSError):
             fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -102,6 +105,8 @@ class Scratch:
     def close(self) -> None:
         self._remover.communicate(b"\n")
         self._lock.close()
+        if self.lasting_copies:
+            self.lasting_copies.close()
 
 
 def _new_folder(project: Path) -> Path:

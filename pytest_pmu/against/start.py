@@ -56,6 +56,7 @@ def start_in(checkout: Checkout, invocation: Invocation) -> Start:
         sites = {*map(moved, environment.site_folders())}
         first = next((n for n, entry in enumerate(sys_path) if entry in sites), len(sys_path))
         sys_path[first:first] = own
+    copies = {**checkout.copier.folders, **checkout.copies}
     return Start(
         interpreter=[python, *invocation.interpreter_options],
         program=moved(os.path.abspath(sys.argv[0])) if sys.argv and os.sep in sys.argv[0] else "pytest",
@@ -66,7 +67,7 @@ def start_in(checkout: Checkout, invocation: Invocation) -> Start:
         root=moved(invocation.root),
         rootdir=moved(invocation.rootdir),
         basetemp=os.fspath(scratch.path / "basetemp"),
-        copies={os.fspath(original): os.fspath(copy) for original, copy in checkout.copies.items()},
+        copies={os.fspath(original): os.fspath(copy) for original, copy in copies.items()},
     )
 
 
@@ -91,5 +92,5 @@ def _moved(word: str, invocation: Invocation, checkout: Checkout) -> str:
         path = os.path.normpath(invocation.directory / path)
         stays_inside = all(Path(each).is_relative_to(checkout.today) for each in (invocation.directory, path))
         if stays_inside or not (os.sep in value or word in invocation.targets) or not os.path.exists(path):
-            return word
+            return checkout.relocation.text(word)
     return f"{option}{equals}{checkout.relocation.path(path)}{colons}{name}"

@@ -7,10 +7,10 @@ from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
 
-from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder, remove, synchronize
+from pytest_pmu.against.copier import Copier
+from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder, remove
 from pytest_pmu.against.ignored_files import is_in_package
 from pytest_pmu.against.invocation import Invocation
-from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.errors import PmuError
 
 _ALWAYS_TESTS = re.compile(r"tests|test_?data|test-data|__snapshots__")
@@ -35,10 +35,9 @@ _DERIVED = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
 class TodaysTests:
     """When in doubt a file counts as code: taken for a test's, it would be compared with itself."""
 
-    def __init__(self, invocation: Invocation, relocation: Relocation) -> None:
+    def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self._root = invocation.root
-        self._relocation = relocation
         self._patterns = [each for each in invocation.file_patterns if not fnmatch("any.py", each)]
         starts = "|".join(re.escape(pattern.partition("*")[0]) for pattern in invocation.name_patterns)
         self._defines_tests = re.compile(rf"\b(def|class) ({starts})|\bpytest\b|TestCase".encode())
@@ -80,13 +79,18 @@ class TodaysTests:
 
     def carry(
         self,
+        copier: Copier,
         top: Path,
         other: Path,
         paths: Collection[Path],
         tracked: Collection[Path] = (),
         keep_in: Path | None = None,
+        whole: Collection[Path] = (),
     ) -> None:
-        """Make each path below `other` what it is below `top`. The revision's own tests move to `keep_in`."""
+        """Make each path below `other` what it is below `top`. The revision's own tests move to `keep_in`.
+
+        Each folder in `whole` becomes one link to a copy.
+        """
         for path in sorted(path for path in paths if not any(parent in paths for parent in path.parents)):
             for step in reversed(path.parents[:-1]):
                 if not is_real_folder(other / step):  # a link may lead out of the checkout
@@ -95,10 +99,10 @@ class TodaysTests:
                 (keep_in / path).parent.mkdir(parents=True, exist_ok=True)
                 (other / path).rename(keep_in / path)
             remove(other / path)
-            for file in files_below(top, path, _DERIVED):
+            for file in files_below(top, path, _DERIVED, whole):
                 # A program that was built here holds today's code.
                 if file in tracked or (top / file).is_symlink() or not is_compiled(top / file):
-                    synchronize(top / file, other / file, self._relocation)
+                    copier.synchronize(top / file, other / file, [top / file])
                     self.carried.add(other / file)
                     if keep_in:
                         self.carried_tests.add(other / file)

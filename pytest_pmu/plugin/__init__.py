@@ -24,6 +24,8 @@ _SETTINGS = (
     ("install", "CMD", "string", "how to install each side for --pmu-against, dependencies included"),
     ("no_cache", "", "bool", "measure the revision of --pmu-against even if its results are cached"),
     ("against_tests", None, "linelist", "more paths that --pmu-against takes from the working tree"),
+    ("against_exclude", None, "linelist", "paths of the repository that --pmu-against gives to neither side"),
+    ("against_copy_limit", None, "string", "the most that --pmu-against copies of your files (default 10GB)"),
     ("tolerance", "[NAME=]2%", "linelist", "the rise that passes: 2%, 500 or 2%+500 (default 0.5%)"),
     ("accept", "'PATTERN +N%'", None, "let matching tests rise that much, as a Pmu-Accept trailer does"),
     ("events", "SPECS", "linelist", "the events of tests that name none (default instructions)"),

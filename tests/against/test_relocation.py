@@ -10,7 +10,10 @@ from pytest_pmu.against.relocation import Relocation
         ("path", "@/repo/.venv/bin", "@/copy/bin"),
         ("path", "@/link/src", "@/tree/src"),
         ("path", "@/repository", "@/repository"),
-        ("search_path", "src:@/repo::sqlite://@/repo/db", "src:@/tree::sqlite://@/repo/db"),
+        ("text", "src:@/repo::@/other", "src:@/tree::@/other"),
+        ("text", "sqlite:///@/repo/db?mode=rw", "sqlite:///@/tree/db?mode=rw"),
+        ("text", "--in=@/repo/a,@/repo/b file://@/repo/c", "--in=@/tree/a,@/tree/b file://@/tree/c"),
+        ("text", "https://example.invalid@/repo/a", "https://example.invalid@/repo/a"),
         ("source", "M = {'a': '@/repo/a b', 'c': \"@/c\"}", "M = {'a': '@/tree/a b', 'c': \"@/c\"}"),
         ("script", "#!@/repo/.venv/bin/python -E\n'@/repo'", "#!@/copy/bin/python -E\n'@/repo'"),
         (

@@ -92,7 +92,7 @@ class ValgrindBackend(Backend):
         from pytest_pmu.backends.valgrind.tool.meter import tally_from
 
         assert context.folder, "not under valgrind"
-        completed, counted = run_command(context.folder, argv, options)
+        completed, counted = run_command(context.folder, argv, CountingTool.command_options(options))
         if not (scope.threads and scope.children):
             return completed, uncounted(groups, _WHOLE_COMMAND)
         return completed, tally_from(groups, counted, Scope())

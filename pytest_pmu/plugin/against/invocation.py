@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from pytest_pmu.workers.surroundings import interpreter_options
 
 # The options of pytest and of its plugins that name a file to write.
 _OUTPUT_OPTIONS = ("xmlpath", "htmlpath", "report_log", "log_file", "json_report_file")
+_COPY_LIMIT = "10GB"
 
 
 def invocation_of(config: pytest.Config, settings: Settings) -> Invocation:
@@ -31,6 +33,8 @@ def invocation_of(config: pytest.Config, settings: Settings) -> Invocation:
         file_patterns=config.getini("python_files"),
         name_patterns=(*config.getini("python_functions"), *config.getini("python_classes")),
         more_tests=config.getini("pmu_against_tests") or (),
+        excluded=config.getini("pmu_against_exclude") or (),
+        copy_limit=_copy_limit(config),
         doctest_modules=config.getoption("doctestmodules", False),
         last_failed=cache.get("cache/lastfailed", {}) if cache and uses_failures else {},
         build=build,
@@ -39,6 +43,14 @@ def invocation_of(config: pytest.Config, settings: Settings) -> Invocation:
         storage=settings.storage.resolve(),
         outputs=[path.resolve() for path in _outputs(config, settings)],
     )
+
+
+def _copy_limit(config: pytest.Config) -> float:
+    text = config.getini("pmu_against_copy_limit") or _COPY_LIMIT
+    with suppress(ValueError):
+        if (gigabytes := float(str(text).removesuffix("GB"))) > 0:
+            return gigabytes * 1e9
+    raise SpecError(f"pmu_against_copy_limit must be a number of GB, such as 20GB, not {text!r}.")
 
 
 def _commands(config: pytest.Config, settings: Settings) -> tuple[str | None, str | None]:

@@ -14,6 +14,7 @@ _PRELUDE = """\
 import json, os, sys
 from pathlib import Path
 from pytest_pmu.backends.valgrind.tool.counting import Counted, RegionCounter, run_command
+from pytest_pmu.backends.valgrind.tool.launch import CountingTool
 from pytest_pmu.backends.valgrind.tool.layout_check import describe_python
 from pytest_pmu.counters.known_work import loop_of
 from pytest_pmu.model import Scope
@@ -32,7 +33,7 @@ def count(name, function, **scope):
     keep(name, counter.collect())
 
 def command(name, argv, **options):
-    keep(name, run_command(FOLDER, argv, options)[1])
+    keep(name, run_command(FOLDER, argv, CountingTool.command_options(options))[1])
 """
 _ENDING = """
 with open(FOLDER / "results.json", "w") as file:

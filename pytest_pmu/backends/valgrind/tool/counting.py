@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.tool import requests
-from pytest_pmu.backends.valgrind.tool.launch import CountingTool
 from pytest_pmu.backends.valgrind.tool.layout import warmup_offset
 from pytest_pmu.backends.valgrind.tool.processes import counts_of_processes
 from pytest_pmu.model import Note, Scope
 from pytest_pmu.native.call_costs import call_in_turn
-from pytest_pmu.unpatched import environment_at_start, os, subprocess
+from pytest_pmu.unpatched import subprocess
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -64,10 +63,8 @@ def run_command(
     folder: Path, argv: Any, options: Mapping[str, Any]
 ) -> "tuple[CompletedProcess[Any], Counted | Note]":
     """`subprocess.run`, and the counts of the program from its exec on, with all that it starts."""
-    options = {**options, "env": _command_environment(options.get("env"))}
+    options = dict(options)
     check = options.pop("check", False)
-    if options.get("timeout"):
-        options["timeout"] *= CountingTool.slowdown
     exchange = _exchange(requests.BEGIN_COMMAND, requests.END_COMMAND)
     exchange.prepare(0)
     exchange.begin()
@@ -84,15 +81,6 @@ def run_command(
             error.add_note(f"It was not counted: {counted.text}")
         raise error
     return completed, counted
-
-
-def _command_environment(given: Mapping[str, str] | None) -> Mapping[str, str] | None:
-    """A command's, without what valgrind must not see and with what it needs. None inherits."""
-    wanted = os.environ if given is None else given
-    environment = {name: value for name, value in wanted.items() if name not in CountingTool.withheld}
-    if tools := environment_at_start.get("VALGRIND_LIB"):
-        environment["VALGRIND_LIB"] = tools
-    return given if environment == wanted else environment
 
 
 def end_warmup() -> bool:

@@ -1,14 +1,15 @@
 """Running a worker under our valgrind tool."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pytest_pmu.backends.interpreter import FREE_THREADED
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.events.extras import worth_a_profile
 from pytest_pmu.model import Tally
+from pytest_pmu.unpatched import environment_at_start, os
 
 ENGINE_CONDITION = "valgrind engine"
 ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool changes counts
@@ -60,6 +61,20 @@ class CountingTool(Launcher):
         super().enter()
         # A module first imported during a test is dropped again where the test restores `sys.modules`.
         from pytest_pmu.backends.valgrind.tool import meter  # noqa: F401
+
+    @classmethod
+    def command_options(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """For `subprocess.run`: a longer timeout, and the environment as valgrind needs it."""
+        options = dict(given)
+        if given.get("timeout"):
+            options["timeout"] *= cls.slowdown
+        wanted = os.environ if given.get("env") is None else given["env"]
+        environment = {name: value for name, value in wanted.items() if name not in cls.withheld}
+        if tools := environment_at_start.get("VALGRIND_LIB"):
+            environment["VALGRIND_LIB"] = tools
+        if environment != wanted:
+            options["env"] = environment
+        return options
 
     def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
         from pytest_pmu.backends.valgrind.tool.profile import profiles_in
