@@ -213,6 +213,8 @@ class Status(NamedTuple):
     """`failed` is by itself or by a bound, not by the gate. `unmarked` is collected but no longer measured.
     `unrunnable` is for a baseline: its revision has the test, and could not be measured with it."""
     cause: str = ""
+    kept: bool = False
+    """The session has its figures from an earlier run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +241,10 @@ class Session:
     against: str = ""
     """The commit that --pmu-against compared it with."""
     acceptances: tuple[Acceptance, ...] = ()
+    kept: tuple[Measurement, ...] = ()
+    """An earlier run's, of tests that this one left out. They count only when it is used as a baseline."""
+    has_unmarked: bool = False
+    """Some of its tests may have been measured because of an option such as --pmu-all, and not a marker."""
 
 
 @dataclass(frozen=True, slots=True)

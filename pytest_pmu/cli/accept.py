@@ -16,6 +16,7 @@ from pytest_pmu.report.summary import caveat
 from pytest_pmu.report.table import Line
 from pytest_pmu.report.terminal import remark_lines
 from pytest_pmu.sessions.editing import Replacements, replace_tests
+from pytest_pmu.sessions.keeping import as_baseline, kept_tests
 from pytest_pmu.sessions.reader import read_session
 from pytest_pmu.sessions.selection import select
 
@@ -54,9 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
             f"{arguments.new} holds no measurement, so there is nothing to accept. Run the tests again."
         )
     with locked(arguments.base):
-        base = read_session(arguments.base)
+        base = as_baseline(read_session(arguments.base))
         before = by_test(base.measurements)
         chosen = _named(arguments, before, after) if arguments.patterns else _changed(before, after, new)
+        chosen -= kept_tests(new)  # it has not measured them, and does not lack them
         absent = chosen - after.keys()
         replacements = {
             test: after.get(test, []) for test in sorted(chosen if arguments.prune else chosen - absent)

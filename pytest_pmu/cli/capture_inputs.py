@@ -78,11 +78,12 @@ def open_inputs(file: str, test: str | None, region: str | None, stack: ExitStac
             if test is not None or region is not None:
                 raise PmuError(f"{name} is not a session, so it has no tests to choose from. Drop --test.")
             return [Input(name, stored)]
+    from pytest_pmu.sessions.keeping import as_baseline
     from pytest_pmu.sessions.reader import read_session
 
     if file == "-" or not stream.seekable():
         raise PmuError(f"{name} holds a session, which is read by its path. Name the file instead.")
-    sampled = [m for m in read_session(Path(file)).measurements if m.capture]
+    sampled = [m for m in as_baseline(read_session(Path(file))).measurements if m.capture]
     if not sampled:
         raise CaptureError(
             f"{name} holds no captures. Record with --pmu-sample or `sample=True`, into a .pmu file: "

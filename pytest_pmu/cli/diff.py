@@ -15,6 +15,7 @@ from pytest_pmu.gate.judge import judge
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import origins
 from pytest_pmu.report.terminal import comparison_lines
+from pytest_pmu.sessions.keeping import as_baseline
 from pytest_pmu.sessions.packages import naming_changed_packages
 from pytest_pmu.sessions.reader import collector_paused, read_session
 
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, [arguments.base, arguments.new])
     form = chosen_form(arguments)
-    base, new = read_session(arguments.base), read_session(arguments.new)
+    base, new = as_baseline(read_session(arguments.base)), read_session(arguments.new)
     outcome = naming_changed_packages(judge(base, new, arguments.tolerance, strict=arguments.strict))
     if form == "text":
         terminal = terminal_for(arguments)

@@ -7,13 +7,14 @@ from pathlib import Path
 from pytest_pmu.gate.acceptance import with_acceptances
 from pytest_pmu.gate.compare import by_test
 from pytest_pmu.model import Acceptance, Note, Session
+from pytest_pmu.sessions.keeping import as_baseline
 
 
 class Baseline:
     def __init__(self, path: Path, session: Session) -> None:
         self.path = path
-        self.session = session
-        self.tests = by_test(session.measurements)
+        self.session = as_baseline(session)
+        self.tests = by_test(self.session.measurements)
         self.label = ""
         """What the summary calls it, where its path would say nothing."""
         self.notes: Sequence[str] = ()

@@ -21,8 +21,10 @@ from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.link import Update
 from pytest_pmu.plugin.packages import PACKAGES
 from pytest_pmu.plugin.progress import progress_of
+from pytest_pmu.plugin.selection import Found
 from pytest_pmu.plugin.summary import Summary
 from pytest_pmu.report.store import MeasurementStore
+from pytest_pmu.sessions.keeping import as_baseline, keeping
 from pytest_pmu.sessions.packages import naming_changed_packages, with_packages
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ class Controller:
         self._store = MeasurementStore(keep_all=keep_all)
         self._statuses: dict[str, Status] = {}
         self._reported: set[str] = set()
+        self._found_by_workers = Found()
         self._failures = 0
         self._other_failures: dict[str, None] = {}
         """Of tests that are not measured, and of collecting."""
@@ -71,7 +74,11 @@ class Controller:
             if baseline and self._settings.against
             else "",
             acceptances=baseline.acceptances if baseline else (),
+            has_unmarked=self._settings.everything or self._serves_benchmarks(),
         )
+
+    def _serves_benchmarks(self) -> bool:
+        return bool(self._config.getoption("pmu_benchmark") or self._config.getini("pmu_benchmark"))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -117,8 +124,11 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        for packed in getattr(node, "workeroutput", {}).get(link.OUTPUT_KEY, ()):
+        output = getattr(node, "workeroutput", {})
+        for packed in output.get(link.OUTPUT_KEY, ()):
             self.amend(Update.of(packed))
+        if link.FOUND_KEY in output:
+            self._found_by_workers = Found.of(output[link.FOUND_KEY])
         if self._baseline and not hasattr(node, "workeroutput"):  # it crashed, with all that it knew
             for test in self._baseline.tests.keys() - self._reported - self._statuses.keys():
                 self._statuses[test] = Status("failed", link.NOT_REACHED)
@@ -153,8 +163,7 @@ class Controller:
                     run, interrupted=session.exitstatus > 1 and not (by_failure and self._failures)
                 )
             self._summary.lines[:0] = self._baseline.notes
-        replaced = self._saver.replaced() if self._saver and settings.record else None
-        lost = list(lost_figures(replaced, run)) if replaced else []
+        lost = self._lost_figures(run)
         outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus, lost))))
         for step in (partial(self._save, stopped=stopped, lost=lost), self._report):
             try:
@@ -178,6 +187,19 @@ class Controller:
         ):
             session.exitstatus = pytest.ExitCode.OK
             self._summary.overrules_pytest = True
+
+    def _why_absent(self, test: str) -> Status | None:
+        selection = self._config.pluginmanager.get_plugin("pmu-selection")
+        is_distributed = self._config.pluginmanager.has_plugin("dsession")
+        found = selection.found if selection and not is_distributed else self._found_by_workers
+        return found.why_absent(self._settings.root, test)
+
+    def _lost_figures(self, run: Session) -> list[LostFigure]:
+        """Those of the baseline that a recording neither renews nor keeps."""
+        replaced = self._saver.replaced() if self._saver and self._settings.record else None
+        if replaced is None:
+            return []
+        return list(lost_figures(replaced, as_baseline(keeping(replaced, run, self._why_absent))))
 
     def _errors(self, run: Session, exitstatus: int, lost: list[LostFigure]) -> list[Note]:
         """What fails the run as a whole."""
@@ -237,19 +259,24 @@ class Controller:
             self._write_session(self._saver, run, not stopped and (run.passed or not self._baseline), lost)
 
     def _write_session(self, saver: "Saver", run: Session, may_replace: bool, lost: list[LostFigure]) -> None:
+        may_replace = may_replace and not any(each.reason for each in lost)
         try:
-            path, spared = saver.save(run, replace=may_replace and not any(each.reason for each in lost))
+            path, spared, kept = saver.save(run, self._why_absent, replace=may_replace)
         except PmuError as error:
             if self._settings.record:
                 raise
             self._summary.warnings.append(f"this run's session was not saved: {error}")
             return
         remark = f"; {self._shown(spared)} is kept, since this run did not pass" if spared else ""
+        if kept:
+            from pytest_pmu.report.figures import counted
+
+            remark = f"; kept the earlier figures of {counted(kept, 'test')} that this run left out"
         self._summary.lines.append(f"saved {self._shown(path)}{remark}")
         if lost and not spared and (run.passed or self._settings.record_to):
             self._summary.warnings.append(
                 f"{self._shown(path)} no longer gates {len(lost):,} of the baseline's figures, such as "
-                f"{lost[0].figure}. To update only some tests, compare and then use `pytest-pmu accept`."
+                f"{lost[0].figure}."
             )
 
     def _report(self, outcome: Outcome) -> None:

@@ -14,7 +14,8 @@ Document = dict[str, Any]
 
 def session_document(session: Session) -> Document:
     return header_document(session) | {
-        "measurements": [measurement_document(each) for each in session.measurements]
+        "measurements": [measurement_document(each) for each in session.measurements],
+        "kept": [measurement_document(each) for each in session.kept],
     }
 
 

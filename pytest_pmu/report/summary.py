@@ -9,6 +9,7 @@ from pytest_pmu.report.compared_tests import STATUSES, count_statuses
 from pytest_pmu.report.compared_tests import worst_first as worst_first
 from pytest_pmu.report.figures import counted, format_detectable
 from pytest_pmu.report.remarks import marks_by_code
+from pytest_pmu.sessions.keeping import kept_tests
 
 
 def headline(outcome: Outcome) -> tuple[str, str]:
@@ -50,6 +51,8 @@ def origin(session: Session, *, with_host: bool = True) -> str:
     """Such as "3f2a9c1 (main) Speed up parsing, committed 2026-01-05 10:31 UTC, on builder"."""
     host = with_host and session.machine.get("host")
     parts = [commit_of(session), date_of(session), f"on {host}" if host else "", caveat(session)]
+    if kept := kept_tests(session):
+        parts.append(f"with {counted(len(kept), 'test')} kept from earlier runs")
     return ", ".join(filter(None, parts)) or "of unknown origin"
 
 

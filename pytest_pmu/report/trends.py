@@ -18,6 +18,7 @@ from pytest_pmu.gate.tolerance import tolerance_for
 from pytest_pmu.model import Measurement, Number, Reading, Row, Session, Verdict
 from pytest_pmu.report.remarks import marks
 from pytest_pmu.sessions.ancestry import with_tags
+from pytest_pmu.sessions.keeping import kept_tests
 from pytest_pmu.sessions.reader import read_header, read_session
 from pytest_pmu.sessions.storage import oldest_first
 
@@ -140,7 +141,8 @@ def _file_of(session: Session, paths: Sequence[Path]) -> Path | None:
         return of.created, of.revision.get("commit")
 
     def counts(of: Session) -> object:
-        return {each.key: each.values for each in of.measurements}
+        kept = kept_tests(of)
+        return {each.key: each.values for each in of.measurements if each.test not in kept}
 
     for path in reversed(paths):
         with suppress(SessionError):
@@ -206,7 +208,7 @@ def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], pr
                 if key not in trackers:
                     trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name), gate)
                 trackers[key].add(len(sessions), measurement, reading, layers)
-        sessions.append((name, replace(session, measurements=())))
+        sessions.append((name, replace(session, measurements=(), kept=())))
     series = [tracker.finish() for _, tracker in sorted(trackers.items()) if tracker.is_worth_showing]
     return History(sessions, series, problems)
 

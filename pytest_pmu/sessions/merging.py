@@ -1,6 +1,6 @@
 """Joining shards and recovered journals into one session."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -23,6 +23,7 @@ def merge(parts: Mapping[str, Session]) -> Session:
     if any(session.revision.get("dirty") for session in sessions):
         revision["dirty"] = True
     packages = {name: version for each in sessions for name, version in packages_of(each).items()}
+    kept = _kept(sessions, {each.test for each in measurements})
     return Session(
         _machine([with_packages(session, packages).machine for session in sessions]),
         measurements,
@@ -31,11 +32,13 @@ def merge(parts: Mapping[str, Session]) -> Session:
         sessions[0].tolerances,
         passed=all(session.passed for session in sessions),
         partial=any(session.partial for session in sessions),
-        statuses=_statuses(sessions),
+        statuses=_statuses(sessions, kept.keys()),
         strict=any(session.strict for session in sessions),
         errors=tuple(dict.fromkeys(error for session in sessions for error in session.errors)),
         against=sessions[0].against,
         acceptances=tuple(dict.fromkeys(each for session in sessions for each in session.acceptances)),
+        kept=tuple(measurement for test in sorted(kept) for measurement in kept[test]),
+        has_unmarked=any(session.has_unmarked for session in sessions),
     )
 
 
@@ -80,7 +83,17 @@ def _measurements(parts: Mapping[str, Session]) -> tuple[Measurement, ...]:
     return tuple(measurement for test in sorted(found) for measurement in found[test][1])
 
 
-def _statuses(sessions: Sequence[Session]) -> dict[str, Status]:
+def _kept(sessions: Sequence[Session], measured: Set[str]) -> dict[str, list[Measurement]]:
+    """By test, what the newest part has kept of those that no part measured."""
+    found: dict[str, list[Measurement]] = {}
+    for session in sorted(sessions, key=attrgetter("created")):
+        for test, group in groupby(session.kept, attrgetter("test")):
+            if test not in measured:
+                found[test] = list(group)
+    return found
+
+
+def _statuses(sessions: Sequence[Session], kept: Set[str]) -> dict[str, Status]:
     """Each test's status in the shard that ran it. The other shards deselect or skip it."""
     measured = {
         each.test for part in sessions for each in part.measurements if each.test not in part.statuses
@@ -88,8 +101,9 @@ def _statuses(sessions: Sequence[Session]) -> dict[str, Status]:
     joined: dict[str, Status] = {}
     pairs = [pair for session in sessions for pair in session.statuses.items()]
     for test, status in sorted(pairs, key=lambda pair: STATUS_KINDS.index(pair[1].kind)):
-        if test not in measured or status.kind not in ("skipped", "deselected"):
-            joined.setdefault(test, status)
+        is_left_out = status.kept or status.kind in ("skipped", "deselected")
+        if not (is_left_out and test in measured):
+            joined.setdefault(test, status._replace(kept=test in kept))
     return joined
 
 

@@ -17,6 +17,7 @@ from pytest_pmu.sessions import limits, records
 from pytest_pmu.sessions.codec import measurement_from_json
 from pytest_pmu.sessions.fields import Json, Malformed, is_integer
 from pytest_pmu.sessions.frames import Damaged
+from pytest_pmu.sessions.keeping import with_kept_apart
 from pytest_pmu.sessions.profile_codec import DeferredProfiles, profiles_from_json
 from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import without_capture
@@ -120,7 +121,7 @@ class _Parser:
                     )
         if not ended:
             raise Damaged(f"it is truncated (it stops after line {self._line_number}, with no end marker)")
-        return replace(self.header, measurements=_sorted(found), statuses=statuses)
+        return with_kept_apart(replace(self.header, measurements=_sorted(found), statuses=statuses))
 
     def journal(self) -> Recovered:
         with suppress(Damaged):  # raised again below, after the tests that precede the damage

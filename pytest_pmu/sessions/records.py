@@ -23,6 +23,7 @@ _HEADER = Fields(
         "partial": ("partial", fields.FLAG),
         "strict": ("strict", fields.FLAG),
         "against": ("against", fields.TEXT),
+        "has_unmarked": ("has_unmarked", fields.FLAG),
     },
     required=("machine", "passed", "partial"),
 )
@@ -30,7 +31,10 @@ _ERROR = Fields({"code": ("code", fields.TEXT), "text": ("text", fields.TEXT)}, 
 _ACCEPTANCE = Fields(
     {key: (key, fields.TEXT) for key in ("text", "origin", "merged_as")}, required=("text", "origin")
 )
-_STATUS = Fields({"kind": ("kind", fields.TEXT), "cause": ("cause", fields.TEXT)}, required=("kind",))
+_STATUS = Fields(
+    {"kind": ("kind", fields.TEXT), "cause": ("cause", fields.TEXT), "kept": ("kept", fields.FLAG)},
+    required=("kind",),
+)
 STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "deselected")
 """Where shards disagree about a test, the earlier kind counts."""
 

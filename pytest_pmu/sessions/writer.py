@@ -132,7 +132,7 @@ class FrameWriter:
 
 
 def _in_order(session: Session) -> list[Measurement]:
-    measurements = sorted(session.measurements, key=lambda measurement: measurement.key)
+    measurements = sorted((*session.measurements, *session.kept), key=lambda measurement: measurement.key)
     for one, other in pairwise(measurements):
         if one.key == other.key:
             raise SessionError(

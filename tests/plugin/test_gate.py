@@ -86,10 +86,6 @@ def test_improved_new_and_missing_pass_and_are_listed(recorded):
     compare(recorded, extra=-0.5).expect(0, passed=2).says("improved", "1 new", "1 missing")
 
 
-def test_recording_a_selection_warns_of_what_it_drops(recorded):
-    recorded.pytest("--pmu-record=base.pmu", "-k", "steady").expect(0).says("no longer gates 1", "test_work")
-
-
 LOGGING = """
     import logging, pytest
     pytestmark = pytest.mark.pmu
