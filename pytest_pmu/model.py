@@ -215,6 +215,8 @@ class Status(NamedTuple):
     cause: str = ""
     kept: bool = False
     """The session has its figures from an earlier run."""
+    brief: str = ""
+    """If `cause` quotes an exception: the same with its type and place instead, for what is published."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -158,6 +158,7 @@ def _to_json(recording: Recording) -> dict[str, Any]:
         "collected": recording.collected,
         "errors": recording.errors,
         "breakdown": recording.breakdown,
+        "raised": recording.raised,
     }
 
 
@@ -168,4 +169,6 @@ def _from_json(record: Mapping[str, Any]) -> Recording:
         measurements=tuple(map(measurement_from_json, record["measurements"])),
     )
     imports = {(name, Path(file)) for name, file in record["imports"]}
-    return Recording(session, imports, record["collected"], record["errors"], record["breakdown"])
+    return Recording(
+        session, imports, record["collected"], record["errors"], record["breakdown"], record["raised"]
+    )

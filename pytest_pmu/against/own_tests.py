@@ -24,12 +24,13 @@ class OwnTests:
         self._collected: dict[str, set[str]] = {}
         """The revision's own tests, in each file where pytest could tell."""
         self._errors: Mapping[str, str] = {}
+        self._raised: Mapping[str, str] = {}
         self.measured: dict[str, list[Path]] = {}
         """Each test that was measured with the revision's own files, with those files."""
 
     def complete(self, first: Recording, record: Callable[[Selection], Recording]) -> Recording:
         """Add what can be measured with the revision's own files in place, trying the fewest first."""
-        result, self._errors = first, first.errors
+        result, self._errors, self._raised = first, first.errors, first.raised
         self._note_collected(first, set())
         for files, collect_only in self._attempts(first):
             done = {each.test for each in result.session.measurements}
@@ -60,21 +61,24 @@ class OwnTests:
             return None
         name = PurePosixPath(test.partition("::")[0])
         places = (test, *map(str, (name, *name.parents)))
-        error = next((self._errors[each] for each in places if each in self._errors), "it gave no figure")
+        place = next((each for each in places if each in self._errors), "")
+        cause = self._why_unrunnable(test, commit, self._errors.get(place, "it gave no figure"))
+        raised = self._raised.get(place, "")
+        return Status("unrunnable", cause, brief=raised and self._why_unrunnable(test, commit, raised))
+
+    def _why_unrunnable(self, test: str, commit: str, error: str) -> str:
         file = self._file_of(test)
         if self._is_changed(file) and not is_unchanged(
             self._folder / file, self._checkout.today / file, test
         ):
-            return Status(
-                "unrunnable",
+            return (
                 f"it has changed since {commit}, and today's version cannot run there ({error}). If it was "
                 f"rewritten for new code, rename it, so that it counts as new, or {_ONE_RUN}. If only other "
-                "tests need the new code, import that inside them.",
+                "tests need the new code, import that inside them."
             )
-        return Status(
-            "unrunnable",
+        return (
             f"it cannot run on {commit} ({error}). If that revision must be built first, give --pmu-build. "
-            f"If only this change makes the test work, rename it, so that it counts as new, or {_ONE_RUN}.",
+            f"If only this change makes the test work, rename it, so that it counts as new, or {_ONE_RUN}."
         )
 
     def _attempts(self, first: Recording) -> Iterator[tuple[set[Path], bool]]:

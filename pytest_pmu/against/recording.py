@@ -12,7 +12,9 @@ from pytest_pmu.against.copying import remove_bytecode
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.start import Start, empty_folders, with_options
 from pytest_pmu.model import Session
+from pytest_pmu.redaction import secrets_now
 from pytest_pmu.sessions.reader import read_session
+from pytest_pmu.tracebacks import exception_in
 
 # The folder through which that pytest gets its selection and gives its results, and the files in it.
 FOLDER_VARIABLE = "PYTEST_PMU_AGAINST"
@@ -37,6 +39,8 @@ class Recording:
     """Why a test, a file or a folder gave no measurement. The project's own folder is "."."""
     breakdown: str | None = None
     """The end of pytest's output, if it did not get through."""
+    raised: Mapping[str, str] = field(default_factory=dict)
+    """For those of `errors` that are exceptions: the type and place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,7 @@ def record(
     command = [*start.interpreter, "-c", _BOOTSTRAP, json.dumps(start.sys_path)]
     command += with_options(start.arguments, "-p", _PLUGIN, *settings)
     variables = {**start.environment, FOLDER_VARIABLE: os.fspath(folder)}
-    errors = {}
+    errors, raised = {}, {}
 
     def todays_id(test: str) -> str:
         for original, copy in start.copies.items():  # a parameter may be a path
@@ -75,10 +79,11 @@ def record(
 
         def poll() -> None:
             while (line := stream.readline()).endswith(b"\n"):
-                test, error = json.loads(line)
+                test, error, exception = json.loads(line)
                 show("n" if error else ".")
                 if error:
                     errors[todays_id(test)] = _shortened(error, checkout)
+                    raised[todays_id(test)] = exception
             stream.seek(-len(line), os.SEEK_CUR)
 
         status, output = scratch.run(command, Path(start.directory), variables, poll, interval=0.1, grace=30)
@@ -89,17 +94,18 @@ def record(
         # The next workers must find the bytecode that these found, and no more.
         remove_bytecode(scratch.path, newer_than=(folder / COLLECTED).stat().st_mtime_ns)
     if status not in _RAN or not (folder / FINISHED).exists():
+        output = secrets_now().hide(output)
         lines = output.splitlines() or [f"status {status}"]
         cause = next((line[1:].strip() for line in lines if line.startswith("E ")), lines[-1])
         output = f"(status {status}):\n{output.replace(os.fspath(checkout.top), os.fspath(checkout.today))}"
-        return Recording(Session({}), set(), {}, {".": _shortened(cause, checkout)}, output)
+        errors, raised = {".": _shortened(cause, checkout)}, {".": exception_in(output)}
+        return Recording(Session({}), set(), {}, errors, output, raised)
     session = read_session(folder / SESSION) if (folder / SESSION).exists() else Session({})
     session = replace(
         session, measurements=tuple(replace(m, test=todays_id(m.test)) for m in session.measurements)
     )
-    return Recording(
-        session, import_log.read(scratch.path / "imports", checkout.copier.original), collected, errors
-    )
+    imports = import_log.read(scratch.path / "imports", checkout.copier.original)
+    return Recording(session, imports, collected, errors, raised=raised)
 
 
 def _shortened(error: str, checkout: Checkout) -> str:

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.version import __version__
@@ -29,8 +30,16 @@ _COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message repeats a mistyped option, with its value."""
+        self.print_usage(sys.stderr)
+        _complain(f"{self.prog}: error: {message}")
+        self.exit(NO_ANSWER)
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pytest-pmu",
         description="Regression testing with hardware counters.",
         epilog="Exit status: 0 fine, 1 a regression, 2 anything that prevented an answer.",
@@ -45,6 +54,12 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     return parser
+
+
+def _complain(text: str) -> None:
+    from pytest_pmu.redaction import redacted
+
+    print(redacted(text), file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -63,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return NO_ANSWER
     except (PmuError, OSError) as error:
-        print(f"pytest-pmu: {error}", file=sys.stderr)
+        _complain(f"pytest-pmu: {error}")
         return NO_ANSWER
     except KeyboardInterrupt:
         return NO_ANSWER
@@ -71,6 +86,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python's own status for a crash is 1, which would read as a regression.
         import traceback
 
-        traceback.print_exc()
+        _complain(traceback.format_exc().rstrip())
         return NO_ANSWER
     return status

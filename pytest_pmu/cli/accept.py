@@ -10,6 +10,7 @@ from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.files import locked
 from pytest_pmu.gate.compare import by_test, compare_test, figures_of
 from pytest_pmu.model import Measurement, Reading, Session, label
+from pytest_pmu.redaction import redacted
 from pytest_pmu.report.figures import counted, format_difference, format_value
 from pytest_pmu.report.remarks import marks, session_remarks
 from pytest_pmu.report.summary import caveat
@@ -95,7 +96,7 @@ def _named(arguments: argparse.Namespace, before: _ByTest, after: _ByTest) -> se
     known = before.keys() | after.keys()
     chosen = set()
     for pattern in arguments.patterns:
-        found = select(pattern, known)
+        found = select(redacted(pattern), known)
         if not found:
             names = after if "::" in pattern else {test.rpartition("::")[2] for test in after}
             raise PmuError(

@@ -23,8 +23,10 @@ from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.trailers import trailers_in
 from pytest_pmu.git import GitFailed
+from pytest_pmu.redaction import Secrets, redacted, secrets_now
 from pytest_pmu.report.markdown import code
 from pytest_pmu.report.text import printable
+from pytest_pmu.tracebacks import without_exception_text
 
 TOKEN_VARIABLE = "PMU_TOKEN"
 _REPORTS = ("pmu.json", "pmu.md", "pmu.html")
@@ -61,12 +63,15 @@ def run(arguments: argparse.Namespace) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     for name in (*_REPORTS, _CODE_QUALITY):  # an earlier run's must not pass for this one's
         (folder / name).unlink(missing_ok=True)
+    given = (arguments.args, arguments.install or "", shlex.join(arguments.pytest_args))
+    secrets_now().learn(("", command) for command in given)
     with _commands_stopped(job):
         try:
-            status, last_lines = _run_pytest(_pytest_command(arguments, job))
+            status, output = _run_pytest(_pytest_command(arguments, job))
         except (PmuError, OSError) as error:
-            status, last_lines = NO_ANSWER, str(error).splitlines()
-            print(f"pytest-pmu: {error}", flush=True)
+            status, output = NO_ANSWER, str(error)
+            print(f"pytest-pmu: {redacted(output)}", flush=True)
+    _hide_token(folder)
     try:
         report = json.loads((folder / "pmu.json").read_bytes())
         text = (folder / "pmu.md").read_text(encoding="utf-8")
@@ -76,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
         status = 1
     elif report.get("outcome") != "passed" or status:
         if report.get("outcome") != "nothing compared":
-            report, text = {}, _no_answer(last_lines)
+            report, text = {}, _no_answer(output)
             (folder / "pmu.md").write_text(text, encoding="utf-8")
         status = NO_ANSWER
     _publish(arguments, job, report, text, passed=not status)
@@ -106,8 +111,8 @@ def _pytest_command(arguments: argparse.Namespace, job: Job) -> list[str]:
     return [sys.executable, "-m", "pytest", *options, *given]
 
 
-def _run_pytest(command: Sequence[str]) -> tuple[int, list[str]]:
-    """Its exit status and last lines. Its output is passed on as it comes."""
+def _run_pytest(command: Sequence[str]) -> tuple[int, str]:
+    """Its exit status and the end of its output, which is passed on as it comes."""
     variables = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     last: deque[bytes] = deque(maxlen=1000)
     with subprocess.Popen(
@@ -118,7 +123,15 @@ def _run_pytest(command: Sequence[str]) -> tuple[int, list[str]]:
             sys.stdout.buffer.write(chunk)
             sys.stdout.flush()
             last.append(chunk)
-    return process.returncode, _COLOUR.sub("", b"".join(last).decode(errors="replace")).strip().splitlines()
+    return process.returncode, _COLOUR.sub("", b"".join(last).decode(errors="replace")).strip()
+
+
+def _hide_token(folder: Path) -> None:
+    """pytest is not given the token, so it cannot recognise it where a test has it from elsewhere."""
+    token = Secrets()
+    token.learn([(TOKEN_VARIABLE, os.environ.get(TOKEN_VARIABLE, ""))])
+    for path in (folder / name for name in _REPORTS if (folder / name).is_file()):
+        path.write_text(token.hide_values(path.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 @contextmanager
@@ -135,7 +148,8 @@ def _commands_stopped(job: Job) -> Iterator[None]:
         print(f"\n::{word}::", flush=True)
 
 
-def _no_answer(last_lines: Sequence[str]) -> str:
+def _no_answer(output: str) -> str:
+    last_lines = without_exception_text(redacted(output)).splitlines()
     quoted = "\n".join(printable(line)[:_LONGEST_LINE] for line in last_lines[-_LINES_QUOTED:])
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", quoted))])
     return (

@@ -9,6 +9,7 @@ from pytest_pmu.cli.output import check_output, chosen_form, emit, note
 from pytest_pmu.cli.rendering import add_report_arguments, add_tolerance_argument, terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import parse_tolerance
+from pytest_pmu.redaction import redacted
 from pytest_pmu.report.documents import to_json
 from pytest_pmu.report.history import history_document, history_lines, history_markdown
 from pytest_pmu.report.html import to_html
@@ -75,7 +76,7 @@ def _read(arguments: argparse.Namespace) -> History:
             )
     if arguments.pattern is None:
         return history
-    chosen = select(arguments.pattern, {series.test for series in history.series})
+    chosen = select(redacted(arguments.pattern), {series.test for series in history.series})
     if not chosen:
         raise PmuError(
             f"-k {arguments.pattern!r} matches no test in {arguments.folder}. Try a part of its id."

@@ -8,6 +8,7 @@ from pytest_pmu.gate.acceptance import with_acceptances
 from pytest_pmu.gate.compare import by_test
 from pytest_pmu.model import Acceptance, Note, Session
 from pytest_pmu.sessions.keeping import as_baseline
+from pytest_pmu.sessions.redacting import redacted_value
 
 
 class Baseline:
@@ -26,8 +27,8 @@ class Baseline:
 
     def accept(self, acceptances: tuple[Acceptance, ...]) -> None:
         """Let the tests rise as these say."""
-        self.acceptances = acceptances
-        self.tests = by_test(with_acceptances(self.session, acceptances).measurements)
+        self.acceptances = redacted_value(acceptances)  # a line with pytest's id then matches ours
+        self.tests = by_test(with_acceptances(self.session, self.acceptances).measurements)
 
     @property
     def has_cold_figures(self) -> bool:

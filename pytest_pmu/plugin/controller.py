@@ -26,6 +26,7 @@ from pytest_pmu.plugin.summary import Summary
 from pytest_pmu.report.store import MeasurementStore
 from pytest_pmu.sessions.keeping import as_baseline, keeping
 from pytest_pmu.sessions.packages import naming_changed_packages, with_packages
+from pytest_pmu.sessions.redacting import redacted_measurements, redacted_run, redacted_value
 
 if TYPE_CHECKING:
     from pytest_pmu.sessions.saving import Saver
@@ -64,7 +65,7 @@ class Controller:
         machine, baseline = describe_machine(), self._baseline
         for added in reversed(self._config.hook.pytest_pmu_machine(config=self._config)):
             machine.update(_checked_entries(added))
-        return Session(
+        header = Session(
             machine,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             revision=describe_revision(self._settings.root),
@@ -76,6 +77,7 @@ class Controller:
             acceptances=baseline.acceptances if baseline else (),
             has_unmarked=self._settings.everything or self._serves_benchmarks(),
         )
+        return redacted_value(header)
 
     def _serves_benchmarks(self) -> bool:
         return bool(self._config.getoption("pmu_benchmark") or self._config.getini("pmu_benchmark"))
@@ -95,12 +97,12 @@ class Controller:
         if measurements is not None and (measurements or test in self._store):
             self._store.put(test, measurements, final=report.passed)
             if self._saver:
-                self._saver.journal(test, measurements)
+                self._saver.journal(test, redacted_measurements(measurements))
         hook = self._config.hook.pytest_pmu_measured
         if measurements and hook.get_hookimpls():
             from pytest_pmu.report.documents import measurement_document
 
-            for measurement in measurements:
+            for measurement in redacted_measurements(measurements):
                 hook(config=self._config, measurement=measurement_document(measurement))
         return None
 
@@ -149,14 +151,14 @@ class Controller:
         if not (self._store or self._saver or settings.reports):
             return
         stopped = bool(session.shouldfail or session.shouldstop) or session.exitstatus > 1
-        measurements = self._store.measurements
-        if self._baseline:  # as in a file, so that `diff` gives the same report
-            measurements = tuple(sorted(measurements, key=lambda each: each.key))
         header = self._header if self._saver or settings.reports else Session({})
-        run = replace(header, measurements=measurements, statuses=self._statuses, partial=stopped)
+        run = replace(header, measurements=self._store.measurements, statuses=self._statuses, partial=stopped)
         if packages := self._config.stash.get(PACKAGES, None):
             run = with_packages(run, packages.used())
+        run = redacted_run(run)
         if self._baseline:
+            # As in a file, so that `diff` gives the same report.
+            run = replace(run, measurements=tuple(sorted(run.measurements, key=lambda each: each.key)))
             by_failure = session.shouldfail or session.shouldstop or self._config.getoption("maxfail", 0)
             with progress_of(session).following_baseline():  # it may have to be measured again
                 self._baseline.complete(
@@ -236,10 +238,11 @@ class Controller:
 
     def _judged(self, run: Session) -> Outcome:
         """The outcome, with the session's header saying the same."""
+        run = replace(run, errors=redacted_value(run.errors))
         outcome = judge(self._baseline.session if self._baseline else None, run)
         if self._baseline:
             outcome = naming_changed_packages(outcome)
-            outcome = replace(outcome, warnings=(*outcome.warnings, *self._baseline.warnings))
+            outcome = replace(outcome, warnings=(*outcome.warnings, *redacted_value(self._baseline.warnings)))
         # As the next baseline, a run that left tests out would stop gating them.
         gated = self._baseline.tests.keys() if self._baseline and not self._settings.record else set()
         left_out = bool(

@@ -6,13 +6,16 @@ import zlib
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_pmu.files import project_folder
+from pytest_pmu.redaction import DistinctNames, secrets_now
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _GLANCE = 50
+_NAMES = pytest.StashKey[DistinctNames]()
 
 
 def project_root(config: pytest.Config) -> Path:
@@ -35,8 +38,18 @@ def test_id(item: pytest.Item | pytest.Collector, root: Path) -> str:
     for node in item.iter_parents():
         if isinstance(node, pytest.File | pytest.Directory | pytest.Session):
             break
-        names.append(node.name)
+        names.append(_name_of(node))
     return "::".join([_relative(item.path, root), *reversed(names)])
+
+
+def _name_of(node: Any) -> str:
+    """Without secrets. It stays the same for the whole run, and when a secret gets a new value."""
+    if node.name.isidentifier():
+        return str(node.name)
+    if _NAMES not in node.parent.stash:
+        secrets_now()  # importing the test's module may have set variables
+        node.parent.stash[_NAMES] = DistinctNames()
+    return str(node.parent.stash[_NAMES].of(node.name))
 
 
 @lru_cache(maxsize=1024)

@@ -33,10 +33,11 @@ class Update(NamedTuple):
         import json
 
         from pytest_pmu.sessions.codec import measurement_to_json
+        from pytest_pmu.sessions.redacting import redacted_measurements
 
-        measurements = (
-            None if self.measurements is None else list(map(measurement_to_json, self.measurements))
-        )
+        measurements = None
+        if self.measurements is not None:  # the controller lacks the variables that collecting has set
+            measurements = list(map(measurement_to_json, redacted_measurements(self.measurements)))
         return json.dumps([self.test, measurements, self.status])
 
     @classmethod

@@ -4,12 +4,18 @@ import sys
 import warnings
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pytest
 
+from pytest_pmu.model import Status
+from pytest_pmu.redaction import secrets_now
+from pytest_pmu.tracebacks import exception_at, exception_in
+
 PlainWarning = tuple[str, str, str, str, int]
 _SCALARS = frozenset({type(None), str, int, float, bool, bytes})
+_ONE_LINE = "pmu_one_line"
+_LONGEST_CAUSE = 300
 
 
 class Reports(NamedTuple):
@@ -26,7 +32,7 @@ class Reports(NamedTuple):
         for report in (*self.phases, *self.subtests):
             xpass = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
             if not report.passed and not xpass and not (report.skipped and hasattr(report, "context")):
-                return one_line(report)
+                return type_and_place(report) or one_line(report)
         return None
 
     def to_plain(self, config: pytest.Config, warnings: Iterable[PlainWarning]) -> "Reports":
@@ -43,12 +49,32 @@ class Reports(NamedTuple):
 
 
 def one_line(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """Why it failed or was skipped."""
+    """Why it failed or was skipped, without secrets."""
+    hide = secrets_now().hide
+    if sent := getattr(report, _ONE_LINE, None):
+        return hide(sent)
     if isinstance(report.longrepr, tuple):
-        return report.longrepr[2].partition("\n")[0]
+        return hide(report.longrepr[2]).partition("\n")[0]
     crash = getattr(report.longrepr, "reprcrash", None)
-    lines = str(crash.message if crash else report.longreprtext).strip().splitlines() or [report.outcome]
+    lines = hide(str(crash.message if crash else report.longreprtext)).strip().splitlines() or [
+        report.outcome
+    ]
     return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])
+
+
+def type_and_place(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Such as "KeyError at shop/cart.py:12". Empty if the report is of no exception."""
+    if report.passed or isinstance(report.longrepr, tuple):
+        return ""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        return exception_at(one_line(report), crash.path, crash.lineno)
+    return exception_in(report.longreprtext)
+
+
+def status_of(kind: Literal["failed", "skipped"], report: pytest.TestReport | pytest.CollectReport) -> Status:
+    cause = one_line(report).removeprefix("Failed: ").removeprefix("Skipped: ")
+    return Status(kind, cause[:_LONGEST_CAUSE], brief=type_and_place(report))
 
 
 def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[str, Any]:
@@ -56,6 +82,8 @@ def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[st
         # This is where pytest fails a test for its subtests.
         config.hook.pytest_report_teststatus(report=report, config=config)
     data: dict[str, Any] = _plain(config.hook.pytest_report_to_serializable(config=config, report=report))
+    if not report.passed:  # a fixture may have set secrets that only this process knows
+        data[_ONE_LINE] = one_line(report)
     return data
 
 

@@ -15,7 +15,8 @@ from pytest_pmu.model import Measurement, Row, Status
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Update
 from pytest_pmu.plugin.packages import PACKAGES
-from pytest_pmu.plugin.reports import one_line
+from pytest_pmu.plugin.reports import status_of
+from pytest_pmu.redaction import redacted, secrets_now
 from pytest_pmu.sessions.packages import noted
 
 _NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
@@ -23,7 +24,7 @@ _NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str] | None) -> None:
     """Fail or skip the test, or warn. There is no `accept_command` against a revision."""
-    lines = [*ruling.own_causes, *ruling.gate_causes]
+    lines = [*map(secrets_now().hide, (*ruling.own_causes, *ruling.gate_causes))]
     if ruling.rows:
         from pytest_pmu.report.failure import failure_message
 
@@ -63,12 +64,11 @@ def update_from(test: str, attempt: Attempt, report: pytest.TestReport, *, compa
         del report.wasxfail
     status = None
     if report.failed and not (by_gate and ruling and not ruling.own_causes):
-        status = Status("failed", one_line(report).removeprefix("Failed: ")[:300])
+        status = status_of("failed", report)
+        if ruling:  # the text is ours, such as that of a broken bound
+            status = status._replace(brief="")
     elif report.when != "teardown" and not attempt.measurements:
-        status = Status(
-            "skipped",
-            one_line(report).removeprefix("Skipped: ")[:300] if report.skipped else "nothing was counted",
-        )
+        status = status_of("skipped", report) if report.skipped else Status("skipped", "nothing was counted")
     return Update(test, None if report.when == "teardown" else attempt.measurements, status)
 
 
@@ -84,5 +84,5 @@ def junit_properties(measurements: Sequence[Measurement]) -> list[tuple[str, obj
 @lru_cache(maxsize=1024)
 def _property_name(region: str | None, figure: str) -> str:
     """pytest keeps every report, so they share their strings."""
-    name = f"pmu.{region}.{figure}" if region else f"pmu.{figure}"
+    name = f"pmu.{redacted(region)}.{redacted(figure)}" if region else f"pmu.{redacted(figure)}"
     return re.sub(_NOT_IN_XML, lambda found: f"#x{ord(found[0]):02X}", name)  # as pytest escapes a value

@@ -10,7 +10,7 @@ import pytest
 from pytest_pmu.model import Status
 from pytest_pmu.plugin import link
 from pytest_pmu.plugin.identity import test_id
-from pytest_pmu.plugin.reports import one_line
+from pytest_pmu.plugin.reports import status_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +63,8 @@ class Selection:
         report = yield
         name = test_id(collector, self._root)
         if not report.passed:
-            self.found.stopped[name + ("/" if isinstance(collector, pytest.Directory) else "::")] = Status(
-                "failed" if report.failed else "skipped", one_line(report)
+            self.found.stopped[name + ("/" if isinstance(collector, pytest.Directory) else "::")] = status_of(
+                "failed" if report.failed else "skipped", report
             )
         elif isinstance(collector, pytest.Directory | pytest.Session):
             pass

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_pmu.events.names import unit_of
-from pytest_pmu.model import Culprit, Measurement, Outcome, Row, Session, label
+from pytest_pmu.model import Comparison, Culprit, Measurement, Outcome, Row, Session, label
 from pytest_pmu.report.compared_tests import ComparedTest, compared_tests
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, basis_of, delta_of, place_of, sentence
 from pytest_pmu.report.figures import (
@@ -38,6 +38,8 @@ _LONGEST_LINE = 120
 _TEST_HEADS = ("Test", ">Change", "Figure", ">Baseline", ">Now", ">Detects", "Back end")
 # A word or a quoted phrase, with the punctuation around it. A bracket stays in a word that opened it.
 _WORD = re.compile(r"(\(?)(`[^`]+`|'[^']+'|[^ (]+?|[^ ]*\)|[^ ]+?)([).,;:!?]*)(?= |$)")
+# As in the note "a repeat failed (KeyError: text), so …". Only the type is published.
+_QUOTED_EXCEPTION = re.compile(r"(failed \([\w.]+): (?:.*(?=\)[,.])|.*)")
 _HARMLESS = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*|[-+]?\d+(?:[.,]\d+)*%?|[→…]")
 
 
@@ -119,6 +121,7 @@ def prose(text: str) -> str:
             word = code(word[1:-1] if re.fullmatch("`[^`]+`", word) else word)
         return before + word + after
 
+    text = _QUOTED_EXCEPTION.sub(r"\1", text)
     return _WORD.sub(inert, shortened(printable(readable(text)), _LONGEST_TEXT).strip())
 
 
@@ -143,7 +146,8 @@ def comparison_markdown(outcome: Outcome, root: Path | None = None) -> str:
     page = Page(f"{_SIGNS[outcome.verdict]} {': '.join(headline(outcome))}")
     page.add("Baseline: {}<br>Now: {}".format(*map(code, origins(outcome))))
     lines = (
-        f"- {'**Not compared**' if fails else 'Not compared'}: {code(readable(test))}: {prose(cause)}"
+        f"- {'**Not compared**' if fails else 'Not compared'}: {code(readable(test))}: "
+        + prose(_without_exception_text(comparison, test, cause))
         for test, cause, fails in uncompared[:_OPEN_ROWS]
     )
     page.listing(lines, len(uncompared), share=0.3)
@@ -164,6 +168,16 @@ def comparison_markdown(outcome: Outcome, root: Path | None = None) -> str:
     for status, group in groupby(rest, key=lambda test: test.status):
         _fold(page, list(group), sides, sources, more=status in explained.values())
     return str(page)
+
+
+def _without_exception_text(comparison: Comparison, test: str, cause: str) -> str:
+    """Anyone may read a comment, and an exception may quote a secret that nothing marks as one."""
+    for statuses in (comparison.new.statuses, comparison.base.statuses):
+        containers = (name for name in statuses if name.endswith(("::", "/")) and test.startswith(name))
+        for status in filter(None, map(statuses.get, (test, *containers))):
+            if status.brief:
+                cause = cause.replace(status.cause, status.brief)
+    return cause
 
 
 def _explain(page: Page, tests: Sequence[ComparedTest], sides: Sides, sources: Sources) -> dict[str, str]:

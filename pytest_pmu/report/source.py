@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_pmu.model import Frame, Line, Measurement, Profile
 from pytest_pmu.profiles.digests import Digests
 from pytest_pmu.profiles.lines import with_source
+from pytest_pmu.redaction import redacted
 
 
 class Sources:
@@ -25,7 +26,7 @@ class Sources:
         profiles = measurement.profiles if measurement else ()
         recorded = {line.number: line for profile in profiles for line in lines_in(profile, frame)}
         lines = [*self._in_file(frame, [*recorded.values()]), *recorded.values()]
-        text = dict(sorted({line.number: line.text.expandtabs(4) for line in lines if line.text}.items()))
+        text = dict(sorted({line.number: _shown(line) for line in lines if line.text}.items()))
         margin = min((len(line) - len(line.lstrip()) for line in text.values()), default=0)
         return {number: line[margin:] for number, line in text.items()}
 
@@ -44,6 +45,10 @@ class Sources:
             if whole := _whole_function(frame, root / file, digests):
                 return whole
         return ()
+
+
+def _shown(line: Line) -> str:
+    return redacted(line.text).expandtabs(4)
 
 
 def has_source(frame: Frame) -> bool:

@@ -1,11 +1,14 @@
-"""Users' text on a terminal: inert, and measured in columns."""
+"""Users' text on a terminal: inert, without secrets, and measured in columns."""
 
 from collections.abc import Iterator
 from unicodedata import category, east_asian_width
 
+from pytest_pmu.redaction import redacted
+
 
 def printable(text: str) -> str:
-    """Control characters, direction overrides and lone surrogates become their Python escapes."""
+    """Secrets are hidden. Control characters, direction overrides and lone surrogates become escapes."""
+    text = redacted(text)
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -9,9 +9,11 @@ from pytest_pmu.errors import SessionError
 from pytest_pmu.files import replacing
 from pytest_pmu.model import Measurement, Session
 from pytest_pmu.sessions import records
+from pytest_pmu.sessions.reader import read_as_stored
+from pytest_pmu.sessions.redacting import redacted_file
 from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import slim
-from pytest_pmu.sessions.writer import LineEncoder, write_compressed
+from pytest_pmu.sessions.writer import LineEncoder, write_compressed, write_plain
 
 Replacements = Mapping[str, Sequence[Measurement]]
 """The new measurements of each test. An empty list removes the test."""
@@ -28,13 +30,19 @@ def replace_tests(path: Path, base: Session, replacements: Replacements) -> None
             f"{path} is a zip archive or a pipe, which cannot be changed in place. "
             "Name the baseline's own file first, and the run to accept from second."
         )
-    if not stored.compressed:
+    if not stored.compressed and _holds_no_secret(path):
         _edit_lines(stored, replacements)
         return
     kept = [measurement for measurement in base.measurements if measurement.test not in replacements]
     added = [measurement for measurements in replacements.values() for measurement in measurements]
     statuses = {test: status for test, status in base.statuses.items() if test not in replacements}
-    write_compressed(path, replace(base, measurements=(*kept, *added), statuses=statuses))
+    write = write_compressed if stored.compressed else write_plain
+    write(path, replace(base, measurements=(*kept, *added), statuses=statuses))
+
+
+def _holds_no_secret(path: Path) -> bool:
+    stored = read_as_stored(path)
+    return redacted_file(stored) == stored
 
 
 def _edit_lines(stored: SessionFile, replacements: Replacements) -> None:

@@ -19,6 +19,7 @@ from pytest_pmu.sessions.fields import Json, Malformed, is_integer
 from pytest_pmu.sessions.frames import Damaged
 from pytest_pmu.sessions.keeping import with_kept_apart
 from pytest_pmu.sessions.profile_codec import DeferredProfiles, profiles_from_json
+from pytest_pmu.sessions.redacting import redacted_file
 from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import without_capture
 
@@ -34,6 +35,12 @@ class Recovered(NamedTuple):
 
 
 def read_session(path: Path) -> Session:
+    with collector_paused():
+        return with_kept_apart(redacted_file(read_as_stored(path)))
+
+
+def read_as_stored(path: Path) -> Session:
+    """With any secrets that an earlier release wrote."""
     with _as_session_errors(path):
         parser = _Parser(SessionFile(path))
         if parser.is_journal:
@@ -47,14 +54,15 @@ def read_session(path: Path) -> Session:
 def read_header(path: Path) -> Session:
     """The session without its measurements and statuses, which are neither read nor verified."""
     with _as_session_errors(path):
-        return _Parser(SessionFile(path)).header
+        return redacted_file(_Parser(SessionFile(path)).header)
 
 
 def recover(path: Path) -> Recovered:
     """A session, or all the tests that a journal holds whole."""
     with _as_session_errors(path):
         parser = _Parser(SessionFile(path))
-        return parser.journal() if parser.is_journal else Recovered(parser.session())
+        found = parser.journal() if parser.is_journal else Recovered(parser.session())
+        return found._replace(session=with_kept_apart(redacted_file(found.session)))
 
 
 @contextmanager
@@ -121,7 +129,7 @@ class _Parser:
                     )
         if not ended:
             raise Damaged(f"it is truncated (it stops after line {self._line_number}, with no end marker)")
-        return with_kept_apart(replace(self.header, measurements=_sorted(found), statuses=statuses))
+        return replace(self.header, measurements=_sorted(found), statuses=statuses)
 
     def journal(self) -> Recovered:
         with suppress(Damaged):  # raised again below, after the tests that precede the damage

@@ -32,7 +32,7 @@ _ACCEPTANCE = Fields(
     {key: (key, fields.TEXT) for key in ("text", "origin", "merged_as")}, required=("text", "origin")
 )
 _STATUS = Fields(
-    {"kind": ("kind", fields.TEXT), "cause": ("cause", fields.TEXT), "kept": ("kept", fields.FLAG)},
+    {key: (key, fields.TEXT) for key in ("kind", "cause", "brief")} | {"kept": ("kept", fields.FLAG)},
     required=("kind",),
 )
 STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "deselected")

@@ -8,6 +8,7 @@ from subprocess import TimeoutExpired
 from typing import Any
 
 from pytest_pmu.git import GitFailed, git
+from pytest_pmu.redaction import redacted
 
 
 def describe_revision(folder: Path, ref: str | None = None) -> dict[str, Any]:
@@ -21,6 +22,7 @@ def describe_revision(folder: Path, ref: str | None = None) -> dict[str, Any]:
         return {}
     commit, time, subject, name = os.fsencode(f"{log}\n{name}").decode(errors="replace").split("\n", 3)
     branch = name.split("/", 2)[2] if name.startswith(("refs/heads/", "refs/remotes/")) else None
+    branch, subject = branch and redacted(branch), redacted(subject)
     return {"commit": commit, "branch": branch, "subject": subject, "dirty": dirty, "date": _date(time)}
 
 

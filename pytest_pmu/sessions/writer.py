@@ -29,12 +29,12 @@ def write_session(path: Path, session: Session, level: int = DEFAULT_LEVEL) -> N
 def write_holding_lock(path: Path, session: Session, level: int = DEFAULT_LEVEL) -> None:
     """`write_session` for a caller that is inside `locked(path)`."""
     if path.suffix.lower() == ".jsonl":
-        _write_plain(path, session)
+        write_plain(path, session)
     else:
         write_compressed(path, session, level)
 
 
-def _write_plain(path: Path, session: Session) -> None:
+def write_plain(path: Path, session: Session) -> None:
     encoder = LineEncoder()
     lines = [encoder.line(slim(measurement)) for measurement in _in_order(session)]
     start = [records.header_line(session), *encoder.new_conditions(), *records.status_lines(session.statuses)]

@@ -13,10 +13,12 @@ import pytest
 from pytest_pmu.against import recording
 from pytest_pmu.against.recording import Selection
 from pytest_pmu.against.unchanged_tests import is_unchanged
+from pytest_pmu.plugin import link
 from pytest_pmu.plugin.against.surroundings import measure_in_checkout
 from pytest_pmu.plugin.identity import project_root, test_id
 from pytest_pmu.plugin.overrides import override_options
-from pytest_pmu.plugin.reports import one_line
+from pytest_pmu.plugin.reports import one_line, type_and_place
+from pytest_pmu.redaction import redacted
 
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
     **dict.fromkeys(("pmu_against", "pmu_install", "pmu_report", "htmlpath", "reruns"), None),
@@ -105,7 +107,7 @@ def _is_named(item: pytest.Item) -> bool:
 
 
 class _ProgressWriter:
-    """A line for each test that has ended: its id, and what went wrong."""
+    """A line for each test that has ended: its id, what went wrong, and that exception's type and place."""
 
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._config, self._folder = config, folder
@@ -115,20 +117,24 @@ class _ProgressWriter:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._write(report)
+            self._write(report, _id_of(report, self._config))
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    # A wrapper, since the controller takes the update off the report.
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
         if report.when == "call" or (report.when == "setup" and not report.passed):
-            self._write(report)
+            sent = getattr(report, link.REPORT_ATTRIBUTE, None)
+            self._write(report, link.Update.of(sent).test if sent else _id_of(report, self._config))
+        return (yield)
 
-    def _write(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+    def _write(self, report: pytest.CollectReport | pytest.TestReport, test: str) -> None:
         measured = any(name.startswith("pmu.") for name, _ in getattr(report, "user_properties", ()))
         error = "" if report.passed or measured else one_line(report)
         with (self._folder / recording.PROGRESS).open("a", encoding="utf-8") as lines:
-            lines.write(json.dumps([_id_of(report, self._config), error]) + "\n")
+            lines.write(json.dumps([test, error, type_and_place(report)]) + "\n")
 
 
 def _id_of(report: pytest.CollectReport | pytest.TestReport, config: pytest.Config) -> str:
     """pytest's ids start at its rootdir, and ours at the project's root."""
     path, colons, name = report.nodeid.partition("::")
-    return os.path.relpath(config.rootpath / path, project_root(config)) + colons + name
+    return os.path.relpath(config.rootpath / path, project_root(config)) + colons + redacted(name)

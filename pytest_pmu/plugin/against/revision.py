@@ -23,6 +23,7 @@ from pytest_pmu.model import Session
 from pytest_pmu.plugin.against.invocation import invocation_of
 from pytest_pmu.plugin.against.surroundings import measure_in_checkout
 from pytest_pmu.plugin.baseline import Baseline
+from pytest_pmu.redaction import secrets_now
 from pytest_pmu.report.text import printable
 from pytest_pmu.sessions.writer import write_session
 
@@ -99,8 +100,12 @@ def measure_revision(config: pytest.Config, settings: Settings, ref: str) -> Bas
     invocation, show = invocation_of(config, settings), partial(_show, config)
     scratch = Scratch(invocation.root)
     config.add_cleanup(scratch.close)
+    secrets = secrets_now()
+    secrets.learn(("", command) for command in (invocation.install, invocation.build) if command)
     try:
         baseline = RevisionBaseline(invocation, ref, scratch, show, verbose=config.get_verbosity() > 0)
+    except PmuError as error:  # it may quote those commands and their output
+        raise PmuError(secrets.hide(str(error))) from None
     finally:
         show("\n")
     if not invocation.install:  # with it, nothing that this process imports is measured
