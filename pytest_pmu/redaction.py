@@ -22,7 +22,7 @@ _SECRET_NAME = re.compile(
 _ABOUT_A_SECRET = re.compile(r"[^A-Z](?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|HOST|TYPE|METHOD|BACKEND)$")
 # It changes with each test, and holds the test's id.
 _NOT_READ = "PYTEST_CURRENT_TEST"
-_WORDS = re.compile(r"[A-Z]?[a-z]*(?:[-_./ ][A-Z]?[a-z]*)*|[A-Z_]+|[\d.]+")
+_WORDS = re.compile(r"[A-Z]?[a-z]*(?:[-_./ ][A-Z]?[a-z]*)*|[A-Z_]+|[\d.]+(?:(?:rc|post|dev)\d+)?")
 _LONG_WORD = re.compile(r"[\w+=-]{16,}")
 _SHORTEST_SECRET, _SHORTEST_OF_WORDS = 7, 14
 _SHORTEST_PART, _SHORTEST_PART_AT_A_CUT = 12, 6

@@ -19,7 +19,7 @@ from pytest_pmu.sessions.fields import Json, Malformed, is_integer
 from pytest_pmu.sessions.frames import Damaged
 from pytest_pmu.sessions.keeping import with_kept_apart
 from pytest_pmu.sessions.profile_codec import DeferredProfiles, profiles_from_json
-from pytest_pmu.sessions.redacting import redacted_file
+from pytest_pmu.sessions.redacting import redacted_file, redacted_value
 from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import without_capture
 
@@ -273,7 +273,7 @@ def _sorted(by_key: dict[tuple[str, str, str], Measurement]) -> tuple[Measuremen
 
 def _profiles_in(line: bytes, path: Path, line_number: int) -> Sequence[Profile]:
     try:
-        return profiles_from_json(records.from_line(line))
+        return redacted_value(profiles_from_json(records.from_line(line)))
     except Malformed as error:
         raise SessionError(f"{path} is damaged: at line {line_number}, {error}. {_RESTORE}") from None
 

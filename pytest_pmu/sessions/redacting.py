@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache, partial
-from operator import attrgetter, is_
+from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pytest_pmu.model import Measurement, Profile, Session
-from pytest_pmu.redaction import HIDDEN, DistinctNames, looks_secret, redacted, secrets_now
-from pytest_pmu.sessions.profile_codec import DeferredProfiles
+from pytest_pmu.redaction import HIDDEN, DistinctNames, looks_secret, secrets_now
 
 _T = TypeVar("_T")
-_WITHOUT_TEXT = frozenset({int, float, bool, type(None)})
+_NUMBERS, _SEQUENCES = frozenset({int, float, bool}), (tuple, list)
 
 
 def redacted_value(value: _T) -> _T:
@@ -64,27 +63,35 @@ def redacted_file(session: Session) -> Session:
 
 
 def _hidden(value: Any, hide: Callable[[str], str]) -> Any:
+    """Deferred profiles pass through, since the reader redacts them as they are loaded."""
     kind = type(value)
     if kind is str:
         text = hide(value)
         return value if text == value else text
-    if kind is Profile:  # its stacks are most of a session, and name only functions and files
-        lines = value.lines and _hidden([*value.lines.values()], hide)
-        is_same = not lines or all(map(is_, lines, value.lines.values()))
-        return value if is_same else value._replace(lines=dict(zip(value.lines, lines, strict=True)))
-    if kind is DeferredProfiles:
-        return DeferredProfiles(partial(_loaded, value))
-    if isinstance(value, tuple | list):
-        items = [item if type(item) in _WITHOUT_TEXT else _hidden(item, hide) for item in value]
-        return value if all(map(is_, items, value)) else getattr(kind, "_make", kind)(items)
-    if isinstance(value, dict):
+    if kind is Profile:
+        return _hidden_profile(value, hide)
+    if isinstance(value, _SEQUENCES):
+        for item in value:  # nearly all hold no secret, so this loop is most of the time
+            if item is None or type(item) in _NUMBERS or (type(item) is str and hide(item) == item):
+                continue
+            if _hidden(item, hide) is not item:
+                return getattr(kind, "_make", kind)([_hidden(each, hide) for each in value])
+    elif isinstance(value, dict):
         entries = {_hidden(key, hide): _hidden_entry(key, item, hide) for key, item in value.items()}
         return value if entries == value else entries
-    if is_dataclass(kind):
+    elif is_dataclass(kind):
         old = _values_of(kind)(value)
         new = _hidden(old, hide)
         return value if new is old else kind(*new)
     return value
+
+
+def _hidden_profile(profile: Profile, hide: Callable[[str], str]) -> Profile:
+    """Only its source lines. Its stacks are most of a session, and name nothing but functions and files."""
+    functions = profile.lines or {}
+    if all(hide(line.text) == line.text for lines in functions.values() for line in lines):
+        return profile
+    return profile._replace(lines={function: _hidden(lines, hide) for function, lines in functions.items()})
 
 
 @cache
@@ -95,8 +102,3 @@ def _values_of(kind: Any) -> Callable[[object], Any]:
 def _hidden_entry(key: object, item: object, hide: Callable[[str], str]) -> object:
     is_secret = type(key) is str and type(item) is str and looks_secret(key, item)
     return HIDDEN if is_secret else _hidden(item, hide)
-
-
-def _loaded(profiles: Sequence[Profile]) -> Sequence[Profile]:
-    hidden: Sequence[Profile] = _hidden(tuple(profiles), redacted)
-    return hidden
