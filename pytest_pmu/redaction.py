@@ -26,6 +26,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]*(?:[-_./ ][A-Z]?[a-z]*)*|[A-Z_]+|[\d.]+(?:(?:r
 _LONG_WORD = re.compile(r"[\w+=-]{16,}")
 _SHORTEST_SECRET, _SHORTEST_OF_WORDS = 7, 14
 _SHORTEST_PART, _SHORTEST_PART_AT_A_CUT = 12, 6
+_MOST_PASSES = 3
 _CUTS = ("...", "…")
 # A test's file and function are code, whatever a variable holds.
 _TEST = re.compile(r"((?<![\w./-])[\w./-]+\.py(?:::\w+)+)")
@@ -43,7 +44,8 @@ class _Place(NamedTuple):
 
 _SIGNS = ("pass", "pwd", "secret", "token", "sig", "key", "authorization")
 _NAME = r"(?:password|passwd|passphrase|pwd|secret|token|signature|(?:api|access|secret|private)[-_]?key)"
-_QUOTED = r"""(?<=")[^"\n]+|(?<=')[^'\n]+"""
+# The quote may also be the end of a string, as in `print("token=" + token)`.
+_QUOTED = r"""(?![\s,)+%])(?:(?<=")[^"\n]+|(?<=')[^'\n]+)"""
 _VALUE = rf"""["']?(?P<secret>{_QUOTED}|[^\s"'`&;,:()\[\]{{}}<>$=*\\][^\s"'`&;,()\[\]]*)"""
 _PLACES = (
     _Place(
@@ -93,7 +95,12 @@ class Secrets:
         return _outside_ids(text, self._without_values)
 
     def _hide(self, text: str) -> str:
-        return _outside_ids(text, lambda piece: _without_credentials(self._without_values(piece)))
+        for _ in range(_MOST_PASSES):  # hiding one credential can make the text around it look like another
+            hidden = _outside_ids(text, lambda piece: _without_credentials(self._without_values(piece)))
+            if hidden == text:
+                break
+            text = hidden
+        return text
 
     def _without_values(self, text: str) -> str:
         found = [each for each in self._marks.items() if _may_hold(text, each[0])]

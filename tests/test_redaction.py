@@ -116,6 +116,7 @@ def test_an_escaped_secret_is_hidden(hide, escaped):
         "connect(password=settings.password, token=tokens[0])",
         'headers = {"token": f"{prefix}:{token}"}',
         "unexpected token: end of input",
+        """print("token=" + token, input('Password: ', stream=None))""",
         "pip install --user -U . --no-password-prompt",
     ],
 )
