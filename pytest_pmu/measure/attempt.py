@@ -17,6 +17,7 @@ from pytest_pmu.measure.job import Executor, Job, PassResult, Region, RegionResu
 from pytest_pmu.measure.routing import Route
 from pytest_pmu.measure.schedule import repeat_failed
 from pytest_pmu.model import Measurement, Reading, Row, Status, Tally
+from pytest_pmu.sessions.redacting import named_as_in
 
 _BOUND_OF_THE_FIRST_RUN = (
     "A bound is checked on the test's first run, which may cost more than the later ones in the table. "
@@ -114,11 +115,10 @@ class PlannedTest:
         return Attempt(measurements, ruling)
 
     def _rows(self, measurements: _Measurements) -> list[Row]:
-        return (
-            list(compare_test(self.baseline, measurements, (self.policy.tolerances,)))
-            if self.baseline
-            else []
-        )
+        if not self.baseline:
+            return []
+        baseline = named_as_in(measurements, self.baseline)
+        return list(compare_test(baseline, measurements, (self.policy.tolerances,)))
 
     def _confirm(
         self, executor: Executor, original: _Measurements, rows: list[Row]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pytest_pmu.plugin.fixture import CountersFactory, PmuFixture
 
 WORKER_PLUGIN = "pmu-worker"
+COLLECTED_NAMES = pytest.StashKey[list[str]]()
 _FIXTURES = frozenset({"pmu", "pmu_counters"})
 _OPTIONAL_VALUES = ("--pmu-record", "--pmu-compare", "--pmu-sample")
 
@@ -118,6 +119,16 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     # xdist's controller never collects, so it cannot wait to see a marker.
     if given or config.pluginmanager.has_plugin("dsession") or config.getini("pmu_all"):
         _activate(config)
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """Tests that differ only in a secret are numbered in this order, whichever of them are selected."""
+    report = yield
+    collector.stash[COLLECTED_NAMES] = [node.name for node in report.result]
+    return report
 
 
 @pytest.hookimpl(tryfirst=True)

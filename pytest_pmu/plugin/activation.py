@@ -18,6 +18,7 @@ from pytest_pmu.plugin.link import BASELINE_KEY
 from pytest_pmu.plugin.options import read_settings
 from pytest_pmu.plugin.packages import PACKAGES, Packages
 from pytest_pmu.plugin.progress import PLUGIN, Progress
+from pytest_pmu.redaction import redacted
 from pytest_pmu.sessions.packages import packages_of
 
 
@@ -43,7 +44,7 @@ def activate(config: pytest.Config) -> None:
             settings = replace(settings, root=baseline.root_near(settings.root))
         controller = None if hasattr(config, "workerinput") else Controller(config, settings, baseline)
     except PmuError as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(redacted(str(error))) from None
     plugins.register(progress, PLUGIN)
     if settings.steady:
         config.stash[PACKAGES] = Packages(config, packages_of(baseline.session) if baseline else {})

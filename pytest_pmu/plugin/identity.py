@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_pmu.files import project_folder
+from pytest_pmu.plugin import COLLECTED_NAMES
 from pytest_pmu.redaction import DistinctNames, secrets_now
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -48,7 +49,9 @@ def _name_of(node: Any) -> str:
         return str(node.name)
     if _NAMES not in node.parent.stash:
         secrets_now()  # importing the test's module may have set variables
-        node.parent.stash[_NAMES] = DistinctNames()
+        names = node.parent.stash[_NAMES] = DistinctNames()
+        for name in node.parent.stash.get(COLLECTED_NAMES, ()):
+            names.of(name)
     return str(node.parent.stash[_NAMES].of(node.name))
 
 

@@ -74,6 +74,7 @@ SLOWER = f"""
     def test_regions(pmu):
         for name, turns in CASES:
             with pmu.measure(name): shelf.work(turns)
+        pmu.record(os.environ["LATE_TOKEN"], 1)
 """
 ENDINGS = f"""
     import os, pytest, shelf
@@ -205,6 +206,12 @@ def test_the_token_that_pytest_is_not_given(project, hosting):
     )
 
 
+def test_a_plain_run_tells_tests_apart_in_its_measuring_process(planted):
+    planted.write("tests/test_slower.py", SLOWER.replace("mark.pmu", "mark.pmu(isolate=True)"))
+    planted.pytest("-k", "Zq7a", "-v").expect(0, passed=1).says("example.invalid#2]")
+    check(planted.pytest(f"--pmu-backend={secret('token')}").expect(4).out)
+
+
 def test_a_stored_baseline_gates_after_the_secret_is_rotated(planted, tmp_path):
     out = tmp_path / "out"
     # The journal is gone when the run ends.
@@ -214,7 +221,7 @@ def test_a_stored_baseline_gates_after_the_secret_is_rotated(planted, tmp_path):
     planted.env["API_TOKEN"] = secret("rotated")
     planted.write("shelf.py", f"{SHELF}\n    STEPS = 200")
     compare = (f"--pmu-compare={out / 'base.jsonl'}", "--junitxml=junit.xml")
-    result = planted.pytest(*compare, "-k", "not Zq7z").expect(1)
+    result = planted.pytest(*compare, "-k", "not Zq7z").expect(1, failed=4)
     rows = command("diff", out / "base.jsonl", planted.path / ".pmu/0001.pmu", "--format=json").json["rows"]
     changes = [row["change"] for row in rows if row["name"] == "bytecodes"]
     assert len(changes) == 7 and all(0.8 < change < 1.1 for change in changes)

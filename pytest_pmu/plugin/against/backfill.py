@@ -16,6 +16,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.plugin.against.invocation import invocation_of
 from pytest_pmu.plugin.against.revision import errors_of
 from pytest_pmu.plugin.options import read_settings
+from pytest_pmu.redaction import redacted, secrets_now
 from pytest_pmu.report.text import printable
 
 
@@ -35,9 +36,13 @@ class _Recorder:
                     "backfill records each revision by itself. Leave out --pmu-record, --pmu-compare, "
                     "--pmu-against, --pmu-disable and --collect-only."
                 )
-            backfill = Backfill(invocation_of(config, settings), settings.storage)
+            invocation = invocation_of(config, settings)
+            secrets_now().learn(
+                ("", command) for command in (invocation.install, invocation.build) if command
+            )
+            backfill = Backfill(invocation, settings.storage)
         except (PmuError, OSError) as error:
-            raise pytest.UsageError(str(error)) from None
+            raise pytest.UsageError(redacted(str(error))) from None
         ends: dict[str, list[str]] = {"recorded": [], "recorded earlier": [], "could not run": []}
         for number, (commit, tag) in enumerate(self._revisions.items(), 1):
             self._say(f"[{number}/{len(self._revisions)}] {tag or commit[:7]}")
