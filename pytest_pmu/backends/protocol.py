@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Conditions = Mapping[str, str]
 """What changes counts, by name. Measurements are compared only if theirs are equal."""
 ALLOCATOR_CONDITION = "fixed-cost allocator"
+COPIES_CONDITION = "the counting of large copies"
 
 Profiling = Literal["none", "beside counts", "instead of counts"]
 """Whether a meter is to find costs by function. "beside counts" asks only for what changes no count."""
@@ -157,7 +158,7 @@ class Backend(ABC):
     def with_launchers(
         self, passes: Sequence[Pass], scope: Scope, terms: Terms
     ) -> list[tuple[Pass, Launcher]]:
-        """The passes to run. One may be added that counts events again under the allocator."""
+        """The passes to run. One may be added that counts exact events again, by themselves."""
         return [(groups, self.launcher(groups, scope)) for groups in passes]
 
     def with_extras(
@@ -176,6 +177,10 @@ class Backend(ABC):
     @abstractmethod
     def conditions(self) -> Conditions:
         """What changes the counts, as the measuring process sees it."""
+
+    def method(self, groups: Pass, context: ProcessContext) -> Conditions:
+        """The further conditions of one pass."""
+        return {}
 
     @abstractmethod
     def checks(self) -> list[Check]:

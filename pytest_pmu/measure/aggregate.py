@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_pmu.backends.choice import KERNEL_BACKEND
-from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION
+from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, COPIES_CONDITION
 from pytest_pmu.events.event import Event
 from pytest_pmu.events.extras import EXPLICIT_COLLECTION, GC, PEAK, WORK
 from pytest_pmu.gate.noise import looks_cached, only_round, over_rounds
@@ -16,6 +16,7 @@ from pytest_pmu.model import Measurement, Profile, Reading, Tally
 
 RECORDED = "recorded"
 """In place of a back end, for the figures of `pmu.record`."""
+_OF_EXACT_COUNTS = frozenset({ALLOCATOR_CONDITION, COPIES_CONDITION})
 _Passes = list[tuple[RegionResult, PassResult]]
 
 
@@ -90,8 +91,8 @@ def _readings(
 ) -> tuple[dict[str, Reading], dict[str, Reading]]:
     """A region's figures by name: those to keep, and those that its bounds are judged on.
 
-    An event that is counted again under the allocator is kept from there. Bounds and metrics take it from
-    the earlier pass, which counted it beside their other events.
+    An exact event that is counted again, by itself, is kept from there. Metrics, and bounds that also name
+    other events, take it from the earlier pass, which counted it beside those.
     """
     plan, derived = route.plan, _derived_in(route)
     readings: dict[str, Reading] = {}
@@ -99,12 +100,12 @@ def _readings(
     recounted: dict[str, Reading] = {}
     for result, its_pass in passes:
         summary = with_derived(derived, result, gauge=plan.repeats.steady)
-        if ALLOCATOR_CONDITION in its_pass.conditions.get(result.backend or "", ()):
-            recounted.update(
-                (reading.name, reading)
-                for reading in summary
-                if reading.name in readings and reading.name not in route.extras
-            )
+        again: set[str] = set()
+        if _OF_EXACT_COUNTS.intersection(its_pass.conditions.get(result.backend or "", ())):
+            again = {reading.name for reading in summary if reading.name in readings}.difference(route.extras)
+        recounted.update((reading.name, reading) for reading in summary if reading.name in again)
+        for name in again - _bounded_with_others(route, again):
+            judged.pop(name, None)
         for reading in summary:
             if reading.name in route.extras:
                 if reading.value is not None:
@@ -125,6 +126,11 @@ def _readings(
     for metric in plan.request.metrics:
         readings[metric.name] = metric.reading({**readings, **recorded})
     return readings | recounted, judged
+
+
+def _bounded_with_others(route: Route, names: set[str]) -> set[str]:
+    mixed = (bound for bound in route.plan.request.bounds if not names.issuperset(bound.events))
+    return {name for bound in mixed for name in bound.events}
 
 
 def _by_backend(test: str, route: Route, readings: Collection[Reading], passes: _Passes) -> list[Measurement]:

@@ -200,7 +200,10 @@ class Regions:
             self.meters.close()
             self._held.clear()
         results = tuple(map(_unless_all_native, self._results.values()))
-        conditions = {each.backend: _conditions_of(each.backend) for each in results if each.backend}
+        conditions = {
+            name: {**_conditions_of(name), **backend_named(name).method(self.job.groups, self.context)}
+            for name in {each.backend for each in results if each.backend}
+        }
         failure = failure or (None if self.body_finished else "it did not finish")
         unpinned = self.context.unpinned
         notes = tuple(self._notes)

@@ -9,7 +9,8 @@ from pytest_pmu.backends.allocator import allocator_conditions
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
 from pytest_pmu.backends.perf.allocator import AllocatorMeter, instructions_of
-from pytest_pmu.backends.perf.steadying import steadied
+from pytest_pmu.backends.perf.copies import environment_with_loops
+from pytest_pmu.backends.perf.steadying import commands_copy_in_loops, process_copies_in_loops, steadied
 from pytest_pmu.backends.process_figures import (
     NoMeter,
     ProcessMeter,
@@ -18,6 +19,7 @@ from pytest_pmu.backends.process_figures import (
     why_not_of_one_process,
 )
 from pytest_pmu.backends.protocol import (
+    COPIES_CONDITION,
     Backend,
     Launcher,
     Meter,
@@ -98,6 +100,13 @@ class PerfBackend(Backend):
             SETTINGS_CONDITION: native_settings(),
         }
 
+    def method(self, groups: Pass, context: ProcessContext) -> Mapping[str, str]:
+        if process_copies_in_loops(context.launcher):
+            return {COPIES_CONDITION: "by size"}
+        if commands_copy_in_loops(groups, context.launcher):
+            return {COPIES_CONDITION: "by size in commands"}
+        return {}
+
     def calibrates(self, event: Event) -> bool:
         return event.source in ("hardware", "calls", "tracepoint", "breakpoint") or event.unit == "B"
 
@@ -134,6 +143,8 @@ class PerfBackend(Backend):
     def run_command(
         self, groups: Pass, scope: Scope, context: ProcessContext, argv: Any, options: Mapping[str, Any]
     ) -> tuple[subprocess.CompletedProcess[Any], Tally]:
+        if commands_copy_in_loops(groups, context.launcher):
+            options = {**options, "env": environment_with_loops(options.get("env"))}
         groups, others = split(groups, *_WITHOUT_COUNTER)
         absent = not_counted(self.name, _alone(others), why_not_of_one_process(Scope(), True) or "")
         with closing(self.open_command(groups, scope)) as meter:

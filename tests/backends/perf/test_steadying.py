@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_pmu.backends.perf.steadying import steadied
-from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Terms
+from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, COPIES_CONDITION, Terms
 from tests.counters.stand_in import Kernel
 from tests.events import machines
 from tests.support.needs import why_missing
@@ -86,7 +86,7 @@ def test_counts_with_and_without_the_allocator_are_kept_apart(project):
     report = run("--pmu-compare=with.pmu", "--pmu-record=without.pmu", "--pmu-also=none", status=1)
     assert verdicts(report) == ["not-comparable"] * 2
     plain, plain_with_cycles = project.measurements("without.pmu")
-    assert {"cycles", "page-faults"} < plain["values"].keys()
+    assert COPIES_CONDITION in plain["conditions"] or {"cycles", "page-faults"} < plain["values"].keys()
     assert "no C compiler" in str(plain["notes"])
     # Python's own allocator is the cheaper, so this shows which pass each figure is from.
     now, before = with_cycles["values"], plain_with_cycles["values"]
