@@ -14,6 +14,7 @@ from pytest_pmu.unpatched import sys
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
+    from pytest_pmu.counters.probe import Fault
     from pytest_pmu.native.allocator import Allocator
 
 Conditions = Mapping[str, str]
@@ -146,6 +147,10 @@ class Backend(ABC):
     @abstractmethod
     def why_not(self, event: Event) -> str | None:
         """Why it cannot count the event here, with the remedy; None if it can."""
+
+    def fault(self, event: Event) -> "Fault | None":
+        """What kind of fault `why_not` tells of. None where the machine only lacks something."""
+        return None
 
     def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
         """Split groups into as few passes as fit, keeping each set of names in one pass where it can."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_pmu.backends.checks import Check, Work
-from pytest_pmu.backends.choice import CHOICES, backend_named
+from pytest_pmu.backends.choice import CHOICES, assign, backend_named
 from pytest_pmu.backends.protocol import Backend, ProcessContext
 from pytest_pmu.cli.output import add_output_arguments, chosen_form, emit, emit_json
 from pytest_pmu.counters.known_work import spin
@@ -16,6 +16,7 @@ from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.event import Pass
 from pytest_pmu.machine import describe_machine
+from pytest_pmu.measure.estimates import without_estimates
 from pytest_pmu.model import Number, Scope
 
 _WARM_UPS = 10  # until the interpreter has specialised the code around the work
@@ -44,8 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     machine = describe_machine()
     backends = [backend_named(name) for name in CHOICES if name != "auto"]
     results = [_run_check(backend, check) for backend in backends for check in backend.checks()]
-    counting = (r.backend for r in results if r.event == "instructions" and r.status == "ok")
-    default = next(counting, None)
+    default = _default_backend(results)
     if chosen_form(arguments) == "json":
         checks = [result._asdict() for result in results]
         emit_json(arguments, {"machine": machine, "default_backend": default, "checks": checks})
@@ -54,12 +54,21 @@ def run(arguments: argparse.Namespace) -> int:
     return _WRONG_COUNT if any(result.status == "wrong" for result in results) else 0
 
 
+def _default_backend(results: list[CheckResult]) -> str | None:
+    """The one that `auto` takes for instructions, if it could count them."""
+    taken = dict(assign(EventCatalog().parse("instructions")).passes)
+    counting = (r.backend for r in results if r.event == "instructions" and r.status != "unavailable")
+    return next((name for name in counting if name in taken), None)
+
+
 def _run_check(backend: Backend, check: Check) -> CheckResult:
     result = partial(CheckResult, backend.name, check.name or check.event)
     groups = EventCatalog().parse(check.event)
+    event = groups[0].events[0]
     try:
-        if reason := backend.why_not(groups[0].events[0]):
-            return result("unavailable", reason)
+        if reason := backend.why_not(event):
+            is_wrong = backend.fault(event) == "wrong" and check.measure and not check.name
+            return result("wrong" if is_wrong else "unavailable", reason)
         if check.measure is None:
             _count(backend, groups, partial(spin, 100_000))
             return result("opens", "it gets a counter; no work has a known count to check it by")
@@ -85,7 +94,7 @@ def _count(backend: Backend, groups: Pass, work: Work) -> Number:
             meter.begin()
             work()
             meter.end()
-            (reading,) = meter.collect().readings
+            (reading,) = without_estimates(meter.collect()).readings
             if reading.value is None:
                 raise NotCounted(reading.name, reading.reason or "")
             counts.append(reading.value)

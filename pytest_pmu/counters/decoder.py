@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_pmu.counters import reasons, settings
+from pytest_pmu.counters import settings
 from pytest_pmu.counters.group import GroupTemplate, Place, difference
 from pytest_pmu.counters.layout import Layout
 from pytest_pmu.counters.preexisting_children import preexisting_child_notes
@@ -177,8 +177,8 @@ class CounterDecoder:
         if cores := self._only_cores(index):
             return f"only {cores} counts it, and the work got no counter there. Set `affinity` to those CPUs"
         return (
-            f"{reasons.NO_FREE_COUNTER}: the events take turns, and the region ended before this one's came. "
-            "Count fewer events at once, or a longer region"
+            "it opened but never got a counter: the events take turns, and the region ended before this "
+            "one's came. Count fewer events at once, or a longer region"
         )
 
     @staticmethod

@@ -4,17 +4,39 @@ import contextlib
 import ctypes
 import functools
 import mmap
-import platform
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pytest_pmu.abi.machine_code import executable
-from pytest_pmu.unpatched import time
+from pytest_pmu.errors import PmuError
+from pytest_pmu.machine import architecture
+from pytest_pmu.unpatched import sys, time
+
+
+class PerTurn(NamedTuple):
+    events: int
+    tolerance: float
+    """How far a sound counter may be off, as a fraction."""
+
 
 INSTRUCTIONS_PER_TURN = 2
-LOOP_CODE = {
+PER_TURN = {"instructions": PerTurn(INSTRUCTIONS_PER_TURN, 0.001), "branches": PerTurn(1, 0.002)}
+"""What each turn of the loop adds to an event."""
+_LOOP_CODE = {
     "x86_64": bytes.fromhex("48ffcf 75fb c3"),  # dec rdi; jnz; ret
     "aarch64": bytes.fromhex("000400f1 e1ffff54 c0035fd6"),  # subs x0, x0, 1; b.ne; ret
 }
+
+
+def has_loop() -> bool:
+    """Not on other systems or architectures, nor where memory cannot be made executable."""
+    if sys.platform != "linux" or architecture() not in _LOOP_CODE:
+        return False
+    try:
+        _machine_loop()
+    except PmuError:
+        return False
+    return True
 
 
 def loop_of(turns: int) -> Callable[[], None]:
@@ -25,7 +47,7 @@ def loop_of(turns: int) -> Callable[[], None]:
 
 @functools.cache
 def _machine_loop() -> Callable[..., None]:
-    return ctypes.PYFUNCTYPE(None)(executable(LOOP_CODE[platform.machine()]))
+    return ctypes.PYFUNCTYPE(None)(executable(_LOOP_CODE[architecture()]))
 
 
 def touch_fresh_pages(pages: int) -> None:

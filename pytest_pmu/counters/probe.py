@@ -2,14 +2,15 @@
 
 import ctypes
 import errno
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi import syscall
 from pytest_pmu.abi.attr import pack_attr
-from pytest_pmu.counters import reasons, settings
+from pytest_pmu.counters import known_work, reasons, settings
 from pytest_pmu.counters.group import (
     CALLER,
     PLACEHOLDER,
@@ -24,6 +25,12 @@ from pytest_pmu.unpatched import os
 
 _ARM_CODES = {"instructions": 0x08, "cycles": 0x11}
 _TEMPORARY_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EBUSY, errno.ENOMEM})
+_TURNS = 1_000_000
+# A signal, a collection or another thread can add to one trial, and chance can make one right.
+_TRIALS, _RIGHT_TRIALS = 7, 3
+
+Fault = Literal["wrong", "busy"]
+"""A PMU that is there, and cannot be relied on: it miscounts known work, or others hold its counters."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +41,7 @@ class Access:
     usage: str = ""
     """The field of `usage.Usage` that holds it."""
     reason: str | None = None
+    fault: Fault | None = None
 
 
 _known: dict[Event, Access] = {}
@@ -47,10 +55,12 @@ def access(event: Event) -> Access:
         try:
             found = _probe(event)
         except OSError as error:
-            found = Access(reason=reasons.explain(error, event, system_wide=event.source == "uncore"))
+            reason = reasons.explain(error, event, system_wide=event.source == "uncore")
+            found = Access(reason=reason, fault="busy" if error.errno == errno.EBUSY else None)
             if error.errno in _TEMPORARY_ERRORS:
                 return found
-        _known[event] = found
+        if found.fault != "busy":
+            _known[event] = found
     return found
 
 
@@ -114,17 +124,20 @@ def _probe_cores(event: Event) -> Access:
     for encoding in event.encodings:
         for candidate in _ways_to_open(event, encoding):
             leader = [settings.slots_for(candidate)] if settings.is_topdown_metric(event, candidate) else []
+            template = GroupTemplate("hardware", cpus=encoding.cpus, members=[*leader, candidate])
             try:
-                counts = run([GroupTemplate("hardware", cpus=encoding.cpus, members=[*leader, candidate])])
+                counts = run([template])
             except OSError as error:
                 if error.errno in _TEMPORARY_ERRORS:
                     raise
                 errors.append(error)
                 continue
             if counts is None:
-                return Access(reason=reasons.never_scheduled(1))
+                return Access(reason=reasons.never_scheduled(1), fault="busy")
             if counts == [0] and _never_zero(event, candidate):
                 return Access(reason=reasons.READS_ZERO)
+            if counts and _has_known_count(event, candidate) and (refusal := _miscount(event, template)):
+                return refusal
             opened.append((encoding, candidate))
             break
     if not opened:
@@ -136,6 +149,34 @@ def _probe_cores(event: Event) -> Access:
 def _never_zero(event: Event, attr: Attr) -> bool:
     left_out = attr.get("exclude_user") or attr.get("exclude_host")
     return event.generic in ("instructions", "cycles") and not left_out
+
+
+def _has_known_count(event: Event, attr: Attr) -> bool:
+    """What the kernel does meanwhile is not known."""
+    only_user = attr.get("exclude_kernel") and not (attr.get("exclude_user") or attr.get("exclude_host"))
+    return event.generic in known_work.PER_TURN and bool(only_user) and known_work.has_loop()
+
+
+def _miscount(event: Event, template: GroupTemplate) -> Access | None:
+    """Counts a short loop and a long one, so that the cost of reading the counter cancels out."""
+    per_turn, tolerance = known_work.PER_TURN[event.generic]
+    expected, right, wrong = per_turn * _TURNS, 0, []
+    loops = known_work.loop_of(1), known_work.loop_of(1 + _TURNS)
+    for _ in range(_TRIALS):
+        less, more = (run([template], loop) for loop in loops)
+        if not (less and more):
+            return Access(reason=reasons.never_scheduled(1), fault="busy")
+        counted = more[0] - less[0]
+        if abs(counted - expected) <= tolerance * expected:
+            right += 1
+        else:
+            wrong.append(counted)
+        if right == _RIGHT_TRIALS:
+            return None
+    if not any(wrong):
+        return Access(reason=reasons.READS_ZERO)
+    typical = sorted(wrong)[len(wrong) // 2]
+    return Access(reason=reasons.miscounted(event.generic, expected, typical), fault="wrong")
 
 
 def _ways_to_open(event: Event, encoding: Encoding) -> Iterator[dict[str, int]]:
@@ -173,7 +214,23 @@ def _running_on(cpus: tuple[int, ...]) -> Iterator[bool]:
         os.sched_setaffinity(0, allowed)
 
 
-def run(templates: Sequence[GroupTemplate]) -> list[int] | None:
+def must_wait(template: GroupTemplate) -> bool:
+    """Whether other events leave no counter for this group. `run` does not see those that are not pinned."""
+    with _running_on(template.cpus) as arrived:
+        return arrived and not any(_starts_at_once(template) for _ in range(_TRIALS))
+
+
+def _starts_at_once(template: GroupTemplate) -> bool:
+    with closing(_open(template)) as group:
+        group.enable()
+        read = group.read()
+    if not read:
+        return False
+    enabled, running, *_ = difference(bytes(len(read)), read)
+    return running >= enabled
+
+
+def run(templates: Sequence[GroupTemplate], work: Callable[[], object] = tuple) -> list[int] | None:
     """Runs groups of one PMU together for a moment. Returns their counts, or None if any got no counters.
 
     A group can open and then never run. These are pinned, so that each has its counters at once
@@ -188,6 +245,7 @@ def run(templates: Sequence[GroupTemplate]) -> list[int] | None:
             for group in groups:
                 group.enable()
             reads = [(group.read(), group) for group in groups]
+            work()
             counts = []
             for before, group in reads:
                 after = group.read()

@@ -20,8 +20,11 @@ READS_ZERO = (
     "this machine's PMU accepts the event but counts nothing, as some hypervisors' do. Install valgrind, "
     "which counts instructions without a PMU"
 )
+IN_USE = (
+    "another user of the PMU, such as a profiler, holds the CPU's counters. Stop it, or give "
+    "--pmu-backend=valgrind, which counts instructions without them"
+)
 KERNEL_ONLY = "it happens only in the kernel, so in user space it would always read 0. Remove the :u"
-NO_FREE_COUNTER = "it opened but never got a counter"
 _AS_ROOT = "Run as root or with CAP_PERFMON, or run `sudo sysctl kernel.perf_event_paranoid={}`"
 _USER_ONLY = {"exclude_kernel": 1, "exclude_hv": 1, "disabled": 1}
 
@@ -82,14 +85,22 @@ def _has_pmu() -> bool:
 
 def never_scheduled(members: int) -> str:
     """The reason to give for a group of this many hardware events that opens and then never runs."""
+    reason = IN_USE
     if members > 1:
-        cause = f"its group of {members} events needs more counters than the CPU has free"
-        remedy = "Split the group, or name the events without braces"
-    else:
-        cause, remedy = NO_FREE_COUNTER, "Count fewer events at once, or stop other users of the PMU"
+        reason = (
+            f"its group of {members} events needs more counters than the CPU has free. "
+            "Split the group, or name the events without braces"
+        )
     if read_setting("nmi_watchdog"):
-        remedy += ". The NMI watchdog holds one counter, which `sudo sysctl kernel.nmi_watchdog=0` frees"
-    return f"{cause}. {remedy}"
+        reason += ". The NMI watchdog holds one counter, which `sudo sysctl kernel.nmi_watchdog=0` frees"
+    return reason
+
+
+def miscounted(event: str, expected: int, counted: int) -> str:
+    return (
+        f"this machine's PMU counts wrongly, as some hypervisors' do: {counted:,} {event} in a loop that has "
+        f"{expected:,}. Use another machine, or --pmu-backend=valgrind, which counts instructions without it"
+    )
 
 
 def explain(error: OSError, event: Event, *, pid: int | None = None, system_wide: bool = False) -> str:

@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from pytest_pmu.backends.choice import KERNEL_BACKEND, Assignment, assign, backend_named
 from pytest_pmu.backends.protocol import Launcher, Profiling, Terms
+from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass, not_counted
 from pytest_pmu.measure.extras import with_extras
 from pytest_pmu.measure.job import Job
@@ -88,8 +89,11 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
         job = template._replace(repeats=once, body=False, idle_because=_DISABLED)
         return Route(plan, (job,), (), frozenset(), isolated=False)
     assignment = _assign(plan, circumstances, dict(preferred))
+    # A skip would pass what the test is there to check. One with `pmu_counters` may not need the default.
+    if assignment.faults and not (plan.uses_counters and plan.names_nothing):
+        raise PmuError(assignment.faults[0])
     passes, uncounted, incidental = list(assignment.passes), list(assignment.uncounted), frozenset[str]()
-    notes: tuple[Note, ...] = ()
+    notes = assignment.notes
     sample = plan.sample
     if plan.repeats.exactly_once:
         uncounted += [
@@ -97,7 +101,7 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
         ]
         del passes[1:]
         if sample and passes:
-            sample, notes = False, (_NO_RUN_TO_SAMPLE,)
+            sample, notes = False, (*notes, _NO_RUN_TO_SAMPLE)
     reasons = {reading.name: reading for reading in uncounted}
     uncounted += [
         reasons[event.symbol]._replace(name=event.name, kind=event.kind)

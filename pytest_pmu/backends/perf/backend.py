@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import cache
 from typing import Any
 
 from pytest_pmu.backends.allocator import allocator_conditions
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.backends.interpreter import libc, native_settings, python_conditions
+from pytest_pmu.backends.perf import trust
 from pytest_pmu.backends.perf.allocator import AllocatorMeter, instructions_of
 from pytest_pmu.backends.perf.copies import environment_with_loops
 from pytest_pmu.backends.perf.steadying import commands_copy_in_loops, process_copies_in_loops, steadied
@@ -27,10 +27,9 @@ from pytest_pmu.backends.protocol import (
     Profiling,
     Terms,
 )
-from pytest_pmu.counters import probe
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.counters.passes import plan_passes
-from pytest_pmu.events.catalog import EventCatalog
+from pytest_pmu.counters.probe import Fault
 from pytest_pmu.events.event import ONLY_BACKEND, Event, EventGroup, Pass, not_counted
 from pytest_pmu.machine import architecture, cpu_model
 from pytest_pmu.model import LIBC_CONDITION, SETTINGS_CONDITION, Scope, Tally
@@ -47,7 +46,7 @@ class PerfBackend(Backend):
 
     def claims(self, event: Event, *, chosen: bool) -> bool:
         if event.source in _WITHOUT_COUNTER:  # they are best had from the run that counts instructions
-            return chosen or _has_pmu()
+            return chosen or trust.counts_instructions()
         return event.source != "interpreter" and (chosen or event.source not in ONLY_BACKEND)
 
     def why_not(self, event: Event) -> str | None:
@@ -55,7 +54,10 @@ class PerfBackend(Backend):
             from pytest_pmu.native.allocator import find_allocator
 
             return found if isinstance(found := find_allocator(), str) else None
-        return why_no_accounting(event.generic) if event.source == "process" else probe.access(event).reason
+        return why_no_accounting(event.generic) if event.source == "process" else trust.access(event).reason
+
+    def fault(self, event: Event) -> Fault | None:
+        return trust.access(event).fault
 
     def passes(self, groups: Sequence[EventGroup], together: Sequence[frozenset[str]]) -> list[Pass]:
         rest, heap = split(tuple(groups), "heap")
@@ -158,8 +160,3 @@ class PerfBackend(Backend):
 
 def _alone(events: Sequence[Event]) -> Pass:
     return tuple(EventGroup((event,)) for event in events)
-
-
-@cache
-def _has_pmu() -> bool:
-    return probe.access(EventCatalog().parse("instructions")[0].events[0]).reason is None

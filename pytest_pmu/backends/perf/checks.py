@@ -2,14 +2,20 @@
 
 import ctypes
 import os
-import platform
 import threading
 import time
 from functools import partial
 
 from pytest_pmu.backends.allocator import allocator_check, number_printed_by
 from pytest_pmu.backends.checks import Check, Count, added_by, repeated
-from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, LOOP_CODE, loop_of, spin, touch_fresh_pages
+from pytest_pmu.counters.known_work import (
+    INSTRUCTIONS_PER_TURN,
+    PER_TURN,
+    has_loop,
+    loop_of,
+    spin,
+    touch_fresh_pages,
+)
 from pytest_pmu.events.vendor.cpuid import read_cpuid
 from pytest_pmu.model import Number
 
@@ -34,14 +40,16 @@ print(round(10_000 * fresh / reused))
 
 
 def checks() -> list[Check]:
-    loop = added_by(_TURNS, loop_of) if platform.machine() in LOOP_CODE else None
+    loop = added_by(_TURNS, loop_of) if has_loop() else None
     pages = added_by(1000, lambda count: partial(touch_fresh_pages, count))
     wait = added_by(5_000_000, lambda nanoseconds: partial(spin, nanoseconds))
     sleeps = added_by(20, partial(repeated, partial(time.sleep, 0.0005)))
     strlens = added_by(100, lambda times: repeated(partial(ctypes.CDLL(None).strlen, b"text"), times))
     return [
-        Check("instructions", "a loop in machine code", INSTRUCTIONS_PER_TURN * _TURNS, loop, 0.001, 0.001),
-        Check("branches", "a loop in machine code", _TURNS, loop, 0.002, 0.002),
+        *(
+            Check(event, "a loop in machine code", count * _TURNS, loop, tolerance, tolerance)
+            for event, (count, tolerance) in PER_TURN.items()
+        ),
         *map(Check, ("cycles", "branch-misses", "cache-references", "cache-misses")),
         Check("page-faults", "fresh pages", 1000, pages, 0.01, 0.01),
         # A hypervisor can take the CPU away, and a busy machine adds switches or spares a sleep.
