@@ -36,8 +36,7 @@ def _median(values: Sequence[Number]) -> Number:
 
 def _typical(readings: Sequence[Reading], values: Sequence[Number]) -> tuple[Reading, Number]:
     """The figure for some of the readings' values, and the reading nearest to it."""
-    # Disturbances mostly add to an exact count; an estimate errs either way.
-    exact = readings[0].kind == "exact" and not any(reading.estimated for reading in readings)
+    exact = readings[0].kind == "exact"  # disturbances mostly add to such a count
     figure = min(values) if exact or default_tolerance(readings[0].name) else _median(values)
     return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure
 

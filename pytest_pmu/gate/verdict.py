@@ -126,7 +126,7 @@ def verdict_on(worse_by: float, allowance: float, noise: float, noise_of_fall: f
 
 
 def obstacle(old: Figure, new: Figure) -> str | None:
-    """The field that differs and would change the count."""
+    """The field that differs and would change the count, or else the side that has only an estimate."""
     (was, before), (now, after) = old, new
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
     if was.conditions != now.conditions:
@@ -139,4 +139,10 @@ def obstacle(old: Figure, new: Figure) -> str | None:
     for field, earlier, later in pairs:
         if earlier != later:
             return f"{field} differs: {earlier or 'none'} in the baseline, {later or 'none'} now"
+    for side, reading in (("the baseline", before), ("the newer run", after)):
+        if reading.ratio < 1:
+            return (
+                f"{side} had a counter for only {min(reading.ratio, 0.99):.0%} of the time. "
+                "Record it again, while no profiler uses the PMU"
+            )
     return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +9,7 @@ from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass
+from pytest_pmu.measure.estimates import WithoutEstimates, without_estimates
 from pytest_pmu.measure.job import Job, Region
 from pytest_pmu.measure.spans import Shape, Span, SpanCounter
 from pytest_pmu.measure.tracers import Collector
@@ -64,7 +64,8 @@ class Meters:
                 completed = subprocess.run(argv, **options)
             return completed, span.tally
         if count and self._backend and job.profiling != "instead of counts":
-            return self._backend.run_command(job.groups, job.scope, self._context, argv, options)
+            completed, tally = self._backend.run_command(job.groups, job.scope, self._context, argv, options)
+            return completed, without_estimates(tally)
         return subprocess.run(argv, **options), Tally(()) if count else None
 
     def check_open(self) -> None:
@@ -100,7 +101,7 @@ class Meters:
         if not (count and backend):
             return SpanCounter(suspend_tracers=bool(job.backend))
         return SpanCounter(
-            partial(backend.open, groups, job.scope, self._context, job.profiling),
+            lambda: WithoutEstimates(backend.open(groups, job.scope, self._context, job.profiling)),
             [event.name for group in groups for event in group.events if backend.calibrates(event)],
             (backend.name, *(group.spec for group in groups), job.scope),
             inherited_by_children=backend.children_inherit_meters,

@@ -14,6 +14,7 @@ from pytest_pmu.errors import BadLookup, NotCounted, PmuError
 from pytest_pmu.gate.noise import only_round
 from pytest_pmu.measure import heap, schedule
 from pytest_pmu.measure.aggregate import summarise, with_derived
+from pytest_pmu.measure.estimates import without_estimates
 from pytest_pmu.measure.job import Job, PassResult, Region, RegionResult, Repeats
 from pytest_pmu.measure.meters import Meters
 from pytest_pmu.measure.spans import Shape, Span
@@ -96,7 +97,7 @@ class Regions:
     def add_counters(self, tally: Tally) -> None:
         """Keep what a `Counters` of the test's own has read."""
         self._only_commands = False
-        self._add(self._claim("counters"), tally, own_events=True)
+        self._add(self._claim("counters"), without_estimates(tally), own_events=True)
 
     def record(self, name: str, value: Number) -> None:
         self.meters.check_open()

@@ -21,6 +21,7 @@ _RUNS_OF_A_MEAN = 10
 # The part of the budget, in seconds, that runs may take which serve only a mean that nobody named.
 _BUDGET_OF_A_MEAN = 0.5
 _ROUNDS_WHEN_NOISY = 10
+_SPARE_RUNS = 3
 _AGREEING_SPREAD = 0.0005
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
@@ -90,7 +91,8 @@ async def repeat(
     """
     # Under valgrind, a process that is started is counted only at a great cost.
     alone = not any(tally.started_processes for tally in first.tallies.values())
-    runs = _Runs(first, run, COUNTED if alone and repeats.mean == "if free" else WARMUP)
+    spare = 0 if repeats.rounds else _SPARE_RUNS  # the test may allow no more runs than it names
+    runs = _Runs(first, run, COUNTED if alone and repeats.mean == "if free" else WARMUP, spare)
     try:
         warmup, notes = await _make_runs(runs, repeats, usual)
     except _RepeatFailed as failure:
@@ -120,9 +122,12 @@ class _RepeatFailed(Exception):
 
 
 class _Runs(list[Run]):
-    def __init__(self, first: Run, run: Callable[[int], Awaitable[Run]], kind_of_warmup: int) -> None:
+    def __init__(
+        self, first: Run, run: Callable[[int], Awaitable[Run]], kind_of_warmup: int, spare: int
+    ) -> None:
+        """`spare` is how many runs may be made again because an event lost its counter."""
         super().__init__([first])
-        self._run, self._kind_of_warmup = run, kind_of_warmup
+        self._run, self._kind_of_warmup, self._spare = run, kind_of_warmup, spare
 
     async def make_up_to(self, total: int, *, warmup: int, kind: int | None = None) -> None:
         """Those after the first `warmup` are rounds."""
@@ -130,7 +135,10 @@ class _Runs(list[Run]):
             run = await self._run(max(len(self) + 1 - warmup, 0) or kind or self._kind_of_warmup)
             if run.failure:
                 raise _RepeatFailed(run.failure)
-            self.append(run)
+            if self._spare and _lost_a_counter(run):
+                self._spare -= 1
+            else:
+                self.append(run)
 
     def affordable(self, budget: float) -> int:
         """How many runs the budget buys after the first, if each costs as much as the latest."""
@@ -198,6 +206,10 @@ def repeat_failed(cause: str) -> Note:
 
 def _imported(run: Run) -> bool:
     return any(tally.imports for tally in run.tallies.values())
+
+
+def _lost_a_counter(run: Run) -> bool:
+    return any(reading.ratio < 1 for tally in run.tallies.values() for reading in tally.readings)
 
 
 def _differ(rounds: list[Run], spread: float) -> bool:

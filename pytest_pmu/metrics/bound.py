@@ -63,10 +63,7 @@ class Bound:
         broken = [i for i in links if not _COMPARE[self._comparisons[i]](values[i], values[i + 1])]
         if not broken:
             return Judgement("held", "")
-        facts = self._describe(broken[0], values)
-        if estimates := [each for each in events if each.estimated]:
-            facts += f" (an estimate, from {min(each.ratio for each in estimates):.0%} of the time)"
-        return Judgement("broken", f"{self.text} does not hold: {facts}")
+        return Judgement("broken", f"{self.text} does not hold: {self._describe(broken[0], values)}")
 
     def _not_counted(self, reason: str) -> Judgement:
         return Judgement("not-counted", f"{self.text} cannot be judged: {reason}")

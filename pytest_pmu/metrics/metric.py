@@ -78,12 +78,13 @@ class Metric:
     def reading(self, readings: Mapping[str, Reading]) -> Reading:
         present = [readings[name] for name in self.events if name in readings]
         backend = next((each.backend for each in present if each.backend), "")
+        rarest = min(present, key=lambda each: each.ratio, default=Reading(""))
         try:
             rounds = self._rounds(readings, strict=False)
         except NotCounted as error:
             reason = error.reason if error.name == self.name else str(error)
-            return Reading(self.name, reason=reason, kind="metric", backend=backend, encoding=self.formula)
-        rarest = min(present, key=lambda each: each.ratio, default=Reading(""))
+            absent = Reading(self.name, reason=reason, kind="metric", backend=backend, encoding=self.formula)
+            return absent._replace(enabled=rarest.enabled, running=rarest.running)
         return Reading(
             self.name,
             _median(rounds),

@@ -25,7 +25,6 @@ READINGS = {
     "task-clock": Reading("task-clock", 20_000_000, unit="ns"),
     "duration_time": Reading("duration_time", 40_000_000, unit="ns"),
     "ref-cycles": Reading("ref-cycles", reason="this CPU has no such event"),
-    "bus-cycles": Reading("bus-cycles", 500, enabled=10, running=4),
 }
 
 
@@ -103,7 +102,6 @@ def test_chains_and_signs(catalog, text, status):
         ("branch_miss_rate < 1%", "branch_miss_rate was 5%, the limit is 1%"),
         ("cycles > instructions", "cycles was 1,000,000 and instructions was 2,000,000"),
         ("branches == 5", "branches was 1,000, expected 5"),
-        ("bus-cycles < 5", "bus-cycles was 500, the limit is 5 (an estimate, from 40% of the time)"),
     ],
 )
 def test_a_failure_gives_the_limit_and_the_actual_value(catalog, text, message):
