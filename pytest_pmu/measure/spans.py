@@ -11,8 +11,9 @@ from pytest_pmu.counters.own_cost_note import without_own_cost
 from pytest_pmu.counters.tasks import own_descendants
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure import tallies
+from pytest_pmu.measure.estimates import without_uncalibrated
 from pytest_pmu.measure.tracers import Collector, Suspension, collections
-from pytest_pmu.model import Number, Tally
+from pytest_pmu.model import Number, Reading, Tally
 from pytest_pmu.unpatched import os, sys
 
 Shape = Literal["block", "call", "body", "async body"]
@@ -95,6 +96,8 @@ class SpanCounter:
         self._modules = self._collections = 0
         self.collector: Collector = "off"
         self._costs: dict[Shape, Mapping[str, Number]] = {}
+        self._lost: dict[Shape, Mapping[str, Reading]] = {}
+        """The events that had no counter in any empty span. The next span tries again."""
         self._meter: Meter | None = None
         self._suspension: Suspension | None = None
         self._pid, self._thread = os.getpid(), get_ident()
@@ -138,6 +141,8 @@ class SpanCounter:
         span.ended = True
         if span.pieces:
             span.tally = without_own_cost(tallies.joined(span.pieces), self._overhead(span))
+            for shape in (span.shape, "block") if span.shape and self._lost else ():
+                span.tally = without_uncalibrated(span.tally, self._lost.get(shape, {}))
         elif span.shape:  # without a back end, that the region ran is still worth knowing
             span.tally = Tally(())
         if on_end := span.on_end:
@@ -189,8 +194,9 @@ class SpanCounter:
         return {name: cost + (len(span.pieces) - 1) * inner.get(name, 0) for name, cost in own.items()}
 
     def _calibrate(self, shape: Shape) -> None:
-        if shape in self._costs:
+        if shape in self._costs and shape not in self._lost:
             return
+        self._lost.pop(shape, None)
         key = (self._kind, shape)
         if key not in _overheads:
             outer, self.open_spans = self.open_spans, []
@@ -198,10 +204,11 @@ class SpanCounter:
                 _overheads[key] = self._cost_of_empty(shape)
             finally:
                 self.open_spans = outer
-        self._costs[shape] = _overheads[key]
+        self._costs[shape] = _overheads.pop(key) if shape in self._lost else _overheads[key]
 
     def _cost_of_empty(self, shape: Shape) -> dict[str, Number]:
         least: dict[str, Number] = {}
+        partly: dict[str, Reading] = {}
         for _ in range(_CALIBRATION_WARMUP):  # past the interpreter's specialisation
             _run_empty(shape, Span(SpanCounter(), None))
         for _ in range(_CALIBRATION_ROUNDS):
@@ -210,6 +217,10 @@ class SpanCounter:
             for reading in span.tally.readings if span.tally else ():
                 if reading.value is not None and reading.name in self._calibrated and not reading.system_wide:
                     least[reading.name] = min(reading.value, least.get(reading.name, reading.value))
+                elif reading.ratio < 1 and reading.name in self._calibrated:
+                    partly[reading.name] = reading
+        if lost := {name: reading for name, reading in partly.items() if name not in least}:
+            self._lost[shape] = lost
         return least
 
 
