@@ -93,6 +93,8 @@ def compare_test(
             if old and tolerance and not old[1].incidental:
                 why = f"{reading.name} was not counted when the baseline was recorded: {old[1].reason}"
                 row = replace(row, notes=(Note("not-compared", why),))
+                if old[1].ratio < 1:  # a profiler that came and went must not let a rise pass
+                    row = replace(row, verdict="not-comparable", reason=why, notes=())
             rows.append(row)
     yield from rows
     for key, (measurement, reading) in before.items():
