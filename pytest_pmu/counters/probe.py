@@ -28,6 +28,9 @@ _TEMPORARY_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.E
 _TURNS = 1_000_000
 # A signal, a collection or another thread can add to one trial, and chance can make one right.
 _TRIALS, _RIGHT_TRIALS = 7, 3
+# A pinned probe displaces others' events, and they return only when the kernel next rotates them.
+# By default it does so once a tick, which is 10 ms at the most.
+_ROTATION_NS = 11_000_000
 
 Fault = Literal["wrong", "busy"]
 """A PMU that is there, and cannot be relied on: it miscounts known work, or others hold its counters."""
@@ -217,12 +220,13 @@ def _running_on(cpus: tuple[int, ...]) -> Iterator[bool]:
 def must_wait(template: GroupTemplate) -> bool:
     """Whether other events leave no counter for this group. `run` does not see those that are not pinned."""
     with _running_on(template.cpus) as arrived:
-        return arrived and not any(_starts_at_once(template) for _ in range(_TRIALS))
+        return arrived and not any(_keeps_its_counter(template) for _ in range(_TRIALS))
 
 
-def _starts_at_once(template: GroupTemplate) -> bool:
+def _keeps_its_counter(template: GroupTemplate) -> bool:
     with closing(_open(template)) as group:
         group.enable()
+        known_work.spin(_ROTATION_NS)
         read = group.read()
     if not read:
         return False

@@ -191,7 +191,7 @@ class TestRefusals:
         kernel.settings["perf_event_paranoid"] = level
         assert why_not(kernel, "cycles") is None
         kernel.privileged = False
-        assert f"perf_event_paranoid is {level}" in why_not(kernel, "instructions")
+        assert f"perf_event_paranoid is {level}" in why_not(kernel, "branches")
 
     @pytest.mark.parametrize(("level", "also_lower_it"), [(2, False), (3, True)])
     def test_a_container_is_told_when_the_capability_will_not_be_enough(

@@ -27,10 +27,11 @@ def _checked(event: Event) -> probe.Access:
     found = probe.access(event)
     if found.reason:
         return found
-    # No work has a known count of cycles or misses, so instructions stand for them.
-    instructions = probe.access(_instructions())
-    if instructions.fault == "wrong":
-        return instructions
+    # No work has a known count of cycles or misses, so instructions stand for the whole PMU.
+    if event != _instructions() and access(_instructions()).fault:
+        return access(_instructions())
+    if event.kind != "exact":
+        return found
     try:
         if any(map(probe.must_wait, lay_out([EventGroup((event,))]).templates)):
             return probe.Access(reason=reasons.never_scheduled(1), fault="busy")

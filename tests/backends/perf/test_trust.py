@@ -169,7 +169,7 @@ def test_a_real_profiler_is_noticed(project, pinned):
     which += "print(assign(EventCatalog().parse('instructions')).passes[0][0])"
     with a_profiler(pinned=pinned):
         project.pytest("--pmu-backend=perf").expect(1, failed=1).says(BUSY)
-        assert project.run(sys.executable, "-c", which).out == "valgrind\n"
+        assert [project.run(sys.executable, "-c", which).out for _ in range(3)] == ["valgrind\n"] * 3
     assert project.run(sys.executable, "-c", which).out == "perf\n"
 
 
