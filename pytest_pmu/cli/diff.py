@@ -12,6 +12,7 @@ from pytest_pmu.cli.rendering import (
     terminal_for,
 )
 from pytest_pmu.gate.judge import judge
+from pytest_pmu.gate.recording_again import saying_how_to_record_again
 from pytest_pmu.report.files import render
 from pytest_pmu.report.summary import origins
 from pytest_pmu.report.terminal import comparison_lines
@@ -38,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     form = chosen_form(arguments)
     base, new = as_baseline(read_session(arguments.base)), read_session(arguments.new)
     outcome = naming_changed_packages(judge(base, new, arguments.tolerance, strict=arguments.strict))
+    if not new.against:
+        outcome = saying_how_to_record_again(outcome, str(arguments.base))
     if form == "text":
         terminal = terminal_for(arguments)
         before, now = origins(outcome)

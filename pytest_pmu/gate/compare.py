@@ -23,8 +23,8 @@ from pytest_pmu.model import (
 
 _NOT_IN_BASELINE = Note(
     "extras-not-in-baseline",
-    "the baseline lacks some of the figures of pmu_also, so those are not gated. If an older release "
-    "recorded it, record it again. If the test is long, a larger --pmu-max-time may give them",
+    "the baseline lacks some of the figures of pmu_also, so those are not gated. Record it again. "
+    "If the test is long, a larger --pmu-max-time may give them",
 )
 
 

@@ -7,14 +7,17 @@ that is killed leaves nothing that a later one would use.
 import hashlib
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
 
 SOURCES = Path(__file__).parent
+_SHARED_TEMPORARY = Path("/tmp")  # not TMPDIR, which differs between the processes of one run
 _COMPILERS = ("cc", "gcc", "clang")
 _INSTALL = "Install a C compiler and the C library's headers (Debian: gcc libc6-dev; Fedora: gcc)."
 _OTHER_CACHE = "Set XDG_CACHE_HOME to a folder in which you may write and run programs."
@@ -65,12 +68,26 @@ def built(recipe: Recipe) -> Path:
 
 
 def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME", "")
-    if not os.path.isabs(home):  # the XDG specification says to ignore a relative path
-        home = os.path.expanduser("~/.cache")
-    if not os.path.isabs(home):
-        raise Unavailable(f"this user has no home folder to keep a build in. {_OTHER_CACHE}")
-    return Path(home, "pytest-pmu", "native")
+    chosen = os.environ.get("XDG_CACHE_HOME", "")
+    if os.path.isabs(chosen):  # the XDG specification says to ignore a relative path
+        return Path(chosen, "pytest-pmu", "native")
+    usual = Path(os.path.expanduser("~/.cache"), "pytest-pmu", "native")
+    if usual.is_absolute():
+        nearest = next(folder for folder in (usual, *usual.parents) if os.path.exists(folder))
+        if os.access(nearest, os.W_OK):
+            return usual
+    return _private_folder() / "native"
+
+
+def _private_folder() -> Path:
+    """For a user without a home to write to, as in many containers. Programs are run from it."""
+    folder = _SHARED_TEMPORARY / f"pytest-pmu-cache-{os.geteuid()}"
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid == os.geteuid() and status.st_mode == stat.S_IFDIR | 0o700:
+            return folder
+    raise Unavailable(f"this user has no folder of their own to keep a build in. {_OTHER_CACHE}")
 
 
 def find_compiler() -> str:

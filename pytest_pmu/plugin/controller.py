@@ -14,6 +14,7 @@ import pytest
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.compare import LostFigure, check_tolerance_names, lost_figures
 from pytest_pmu.gate.judge import judge
+from pytest_pmu.gate.recording_again import saying_how_to_record_again
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.model import Note, Outcome, Session, Status
 from pytest_pmu.plugin import link
@@ -242,7 +243,10 @@ class Controller:
         outcome = judge(self._baseline.session if self._baseline else None, run)
         if self._baseline:
             outcome = naming_changed_packages(outcome)
-            outcome = replace(outcome, warnings=(*outcome.warnings, *redacted_value(self._baseline.warnings)))
+            if not self._settings.against:
+                arguments = [os.fspath(word) for word in self._config.invocation_params.args]
+                outcome = saying_how_to_record_again(outcome, self._shown(self._baseline.path), arguments)
+            outcome = replace(outcome, warnings=redacted_value((*outcome.warnings, *self._baseline.warnings)))
         # As the next baseline, a run that left tests out would stop gating them.
         gated = self._baseline.tests.keys() if self._baseline and not self._settings.record else set()
         left_out = bool(

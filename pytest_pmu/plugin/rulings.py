@@ -29,7 +29,7 @@ def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str]
         from pytest_pmu.report.failure import failure_message
 
         lines.append(failure_message(noted(ruling.rows, item.config.stash[PACKAGES].changes())))
-        if any(row.new is not None for row in ruling.rows):
+        if any(row.new is not None and row.verdict != "not-comparable" for row in ruling.rows):
             lines.append(_how_to_accept(ruling.rows, accept_command))
     message = "\n".join(dict.fromkeys(filter(None, lines)))
     if ruling.action == "fail":

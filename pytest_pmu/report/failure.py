@@ -36,7 +36,7 @@ def sentence(row: Row) -> str:
     if row.verdict == "not-comparable":
         return (
             f"{subject} is not comparable ({row.backend}): {row.reason}. "
-            "Record the baseline under today's conditions, or compare with --pmu-against."
+            "Record the baseline again, with --pmu-record, or compare with --pmu-against."
         )
     if row.base is None:
         return f"{subject} is not in the baseline: {new} ({row.backend})"

@@ -86,3 +86,13 @@ def test_an_output_that_may_not_be_run_is_refused(recipe, tmp_path, monkeypatch)
     only_compiler(tmp_path, monkeypatch, 'for last; do :; done; : >"$last"')
     with pytest.raises(Unavailable, match=r"noexec.*XDG_CACHE_HOME"):
         built(recipe)
+
+
+def test_without_a_home_it_builds_in_a_folder_that_no_one_else_can_change(recipe, tmp_path, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", "nowhere")
+    monkeypatch.setattr("pytest_pmu.native.build._SHARED_TEMPORARY", tmp_path)
+    assert status(recipe) == 3
+    built(recipe).parents[2].chmod(0o777)
+    with pytest.raises(Unavailable, match=r"no folder of their own.*XDG_CACHE_HOME"):
+        built(recipe)

@@ -1,6 +1,7 @@
 #!/bin/bash
-# How data/ was made, once, by release 0.1.0. The files stand for users' baselines: never write them again.
-# It ran in an empty folder on Debian 12's Python and no PMU, with that release's pytest first on PATH.
+# How data/ was made, once, by commit eb4f314, and data/15ec570/ by that commit, without the journal.
+# The files stand for users' baselines: never write them again.
+# It ran in an empty folder on Debian 12 with no PMU, with that release's pytest first on PATH.
 set -eu
 echo '[pytest]' >pytest.ini
 cat >conftest.py <<'END'

@@ -1,16 +1,19 @@
-"""Release 0.1.0 itself, exported from git, beside today's code."""
+"""The earlier releases themselves, exported from git, beside today's code."""
 
 import compileall
 import json
+import shlex
 import subprocess
+import sys
 
 import pytest
 
 from pytest_pmu.model import Frame, Line, Note, Profile, Status
+from tests.release.test_sessions import within
 from tests.sessions.builders import measured, saved
 from tests.support.needs import ROOT
 
-RELEASE = "eb4f314"
+RELEASES = ("eb4f314", "15ec570")
 pytestmark = pytest.mark.needs("git")
 
 LIBRARY = """
@@ -21,6 +24,7 @@ LIBRARY = """
     def block(): work(5000)
     def call(): work(5000)
 """
+SLOWER = LIBRARY.replace("body(): work(5000)", "body(): work(7000)")
 TESTS = """
     import pytest
     import library
@@ -35,19 +39,19 @@ TESTS = """
 """
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE, "pytest_pmu"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", request.param, "pytest_pmu"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"needs the commit {RELEASE}, which this copy of the project lacks")
+        pytest.skip(f"needs the commit {request.param}, which this copy of the project lacks")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     compileall.compile_dir(folder, quiet=1)  # or it is compiled under valgrind
     return folder
 
 
-@pytest.mark.parametrize("backend", ["python", pytest.param("valgrind", marks=pytest.mark.needs("valgrind"))])
-def test_a_baseline_of_the_release_still_gates(project, release, monkeypatch, backend):
+def record_with(release, project, monkeypatch, *options):
+    """Also checks that today's code shows all that the release shows of the file."""
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
     project.write(
@@ -55,19 +59,35 @@ def test_a_baseline_of_the_release_still_gates(project, release, monkeypatch, ba
     )
     with monkeypatch.context() as patch:
         patch.setitem(project.env, "PYTHONPATH", str(release))
-        project.pytest(f"--pmu-backend={backend}", "--pmu-record=base.jsonl").expect(0, passed=3)
+        project.pytest(*options, "--pmu-record=base.pmu").expect(0, passed=3)
+        shown = json.loads(project.command("show", "base.pmu", "--format=json").expect(0).out)
+    assert shown["machine"]["by"].startswith(str(release))
+    assert within(shown, json.loads(project.command("show", "base.pmu", "--format=json").out)) == shown
 
-    def verdicts(status):
-        options = (f"--pmu-backend={backend}", "--pmu-compare=base.jsonl", "--pmu-report=report.json")
-        project.pytest(*options).expect(status)
-        report = json.loads(project.read("report.json"))
-        assert report["base"]["machine"]["by"].startswith(str(release))
-        assert not report["new"]["machine"]["by"].startswith(str(release))
-        return [row["verdict"] for row in report["rows"]]
 
-    assert verdicts(0) == ["unchanged"] * 3
-    project.write("library.py", LIBRARY.replace("body(): work(5000)", "body(): work(5500)"))
-    assert verdicts(1) == ["regressed", "unchanged", "unchanged"]
+def verdicts(project, status, *options):
+    project.pytest(*options, "--pmu-compare", "base.pmu", "--pmu-report=report.json").expect(status)
+    rows = json.loads(project.read("report.json"))["rows"]
+    return [row["verdict"] for row in rows if row["name"] in ("instructions", "bytecodes")]
+
+
+def test_a_baseline_of_bytecodes_still_gates(project, release, monkeypatch):
+    record_with(release, project, monkeypatch, "--pmu-backend=python")
+    assert verdicts(project, 0, "--pmu-backend=python") == ["unchanged"] * 3
+    project.write("library.py", SLOWER)
+    assert verdicts(project, 1, "--pmu-backend=python") == ["regressed", "unchanged", "unchanged"]
+
+
+@pytest.mark.needs("valgrind", "cc")
+def test_a_baseline_of_valgrind_fails_with_the_command_that_records_it_again(project, release, monkeypatch):
+    record_with(release, project, monkeypatch, "--pmu-backend=valgrind")
+    assert verdicts(project, 1, "--pmu-backend=valgrind") == ["not-comparable"] * 3
+    (advice,) = json.loads(project.read("report.json"))["warnings"]
+    project.command("diff", "base.pmu", ".pmu/0001.pmu").expect(1).says("run: pytest --pmu-record=base.pmu")
+    command = shlex.split(advice.partition("run: ")[2])
+    project.run(sys.executable, "-m", *command).expect(0, passed=3)
+    project.write("library.py", SLOWER)
+    assert verdicts(project, 1, "--pmu-backend=valgrind") == ["regressed", "unchanged", "unchanged"]
 
 
 @pytest.mark.parametrize("name", ["s.pmu", "s.jsonl"])

@@ -1,4 +1,4 @@
-"""Sessions that release 0.1.0 wrote (see record_sessions.sh) open whole."""
+"""Sessions that earlier releases wrote (see record_sessions.sh) open whole."""
 
 import json
 from pathlib import Path
@@ -34,6 +34,16 @@ def exact_figures(session):
 
 def test_the_compressed_form_shows_as_it_did():
     assert within(SHOWN_BY_THE_RELEASE, shown(DATA / "base.pmu")) == SHOWN_BY_THE_RELEASE
+
+
+def test_a_session_of_the_second_release_shows_as_it_did_and_gates():
+    as_it_was = json.loads((DATA / "15ec570/base.json").read_text())
+    assert within(as_it_was, shown(DATA / "15ec570/base.pmu")) == as_it_was
+    assert exact_figures(shown(DATA / "15ec570/base.jsonl")) == exact_figures(as_it_was)
+    outcome = command("diff", DATA / "15ec570/base.jsonl", DATA / "15ec570/slower.pmu", "--format", "json")
+    (row,) = (row for row in outcome.json["rows"] if row["name"] == "instructions")
+    assert (outcome.status, row["verdict"]) == (1, "regressed")
+    assert row["culprits"][0]["function"].startswith("total")
 
 
 def test_the_plain_form_has_the_same_figures():

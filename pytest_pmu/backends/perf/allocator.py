@@ -57,8 +57,8 @@ def instructions_of(work: Work) -> Number:
         meter.prepare()
         call_in_turn(meter.begin, work, meter.end)
         (reading,) = meter.collect().readings
-    if reading.value is None:
-        raise NotCounted(reading.name, reading.reason or "")
+    if reading.value is None or reading.estimated:
+        raise NotCounted(reading.name, reading.reason or "it had no counter for a part of the time")
     return reading.value
 
 
