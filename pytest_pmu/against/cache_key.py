@@ -14,7 +14,6 @@ from pathlib import Path
 
 from pytest_pmu.against import environment
 from pytest_pmu.against.checkout import Checkout
-from pytest_pmu.against.copier import LARGE_SIZE
 from pytest_pmu.against.digests import digest_of, file_digest, files_in
 from pytest_pmu.against.installed import Distribution, distributions
 from pytest_pmu.against.invocation import Invocation
@@ -48,6 +47,7 @@ _GENERAL = ("/tmp", "/var", "/var/tmp", "/opt", "/home")
 _SYSTEM_FOLDERS = ("/usr", "/etc", "/var/log", "/var/lib", "/bin", "/sbin", "/lib")
 _OF_THE_INSTALLER = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
 _MOST_FILES = 50_000
+_MOST_BYTES_READ = 250_000_000  # of one file or folder
 
 
 class TooMuchData(PmuError):
@@ -98,14 +98,16 @@ def _effective(arguments: Sequence[str]) -> list[str]:
 
 
 def _contents(files: Iterable[str]) -> list[object]:
-    """A very large file is not read: its times change whenever its contents do."""
-    found: list[object] = []
+    """Very much data is not read: a file's times change whenever its contents do."""
+    statuses = {}
     for file in files:
         with suppress(OSError):
-            status = os.stat(file)
-            is_large = status.st_size >= LARGE_SIZE
-            contents = (status.st_mtime_ns, status.st_ctime_ns) if is_large else file_digest(file)
-            found.append((file, status.st_size, status.st_mode & 0o100, contents))
+            statuses[file] = os.stat(file)
+    is_much = sum(status.st_size for status in statuses.values()) >= _MOST_BYTES_READ
+    found: list[object] = []
+    for file, status in statuses.items():
+        contents = (status.st_mtime_ns, status.st_ctime_ns) if is_much else file_digest(file)
+        found.append((file, status.st_size, status.st_mode & 0o100, contents))
     return found
 
 
@@ -122,11 +124,12 @@ def _from_working_tree(invocation: Invocation, checkout: Checkout) -> dict[str, 
     links = (file for file in checkout.revision_files if file.is_symlink())
     leaving = (link for link in links if not _real(link, checkout).is_relative_to(checkout.scratch.path))
     for path in sorted({*checkout.tests.carried, *checkout.ignored_data, *leaving}):
-        for file in _bounded(path):
-            relative = Path(file).relative_to(checkout.top)
-            if not _is_output(checkout.today / relative, invocation):
-                contents = _contents([os.fspath(_real(file, checkout))])
-                found.setdefault(f"./{relative.parts[0]}", []).append((file, contents))
+        relative = path.relative_to(checkout.top)
+        files = (Path(file).relative_to(checkout.top) for file in _bounded(path))
+        inputs = [file for file in files if not _is_output(checkout.today / file, invocation)]
+        if inputs:
+            contents = _contents(os.fspath(_real(checkout.top / file, checkout)) for file in inputs)
+            found.setdefault(f"./{relative.parts[0]}", []).append((inputs, contents))
     return found
 
 
