@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_pmu import green, unpatched
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.plugin.acceptances import read_acceptances
@@ -34,6 +35,7 @@ def activate(config: pytest.Config) -> None:
         catalog.request(settings.events, list(settings.formulas))
         if isinstance(settings.sample, str):
             catalog.events.parse(settings.sample)
+        _pass_on_patches(config)
         acceptances = read_acceptances(config, settings)
         progress = Progress(config, everything=settings.everything)
         with progress.following_baseline() if settings.against else nullcontext():
@@ -52,6 +54,14 @@ def activate(config: pytest.Config) -> None:
     if controller:
         plugins.register(controller, "pmu-controller")
     plugins.register(Dispatcher(config, settings, catalog, baseline, controller), "pmu-dispatch")
+
+
+def _pass_on_patches(config: pytest.Config) -> None:
+    """A patch from before pytest started would be missing in a worker, as it is in those of xdist."""
+    if unpatched.patched_at_start and not config.pluginmanager.has_plugin("dsession"):
+        patch = pytest.MonkeyPatch()
+        patch.setenv(green.VARIABLE, unpatched.patched_at_start)
+        config.add_cleanup(patch.undo)
 
 
 def _find_baseline(config: pytest.Config, settings: Settings) -> Baseline | None:

@@ -15,7 +15,7 @@ import pytest
 
 from pytest_pmu.plugin import private
 from pytest_pmu.report.progress import Activity, Step, Tracker
-from pytest_pmu.unpatched import open, os, tempfile, threading, time
+from pytest_pmu.unpatched import NativeThread, _thread, open, os, tempfile, time
 
 PLUGIN = "pmu-progress"
 # In seconds: how long a run stays quiet, and the least time between two lines.
@@ -44,7 +44,7 @@ class _Display:
         )
         quiet, self._interval = ON_A_TERMINAL if self._redraws else IN_A_LOG
         self._due = time.monotonic() + quiet
-        self._lock, self._drawn = threading.RLock(), False
+        self._lock, self._drawn = _thread.RLock(), False
         if self._redraws:
             vars(self._writer)["write"] = self._erase_and_write
 
@@ -143,24 +143,24 @@ class Progress:
     @contextmanager
     def _waiting(self, files: Callable[[], Iterable[Path]] = tuple) -> Iterator[None]:
         """Keep the display current. The thread must never be there while this process measures itself."""
-        display, done = self._display, threading.Event()
+        display, busy = self._display, _thread.allocate_lock()
         if display is None:
             yield
             return
 
         def tick() -> None:
             with suppress(OSError, ValueError):  # the terminal has gone, which pytest will notice
-                while not done.wait(_TICK):
+                while not busy.acquire(timeout=_TICK):
                     for path in files():
                         self._read_steps(path)
                     display.update(self._tracker)
 
-        thread = threading.Thread(target=tick, name=PLUGIN, daemon=True)
-        thread.start()
+        busy.acquire()
+        thread = NativeThread(tick)
         try:
             yield
         finally:
-            done.set()
+            busy.release()
             thread.join()
             display.erase()
 

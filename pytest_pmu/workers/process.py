@@ -2,12 +2,7 @@
 
 import marshal
 import math
-import os
-import shutil
-import signal
 import socket
-import subprocess
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -17,6 +12,7 @@ from typing import Any, NamedTuple
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
+from pytest_pmu.unpatched import os, select, shutil, signal, subprocess, tempfile
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.messages import MODULES_FILE, Briefing, Progress, Ready, send
 from pytest_pmu.workers.surroundings import Surroundings
@@ -37,7 +33,7 @@ from pytest_pmu.plugin.worker import main
 sys.exit(main(descriptor))
 """
 # If pytest is killed, the pipe closes without a line. The worker's folder goes, and what it started ends.
-_CLEAN_UP = 'trap "" INT; read -r _ || { command -p rm -rf -- "$1"; kill -KILL 0; }'
+_CLEAN_UP = 'trap "" HUP INT TERM USR1 USR2; read -r _ || { command -p rm -rf -- "$1"; kill -KILL 0; }'
 _POLL_SECONDS = 0.1
 _SECONDS_TO_START = 600
 _SECONDS_TO_TIDY_UP = 30
@@ -67,6 +63,8 @@ class Worker:
         self.modules: list[str] = []
         """Once it has ended: the top-level modules that it had imported."""
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            os.set_blocking(end.fileno(), True)  # gevent, or a default timeout, would have it otherwise
         self._connection = Connection(ours.detach())
         paths = self.folder / "paths"
         paths.write_bytes(marshal.dumps(tuple(map(str, surroundings.sys_path)), 2))
@@ -150,7 +148,7 @@ class Worker:
         """Pass Ctrl-C on. A worker that is in native code, or ignores it, is not waited for."""
         try:
             self._signal(signal.SIGINT)
-            if self._connection.poll(_SECONDS_TO_REACT):
+            if self._has_sent(_SECONDS_TO_REACT):
                 self.end()
         finally:
             self.kill()
@@ -158,6 +156,12 @@ class Worker:
     def _abort(self) -> None:
         self._process.send_signal(signal.SIGABRT)  # faulthandler then says where each thread is
         self._exits_within(_SECONDS_TO_REACT)
+
+    def _has_sent(self, seconds: float) -> bool:
+        """`Connection.poll` would run gevent's loop, which may take the worker's exit status."""
+        poll = select.poll()
+        poll.register(self._connection.fileno(), select.POLLIN)
+        return bool(poll.poll(seconds * 1000))
 
     def _exits_within(self, seconds: float) -> bool:
         with suppress(subprocess.TimeoutExpired):
@@ -178,8 +182,8 @@ class Worker:
     def _answer(self, slowdown: float) -> Any:
         connection, watchdog = self._connection, Watchdog(self._process.pid, slowdown, self._timeout)
         while True:
-            if not connection.poll(_POLL_SECONDS):
-                if self._process.poll() is not None and not connection.poll():
+            if not self._has_sent(_POLL_SECONDS):
+                if self._process.poll() is not None and not self._has_sent(0):
                     raise EOFError  # its children hold the socket open
                 if watchdog.expired():
                     self._abort()

@@ -1,9 +1,9 @@
 """Telling a worker that hangs from one that a back end has only made slow."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_pmu.unpatched import time
 from pytest_pmu.workers.messages import SECONDS_BETWEEN_REPORTS
 
 # pytest-timeout gets the first chance, since it can fail the test and keep the process.
