@@ -16,7 +16,7 @@ from pytest_pmu.abi import syscall
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.counters import tasks
 from pytest_pmu.counters.group import PLACEHOLDER, GroupTemplate, KernelGroup, pack_group
-from pytest_pmu.unpatched import os, threading, time
+from pytest_pmu.unpatched import NativeThread, os, time
 
 _RING_SIZE = 16 * PAGESIZE
 _HEAD_OFFSET, _TAIL_OFFSET = 1024, 1032
@@ -75,8 +75,7 @@ def kernel_reports_endings() -> bool:
     )
     try:
         records.restart()
-        thread = threading.Thread(target=int)
-        thread.start()
+        thread = NativeThread(int)
         thread.join()
         for _ in range(1000):
             if thread.native_id not in tasks.threads_of("self"):

@@ -1,12 +1,12 @@
 """A thread that sleeps until the kernel reports that the measured code has started another."""
 
-import select
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from weakref import WeakMethod
 
 from pytest_pmu.counters import tasks
-from pytest_pmu.unpatched import os, threading
+from pytest_pmu.unpatched import NativeThread, os, select, threading
 
 _Request = tuple[Sequence[int], "WeakMethod[Callable[[], None]]"]
 """The descriptors to watch, and the method to call."""
@@ -19,12 +19,9 @@ class ThreadWatcher:
         self._pid = 0
         self._requests: list[_Request] = []
         reading, self._wake_fd = os.pipe()
-        self._thread = threading.Thread(
-            target=_watch, args=(reading, self._requests), name="pytest-pmu", daemon=True
-        )
-        self._thread.start()
+        self._thread = NativeThread(partial(_watch, reading, self._requests))
         self._pid = os.getpid()
-        tasks.helpers.add(self._thread.native_id or 0)
+        tasks.helpers.add(self._thread.native_id)
 
     def watch(self, fds: Sequence[int], method: Callable[[], None]) -> None:
         """Calls `method` whenever one of `fds` is readable. The method's object is not kept alive."""
@@ -38,8 +35,7 @@ class ThreadWatcher:
             with suppress(BrokenPipeError):  # the thread may have seen that there are no requests already
                 os.write(self._wake_fd, b"!")
             os.close(self._wake_fd)
-            if self._thread is not threading.current_thread():
-                self._thread.join(1)
+            self._thread.join(1)
 
     __del__ = close
 
