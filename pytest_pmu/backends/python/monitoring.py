@@ -1,11 +1,10 @@
 """Counting through `sys.monitoring`, on Python 3.12 and later."""
 
-from _thread import get_ident
 from typing import Any
 
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.errors import PmuError
-from pytest_pmu.unpatched import sys
+from pytest_pmu.unpatched import _thread, sys
 
 TOOL_NAME = "pytest-pmu"
 _monitoring: Any = getattr(sys, "monitoring", None)
@@ -15,7 +14,7 @@ AVAILABLE = _monitoring is not None
 class MonitoringTracer:
     def __init__(self, tree: CallTree, threads: bool) -> None:
         self._tree = tree
-        self._only_thread = None if threads else get_ident()
+        self._only_thread = None if threads else _thread.get_ident()
         # The ids that Python reserves for debuggers, coverage and profilers come last.
         free = [tool for tool in (4, 3, 2, 1, 0) if _monitoring.get_tool(tool) is None]
         if not free:
@@ -28,7 +27,7 @@ class MonitoringTracer:
 
     def _make_callbacks(self) -> dict[int, Any]:
         enter, running, only_thread = self._tree.enter, self._tree.running, self._only_thread
-        frame_at = sys._getframe
+        frame_at, get_ident = sys._getframe, _thread.get_ident
 
         def on_start(_code: object, _offset: int) -> None:
             if only_thread is None or only_thread == get_ident():
