@@ -1,11 +1,11 @@
 """Running git without changing the user's repository."""
 
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
+from pytest_pmu.unpatched import subprocess
 
 # Git sets these for its hooks. They would lead any other git command to the user's repository.
 _LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")

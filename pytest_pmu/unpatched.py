@@ -30,7 +30,7 @@ environment_at_start = dict(os.environ)
 patched_at_start = green.patched_parts()
 
 # These call `os` themselves, so their code is run anew, with the copies for its imports.
-_RELOADED = ("genericpath", "posixpath", "shutil", "subprocess", "tempfile")
+_RELOADED = ("genericpath", "posixpath", "selectors", "shutil", "subprocess", "tempfile")
 # A test must be able to catch and recognise these.
 _SHARED = {"subprocess": ("CalledProcessError", "CompletedProcess", "SubprocessError", "TimeoutExpired")}
 _copies = {

@@ -66,8 +66,8 @@ def test_a_rise_is_red_wherever_it_is_patched(project, place):
     elif place == "launcher":
         start[1:3] = ["-m", "gevent.monkey", "--module", "pytest"]
     else:
-        # xdist itself hangs if these two are patched.
-        project.write("conftest.py", PATCH.replace("()", "(thread=False, queue=False)"))
+        # xdist itself breaks if these are patched.
+        project.write("conftest.py", PATCH.replace("()", "(thread=False, queue=False, subprocess=False)"))
         start += ["-p", "xdist", "-n", "1"]
     project.run(*start, "--pmu-record=base.pmu").expect(0, passed=2)
     project.env["EXTRA"] = "0.5"
