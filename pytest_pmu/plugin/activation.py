@@ -13,6 +13,7 @@ from pytest_pmu.measure.settings import Settings
 from pytest_pmu.plugin.acceptances import read_acceptances
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.controller import Controller
+from pytest_pmu.plugin.disabled import Disabled
 from pytest_pmu.plugin.dispatch import Dispatcher
 from pytest_pmu.plugin.identity import is_anchored
 from pytest_pmu.plugin.link import BASELINE_KEY
@@ -25,12 +26,15 @@ from pytest_pmu.sessions.packages import packages_of
 
 def activate(config: pytest.Config) -> None:
     plugins = config.pluginmanager
-    if plugins.has_plugin("pmu-dispatch"):
+    if plugins.has_plugin("pmu-dispatch") or plugins.has_plugin("pmu-disabled"):
         return
     try:
         settings = read_settings(config)
         if config.getoption("pmu_install") and settings.against is None:
             raise PmuError("--pmu-install needs --pmu-against. Without it, tests run with what is installed.")
+        if settings.disabled:
+            _disable(config, settings)
+            return
         catalog = settings.catalog()
         catalog.request(settings.events, list(settings.formulas))
         if isinstance(settings.sample, str):
@@ -54,6 +58,13 @@ def activate(config: pytest.Config) -> None:
     if controller:
         plugins.register(controller, "pmu-controller")
     plugins.register(Dispatcher(config, settings, catalog, baseline, controller), "pmu-dispatch")
+
+
+def _disable(config: pytest.Config, settings: Settings) -> None:
+    config.pluginmanager.register(Disabled(settings), "pmu-disabled")
+    # A run that was to record or compare must not pass as if it had.
+    if (settings.steady or settings.reports) and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Controller(config, settings, None), "pmu-controller")
 
 
 def _pass_on_patches(config: pytest.Config) -> None:
@@ -85,7 +96,7 @@ def _find_baseline(config: pytest.Config, settings: Settings) -> Baseline | None
 
 
 def _revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline | None:
-    if settings.disabled or not settings.runs_tests:
+    if not settings.runs_tests:
         return None
     if os.name != "posix":
         raise PmuError("--pmu-against needs Linux or macOS. Here, use --pmu-record and --pmu-compare.")

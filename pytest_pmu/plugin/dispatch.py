@@ -26,6 +26,7 @@ from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.body import measure_body
 from pytest_pmu.plugin.controller import Controller
 from pytest_pmu.plugin.executors import Executors
+from pytest_pmu.plugin.forking import is_forked
 from pytest_pmu.plugin.identity import test_id
 from pytest_pmu.plugin.later_runs import LaterRuns
 from pytest_pmu.plugin.link import NOT_REACHED, Update
@@ -79,7 +80,7 @@ class Dispatcher:
         self._baseline, self._controller = baseline, controller
         self._planner = Planner(settings, catalog)
         unavailable = "fail" if settings.compare else settings.unavailable
-        self._policy = Policy(settings.tolerances, settings.strict, settings.disabled, unavailable)
+        self._policy = Policy(settings.tolerances, settings.strict, unavailable)
         self._runner = Runner(ProcessContext(settings.root, pinning.ALL), catalog)
         self._executors = Executors(self._runner)
         self._attempts = Attempts(self._executors)
@@ -104,9 +105,7 @@ class Dispatcher:
 
     def _circumstances(self) -> Circumstances:
         debugging = self._config.getoption("usepdb", False) or self._config.getoption("trace", False)
-        return Circumstances(
-            self._settings.disabled, debugging or not pinning.can_isolate(), tracer_is_active()
-        )
+        return Circumstances(debugging or not pinning.can_isolate(), tracer_is_active())
 
     def arrange(self, session: pytest.Session) -> None:
         """Plan every test, and put those that need a worker into a phase of their own."""
@@ -159,7 +158,7 @@ class Dispatcher:
         return _Entry(
             test,
             PlannedTest(test, way, self._policy, self._settings.root, earlier, status),
-            not way.single_run,
+            not way.single_run or is_forked(item),
         )
 
     def _planned(self) -> dict[pytest.Item, PlannedTest]:
@@ -174,6 +173,13 @@ class Dispatcher:
             self._controller.amend(update)
         else:
             vars(self._config)["workeroutput"].setdefault(link.OUTPUT_KEY, []).append(update.packed())
+
+    # Registered after pytest-forked, and so ahead of it. The runner forks instead.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if item in self._entries and is_forked(item):
+            return private.run_reported(item, nextitem)
+        return None
 
     # Outermost, so that the real runs are not inside another plugin's capture of this one.
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -13,6 +13,7 @@ from _pytest import runner
 # What is needed beside the attributes of single objects, which fail where they are used.
 _NEEDED = (
     "_pytest.runner:runtestprotocol",
+    "_pytest.runner:pytest_runtest_protocol",
     "_pytest.runner:SetupState.teardown_exact",
     "_pytest.capture:CaptureManager.resume_global_capture",
     "_pytest.capture:CaptureManager.read_global_capture",
@@ -52,6 +53,11 @@ def skip_at_test(message: str) -> BaseException:
     return pytest.skip.Exception(message, _use_item_location=True)
 
 
+def run_reported(item: pytest.Item, following: pytest.Item | None) -> bool:
+    """pytest's own protocol, past the plugins that would take its place."""
+    return runner.pytest_runtest_protocol(item, following)
+
+
 def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
     """Set up, call and tear down, leaving the fixtures of wider scopes alive."""
     # The real next item might rebuild module fixtures, and the item itself raises KeyError.
@@ -64,6 +70,12 @@ def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
 def tear_down(session: pytest.Session, keep_for: pytest.Item | None) -> None:
     """End the fixtures that `keep_for` does not share."""
     _attribute(session, "_setupstate").teardown_exact(keep_for)
+
+
+def disown_fixtures(session: pytest.Session) -> None:
+    """In a forked process: the fixtures that are alive can be used, and are the parent's to tear down."""
+    for finalizers, _ in _attribute(_attribute(session, "_setupstate"), "stack").values():
+        finalizers.clear()
 
 
 def tear_down_quietly(

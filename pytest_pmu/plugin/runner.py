@@ -15,8 +15,10 @@ from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import conditions, private
 from pytest_pmu.plugin.body import measure_body
 from pytest_pmu.plugin.direct import DirectCall, project_hooks_each_run
+from pytest_pmu.plugin.forking import is_forked, run_forked
 from pytest_pmu.plugin.reports import Reports
 from pytest_pmu.plugin.timeouts import Timeouts
+from pytest_pmu.unpatched import os
 
 REGIONS = pytest.StashKey[Regions]()
 """On an item while it is measured, for the fixtures."""
@@ -31,6 +33,8 @@ class Runner:
         self.timeouts = Timeouts()
         self.running = False
         """A run of the runner's own is under way, as against pytest's reported one."""
+        self.pid = os.getpid()
+        """Of the process that runs the job. Any other is one that a test has forked."""
         self._context, self._catalog, self._on_run = context, catalog, on_run
         self._direct: DirectCall | None = None
         self._standalone: dict[pytest.Item, DirectCall] = {}
@@ -51,7 +55,17 @@ class Runner:
         return result._replace(preceded_by=self.predecessors.end(regions.job.test, imported=imported))
 
     def run(self, item: pytest.Item, job: Job) -> PassResult:
-        """Run the item as often as the job needs, reporting nothing."""
+        """Run the item as often as the job needs, reporting nothing. Raises ForkLost."""
+        if not is_forked(item):
+            return self._run_here(item, job)
+
+        def run_in_child() -> PassResult:
+            self.pid = os.getpid()
+            return self._run_here(item, job)
+
+        return run_forked(item, run_in_child, self._context)
+
+    def _run_here(self, item: pytest.Item, job: Job) -> PassResult:
         regions, reports, failure = self.begin(item, job), Reports(), None
         parameters, names = private.own_parameters(item)
         # A confirmation or a further pass may follow even one run.

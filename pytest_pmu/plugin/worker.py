@@ -21,6 +21,7 @@ from pytest_pmu.measure.job import Job, PassResult, RunStopped
 from pytest_pmu.measure.predecessors import Predecessors
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
+from pytest_pmu.plugin.forking import ForkLost
 from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
 from pytest_pmu.plugin.overrides import override_options
 from pytest_pmu.plugin.runner import Runner
@@ -49,24 +50,35 @@ _OVERRIDDEN_OPTIONS: dict[str, object] = {
 }
 
 
+class _Protocol:
+    """Runs a job in the place of pytest's protocol."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.job, self.result = Job(""), PassResult()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
+        self.result = self._runner.run(item, self.job)
+        return True
+
+
 class WorkerPlugin:
     def __init__(self, connection: Connection, briefing: Briefing) -> None:
         self.__name__ = WORKER_PLUGIN
         self._connection = connection
         self._briefing = briefing
-        self._pid = os.getpid()
         self._names = {name.partition("[")[0] for test in briefing.tests for name in test.split("::")[1:]}
         self._items: dict[str, pytest.Item] = {}
         self._errors: list[str] = []
         self._warnings: dict[reports.PlainWarning, None] = {}
-        self._job = Job("")
-        self._result = PassResult()
         self._reported: tuple[float | None, float] = None, 0.0
         unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
         context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, briefing.launcher)
         catalog = MetricCatalog(EventCatalog(briefing.tables), briefing.formulas)
         self._runner = Runner(context, catalog, self._report_progress)
         self._runner.predecessors = Predecessors(briefing.known_files)
+        self._protocol = _Protocol(self._runner)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, object, object]:
@@ -96,6 +108,8 @@ class WorkerPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         private.silence_terminal(session.config)
+        # Of the plugins that ask to go first, pytest-forked among them, the last to be registered does.
+        session.config.pluginmanager.register(self._protocol, "pmu-protocol")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -140,11 +154,6 @@ class WorkerPlugin:
             pass
         return True
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
-        self._result = self._runner.run(item, self._job)
-        return True
-
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
         answer = self._runner.timeouts.intercept(item, settings, running=self._runner.running)
@@ -156,20 +165,24 @@ class WorkerPlugin:
         if when == "runtest":
             self._warnings[reports.warning_to_plain(warning_message)] = None
 
-    def _run(self, job: Job) -> PassResult:
-        self._job, item = job, self._items[job.test]
+    def _run(self, job: Job) -> PassResult | ForkLost:
+        self._protocol.job, item = job, self._items[job.test]
         self._warnings.clear()
         self._reported = None, time.monotonic()
         self._runner.timeouts.forget()
-        # Through the hook, for the plugins that wrap it: warning filters and assertion details among them.
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-        return self._result._replace(reports=self._result.reports.to_plain(item.config, self._warnings))
+        try:
+            # Through the hook, for the plugins that wrap it, such as those for warnings and assertions.
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        except ForkLost as lost:
+            return lost
+        result = self._protocol.result
+        return result._replace(reports=result.reports.to_plain(item.config, self._warnings))
 
     def _release(self, session: pytest.Session, release: Release) -> Released:
         call, sections = private.tear_down_quietly(session, self._items.get(release.keep_for or ""))
         if call.excinfo is None:
             return Released(None, sections)
-        report = pytest.TestReport.from_item_and_call(self._items[self._job.test], call)
+        report = pytest.TestReport.from_item_and_call(self._items[self._protocol.job.test], call)
         return Released(reports.report_to_plain(session.config, report), sections)
 
     def _report_progress(self) -> None:
@@ -179,7 +192,7 @@ class WorkerPlugin:
             self._send(Progress(limit))
 
     def _send(self, message: object) -> None:
-        if os.getpid() != self._pid:  # a process that a test forked has come back to pytest
+        if os.getpid() != self._runner.pid:  # a process that a test forked has come back to pytest
             os._exit(1)
         with suppress(ConnectionError):  # pytest's process has stopped listening, and the next read says so
             send(self._connection, message)

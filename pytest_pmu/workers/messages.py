@@ -1,7 +1,7 @@
 """What pytest's process and a worker say to each other, over a socket that only they hold.
 
-The worker is sent a `Briefing` and answers `Ready`. It then answers each `Job` with a `PassResult`, each
-`Release` with `Released`, and ends when the socket closes. It may first send `Progress`.
+The worker is sent a `Briefing` and answers `Ready`. It then answers each `Job` with a `PassResult` or a
+`PmuError`, each `Release` with `Released`, and ends when the socket closes. It may first send `Progress`.
 """
 
 import pickle

@@ -5,6 +5,7 @@ from itertools import count
 
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import Launcher
+from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.aggregate import deciding_round
 from pytest_pmu.measure.derived import outstanding_runs
 from pytest_pmu.measure.job import Job, PassResult, RegionResult
@@ -51,13 +52,15 @@ class Pool:
         worker.launcher.forget_job(worker.folder)
         self._with_fixtures = key
         try:
-            result: PassResult = worker.ask(
+            result: PassResult | PmuError = worker.ask(
                 job._replace(test=worker.ids[job.test]), backend.slowdown if backend else 1.0
             )
         except BaseException:
             self._with_fixtures = None
             del self._workers[key]
             raise
+        if isinstance(result, PmuError):
+            raise PmuError(self._briefing.surroundings.with_users_paths(str(result)))
         mapped = self._briefing.surroundings.with_users_paths(result._replace(regions=()))
         result = mapped._replace(regions=result.regions)
         if job.profiling == "none" or (job.layout and job.profiling == "beside counts"):

@@ -14,6 +14,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.unpatched import os, select, shutil, signal, subprocess, tempfile
 from pytest_pmu.workers import pinning
+from pytest_pmu.workers.deaths import cause_of_death, last_words, signal_name
 from pytest_pmu.workers.messages import MODULES_FILE, Briefing, Progress, Ready, send
 from pytest_pmu.workers.surroundings import Surroundings
 from pytest_pmu.workers.watchdog import Watchdog
@@ -39,7 +40,6 @@ _SECONDS_TO_START = 600
 _SECONDS_TO_TIDY_UP = 30
 _SECONDS_TO_EXIT = 120
 _SECONDS_TO_REACT = 5
-_LOG_TAIL = 6000
 
 
 class WorkerLost(PmuError):
@@ -106,7 +106,7 @@ class Worker:
             send(self._connection, message)
             answer = self._answer(max(slowdown, self.launcher.slowdown))
         except (EOFError, OSError):
-            raise self._lost(*self._cause_of_death()) from None
+            raise self._lost(self._cause_of_death()) from None
         except WorkerLost:
             raise
         except BaseException:
@@ -135,10 +135,10 @@ class Worker:
                         "End the threads that the tests start, or raise --pmu-timeout."
                     )
             if self._process.returncode:
-                raise self._lost(*self._cause_of_death())
+                raise self._lost(self._cause_of_death())
             with suppress(OSError):
                 self.modules = os.fsdecode((self.folder / MODULES_FILE).read_bytes()).split()
-            return Ending(_without_our_frames(self._said()).strip(), failed=False)
+            return Ending(last_words(self._said()).strip(), failed=False)
         except WorkerLost as lost:
             return Ending(str(lost), failed=True)
         finally:
@@ -198,30 +198,15 @@ class Worker:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, number)
 
-    def _cause_of_death(self) -> tuple[str, str]:
-        """A sentence, and the name of the signal if there was one."""
+    def _cause_of_death(self) -> str:
         if not self._exits_within(_SECONDS_TO_REACT):
-            return (
-                "closed its connection to pytest. Does the test close descriptors that it did not open?",
-                "",
-            )
-        if (status := self._process.returncode) >= 0:
-            return f"exited with status {status}.", ""
-        name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
-        return f"was killed by {name}.{' It may have run out of memory.' * (name == 'SIGKILL')}", name
+            return "closed its connection to pytest. Does the test close descriptors that it did not open?"
+        return cause_of_death(self._process.returncode)
 
-    def _lost(self, cause: str, signal_name: str = "") -> WorkerLost:
+    def _lost(self, cause: str) -> WorkerLost:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)  # what it started must not outlive it
-        said = self._said() + self.launcher.explain_death(self.folder, self._process.pid, signal_name)
+        killed_by = signal_name(self._process.returncode or 0)
+        said = self._said() + self.launcher.explain_death(self.folder, self._process.pid, killed_by)
         self.kill()
-        return WorkerLost(
-            f"The measuring process{self.launcher.label} {cause}\n{_without_our_frames(said)}".rstrip()
-        )
-
-
-def _without_our_frames(output: str) -> str:
-    """The end of the output. A fatal error lists the frames of pytest and of this package too."""
-    ours = ("/_pytest/", "/pluggy/", "/pytest_pmu/", '"<string>"')
-    lines = (line for line in output.splitlines() if not (", line " in line and any(o in line for o in ours)))
-    return "\n".join(lines)[-_LOG_TAIL:]
+        return WorkerLost(f"The measuring process{self.launcher.label} {cause}\n{last_words(said)}".rstrip())
