@@ -18,7 +18,6 @@ class Policy(NamedTuple):
 
     tolerances: tuple[str, ...] = ()
     strict: bool = False
-    disabled: bool = False
     unavailable: str = "skip"
     """What becomes of a test that needs a figure which cannot be counted: "skip", "warn" or "fail"."""
 
@@ -83,8 +82,6 @@ def rule_on_stop(reason: str, bounds: Bounds, policy: Policy) -> Ruling:
 
 
 def _if_unavailable(policy: Policy) -> Literal["fail", "skip", "warn"]:
-    if policy.disabled:
-        return "skip"
     if policy.strict or policy.unavailable == "fail":
         return "fail"
     return "warn" if policy.unavailable == "warn" else "skip"

@@ -79,7 +79,7 @@ class PlannedTest:
             ended = first._replace(regions=tuple(each for each in first.regions if each.region))
             bounds = judge_bounds(plan.request.bounds, aggregate(self.test, self.route, [ended]).for_bounds)
             return Attempt(ruling=rule_on_stop(first.not_counted, bounds, self.policy))
-        if first.failure or self.policy.disabled:
+        if first.failure:
             return Attempt()
         if unrecorded := sorted(plan.to_record - first.recorded.keys()):
             advice = did_you_mean(unrecorded[0], [*first.recorded, *(event.name for event in EVERY)])

@@ -30,14 +30,12 @@ _UNSEEN = Note(
 _NO_RUN_TO_SAMPLE = Note(
     "no-capture", "no capture was taken: it needs a run of its own, and rounds=1, warmup=0 allows none."
 )
-_DISABLED = "--pmu-disable is given"
 
 
 @dataclass(frozen=True, slots=True)
 class Circumstances:
     """What holds for the whole run."""
 
-    disabled: bool
     debugging: bool
     """The debugger needs pytest's own terminal."""
     traced: bool
@@ -84,10 +82,6 @@ def route(plan: Plan, circumstances: Circumstances, baseline: Sequence[Measureme
 @lru_cache(maxsize=1024)
 def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[str, str]]) -> Route:
     template = Job("", scope=plan.scope, repeats=plan.repeats, body=plan.body, formulas=plan.formulas)
-    if circumstances.disabled:
-        once = plan.repeats._replace(rounds=1, warmup=0, steady=False)
-        job = template._replace(repeats=once, body=False, idle_because=_DISABLED)
-        return Route(plan, (job,), (), frozenset(), isolated=False)
     assignment = _assign(plan, circumstances, dict(preferred))
     # A skip would pass what the test is there to check. One with `pmu_counters` may not need the default.
     if assignment.faults and not (plan.uses_counters and plan.names_nothing):

@@ -16,7 +16,7 @@ def read_acceptances(config: pytest.Config, settings: Settings) -> tuple[Accepta
 
         return tuple(Acceptance(*each) for each in json.loads(config.workerinput.get(ACCEPTANCES_KEY, "[]")))
     given = config.getoption("pmu_accept")
-    if settings.disabled or not settings.runs_tests or not (given or settings.against):
+    if not settings.runs_tests or not (given or settings.against):
         return ()
     from pytest_pmu.against.repository import Repository
     from pytest_pmu.gate.trailers import acceptances_since, trailers_in

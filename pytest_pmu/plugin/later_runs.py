@@ -4,10 +4,12 @@ Whatever fails in their teardown was reported when the measured run had it.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
 
+from pytest_pmu.errors import PmuError
 from pytest_pmu.measure import attribution
 from pytest_pmu.measure.attempt import PlannedTest
 from pytest_pmu.measure.job import Repeats, readings_by_region
@@ -50,7 +52,9 @@ class LaterRuns:
             planned, measurements = self._tests[item]
             job = planned.route.jobs[0]._replace(backend=None, groups=(), sample=False)
             known = readings_by_region(measurements)
-            self._executors.of(item).run(job._replace(repeats=Repeats(warmup=0, rounds=1), known=known))
+            job = job._replace(repeats=Repeats(warmup=0, rounds=1), known=known)
+            with suppress(PmuError):  # a forked test's crash has been reported
+                self._executors.of(item).run(job)
 
     def _in_turn(self, items: list[pytest.Item], activity: Activity) -> Iterator[pytest.Item]:
         """After each, tear down what the next does not share."""
