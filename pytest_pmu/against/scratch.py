@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 import zlib
@@ -12,13 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.against.copy_store import lasting_store
+from pytest_pmu.errors import PmuError
+from pytest_pmu.programs import running
+from pytest_pmu.room import NO_ROOM, lack_of_room
 
 _PREFIX = "pmu-"  # short, as the path of a socket in a test's temporary folder may have only 107 bytes
 _LOCK = "pytest-pmu-against.lock"
 _LOG_LINES = 25
-# The pipe on the standard input of these scripts closes when pytest ends, however it ends.
-_KILL_WITH_PARENT = 'exec 3<&0 </dev/null; (trap "" TERM; read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
-# Without a line, pytest was killed, and its children may take a moment to follow.
+# Its input closes when pytest ends. Without a line, pytest was killed, and its children may take a moment.
 _REMOVE_AFTER_PARENT = (
     'trap "" HUP INT TERM; read -r _ || sleep 1; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
 )
@@ -75,32 +75,20 @@ class Scratch:
         """
         log = self.path / "output"
         folder.mkdir(parents=True, exist_ok=True)
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                ["/bin/sh", "-c", _KILL_WITH_PARENT, "sh", *argv],
-                cwd=folder,
-                env={**environment, "PWD": os.fspath(folder), "TMPDIR": os.fspath(self.folder("private"))},
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        with process:
-            try:
-                while process.returncode is None:
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(interval)
-                    poll()
-            except KeyboardInterrupt:
-                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                    os.killpg(process.pid, signal.SIGINT)  # a shell would wait for its command
-                    process.wait(grace)
-                raise
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        lines = log.read_text(encoding="utf-8", errors="replace").rstrip().splitlines()
-        return process.returncode, "\n".join(lines[-_LOG_LINES:])
+        variables = {**environment, "PWD": os.fspath(folder), "TMPDIR": os.fspath(self.folder("private"))}
+        with (
+            log.open("wb") as output,
+            running(argv, grace=grace, cwd=folder, env=variables, stdout=output, stderr=output) as process,
+        ):
+            while process.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(interval)
+                poll()
+        said = log.read_text(encoding="utf-8", errors="replace")
+        # Tests that failed for this would pass for ones that the revision cannot run, and not be gated.
+        if NO_ROOM in " ".join(said.split()) or lack_of_room(self.path):
+            raise PmuError(NO_ROOM)
+        return process.returncode, "\n".join(said.rstrip().splitlines()[-_LOG_LINES:])
 
     def close(self) -> None:
         self._remover.communicate(b"\n")

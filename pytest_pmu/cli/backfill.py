@@ -1,19 +1,17 @@
 """`pytest-pmu backfill`."""
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.git import GitFailed, git
 from pytest_pmu.sessions.ancestry import tags_by_commit
 
-# It needs pytest, and so runs in a process of its own.
+# It needs pytest, and so is a program. It takes over this process, so that every signal reaches it.
 _RECORDER = "pytest_pmu.plugin.against.backfill"
 
 
@@ -29,12 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(pytest_arguments=[])
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> NoReturn:
     if os.name != "posix":
         raise PmuError("backfill needs Linux or macOS.")
-    revisions = json.dumps(_resolved(arguments.revisions, only_tags=arguments.tags))
-    command = [sys.executable, "-m", _RECORDER, *arguments.pytest_arguments]
-    return NO_ANSWER if subprocess.run(command, input=revisions, text=True).returncode else 0
+    resolved = _resolved(arguments.revisions, only_tags=arguments.tags)
+    revisions = [f"{commit}:{tag or ''}" for commit, tag in resolved.items()]
+    os.execv(sys.executable, [sys.executable, "-m", _RECORDER, *revisions, "--", *arguments.pytest_arguments])
 
 
 def _resolved(words: Sequence[str], *, only_tags: bool) -> dict[str, str | None]:

@@ -1,9 +1,8 @@
 """The pytest process of `pytest-pmu backfill`. It reads the user's settings, and runs no test itself.
 
-Its arguments are pytest's, and its input is a JSON object of commits and their tags. PYTEST_DONT_REWRITE
+Its arguments are COMMIT:TAG for each revision, then -- and pytest's. PYTEST_DONT_REWRITE
 """
 
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -18,6 +17,9 @@ from pytest_pmu.plugin.against.revision import errors_of
 from pytest_pmu.plugin.options import read_settings
 from pytest_pmu.redaction import redacted, secrets_now
 from pytest_pmu.report.text import printable
+from pytest_pmu.room import explained
+
+_NO_ANSWER = 2  # the command's exit status
 
 
 class _Recorder:
@@ -66,7 +68,7 @@ class _Recorder:
         try:
             revision = backfill.record(commit, tag, self._show)
         except (PmuError, OSError) as error:
-            self._say(f"could not run: {error}")
+            self._say(f"could not run: {explained(error)}")
             return "could not run"
         for line in (*(note.text for note in revision.notes), *errors_of(revision, verbose=verbose)):
             self._say(line)
@@ -82,8 +84,17 @@ class _Recorder:
         self._line_is_open = False
 
 
-if __name__ == "__main__":
+def _main() -> int:
+    end = sys.argv.index("--")
+    pairs = (word.split(":") for word in sys.argv[1:end])
+    recorder = _Recorder({commit: tag or None for commit, tag in pairs})
+    del sys.argv[1 : end + 1]
     try:
-        sys.exit(pytest.main(sys.argv[1:], [_Recorder(json.load(sys.stdin))]))
+        return _NO_ANSWER if pytest.main(sys.argv[1:], [recorder]) else 0
     except KeyboardInterrupt:
-        sys.exit("\nInterrupted. The same command goes on from here.")
+        print("\nInterrupted. The same command goes on from here.", file=sys.stderr)
+        return _NO_ANSWER
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
