@@ -23,6 +23,7 @@ from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.trailers import trailers_in
 from pytest_pmu.git import GitFailed
+from pytest_pmu.programs import running
 from pytest_pmu.redaction import Secrets, redacted, secrets_now
 from pytest_pmu.report.markdown import code
 from pytest_pmu.report.text import printable
@@ -115,14 +116,15 @@ def _run_pytest(command: Sequence[str]) -> tuple[int, str]:
     """Its exit status and the end of its output, which is passed on as it comes."""
     variables = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     last: deque[bytes] = deque(maxlen=1000)
-    with subprocess.Popen(
-        command, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    with running(
+        command, grace=60, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
         assert process.stdout
         while chunk := os.read(process.stdout.fileno(), 4096):
             sys.stdout.buffer.write(chunk)
             sys.stdout.flush()
             last.append(chunk)
+        process.wait()
     return process.returncode, _COLOUR.sub("", b"".join(last).decode(errors="replace")).strip()
 
 

@@ -2,12 +2,12 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from subprocess import PIPE
 
 from pytest_pmu.backends.allocator import allocator_check
 from pytest_pmu.backends.checks import Check
@@ -18,6 +18,7 @@ from pytest_pmu.backends.valgrind.tool.layout import find_layout
 from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Scope
+from pytest_pmu.programs import running
 
 _TURNS = 500_000
 _WARM_UPS = 12
@@ -45,11 +46,12 @@ def _count_under(tool: CountingTool) -> tuple[int, int]:
         folder = Path(name)
         command = [*tool.command(folder, folder), sys.executable, "-m", __name__, name]
         environment = {**os.environ, **tool.environment()}
-        run = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if run.returncode:
-            said = run.stderr + "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
+        with running(command, grace=0, env=environment, stdout=PIPE, stderr=PIPE) as process:
+            output, errors = (each.decode(errors="replace") for each in process.communicate())
+        if process.returncode:
+            said = errors + "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
             raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
-    added, places = json.loads(run.stdout.splitlines()[-1])
+    added, places = json.loads(output.splitlines()[-1])
     return added, places
 
 

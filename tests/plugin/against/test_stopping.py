@@ -1,10 +1,13 @@
 """However a run is stopped, it leaves no folder, no process and nothing in git."""
 
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
+
+from pytest_pmu.counters.tasks import descendants_of
 
 pytestmark = pytest.mark.needs("git")
 
@@ -48,6 +51,36 @@ def test_a_signal(library, number, during):
     assert mark.with_suffix(".told").exists() == (number == signal.SIGINT)
     assert "Traceback" not in output
     assert library.state() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "number"),
+    [
+        ("backfill", signal.SIGTERM),
+        ("backfill", signal.SIGKILL),
+        ("backfill", signal.SIGHUP),
+        ("ci", signal.SIGKILL),
+    ],
+)
+def test_a_signal_to_a_command(library, command, number):
+    library.flat().write("tests/test_shelf.py", WAITS)
+    mark = library.temporary.with_name("pid")
+    wait = f"echo $$ >{mark}.new; mv {mark}.new {mark}; exec sleep 300"
+    library.project.env.update(WAIT=wait, WAIT_AT="100")
+    words = [command, "HEAD" if command == "backfill" else "--against=HEAD"]
+    argv = [sys.executable, "-m", "pytest_pmu", *words, "--", "-p", "pmu", "--pmu-events=bytecodes"]
+    with library.project.start(*argv, preexec_fn=default_signals) as process:
+        wait_until(mark.exists)
+        started = descendants_of(process.pid)
+        process.send_signal(number)
+        wait_until(lambda: not any(map(is_running, started)))
+        assert "Traceback" not in process.communicate()[0]
+    assert int(mark.read_text()) in started
+    assert not list(library.temporary.glob("*pmu-*"))
+
+
+def default_signals():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup leaves it ignored
 
 
 def test_the_next_run_removes_a_folder_that_was_left(library):
