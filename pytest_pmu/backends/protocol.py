@@ -107,8 +107,8 @@ class Launcher:
     def forget_job(self, folder: Path) -> None:
         """Remove what was kept for `with_profiles`."""
 
-    def explain_death(self, folder: Path, pid: int, signal: str) -> str:
-        """What it knows of why the worker died. `signal` is a name such as "SIGILL", or empty."""
+    def explain_death(self, folder: Path, pid: int, status: int, output: str) -> str:
+        """What it knows of why the worker died. `status` is negative for a signal."""
         return ""
 
 

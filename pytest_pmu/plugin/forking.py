@@ -82,8 +82,7 @@ def _with_teardown(item: pytest.Item, result: PassResult) -> PassResult:
 def _lost(config: pytest.Config, pid: int, status: int, context: ProcessContext) -> ForkLost:
     with private.captured_output(config) as streams:
         pass  # it wrote to the files of this process's capture
-    said, launcher = "".join(streams.values()), context.launcher or Launcher()
-    if context.folder:
-        said += launcher.explain_death(context.folder, pid, deaths.signal_name(status))
+    launcher = context.launcher or Launcher()
+    said = deaths.explanation(launcher, context.folder, pid, status, "".join(streams.values()))
     cause = deaths.cause_of_death(status)
-    return ForkLost(f"The test's forked process{launcher.label} {cause}\n{deaths.last_words(said)}".rstrip())
+    return ForkLost(f"The test's forked process{launcher.label} {cause}\n{said}".rstrip())

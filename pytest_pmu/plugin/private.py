@@ -10,6 +10,8 @@ from typing import Any
 import pytest
 from _pytest import runner
 
+from pytest_pmu.room import explained
+
 # What is needed beside the attributes of single objects, which fail where they are used.
 _NEEDED = (
     "_pytest.runner:runtestprotocol",
@@ -149,6 +151,18 @@ def captured_output(config: pytest.Config) -> Iterator[dict[str, str]]:
             streams.update(zip(("stdout", "stderr"), manager.read_global_capture(), strict=True))
 
 
+def capture_into(config: pytest.Config, out: Path, err: Path) -> None:
+    """Give names to the files of a capture that has just begun, so that they outlast a crash."""
+    manager: Any = config.pluginmanager.getplugin("capturemanager")
+    if manager is None or config.known_args_namespace.capture != "fd":
+        return
+    capture = _attribute(manager, "_global_capturing")
+    for stream, path in ((capture.out, out), (capture.err, err)):
+        with path.open("w+b") as file:
+            os.dup2(file.fileno(), stream.tmpfile.fileno(), inheritable=False)
+            os.dup2(file.fileno(), stream.targetfd)
+
+
 def uncaptured(config: pytest.Config) -> AbstractContextManager[object]:
     manager: Any = config.pluginmanager.getplugin("capturemanager")
     return manager.global_and_fixture_disabled() if manager else nullcontext()
@@ -169,4 +183,7 @@ def silence_terminal(config: pytest.Config) -> None:
 def temporary_folder(config: pytest.Config) -> Path | None:
     """The folder that `tmp_path` uses, which pytest keeps for a few runs."""
     factory = getattr(config, "_tmp_path_factory", None)
-    return factory and Path(factory.getbasetemp())
+    try:
+        return factory and Path(factory.getbasetemp())
+    except OSError as error:
+        raise pytest.UsageError(f"pytest's temporary folder cannot be made. {explained(error)}") from None

@@ -28,6 +28,7 @@ from pytest_pmu.plugin.runner import Runner
 from pytest_pmu.unpatched import os, time
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.messages import (
+    CAPTURE_FILES,
     MODULES_FILE,
     SECONDS_BETWEEN_REPORTS,
     Briefing,
@@ -87,6 +88,11 @@ class WorkerPlugin:
         gc.enable()
         early_config.known_args_namespace.cov_source = []  # pytest-cov starts this early
         return (yield)
+
+    # No wrapper, since it must run inside the one that begins the capture.
+    @pytest.hookimpl(tryfirst=True, specname="pytest_load_initial_conftests")
+    def pytest_capture_began(self, early_config: pytest.Config) -> None:
+        private.capture_into(early_config, *(self._briefing.folder / name for name in CAPTURE_FILES))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:

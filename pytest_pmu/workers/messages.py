@@ -17,8 +17,9 @@ from pytest_pmu.events.event import Encoding, Event, EventGroup
 from pytest_pmu.model import Scope
 from pytest_pmu.workers.surroundings import Surroundings
 
-# Runs that follow each other sooner share one `Progress`, since a message costs milliseconds under valgrind.
 MODULES_FILE = "modules"  # in a worker's folder, written as it ends
+CAPTURE_FILES = ("stdout", "stderr")  # there too: the files of pytest's capture
+# Runs that follow each other sooner share one `Progress`, since a message costs milliseconds under valgrind.
 SECONDS_BETWEEN_REPORTS = 0.5
 
 

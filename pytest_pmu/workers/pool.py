@@ -10,6 +10,7 @@ from pytest_pmu.measure.aggregate import deciding_round
 from pytest_pmu.measure.derived import outstanding_runs
 from pytest_pmu.measure.job import Job, PassResult, RegionResult
 from pytest_pmu.model import Tally
+from pytest_pmu.room import explained
 from pytest_pmu.workers.messages import Briefing, Release, Released
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 
@@ -128,7 +129,9 @@ class Pool:
                 self._workers[key] = worker
             except (WorkerLost, OSError) as error:
                 advice = "To measure in pytest's own process instead, say isolate=False."
-                self._never_started[key] = WorkerLost(f"Could not start measuring. {advice}\n{error}")
+                self._never_started[key] = WorkerLost(
+                    f"Could not start measuring. {advice}\n{explained(error)}"
+                )
                 raise self._never_started[key] from None
         return self._workers[key]
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
-from pytest_pmu.unpatched import os, select, shutil, signal, subprocess, tempfile
+from pytest_pmu.unpatched import open, os, select, shutil, signal, subprocess, tempfile
 from pytest_pmu.workers import pinning
-from pytest_pmu.workers.deaths import cause_of_death, last_words, signal_name
-from pytest_pmu.workers.messages import MODULES_FILE, Briefing, Progress, Ready, send
+from pytest_pmu.workers.deaths import cause_of_death, explanation, last_words
+from pytest_pmu.workers.messages import CAPTURE_FILES, MODULES_FILE, Briefing, Progress, Ready, send
 from pytest_pmu.workers.surroundings import Surroundings
 from pytest_pmu.workers.watchdog import Watchdog
 
@@ -40,6 +40,7 @@ _SECONDS_TO_START = 600
 _SECONDS_TO_TIDY_UP = 30
 _SECONDS_TO_EXIT = 120
 _SECONDS_TO_REACT = 5
+_CAPTURED_TAIL = 1 << 16
 
 
 class WorkerLost(PmuError):
@@ -206,7 +207,16 @@ class Worker:
     def _lost(self, cause: str) -> WorkerLost:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)  # what it started must not outlive it
-        killed_by = signal_name(self._process.returncode or 0)
-        said = self._said() + self.launcher.explain_death(self.folder, self._process.pid, killed_by)
+        process, output = self._process, self._captured() + self._said()
+        said = explanation(self.launcher, self.folder, process.pid, process.returncode or 0, output)
         self.kill()
-        return WorkerLost(f"The measuring process{self.launcher.label} {cause}\n{last_words(said)}".rstrip())
+        return WorkerLost(f"The measuring process{self.launcher.label} {cause}\n{said}".rstrip())
+
+    def _captured(self) -> str:
+        """What pytest's capture held when the worker died, such as a library's or valgrind's last message."""
+        held = b""
+        for name in CAPTURE_FILES:
+            with suppress(OSError), open(self.folder / name, "rb") as file:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - _CAPTURED_TAIL))
+                held += file.read()
+        return self._with_users_paths(held.decode(errors="replace"))

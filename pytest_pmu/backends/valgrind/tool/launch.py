@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_pmu.backends.interpreter import FREE_THREADED
 from pytest_pmu.backends.protocol import Launcher
+from pytest_pmu.backends.valgrind import failures
 from pytest_pmu.events.extras import worth_a_profile
 from pytest_pmu.model import Tally
 from pytest_pmu.unpatched import environment_at_start, os
@@ -89,6 +90,5 @@ class CountingTool(Launcher):
             if name.endswith((".profile", ".processes")):
                 os.unlink(folder / name)
 
-    def explain_death(self, folder: Path, pid: int, signal: str) -> str:
-        said = "".join(log.read_text(errors="replace") for log in folder.glob(f"log.{pid}"))
-        return said + "Valgrind does not know every instruction, AVX-512 among them." * (signal == "SIGILL")
+    def explain_death(self, folder: Path, pid: int, status: int, output: str) -> str:
+        return failures.explain_death(folder, pid, status, output)
