@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from pytest_pmu.counters import tasks
+from pytest_pmu.counters.multiprocessing_helpers import is_fork_server, is_resource_tracker
 from pytest_pmu.model import Note
 from pytest_pmu.unpatched import sys
 
@@ -24,7 +25,10 @@ def cpu_times(pids: Iterable[int]) -> dict[int, int]:
 
 
 def preexisting_child_notes(before: Mapping[int, int], after: Mapping[int, int]) -> list[Note]:
-    if sum(after[pid] - before[pid] for pid in before.keys() & after.keys()) < _NOTABLE_CHILD_WORK_NS:
+    spent = {pid: after[pid] - before[pid] for pid in before.keys() & after.keys()}
+    worked = {pid: time for pid, time in spent.items() if time and not is_resource_tracker(pid)}
+    # A fork server needs next to no time to start a worker, which may have come and gone.
+    if sum(worked.values()) < _NOTABLE_CHILD_WORK_NS and not any(map(is_fork_server, worked)):
         return []
     return [
         Note(

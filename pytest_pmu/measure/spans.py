@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from pytest_pmu.backends.protocol import Meter
+from pytest_pmu.counters import multiprocessing_helpers
 from pytest_pmu.counters.own_cost_note import without_own_cost
 from pytest_pmu.counters.tasks import own_descendants
 from pytest_pmu.errors import PmuError
@@ -168,6 +169,8 @@ class SpanCounter:
             self.begin, self.end = partial(self._meter.begin), partial(self._meter.end)
 
     def _collect(self) -> None:
+        if self._open_meter:
+            multiprocessing_helpers.settle()
         if self._meter and self.end is not _NOTHING:
             self.begin = self.end = _NOTHING
             imports = len(sys.modules) - self._modules

@@ -29,7 +29,7 @@ void text_add_string(XArray *text, const HChar *bytes) {
 }
 
 /* In one write, so that the lines of several processes do not mix. No descriptor stays open, since the
- * program may close any. */
+ * program may close any. A file that lacks a line is removed, so that nobody takes it for the whole. */
 Bool text_append_to(XArray *text, const HChar *stem, const HChar *suffix, Bool create) {
     HChar path[VG_(strlen)(stem) + VG_(strlen)(suffix) + 1];
     VG_(sprintf)(path, "%s%s", stem, suffix);
@@ -39,5 +39,7 @@ Bool text_append_to(XArray *text, const HChar *stem, const HChar *suffix, Bool c
     Word size = VG_(sizeXA)(text);
     Bool whole = size == 0 || VG_(write)(sr_Res(opened), VG_(indexXA)(text, 0), size) == size;
     VG_(close)(sr_Res(opened));
+    if (!whole)
+        VG_(unlink)(path);
     return whole;
 }

@@ -122,7 +122,8 @@ static void before_fork(ThreadId thread) {
     python_place(&origin_node, &origin_line);
     XArray *nothing = text_new();
     for (Purpose purpose = 0; purpose < PURPOSES; purpose++) {
-        if (covers(purpose, thread)) {
+        /* Only once: a file that has gone is the sign that a line was lost. */
+        if (covers(purpose, thread) && !reports[purpose].forks) {
             text_append_to(nothing, reports[purpose].path, ".processes", True);
             text_append_to(nothing, reports[purpose].path, ".profile", True);
         }
@@ -169,14 +170,24 @@ static const HChar *path_at(Addr address) {
     return "";
 }
 
-static void before_exec(const HChar *program) {
+/* multiprocessing starts it for Python's lifetime, and it does none of the program's work. */
+static Bool is_resource_tracker(const Addr *word) {
+    for (; VG_(am_is_valid_for_client)((Addr)word, sizeof *word, VKI_PROT_READ) && *word; word++)
+        if (VG_(strstr)(path_at(*word), ".resource_tracker import main"))
+            return True;
+    return False;
+}
+
+static void before_exec(const HChar *program, const Addr *words) {
     struct vg_stat file;
     Bool exists = !sr_isError(VG_(stat)(program, &file));
     /* Valgrind would refuse it, and so change what the region does. */
     Bool privileged = exists && file.mode & (VKI_S_ISUID | VKI_S_ISGID) && VKI_S_ISREG(file.mode);
+    const HChar *event = privileged ? "privileged" : "exec";
+    Bool left_out = is_resource_tracker(words);
     hand_over("counted");
-    report_program(privileged ? "privileged" : "exec", program);
-    trace_next_exec(!privileged && !incomplete);
+    report_program(left_out ? "left out" : event, program);
+    trace_next_exec(!privileged && !left_out && !incomplete);
 }
 
 static Bool is_last_thread(void) {
@@ -192,8 +203,10 @@ static Bool is_last_thread(void) {
 void processes_before_call(UInt number, const UWord *arguments) {
     if (!followed)
         return;
-    if (number == __NR_execve || number == __NR_execveat)
-        before_exec(path_at(arguments[number == __NR_execveat]));
+    if (number == __NR_execve)
+        before_exec(path_at(arguments[0]), (const Addr *)arguments[1]);
+    else if (number == __NR_execveat)
+        before_exec(path_at(arguments[1]), (const Addr *)arguments[2]);
     else if (number == __NR_exit_group || (number == __NR_exit && is_last_thread()))
         exited = True;
 }

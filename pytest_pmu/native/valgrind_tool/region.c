@@ -115,7 +115,7 @@ static void end(ThreadId thread, Exchange *exchange) {
         text_add(text, "{");
         region_add_profile(text);
         text_add(text, "}\n");
-        text_append_to(text, reports[FOR_REGION], ".profile", True);
+        text_append_to(text, reports[FOR_REGION], ".profile", !exchange->counts[FORKS]);
         VG_(deleteXA)(text);
     }
     python_stop();
