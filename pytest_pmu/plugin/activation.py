@@ -21,6 +21,7 @@ from pytest_pmu.plugin.options import read_settings
 from pytest_pmu.plugin.packages import PACKAGES, Packages
 from pytest_pmu.plugin.progress import PLUGIN, Progress
 from pytest_pmu.redaction import redacted
+from pytest_pmu.room import explained
 from pytest_pmu.sessions.packages import packages_of
 
 
@@ -102,4 +103,7 @@ def _revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline |
         raise PmuError("--pmu-against needs Linux or macOS. Here, use --pmu-record and --pmu-compare.")
     from pytest_pmu.plugin.against.revision import measure_revision
 
-    return measure_revision(config, settings, ref)
+    try:
+        return measure_revision(config, settings, ref)
+    except (PmuError, OSError) as error:
+        raise PmuError(explained(error)) from None

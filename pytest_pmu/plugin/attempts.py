@@ -13,6 +13,7 @@ from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.plugin.executors import Executors
 from pytest_pmu.plugin.progress import progress_of
 from pytest_pmu.report.progress import Activity
+from pytest_pmu.room import lack_of_room
 
 if TYPE_CHECKING:
     from pytest_pmu.workers.messages import Released
@@ -97,5 +98,5 @@ def _advance(steps: Steps) -> Attempt | None:
     except pytest.exit.Exception:
         raise
     except Exception:  # raised from a hook, it would skip other plugins' setup and break their teardown
-        cause = f"pytest-pmu could not measure this test.\n{format_exc()}"
+        cause = f"pytest-pmu could not measure this test.\n{lack_of_room() or format_exc()}"
     return Attempt(ruling=Ruling("fail", (cause,)))
