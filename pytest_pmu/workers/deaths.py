@@ -24,10 +24,8 @@ def cause_of_death(status: int) -> str:
 
 def explanation(launcher: Launcher, folder: Path | None, pid: int, status: int, output: str) -> str:
     """What follows that sentence: what the process last wrote, and what else is known of the cause."""
-    known = lack_of_room(folder)
-    if folder and not known:
-        known = launcher.explain_death(folder, pid, status, output)
-    return "\n".join(filter(None, (last_words(output), known)))
+    known = launcher.explain_death(folder, pid, status, output) if folder else ""
+    return "\n".join(filter(None, (last_words(output), known, lack_of_room(folder))))
 
 
 def last_words(output: str) -> str:
