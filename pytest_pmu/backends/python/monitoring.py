@@ -1,7 +1,9 @@
 """Counting through `sys.monitoring`, on Python 3.12 and later."""
 
+from types import FrameType
 from typing import Any
 
+from pytest_pmu.backends.python.greenlets import watch_switches
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.errors import PmuError
 from pytest_pmu.unpatched import _thread, sys
@@ -24,6 +26,15 @@ class MonitoringTracer:
         _monitoring.use_tool_id(self._tool, TOOL_NAME)
         for event, callback in self._callbacks.items():
             _monitoring.register_callback(self._tool, event, callback)
+        self._instrumented: set[int] = set()
+        self._stop_watching = watch_switches(self._instrument)
+
+    def _instrument(self, frame: FrameType) -> None:
+        """Python brings code up to date as it is entered, or when its own events change."""
+        if id(frame.f_code) not in self._instrumented:
+            self._instrumented.add(id(frame.f_code))
+            for events in (_monitoring.events.INSTRUCTION, 0):
+                _monitoring.set_local_events(self._tool, frame.f_code, events)
 
     def _make_callbacks(self) -> dict[int, Any]:
         enter, running, only_thread = self._tree.enter, self._tree.running, self._only_thread
@@ -58,6 +69,7 @@ class MonitoringTracer:
     def release(self) -> str | None:
         """Give the hooks back. The result says why the counts are incomplete, if they are."""
         self.stop()
+        self._stop_watching()
         for event in self._callbacks:
             _monitoring.register_callback(self._tool, event, None)
         _monitoring.free_tool_id(self._tool)

@@ -7,6 +7,7 @@ from itertools import accumulate, chain, repeat, takewhile
 from types import FrameType
 from typing import Any
 
+from pytest_pmu.backends.python.greenlets import watch_switches
 from pytest_pmu.backends.python.tree import CallTree
 from pytest_pmu.unpatched import sys, threading
 
@@ -25,9 +26,7 @@ class SettraceTracer:
         self._other_threads = threads and len(sys._current_frames()) > 1
         self._trace_all = _all_threads_tracer() if self._other_threads else None
         self._hook: _TraceFunction = self._on_call
-        greenlet = sys.modules.get("greenlet")
-        self._set_switch_hook = getattr(greenlet, "settrace", lambda _hook: None)
-        self._switch_hook: Callable[..., object] | None = None
+        self._stop_watching = watch_switches(self._trace)
 
     def _on_call(self, frame: FrameType, _event: str, _argument: Any) -> _TraceFunction | None:
         if not self._counting:
@@ -50,26 +49,18 @@ class SettraceTracer:
         if event == "opcode" and self._counting:
             self._tree.running(frame).bytecodes += 1
 
-    def _on_switch(self, *arguments: object) -> None:
-        """A greenlet may go on in frames that began before the region did."""
-        frame = sys._getframe().f_back
-        while frame is not None:
-            frame.f_trace = self._on_running_frame
-            frame.f_trace_lines, frame.f_trace_opcodes = False, True
-            frame = frame.f_back
-        if self._switch_hook:
-            self._switch_hook(*arguments)
+    def _trace(self, frame: FrameType) -> None:
+        frame.f_trace = self._on_running_frame
+        frame.f_trace_lines, frame.f_trace_opcodes = False, True
 
     def start(self) -> None:
-        self._switch_hook = self._set_switch_hook(self._on_switch)
         frame: FrameType | None
         for frame in sys._current_frames().values() if self._other_threads else [sys._getframe()]:
             while frame is not None:
                 self._running_frames.append(
                     (frame, frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes)
                 )
-                frame.f_trace = self._on_running_frame
-                frame.f_trace_lines, frame.f_trace_opcodes = False, True
+                self._trace(frame)
                 frame = frame.f_back
         if self._threads:
             threading.settrace(self._hook)
@@ -86,7 +77,7 @@ class SettraceTracer:
     def release(self) -> str | None:
         """Give the hooks back. The result says why the counts are incomplete, if they are."""
         threading.settrace(self._thread_hook)
-        self._set_switch_hook(self._switch_hook)
+        self._stop_watching()
         for frame, trace, lines, opcodes in self._running_frames:
             frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = trace, lines, opcodes
         self._running_frames.clear()
