@@ -4,6 +4,7 @@ import errno
 from pathlib import Path
 from tempfile import gettempdir
 
+from pytest_pmu.redaction import redacted
 from pytest_pmu.unpatched import os, tempfile
 
 NO_ROOM = "There is no room in the temporary folder. Free some, or set TMPDIR to a folder that has more."
@@ -30,5 +31,5 @@ def explained(error: Exception) -> str:
     if NO_ROOM in text:
         return text
     if any(os.strerror(number) in text for number in _FULL) or lack_of_room():
-        return f"{NO_ROOM}\n{text[:300]}"  # a failed copy lists every file
+        return f"{NO_ROOM}\n{redacted(text)[:300]}"  # a failed copy lists every file
     return text
