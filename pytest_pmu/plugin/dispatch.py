@@ -288,6 +288,8 @@ class Dispatcher:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
         entry = self._entries.get(item)
+        if entry:
+            self._runner.timeouts.remember(item, settings)
         if entry is None or not entry.replayed:
             return None
         return self._runner.timeouts.intercept(item, settings, running=self._runner.running)

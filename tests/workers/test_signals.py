@@ -63,3 +63,18 @@ def test_handlers_mask_timers_and_delivery(project, backend):
     project.pytest(*options, preexec_fn=ignore_one_and_block_one).expect(0, passed=2)
     plain, measured = project.read("seen.txt").splitlines()
     assert measured == plain
+
+
+@pytest.mark.needs("perf_event")
+def test_a_timeout_also_ends_the_run_for_coverage(project):
+    project.write(
+        "test_it.py",
+        """
+        import time, pytest
+
+        @pytest.mark.timeout(1.5)
+        @pytest.mark.pmu(events="page-faults")
+        def test_it(): time.sleep(1000)
+        """,
+    )
+    project.pytest("-p", "timeout", "-p", "pytest_cov", "--cov=.").expect(1, failed=1).says("Timeout")
