@@ -73,6 +73,8 @@ class Secrets:
     def __init__(self) -> None:
         self._marks: dict[str, str] = {}
         """Each spelling of each secret, the longest first, with what stands for it."""
+        self._words: dict[str, str] = {}
+        """The same for secrets that are ordinary words, such as "postgres"."""
         self._seen: set[tuple[str, str]] = set()
         self.hide = lru_cache(maxsize=1 << 16)(self._hide)
         """The text without its secrets."""
@@ -84,11 +86,24 @@ class Secrets:
             self._seen.add((name, value))
             mark = "{" + re.sub(r"\W", "_", name) + "}" if name else HIDDEN
             for secret in _secrets_in(name, value):
+                if _is_ordinary(secret):
+                    self._words.setdefault(secret, mark)
+                    continue
                 for spelling in _spellings(secret):
                     marks.setdefault(spelling, mark)
         if marks:
             self._marks = dict(sorted((marks | self._marks).items(), key=lambda pair: -len(pair[0])))
             self.hide.cache_clear()
+
+    def hide_in_quote(self, text: str) -> str:
+        """For what a test or a command said. No code reads that, so ordinary words can be hidden too."""
+
+        def without_words(piece: str) -> str:
+            for word, mark in self._words.items():
+                piece = re.sub(rf"(?<![\w{{]){re.escape(word)}(?![\w}}])", mark, piece)
+            return piece
+
+        return _outside_ids(self.hide(text), without_words)
 
     def hide_values(self, text: str) -> str:
         """Only the known values. Unlike `hide`, it is safe for a whole file of JSON or HTML."""
@@ -162,7 +177,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _is_ordinary(value: str) -> bool:
-    """Hiding "postgres" or "false" wherever it stands would garble much, and so give it away."""
+    """Hiding "postgres" or "false" in ids, paths and conditions would garble much, and so give it away."""
     if len(value) < _SHORTEST_SECRET:
         return True
     return len(value) < _SHORTEST_OF_WORDS and bool(_WORDS.fullmatch(value))
@@ -209,7 +224,7 @@ def _secrets_in(name: str, value: str) -> set[str]:
         found |= {word for word in _LONG_WORD.findall(value) if not _WORDS.fullmatch(word)}
         if not re.match(r"[\w+]+://", value):  # the start of a URL is no secret
             found |= {value.strip(), *map(str.strip, value.splitlines())}
-    return {each for each in found if not _is_ordinary(each) and not each.startswith("-----")}
+    return {each for each in found if len(each) >= _SHORTEST_SECRET and not each.startswith("-----")}
 
 
 def _spellings(secret: str) -> set[str]:

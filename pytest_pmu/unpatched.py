@@ -24,17 +24,17 @@ from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from pytest_pmu import green
+from pytest_pmu import greenlets
 
 environment_at_start = dict(os.environ)
-patched_at_start = green.patched_parts()
+patched_at_start = greenlets.patched_parts()
 
 # These call `os` themselves, so their code is run anew, with the copies for its imports.
 _RELOADED = ("genericpath", "posixpath", "selectors", "shutil", "subprocess", "tempfile")
 # A test must be able to catch and recognise these.
 _SHARED = {"subprocess": ("CalledProcessError", "CompletedProcess", "SubprocessError", "TimeoutExpired")}
 _copies = {
-    each.__name__: SimpleNamespace(**green.originals(each))
+    each.__name__: SimpleNamespace(**greenlets.originals(each))
     for each in (_thread, gc, io, os, select, signal, sys, threading, time)
 }
 with suppress(ImportError):
@@ -62,7 +62,7 @@ def _reloaded(name: str) -> SimpleNamespace:
 
 
 def _run_program(blocking_run: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-    return (green.cooperative_run() or blocking_run)(*arguments, **options)
+    return (greenlets.cooperative_run() or blocking_run)(*arguments, **options)
 
 
 class NativeThread:

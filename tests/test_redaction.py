@@ -147,3 +147,12 @@ def test_a_traceback_keeps_its_types_and_places():
     assert without_exception_text(f"{output}\n(ValueError: four)").splitlines() == [
         *("a/b.py:3: in <module>", "    load()", "E   shop.Refused", "FAILED t.py::t - ", "(ValueError")
     ]
+
+
+def test_a_secret_that_is_an_ordinary_word_is_hidden_in_what_a_test_said():
+    secrets = Secrets()
+    secrets.learn([("DB_PASSWORD", "swordfish"), ("DATABASE_URL", "pg://app:changeme@db.example.invalid")])
+    said = "OSError: 'swordfish' and changeme failed in test_a.py::test_swordfish, for swordfishes"
+    assert secrets.hide_in_quote(said) == (
+        "OSError: '{DB_PASSWORD}' and {DATABASE_URL} failed in test_a.py::test_swordfish, for swordfishes"
+    )

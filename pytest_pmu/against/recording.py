@@ -94,7 +94,7 @@ def record(
         # The next workers must find the bytecode that these found, and no more.
         remove_bytecode(scratch.path, newer_than=(folder / COLLECTED).stat().st_mtime_ns)
     if status not in _RAN or not (folder / FINISHED).exists():
-        output = secrets_now().hide(output)
+        output = secrets_now().hide_in_quote(output)
         lines = output.splitlines() or [f"status {status}"]
         cause = next((line[1:].strip() for line in lines if line.startswith("E ")), lines[-1])
         output = f"(status {status}):\n{output.replace(os.fspath(checkout.top), os.fspath(checkout.today))}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_pmu import green, unpatched
+from pytest_pmu import greenlets, unpatched
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.plugin.acceptances import read_acceptances
@@ -72,7 +72,7 @@ def _pass_on_patches(config: pytest.Config) -> None:
     """A patch from before pytest started would be missing in a worker, as it is in those of xdist."""
     if unpatched.patched_at_start and not config.pluginmanager.has_plugin("dsession"):
         patch = pytest.MonkeyPatch()
-        patch.setenv(green.VARIABLE, unpatched.patched_at_start)
+        patch.setenv(greenlets.VARIABLE, unpatched.patched_at_start)
         config.add_cleanup(patch.undo)
 
 

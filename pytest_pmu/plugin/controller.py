@@ -244,8 +244,7 @@ class Controller:
         if self._baseline:
             outcome = naming_changed_packages(outcome)
             if not self._settings.against:
-                arguments = [os.fspath(word) for word in self._config.invocation_params.args]
-                outcome = saying_how_to_record_again(outcome, self._shown(self._baseline.path), arguments)
+                outcome = saying_how_to_record_again(outcome, self._shown(self._baseline.path))
             outcome = replace(outcome, warnings=redacted_value((*outcome.warnings, *self._baseline.warnings)))
         # As the next baseline, a run that left tests out would stop gating them.
         gated = self._baseline.tests.keys() if self._baseline and not self._settings.record else set()

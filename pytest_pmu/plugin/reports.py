@@ -50,15 +50,14 @@ class Reports(NamedTuple):
 
 def one_line(report: pytest.TestReport | pytest.CollectReport) -> str:
     """Why it failed or was skipped, without secrets."""
-    hide = secrets_now().hide
+    hide = secrets_now().hide_in_quote
     if sent := getattr(report, _ONE_LINE, None):
         return hide(sent)
     if isinstance(report.longrepr, tuple):
         return hide(report.longrepr[2]).partition("\n")[0]
     crash = getattr(report.longrepr, "reprcrash", None)
-    lines = hide(str(crash.message if crash else report.longreprtext)).strip().splitlines() or [
-        report.outcome
-    ]
+    message = hide(str(crash.message if crash else report.longreprtext))
+    lines = message.strip().splitlines() or [report.outcome]
     return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])
 
 

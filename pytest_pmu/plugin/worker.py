@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from pytest_pmu import green
+from pytest_pmu import greenlets
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.measure.job import Job, PassResult, RunStopped
@@ -218,7 +218,7 @@ def main(descriptor: int) -> int:
     vars(sys.modules["__main__"]).update(__file__=surroundings.program, __spec__=spec)
     for name in pinning.ignored_variables(surroundings):  # for the test and its programs to see
         os.environ.setdefault(name, surroundings.environment[name])
-    green.patch_as_told(surroundings.environment)
+    greenlets.patch_as_told(surroundings.environment)
     try:
         arguments = [f"--rootdir={surroundings.rootdir}", *surroundings.arguments]
         return pytest.main(arguments, [WorkerPlugin(connection, briefing)])

@@ -186,5 +186,5 @@ def test_a_profiling_run_that_fails_or_is_not_allowed_costs_only_the_profile(pro
     assert project.read("events.txt").split().count("once") == 1
     measured = by_name(project.path / "base.pmu")
     assert all(each.values == {"calls(getppid)": 0} and not each.profiles for each in measured.values())
-    assert "tired" in dict(measured["test_tires"].notes)["not-profiled"]
+    assert "AssertionError at test_it.py" in dict(measured["test_tires"].notes)["not-profiled"]
     assert "exited with status 3" in dict(measured["test_dies"].notes)["not-profiled"]

@@ -83,9 +83,9 @@ def test_a_baseline_of_valgrind_fails_with_the_command_that_records_it_again(pro
     record_with(release, project, monkeypatch, "--pmu-backend=valgrind")
     assert verdicts(project, 1, "--pmu-backend=valgrind") == ["not-comparable"] * 3
     (advice,) = json.loads(project.read("report.json"))["warnings"]
-    project.command("diff", "base.pmu", ".pmu/0001.pmu").expect(1).says("run: pytest --pmu-record=base.pmu")
-    command = shlex.split(advice.partition("run: ")[2])
-    project.run(sys.executable, "-m", *command).expect(0, passed=3)
+    project.command("diff", "base.pmu", ".pmu/0001.pmu").expect(1).says(advice)
+    command = shlex.split(advice.partition("options: ")[2])
+    project.run(sys.executable, "-m", *command, "-p", "pmu", "--pmu-backend=valgrind").expect(0, passed=3)
     project.write("library.py", SLOWER)
     assert verdicts(project, 1, "--pmu-backend=valgrind") == ["regressed", "unchanged", "unchanged"]
 

@@ -105,7 +105,7 @@ def measure_revision(config: pytest.Config, settings: Settings, ref: str) -> Bas
     try:
         baseline = RevisionBaseline(invocation, ref, scratch, show, verbose=config.get_verbosity() > 0)
     except PmuError as error:  # it may quote those commands and their output
-        raise PmuError(secrets.hide(str(error))) from None
+        raise PmuError(secrets.hide_in_quote(str(error))) from None
     finally:
         show("\n")
     if not invocation.install:  # with it, nothing that this process imports is measured
