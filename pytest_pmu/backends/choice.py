@@ -18,6 +18,8 @@ _CLASSES = {
 CHOICES = ("auto", *_CLASSES)
 KERNEL_BACKEND = "perf"
 """The back end that captures and the figures of `pmu_counters` belong to."""
+TRACING_BACKEND = "python"
+"""The one that counts by tracing the interpreter, and so can stand in anywhere."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,8 +134,9 @@ def _bounded_with_others(route: Route, names: set[str]) -> set[str]:
 
 
 def _by_backend(test: str, route: Route, readings: Collection[Reading], passes: _Passes) -> list[Measurement]:
+    names = {reading.name for reading in readings}
     if len(passes) == 1 and (only := passes[0][0].backend):  # the usual case, kept quick
-        return [_measurement(test, route, only, readings, passes)]
+        return [_measurement(test, route, only, readings, passes, names)]
     backends = list(dict.fromkeys(result.backend for result, _ in passes if result.backend))
     backends = backends or [next((reading.backend for reading in readings), KERNEL_BACKEND)]
     measurements = []
@@ -143,13 +144,19 @@ def _by_backend(test: str, route: Route, readings: Collection[Reading], passes: 
         # What has no back end of its own here, such as an event that was not counted, goes with the first.
         own = [r for r in readings if (r.backend if r.backend in backends else backends[0]) == backend]
         own_passes = [each for each in passes if each[0].backend == backend] or passes
-        measurements.append(_measurement(test, route, backend, own, own_passes))
+        measurements.append(_measurement(test, route, backend, own, own_passes, names))
     return measurements
 
 
 def _measurement(
-    test: str, route: Route, backend: str, readings: Collection[Reading], passes: _Passes
+    test: str,
+    route: Route,
+    backend: str,
+    readings: Collection[Reading],
+    passes: _Passes,
+    counted: Collection[str],
 ) -> Measurement:
+    """`counted` are the names of the region's figures on all back ends."""
     notes = [*route.notes]
     profiles: dict[str, Profile] = {}
     conditions: dict[str, str] = {}
@@ -177,7 +184,7 @@ def _measurement(
     ):
         # Where the runs are limited, that some figures need further ones goes without saying.
         needless = () if result.collecting else (GC, "mean(")
-        if absent := [name for name in route.extras if name not in by_name and not name.startswith(needless)]:
+        if absent := [name for name in route.extras if name not in counted and not name.startswith(needless)]:
             notes.append(note_of_absent(absent))
     lazy = result.first.imports > 0
     return Measurement(

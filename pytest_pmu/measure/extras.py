@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.backends.choice import TRACING_BACKEND, backend_named
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event, EventGroup
-from pytest_pmu.events.extras import BLOCKED, GC, PEAK, TOLERANCES, WORK
+from pytest_pmu.events.extras import BLOCKED, GC, PEAK, WORK
 from pytest_pmu.events.names import identity
 from pytest_pmu.measure.job import Job, Wanted
 from pytest_pmu.measure.plan import Plan
@@ -33,7 +33,8 @@ def with_extras(plan: Plan, jobs: Sequence[Job]) -> WithExtras:
     wanted = [plan.catalog.events.parse(spec)[0].events[0] for spec in specs]
     wanted = [event for event in dict.fromkeys(wanted) if identity(event.name) not in named]
     assert job.backend
-    _refuse_to_leave_memory_out(job, wanted)
+    if job.launcher.why_no_allocator:
+        jobs += (_tracing_memory(job, event) for event in wanted if event.generic == PEAK)
     able, launcher = backend_named(job.backend).with_extras(job.groups, job.launcher, wanted)
     # Not exact, so that they ask for no further rounds.
     added = (EventGroup((replace(event, kind="varying"),)) for event in able if event.source != "derived")
@@ -42,14 +43,19 @@ def with_extras(plan: Plan, jobs: Sequence[Job]) -> WithExtras:
     return WithExtras(jobs, tuple(event.name for event in wanted))
 
 
-def _refuse_to_leave_memory_out(job: Job, wanted: Sequence[Event]) -> None:
-    """Any rise in memory would pass, on a machine that only lacks a compiler."""
-    if job.launcher.why_no_allocator and any(event.source == "heap" for event in wanted):
-        others = ",".join(name for name in TOLERANCES if name not in (PEAK, "allocated-bytes"))
+def _tracing_memory(job: Job, peak: Event) -> Job:
+    """A further pass in which tracemalloc stands in for our allocator, or any rise in memory would pass."""
+    if job.repeats.exactly_once:
         raise PmuError(
-            f"memory cannot be gated here, since pytest-pmu's allocator cannot be used: "
-            f"{job.launcher.why_no_allocator} To gate all but memory, give --pmu-also={others}"
+            "memory cannot be gated: it needs a further run, which rounds=1, warmup=0 forbids, or else "
+            f"pytest-pmu's allocator, and {job.launcher.why_no_allocator} "
+            f"To do without it, leave {PEAK} out of pmu_also, or of the marker's also=."
         )
+    groups = (EventGroup((replace(peak, kind="varying"),)),)
+    launcher = backend_named(TRACING_BACKEND).launcher(groups, job.scope)
+    repeats = job.repeats._replace(mean="no", collector="no")
+    further = job._replace(backend=TRACING_BACKEND, groups=groups, launcher=launcher, repeats=repeats)
+    return _deriving(further._replace(derived=(), profiling="none"), (), "if free")
 
 
 def _events(job: Job) -> list[Event]:

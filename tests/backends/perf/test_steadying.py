@@ -80,12 +80,10 @@ def test_counts_with_and_without_the_allocator_are_kept_apart(project):
 
     project.env["PATH"] = str(project.path)
     project.env.pop("CC", None)
-    project.pytest("--pmu-record=without.pmu").expect(1, failed=2).says(
-        "memory cannot", "Install a C compiler"
-    )
-    report = run("--pmu-compare=with.pmu", "--pmu-record=without.pmu", "--pmu-also=none", status=1)
+    report = run("--pmu-compare=with.pmu", "--pmu-record=without.pmu", status=1)
     assert verdicts(report) == ["not-comparable"] * 2
-    plain, plain_with_cycles = project.measurements("without.pmu")
+    plain, traced, plain_with_cycles, _ = project.measurements("without.pmu")
+    assert (traced["backend"], list(traced["values"])) == ("python", ["peak-memory"])
     assert COPIES_CONDITION in plain["conditions"] or {"cycles", "page-faults"} < plain["values"].keys()
     assert "no C compiler" in str(plain["notes"])
     # Python's own allocator is the cheaper, so this shows which pass each figure is from.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from types import SimpleNamespace
 
@@ -161,15 +160,15 @@ def test_a_run_fails_where_the_tool_cannot_be_built(run, tmp_path, mode):
     project.pytest("--pmu-disable", "-k", "once").expect(0, passed=1)
 
 
-def test_memory_is_left_out_of_the_gate_only_on_request(tmp_path):
+def test_memory_is_gated_where_the_allocator_cannot_be_used(tmp_path):
     project = new_project(tmp_path)
     project.env["LD_PRELOAD"] = "libm.so.6"
-    options = ("--pmu-backend=valgrind", "--pmu-record=base.pmu", "-k", "total")
-    result = project.pytest(*options).expect(1, failed=1).says("memory cannot be gated", "Unset it")
-    project.pytest(*options, re.search(r"--pmu-also=\S+", result.out)[0]).expect(0, passed=1)
-    (measurement,) = read_session(project.path / "base.pmu").measurements
-    assert {"instructions", "syscalls"} <= measurement.values.keys()
-    assert ALLOCATOR_CONDITION not in measurement.conditions
+    project.pytest("--pmu-backend=valgrind", "--pmu-record=base.pmu", "-k", "total").expect(0, passed=1)
+    project.pytest("--pmu-compare=base.pmu", "-k", "total").expect(0, passed=1)
+    project.write("library.py", LIBRARY.replace("range(2000))", "range(2000)) + len(bytes(500_000_000))"))
+    result = project.pytest("--pmu-compare=base.pmu", "--pmu-tolerance=5%", "-k", "total or once")
+    result.expect(1, failed=2).says("peak-memory in 'total' rose by 500", "total library.py:13")
+    result.says("memory cannot be gated: it needs a further run", "Unset it")
 
 
 def test_a_python_whose_frames_cannot_be_read_still_gets_functions(project):
