@@ -16,8 +16,9 @@ from urllib.parse import quote, quote_plus, unquote
 HIDDEN = "***"
 
 _SECRET_NAME = re.compile(
-    r"(?:SECRETS?|TOKEN|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|WEBHOOK|AUTHORIZATION)(?![A-Z])"
-    r"|(?<![A-Z])(?:AUTH|PASS|PAT|COOKIE)(?![A-Z])|(?<!CACHE)[^A-Z](?:KEY|PWD)(?![A-Z])"
+    r"(?:SECRETS?|TOKEN|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|CREDS|WEBHOOK|AUTHORIZATION)(?![A-Z])"
+    r"|(?<![A-Z])(?:AUTH|PAT|COOKIE|PW|SK)(?![A-Z])|(?<!BY)PASS(?![A-Z])"
+    r"|(?<!CACHE).KEY(?![A-Z])|[^A-Z]PWD(?![A-Z])"
 )
 _ABOUT_A_SECRET = re.compile(r"[^A-Z](?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|HOST|TYPE|METHOD|BACKEND)$")
 # It changes with each test, and holds the test's id.
@@ -43,7 +44,9 @@ class _Place(NamedTuple):
 
 
 _SIGNS = ("pass", "pwd", "secret", "token", "sig", "key", "authorization")
-_NAME = r"(?:password|passwd|passphrase|pwd|secret|token|signature|(?:api|access|secret|private)[-_]?key)"
+_NAME = (
+    r"(?:password|passwd|passphrase|pwd|secret|token|signature|(?:api|access|account|secret|private)[-_]?key)"
+)
 # The quote may also be the end of a string, as in `print("token=" + token)`.
 _QUOTED = r"""(?![\s,)+%])(?:(?<=")[^"\n]+|(?<=')[^'\n]+)"""
 _VALUE = rf"""["']?(?P<secret>{_QUOTED}|[^\s"'`&;,:()\[\]{{}}<>$=*\\][^\s"'`&;,()\[\]]*)"""
@@ -52,14 +55,20 @@ _PLACES = (
         ("private key",), r"BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-{5}(?P<secret>(?:[^-\"']|-\w){16,})"
     ),
     # A URL's password; one with a slash, or cut short; a token for a user; the end of an abbreviated URL.
-    _Place(("://",), r"""://[^\s/:"\[]*+:(?P<secret>[^\s/"]+)(?=@)"""),
-    _Place(("://",), r"""://[^\s/:@"\[]*+:(?!\d++[/.])(?P<secret>[^\s@"]{1,200}?)(?=@|\.\.\.)"""),
+    _Place(("://",), r"""://[^\s/:"\[]*+:(?!\d++[?#])(?P<secret>[^\s/"]+)(?=@)"""),
+    _Place(("://",), r"""://[^\s/:@"\[]*+:(?!\d++[/.?#])(?P<secret>[^\s@"]{1,200}?)(?=@|\.\.\.)"""),
     _Place(("://",), r"""://(?P<secret>[^\s/:@"]{16,}+)(?=(?::\*\*\*)?@)"""),
     _Place(("...",), r"""\.\.\.(?P<secret>[^\s/@"'.]++)(?=@)"""),
-    _Place(("-u",), r"""(?:\s-u|--user)[ =]["']?[^\s:]{1,100}+:(?!//)(?P<secret>[^\s"'\]]+)"""),
+    _Place(
+        ("-u",),
+        r"""(?:[\s"']-u|--user)(?:[ =]|["'], )["']?+(?!\d++:)[^\s:]{1,100}+:(?!//)(?P<secret>[^\s"'\]]+)""",
+    ),
     _Place(_SIGNS, rf"--(?:[a-z]{{1,20}}-){{0,4}}{_NAME}(?:=| +|', '|\", \")(?!-){_VALUE}"),
     _Place(_SIGNS, rf"[?&](?:[a-z]{{1,20}}[-_]){{0,4}}(?:{_NAME}|sig)={_VALUE}"),
     _Place(("passw",), rf"(?:password|passwd)=(?![a-z_.]{{1,80}}+[,()\[]){_VALUE}"),
+    _Place(("pwd={", "password={"), r";(?:pwd|password)=\{(?P<secret>[^}]{1,200})"),  # as ODBC quotes it
+    _Place(("jdbc:oracle",), r"jdbc:oracle:\w{1,10}:\w{1,100}/(?P<secret>[^\s@]{1,200})(?=@)"),
+    _Place(("://hooks.",), r"""://hooks\.[\w.-]{1,100}/(?:[\w-]{1,100}/){1,5}(?P<secret>\w{10,})"""),
     _Place(("authorization",), rf"""authorization["']?: *["']?(?:basic|bearer|token) +{_VALUE}"""),
     _Place(_SIGNS, rf"""(?:{_NAME}|[?&]key|authorization)["']? ?[=:] ?{_VALUE}""", is_certain=False),
     _Place(("bearer ",), rf"bearer {_VALUE}", is_certain=False),

@@ -156,3 +156,32 @@ def test_a_secret_that_is_an_ordinary_word_is_hidden_in_what_a_test_said():
     assert secrets.hide_in_quote(said) == (
         "OSError: '{DB_PASSWORD}' and {DATABASE_URL} failed in test_a.py::test_swordfish, for swordfishes"
     )
+
+
+@pytest.mark.parametrize("name", ["PRIVATEKEY", "DB_PW", "ADMINPASS", "GCP_CREDS", "STRIPE_SK"])
+def test_a_name_may_be_abbreviated_or_run_together(name):
+    secrets = Secrets()
+    secrets.learn([(name, "Zq9made7up3"), ("PWD", "/home/user1/shop2"), ("OLDPWD", "/home/user1/shop3")])
+    assert secrets.hide("Zq9made7up3 in /home/user1/shop3") == f"{{{name}}} in /home/user1/shop3"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Command '['curl', '-u', 'admin:X']' failed",
+        "Command '['curl', '--user', 'admin:X']' failed",
+        "AccountName=a;AccountKey=X;EndpointSuffix=example.invalid",
+        "Server=example.invalid;Uid=a;Pwd={X}",
+        "jdbc:oracle:thin:scott/X@example.invalid:1521/x",
+        "https://hooks.example.invalid/services/T0/B0/X",
+    ],
+)
+def test_a_credential_in_a_list_or_a_connection_string(hide, text):
+    assert hide(text.replace("X", "Zq9made7up3")) == text.replace("X", "***")
+
+
+@pytest.mark.parametrize(
+    "text", ["http://example.invalid:8080?to=a@example.invalid", "run --user 1000:1000 it"]
+)
+def test_a_number_after_a_colon_is_no_password(hide, text):
+    assert hide(text) == text

@@ -19,15 +19,15 @@ _BORROWED = "pytest-pmu-borrowed.pth"
 class Build(PrivateEnvironment):
     """A build in a virtual environment of its own that sees the user's packages, so `pip install` is safe."""
 
-    def __init__(self, scratch: Scratch, copies: Relocation) -> None:
-        super().__init__(scratch, copies)
+    def __init__(self, scratch: Scratch, relocation: Relocation) -> None:
+        super().__init__(scratch, relocation)
         self._tools: set[Path] = set()
         self.unused: list[str] = []
         """The dependencies that it installed in other versions than today's, which both sides use."""
 
     def run(self, command: str, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]) -> None:
         venv.create(self.prefix, symlinks=True)
-        borrowed = "".join(f"{self._copies.path(folder)}\n" for folder in environment.site_folders())
+        borrowed = "".join(f"{self._relocation.path(folder)}\n" for folder in environment.site_folders())
         (self.site / _BORROWED).write_bytes(os.fsencode(borrowed))
         self.borrow_scripts()
         self._tools = {*(self.prefix / "bin").iterdir()}
@@ -40,7 +40,7 @@ class Build(PrivateEnvironment):
             program.name: program for program in found if program not in self._tools and program.is_file()
         }
 
-    def place(self, code: ProjectCode, top: Path, relocation: Relocation) -> dict[Path, Path | None]:
+    def place(self, code: ProjectCode, top: Path) -> dict[Path, Path | None]:
         """Complete the checkout's packages, and return what is to change in the site folders."""
         sites = environment.site_folders()
         main_site = next(iter(sites), Path(sysconfig.get_path("platlib")).resolve())
@@ -70,7 +70,7 @@ class Build(PrivateEnvironment):
                 places = [root / relative for root in roots - {*sites} if root.is_relative_to(top)]
                 places = [place for place in places if place.exists()]
                 for place in places:
-                    complete(Path(relocation.path(place)), entry)
+                    complete(Path(self._relocation.path(place)), entry)
                 installed = next((site for site in sites if (site / relative).exists()), None)
                 if installed or not places:
                     replaced[(installed or main_site) / relative] = entry

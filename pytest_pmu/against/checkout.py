@@ -21,11 +21,11 @@ from pytest_pmu.against.installed import ProjectCode
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.left_out import left_out
 from pytest_pmu.against.pins import changed_pins, is_pin_file
-from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.against.relocation import Relocation, paths_replaced
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.against.todays_tests import TodaysTests, missing_data
-from pytest_pmu.against.variables import moved_variables, search_path
+from pytest_pmu.against.variables import moved_variables
 from pytest_pmu.errors import PmuError
 
 
@@ -122,10 +122,8 @@ class Checkout:
             self.copier.synchronize(own / file, self.top / file)
 
     def install(self, command: str, tick: Callable[[], None]) -> None:
-        self.installation = installation = Installation(self.scratch, self._for_commands())
-        installation.run(command, Path(self.relocation.path(self._root)), self._build_variables(), tick)
-        self.copier.restore()
-        self._detach()
+        self.installation = installation = Installation(self.scratch, self.relocation)
+        self._run_in(installation, command, tick)
         installation.remove_test_runner()
         installation.complete_sources([Path(self.relocation.path(root)) for root in self.code.import_roots])
         shadowed = installation.shadowed()
@@ -133,11 +131,9 @@ class Checkout:
         self.installed -= shadowed
 
     def build(self, command: str, tick: Callable[[], None]) -> None:
-        self.built = Build(self.scratch, self._for_commands())
-        self.built.run(command, Path(self.relocation.path(self._root)), self._build_variables(), tick)
-        self.copier.restore()
-        self._detach()
-        self.replaced |= self.built.place(self.code, self.today, self.relocation)
+        self.built = Build(self.scratch, self.relocation)
+        self._run_in(self.built, command, tick)
+        self.replaced |= self.built.place(self.code, self.today)
         for todays, built in self.replaced.items():
             if built and todays.is_dir() and built.is_dir():  # tests that are installed with their package
                 self.tests.carry(self.copier, todays, built, self.tests.find(todays, files_below(todays)))
@@ -157,7 +153,7 @@ class Checkout:
                     self._note_files(built, self._place_of(todays), todays)
         if self.installation:
             self._note_installed(self.installation)
-            self.installation.borrow(self.relocation)
+            self.installation.borrow()
         for name, program in self._built_programs().items():
             self.revision_files[self._put_program(name, program)] = Path(shutil.which(name) or name)
         for todays, link in ((self.today / file, self.top / file) for file in self._files):
@@ -177,6 +173,8 @@ class Checkout:
         Only the files that differ are changed.
         """
         self.copier.restore()
+        for beside in set(self.top.parent.iterdir()) - {self.top}:
+            remove(beside)
         self._copy_environment()
         linked = {self.today / path for path in (*self._ignored.data, *self._ignored.code)}
         self.copier.synchronize(self.today, self.top, linked)
@@ -196,11 +194,7 @@ class Checkout:
         return os.fspath(todays).removeprefix(f"{self.today}/")
 
     def variables(self) -> dict[str, str]:
-        variables = moved_variables(self.relocation)
-        if user_base := environment.user_base():
-            variables["PYTHONUSERBASE"] = os.fspath(self._prefixes[user_base])
-        if "PATH" in variables:
-            variables["PATH"] = search_path(self.relocation)
+        variables = moved_variables(self.relocation, self._prefixes)
         if self._built_programs():  # ahead of today's, wherever those are installed
             variables["PATH"] = f"{self.scratch.folder('programs')}:{variables.get('PATH', os.defpath)}"
         if own := self.installation:
@@ -224,15 +218,24 @@ class Checkout:
             if path.parent.resolve().is_relative_to(self.top):  # a link may lead elsewhere
                 remove(path)
 
-    def _for_commands(self) -> Relocation:
-        """A build needs the environment before the build's results can shape the tests' copy of it."""
-        moves = {prefix: prefix for prefix in self._prefixes}
-        moves |= {part: self.copier.copy_of(part) for part in self._parts if is_real_folder(part)}
+    def _run_in(self, place: Build | Installation, command: str, tick: Callable[[], None]) -> None:
+        """The command gets copies too, and the tests get them afresh, shaped by what it has made."""
+        self._copy_environment()
+        command = paths_replaced(command, self._for_a_command)
         self.copier.complete()
-        return Relocation({**moves, self.today: self.top})
+        variables = moved_variables(self.relocation, self._prefixes)
+        place.run(command, Path(self.relocation.path(self._root)), variables, tick)
+        for copy in self._prefixes.values():
+            remove(copy)
+        self.copier.restore()
+        self._detach()
 
-    def _build_variables(self) -> dict[str, str]:
-        return moved_variables(self._for_commands())
+    def _for_a_command(self, path: str) -> str:
+        """A file that the fresh checkout lacks, such as an ignored wheel, gets a copy of its own."""
+        moved = self.relocation.path(path)
+        if os.path.exists(path) and not os.path.lexists(moved):
+            return os.fspath(self.copier.copy_of(Path(path)))
+        return moved
 
     def _built_programs(self) -> dict[str, Path]:
         return self.built.programs() if self.built else {}

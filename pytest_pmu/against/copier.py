@@ -206,6 +206,22 @@ class Copier:
                 "so that no test can change your files. Later runs copy only what has changed. "
             )
         store.copy(files, roots)
+        # A test can get from a copy to the folders above it, by resolving the link.
+        above = {folder for root in roots for folder in Path(root).parents}
+        above = {
+            each for each in above if self._places.keys().isdisjoint(map(os.fspath, (each, *each.parents)))
+        }
+        store.remove_strays(above)
+        for folder in above:
+            self._link_neighbours(store, folder)
+
+    def _link_neighbours(self, store: CopyStore, folder: Path) -> None:
+        """Beside a copy of a part of the project, have the rest of that folder as the checkout has it."""
+        moved = self._relocation.path(folder)
+        for name in names_in(folder) if moved != os.fspath(folder) else ():
+            neighbour = f"{store.base}{folder}/{name}"
+            if not os.path.lexists(neighbour):
+                os.symlink(f"{moved}/{name}", neighbour)
 
     def _total(self) -> int:
         return self._copied_anew + sum(self._sizes.values())

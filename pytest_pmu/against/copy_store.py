@@ -66,6 +66,14 @@ class CopyStore:
             os.symlink(listing.links[link], self.base + link)
         return [file for file in listing.files if file not in current]
 
+    def remove_strays(self, folders: Iterable[Path]) -> None:
+        """Remove what tests have left in these folders, which hold copies and are none themselves."""
+        known = {os.fspath(each) for root in map(Path, self._checked) for each in (root, *root.parents)}
+        for folder in filter(is_real_folder, (Path(self.base + os.fspath(each)) for each in folders)):
+            for entry in folder.iterdir():
+                if os.fspath(entry).removeprefix(self.base) not in known:
+                    remove(entry)
+
     def copy(self, files: Iterable[str], roots: Iterable[str]) -> None:
         """Complete the copies of `roots`, with the files that `outdated` gave for them."""
         with ThreadPoolExecutor(_THREADS) as threads:

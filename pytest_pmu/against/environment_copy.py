@@ -14,7 +14,7 @@ from pathlib import Path
 from pytest_pmu.against import environment
 from pytest_pmu.against.copier import Copier
 from pytest_pmu.against.copying import copy_file, differs, is_real_folder, link, names_in, remove
-from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.against.relocation import Relocation, paths_replaced
 
 _HOME = re.compile(r"(?<=^home = ).*", re.MULTILINE)
 _LONGEST_SCRIPT = 64 * 1024
@@ -80,6 +80,8 @@ class EnvironmentCopier:
 
     def moved_text(self, entry: Path) -> bytes | None:
         """The new contents of a file that may name a place that has moved."""
+        if entry.parent in self._scripts and entry.name.startswith("activate") and entry.is_file():
+            return os.fsencode(paths_replaced(os.fsdecode(entry.read_bytes()), self._relocation.path))
         if entry.parent in self._scripts and entry.name != "pyvenv.cfg":
             return moved_script(entry, self._relocation)
         points_elsewhere = entry.parent in self._sites and environment.is_editable_hook(entry)

@@ -14,7 +14,6 @@ from pytest_pmu.against import environment
 from pytest_pmu.against.copying import complete, remove
 from pytest_pmu.against.installed import Distribution, distributions
 from pytest_pmu.against.private_environment import PrivateEnvironment
-from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.errors import PmuError
 
 # Python reads path files in the order of their names, and what the command installs must come first.
@@ -78,9 +77,9 @@ class Installation(PrivateEnvironment):
                     if place.exists():
                         complete(place, entry)
 
-    def borrow(self, relocation: Relocation) -> None:
+    def borrow(self) -> None:
         """From here on, the copy of the user's environment supplies what was not installed."""
-        sites = map(relocation.path, environment.site_folders())
+        sites = map(self._relocation.path, environment.site_folders())
         self._write_path_file([self.dest, *(f"import site; site.addsitedir({each!a})" for each in sites)])
         self.borrow_scripts()
 
@@ -100,7 +99,7 @@ class Installation(PrivateEnvironment):
         """Where to import pip from: the user's, or else the wheel that comes with Python."""
         if (spec := find_spec("pip")) and spec.origin:
             folder = self._scratch.folder("build/pip")
-            (folder / "pip").symlink_to(self._copies.path(Path(spec.origin).parent))
+            (folder / "pip").symlink_to(self._relocation.path(Path(spec.origin).parent))
             return [folder]
         bundled = Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
         folders = (bundled, Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled))

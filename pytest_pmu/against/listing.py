@@ -31,7 +31,7 @@ def list_contents(
     """`root` has no links in it. The listing stops early once it is writable and over `most_bytes`.
 
     `link_for` gets the end of a link that leaves `root`, and says where the copy's link is to lead.
-    With None, what is at that end is listed in the link's place. Python environments and .git folders
+    With None, what is at that end is listed in the link's place. Python environments
     within `root` are left out.
     """
     listing, waiting = Listing(root), [root]
@@ -56,8 +56,10 @@ def list_contents(
                 if path != root and any(mark in names for mark in ENVIRONMENT_MARKS):
                     continue
                 listing.folders.append(path)
-                inside = (f"{path}/{name}" for name in names if name != ".git")
+                inside = (f"{path}/{name}" for name in names)
                 waiting += (each for each in inside if each not in left_out)
+            elif path.endswith("/.git"):  # as a file, it leads git to a repository elsewhere
+                continue
             elif stat.S_ISREG(status.st_mode):
                 listing.files[path] = status
                 listing.size += max(status.st_size, _LEAST_SIZE)

@@ -20,9 +20,8 @@ _DESTINATIONS = (
 
 
 class PrivateEnvironment:
-    def __init__(self, scratch: Scratch, copies: Relocation) -> None:
-        """`copies` leads from the user's environment to a plain copy, which is all that the command sees."""
-        self._scratch, self._copies = scratch, copies
+    def __init__(self, scratch: Scratch, relocation: Relocation) -> None:
+        self._scratch, self._relocation = scratch, relocation
         self.dest = scratch.folder("build/dest")
         self.prefix = scratch.folder("build") / "environment"
         self.python = self.prefix / "bin" / "python"

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 _QUOTED_PATH = re.compile(r"""(?<=')/[^'\n]*(?=')|(?<=")/[^"\n]*(?=")""")
-_PATH_IN_TEXT = re.compile(r"""(?:(?<=[=,;\s"'])|(?<=://)|(?<=:///))/[^/:,;?\s"'][^:,;?\s"']*""")
+_PATH_IN_TEXT = re.compile(r"""(?:(?<=[=,;\s"'])|(?<=://)|(?<=:///))/(?!/)[^:,;?&|()<>\s"']+""")
 
 
 class Relocation:
@@ -19,9 +19,7 @@ class Relocation:
     def path(self, path: str | Path) -> str:
         """What is relative, or lies elsewhere, stays as it is."""
         if os.path.isabs(path) and not os.fspath(path).startswith("//"):  # the rest of a URL
-            folder, name = os.path.split(os.path.normpath(path))
-            # The last link is followed only if need be: a virtual environment's python is one.
-            for real in (Path(os.path.realpath(folder), name), Path(os.path.realpath(path))):
+            for real in _readings_of(Path(os.path.normpath(path))):
                 for old, new in () if self._stays(real) else self._moves:
                     if real.is_relative_to(old):
                         return os.fspath(new / real.relative_to(old)) + "/" * os.fspath(path).endswith("/")
@@ -45,3 +43,18 @@ class Relocation:
         elif "python" in os.path.basename(first.split(" -")[0]):
             first = words.sub(lambda match: self.path(match[0]), first, count=1)
         return "\n".join([first, *rest])
+
+
+def paths_replaced(command: str, replacement: Callable[[str], str]) -> str:
+    """A shell command, with each absolute path in it replaced."""
+    quoted = _QUOTED_PATH.sub(lambda match: replacement(match[0]), command)
+    return _PATH_IN_TEXT.sub(lambda match: replacement(match[0]), f" {quoted}")[1:]
+
+
+def _readings_of(path: Path) -> Iterator[Path]:
+    """The path with its links followed, then with ever fewer, since a link may lead out of the project."""
+    # The last link is followed only if need be: a virtual environment's python is one.
+    yield Path(os.path.realpath(path.parent), path.name)
+    yield Path(os.path.realpath(path))
+    for folder in path.parents[1:]:
+        yield Path(os.path.realpath(folder), path.relative_to(folder))

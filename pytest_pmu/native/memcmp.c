@@ -30,6 +30,7 @@ __attribute__((constructor)) static void find_glibcs(void) { compare_long = dlsy
 
 /* `changed` is the exclusive or of two little-endian words, and not 0. */
 static inline int first_difference(const unsigned char *a, const unsigned char *b, uint64_t changed) {
+    PRICE(3);
     size_t at = __builtin_ctzl(changed) / 8;
     return a[at] - b[at];
 }
@@ -48,8 +49,8 @@ __attribute__((visibility("default"))) int memcmp(const void *left, const void *
         changed = *(half_word *)a ^ *(half_word *)b;
     } else {
         for (; size > sizeof(word); size -= sizeof(word), a += sizeof(word), b += sizeof(word)) {
-            PRICE(9);
             if ((changed = *(word *)a ^ *(word *)b)) return first_difference(a, b, changed);
+            PRICE(9);
         }
         a -= sizeof(word) - size, b -= sizeof(word) - size;
         changed = *(word *)a ^ *(word *)b;

@@ -168,6 +168,8 @@ class Controller:
             self._summary.lines[:0] = self._baseline.notes
         lost = self._lost_figures(run)
         outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus, lost))))
+        # As after `pytest.exit` or a file that cannot be collected: such tests would lose their figures.
+        stopped |= any(_never_ran(test, status) for test, status in self._statuses.items())
         for step in (partial(self._save, stopped=stopped, lost=lost), self._report):
             try:
                 step(outcome)
@@ -227,6 +229,8 @@ class Controller:
                 why = "--pmu-disable is given."
             elif run.measurements:
                 why = "No event could be counted here; `pytest-pmu doctor` gives the remedy."
+            elif any(status.kind == "failed" for status in run.statuses.values()):
+                why = "No measured test ran to its end."
             errors.append(Note("nothing-measured", f"Nothing was {what}. {why}"))
         elif uncounted := next((each for each in lost if each.reason), None):
             text = (
@@ -310,6 +314,10 @@ class Controller:
         if self._saver:
             self._saver.close()
         self._summary.write_last_word()
+
+
+def _never_ran(test: str, status: Status) -> bool:
+    return status.kind == "failed" and (test.endswith(("::", "/")) or status.cause == link.NOT_REACHED)
 
 
 def _counted_anything(run: Session) -> bool:

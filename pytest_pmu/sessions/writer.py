@@ -37,7 +37,11 @@ def write_holding_lock(path: Path, session: Session, level: int = DEFAULT_LEVEL)
 def write_plain(path: Path, session: Session) -> None:
     encoder = LineEncoder()
     lines = [encoder.line(slim(measurement)) for measurement in _in_order(session)]
-    start = [records.header_line(session), *encoder.new_conditions(), *records.status_lines(session.statuses)]
+    # This form is committed, and no rule can find every secret in an exception's text.
+    statuses = {
+        test: each._replace(cause=each.brief or each.cause) for test, each in session.statuses.items()
+    }
+    start = [records.header_line(session), *encoder.new_conditions(), *records.status_lines(statuses)]
     with replacing(path) as file:
         file.writelines(_within_limits([*start, *lines]))
         file.write(records.END)

@@ -9,6 +9,7 @@ from pytest_pmu.against.relocation import Relocation
         ("path", "@/repo/src/", "@/tree/src/"),
         ("path", "@/repo/.venv/bin", "@/copy/bin"),
         ("path", "@/link/src", "@/tree/src"),
+        ("path", "@/link/data/raw/1", "@/tree/data/raw/1"),
         ("path", "@/repository", "@/repository"),
         ("text", "src:@/repo::@/other", "src:@/tree::@/other"),
         ("text", "sqlite:///@/repo/db?mode=rw", "sqlite:///@/tree/db?mode=rw"),
@@ -26,5 +27,7 @@ from pytest_pmu.against.relocation import Relocation
 def test_what_moves(tmp_path, kind, before, after):
     here = tmp_path.resolve()
     (here / "link").symlink_to("repo")
+    (here / "repo").mkdir()
+    (here / "repo/data").symlink_to("../elsewhere")
     relocation = Relocation({here / "repo": here / "tree", here / "repo/.venv": here / "copy"})
     assert getattr(relocation, kind)(before.replace("@", str(here))) == after.replace("@", str(here))

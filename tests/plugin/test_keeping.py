@@ -145,6 +145,25 @@ def test_a_stopped_run_replaces_nothing(recorded):
     assert newest_passed(recorded.path / ".pmu").name == "0001.pmu"
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("import os,", "import absent, os,"), ("work(300)", "pytest.exit('enough', 0)")],
+    ids=["not-collected", "exit"],
+)
+def test_a_run_in_which_a_test_never_ran_to_its_end_replaces_nothing(recorded, old, new):
+    before = (recorded.path / "base.pmu").read_bytes()
+    recorded.write("b/test_b.py", SECOND.replace(old, new))
+    recorded.pytest("--pmu-record=base.pmu", "--continue-on-collection-errors").expect(1).says("is kept")
+    assert (recorded.path / "base.pmu").read_bytes() == before
+
+
+def test_a_committed_baseline_has_the_type_and_place_of_an_exception_and_not_its_text(recorded):
+    recorded.write("b/test_b.py", SECOND.replace("work(300)", "{}['made' + 'up']"))
+    recorded.pytest("--pmu-record=base.jsonl").expect(1)
+    assert "KeyError at test_b.py:" in recorded.read("base.jsonl")
+    assert "madeup" not in recorded.read("base.jsonl")
+
+
 def test_a_comparison_with_a_smaller_baseline_does_not_shrink_the_default_one(recorded):
     session = read_session(recorded.path / "base.jsonl")
     write_session(recorded.path / "small.pmu", replace(session, measurements=session.measurements[:1]))

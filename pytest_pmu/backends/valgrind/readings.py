@@ -27,7 +27,7 @@ def _reading(event: Event, counts: Mapping[str, int], reason: str | None) -> Rea
     noise = None
     if event.generic == "instructions":
         of_timers = _NOISE_OF_TIMERS if counts[ASKED_TO_WAIT] else 0
-        noise = NOISE_OF_A_HASHED_ADDRESS * counts[ADDRESSES_HASHED] + of_timers or None
+        noise = NOISE_OF_A_HASHED_ADDRESS * max(0, counts[ADDRESSES_HASHED]) + of_timers or None
     elif event.generic == BLOCKED:
         # A wait until some moment is shorter by the work before it, whose time depends on the machine.
         raw, noise = counts[ASKED_TO_WAIT], min(value, max(0, counts[ELAPSED] - value)) or None

@@ -27,6 +27,7 @@ static const struct {
     {"PyObject_GenericHash", HASHES_ADDRESS},
     {"builtin_id", GIVES_ADDRESS},
     {"builtin_id.lto_priv.0", GIVES_ADDRESS}, /* as link-time optimisation names it */
+    {"PyArrayIdentityHash_GetItem", FINDS_NUMPY_LOOP},
     {"_PyEval_EvalFrameDefault", EVALUATES_PYTHON},
 };
 

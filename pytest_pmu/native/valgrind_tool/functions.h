@@ -4,7 +4,15 @@
 
 #include "tool.h"
 
-typedef enum { ORDINARY, ALLOCATES, HASHES_ADDRESS, GIVES_ADDRESS, FINDS_CONTEXT_VARIABLE, EVALUATES_PYTHON } Role;
+typedef enum {
+    ORDINARY,
+    ALLOCATES,
+    HASHES_ADDRESS,
+    GIVES_ADDRESS,
+    FINDS_CONTEXT_VARIABLE,
+    FINDS_NUMPY_LOOP,
+    EVALUATES_PYTHON,
+} Role;
 
 /* The bits of `attribution.slot`, which is an offset into `Function.instructions`. */
 enum { BELOW_PROJECT = 8, IN_IGNORED_THREAD = 16 };

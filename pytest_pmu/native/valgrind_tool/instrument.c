@@ -89,6 +89,10 @@ static void end_block(Translation *t) {
      * does, makes a call only if it collides with another. That costs about 120 instructions. */
     if (kind == Ijk_Call && t->function->role == FINDS_CONTEXT_VARIABLE)
         t->passed[ADDRESSES_HASHED] += 12;
+    /* numpy finds an operation's loop by the addresses of its types, with one call for each entry that it
+     * compares. Any but the first is a collision, and costs about 50 instructions. */
+    if (t->function->role == FINDS_NUMPY_LOOP && (kind == Ijk_Call || kind == Ijk_Ret))
+        t->passed[ADDRESSES_HASHED] += kind == Ijk_Call ? 6 : -6;
     add_passed(t);
     if (kind == Ijk_NoDecode)
         CALL(block, processes_unknown_instruction, mkIRExprVec_0(), NULL);

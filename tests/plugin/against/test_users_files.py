@@ -168,12 +168,12 @@ def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_giv
     library.write(library.site / "gear/gear.txt", "installed")
     log = root.parent / "log"
     library.project.env.update(ONLY_IN=root.parent.name, LOG=str(log), DATA=str(root / "data"))
-    library.project.env.update(DATABASE=f"sqlite:///{root}/db.sqlite")
-    # As uv installs from its cache, which the user's environment shares.
-    hard_link = f"ln {library.site}/gear/gear.txt {{dest}}/hard.txt"
+    library.project.env.update(DATABASE=f"sqlite:///{root}/db.sqlite", LINKED=f"{root}/linked/linked-input")
+    # As uv installs from its cache.
+    hard_link = f"ln {outside}/linked-file {{dest}}/hard.txt"
     # The build spoils all that it is given, but for its own checkout and environment.
     library.write(script := root.parent / "in_build.py", DESTROYS + "    destroy()")
-    in_build = f"ONLY_IN=/files{root.parent} python {script}"
+    in_build = f"ONLY_IN=files{root.parent} python {script}"
     options = {
         "plain": [],
         "build": [f"--pmu-build={hard_link} && {in_build}"],
@@ -186,6 +186,51 @@ def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_giv
     *_, revision, today = (set(line.split()) for line in log.read_text().splitlines())
     assert revision >= EVERY_KIND | {"input"}
     assert today >= EVERY_KIND
+
+
+@pytest.mark.parametrize("how", ["by-name", "by-path", "activated"])
+def test_a_command_that_empties_the_environment_of_its_own_python_empties_a_copy(library, how):
+    """As pip-sync does."""
+    library.flat().activate()
+    library.unpack(library.publish("1", 1))
+    wipe = "import os, sysconfig\nos.remove(sysconfig.get_path('purelib') + '/gear/__init__.py')"
+    library.write(".venv/bin/wipe", f"#!{library.python}\n{wipe}").chmod(0o755)
+    programs = library.python.parent
+    command = {"by-name": "wipe", "by-path": f"{programs}/wipe", "activated": f". {programs}/activate; wipe"}
+    before = contents(library.project.path)
+    result = library.gate(f"--pmu-install={command[how]} && echo wiped it >&2 && false").expect(4)
+    assert "\nwiped it" in result.out
+    assert contents(library.project.path) == before
+
+
+BESIDE_THE_DATA = """
+    import os, pathlib, subprocess
+
+    def work():
+        for name in ("data/table.csv", "corpus", "linked"):
+            cache = pathlib.Path(name).resolve().with_suffix(".cache")
+            assert not cache.exists(), "an earlier side has left it"
+            cache.touch()
+        assert not os.path.exists("../cache")
+        pathlib.Path("../cache").touch()
+        assert pathlib.Path("data/table.csv").resolve().with_suffix(".index").read_text() == "small"
+        assert os.path.exists("corpus/.git/HEAD")
+"""
+
+
+def test_beside_a_resolved_link_are_its_neighbours_and_nothing_of_an_earlier_side(library):
+    library.write(".gitignore", "__pycache__\ndata/*\n!data/.keep\ncorpus\n")
+    library.write("shelf/__init__.py", BESIDE_THE_DATA)
+    library.write("tests/test_shelf.py", ONCE)
+    library.write("data/.keep", "")
+    (library.project.path / "linked").symlink_to(library.write("../outside/file", ""))
+    library.commit("First")
+    library.write("data/table.index", "small")
+    large_file(library, "data/table.csv")
+    many_files(library, "corpus")
+    library.write("corpus/.git/HEAD", "")
+    for _ in range(2):
+        library.gate("--pmu-no-cache", "--pmu-tolerance=100%", "--pmu-also=none").expect(0, passed=1)
 
 
 def test_large_data_is_copied_once_and_too_much_is_refused(library, request):
