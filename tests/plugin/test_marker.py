@@ -21,7 +21,7 @@ def test_unused_it_is_silent_and_loads_nothing(project):
         import sys
         def test_it():
             ours = {name for name in sys.modules if name.startswith("pytest_pmu")}
-            ends = ("", ".green", ".plugin", ".plugin.hookspecs", ".unpatched")
+            ends = ("", ".greenlets", ".plugin", ".plugin.hookspecs", ".unpatched")
             assert ours == {"pytest_pmu" + end for end in ends}
             assert not {"ctypes", "zstandard", "elftools"} & sys.modules.keys()
         """,
