@@ -58,10 +58,15 @@ def remove(path: Path, *, with_bytecode: bool = True) -> None:
             shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
-        bytecode = Path(cache_from_source(path)).parent
-        if with_bytecode and path.suffix == ".py" and is_real_folder(bytecode):
-            for cached in bytecode.glob(f"{escape(path.stem)}.*.pyc"):
-                cached.unlink()
+        if with_bytecode and path.suffix == ".py":
+            _remove_bytecode_of(path)
+
+
+def _remove_bytecode_of(source: Path) -> None:
+    folder = Path(cache_from_source(source)).parent
+    if is_real_folder(folder):
+        for cached in folder.glob(f"{escape(source.stem)}.*.pyc"):
+            cached.unlink()
 
 
 def _make_writable(folder: Path) -> None:

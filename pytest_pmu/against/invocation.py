@@ -1,6 +1,7 @@
 """What running a revision needs to know about the user's pytest run."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,3 +39,13 @@ class Invocation:
     """The folder of sessions."""
     outputs: Sequence[Path] = ()
     """The files and folders that the run writes, such as reports and caches."""
+
+    def matches(self, pattern: str, top: Path) -> list[Path] | None:
+        """What a path or glob in an ini key names, relative to `top`, the top of the repository.
+
+        None if it lies outside the repository, or stands for the whole project.
+        """
+        place = os.path.normpath(self.root / pattern)
+        if not Path(place).is_relative_to(top) or self.root.is_relative_to(place):
+            return None
+        return [match.relative_to(top) for match in top.glob(os.path.relpath(place, top))]

@@ -24,13 +24,12 @@ def _is_unused_environment(folder: Path) -> bool:
 
 def _excluded(invocation: Invocation, top: Path) -> Iterator[Path]:
     for pattern in invocation.excluded:
-        place = os.path.normpath(invocation.root / pattern)
-        if not Path(place).is_relative_to(top) or invocation.root.is_relative_to(place):
+        if (matches := invocation.matches(pattern, top)) is None:
             raise PmuError(
                 f"pmu_against_exclude: {pattern!r} is no part of the repository. "
                 f"Give files, folders or globs, relative to {invocation.root}."
             )
-        yield from (match.relative_to(top) for match in top.glob(os.path.relpath(place, top)))
+        yield from matches
 
 
 def _outputs(invocation: Invocation, repository: Repository) -> list[Path]:

@@ -67,14 +67,12 @@ class TodaysTests:
     def configured(self, top: Path) -> set[Path]:
         found = set()
         for pattern in self._invocation.more_tests:
-            place = os.path.normpath(self._root / pattern)
-            inside = Path(place).is_relative_to(top) and not self._root.is_relative_to(place)
-            if not inside or not (matches := list(top.glob(os.path.relpath(place, top)))):
+            if not (matches := self._invocation.matches(pattern, top)):
                 raise PmuError(
                     f"pmu_against_tests: {pattern!r} matches no part of the repository. "
                     f"Give files, folders or globs, relative to {self._root}."
                 )
-            found |= {match.relative_to(top) for match in matches}
+            found |= set(matches)
         return found
 
     def carry(

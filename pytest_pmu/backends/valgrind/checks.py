@@ -15,7 +15,7 @@ from pytest_pmu.backends.valgrind.tool import layout_check
 from pytest_pmu.backends.valgrind.tool.counting import Counted, RegionCounter
 from pytest_pmu.backends.valgrind.tool.launch import CountingTool
 from pytest_pmu.backends.valgrind.tool.layout import find_layout
-from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
+from pytest_pmu.counters.known_work import PER_TURN, loop_of
 from pytest_pmu.errors import PmuError
 from pytest_pmu.model import Scope
 from pytest_pmu.programs import running
@@ -32,9 +32,10 @@ def checks(launcher: Callable[[], CountingTool]) -> list[Check]:
             raise PmuError("they cannot be read from this Python, so culprits will name only functions.")
         return found
 
-    expected = INSTRUCTIONS_PER_TURN * _TURNS
+    per_turn, error = PER_TURN["instructions"]
+    expected = per_turn * _TURNS
     return [
-        Check("instructions", "a loop in machine code", expected, lambda _: counted()[0], 0.001, 0.001),
+        Check("instructions", "a loop in machine code", expected, lambda _: counted()[0], error, error),
         Check("instructions", "lines with known work", layout_check.PLACES, lines_found, name="Python lines"),
         allocator_check(),
     ]
