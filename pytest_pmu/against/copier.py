@@ -5,6 +5,7 @@ that lasts between runs. No link leads to a file of the user's, other than a pro
 """
 
 import os
+import re
 import stat
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -30,7 +31,8 @@ from pytest_pmu.errors import PmuError
 MB = 1_000_000
 # A folder with as many bytes or files is large. So is the sum of single files that a run copies anew.
 LARGE_SIZE, LARGE_COUNT = 64 * MB, 2000
-_KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
+# What is in these holds no data, apart from the ordinary files in /dev/shm.
+_KERNEL_PATH = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 _WAYS_OUT = (
     "List what the tests do not need in the ini key pmu_against_exclude, or keep it outside the repository "
     "and give them its absolute path"
@@ -95,7 +97,8 @@ class Copier:
         """Where its copy will be after `complete`. What this user cannot change needs none."""
         root = os.path.realpath(path)
         if root not in self._places:
-            self._places[root] = root if self._needs_no_copy(root) else self._planned_copy(root, lasting)
+            store = self._lasting if lasting else None
+            self._places[root] = root if self._needs_no_copy(root) else self._planned_copy(root, store)
         return Path(self._places[root])
 
     def complete(self) -> None:
@@ -119,7 +122,9 @@ class Copier:
         """Undo what tests or a command have done to the copies in the stores."""
         for root, place in list(self._places.items()):
             if place != root:
-                self._planned_copy(root, lasting=place == self._lasting.base + root)
+                self._planned_copy(
+                    root, self._lasting if place == self._lasting.base + root else self._passing
+                )
         self.complete()
 
     def original(self, path: Path) -> Path:
@@ -172,10 +177,11 @@ class Copier:
 
     def _needs_no_copy(self, root: str) -> bool:
         with suppress(OSError):
-            return f"{root}/".startswith(_KERNEL_FOLDERS) or bool(os.statvfs(root).f_flag & os.ST_RDONLY)
+            return bool(_KERNEL_PATH.match(f"{root}/") or os.statvfs(root).f_flag & os.ST_RDONLY)
         return False
 
-    def _planned_copy(self, root: str, lasting: bool) -> str:
+    def _planned_copy(self, root: str, store: CopyStore | None) -> str:
+        """Without a `store`, its size decides which one it goes to."""
         self._sizes.pop(root, None)
         listing = list_contents(root, self._left_out, self._without_copy, self._most_bytes - self._total())
         if not listing.is_writable and os.path.exists(root):
@@ -183,7 +189,7 @@ class Copier:
         self._sizes[root] = listing.size
         self._check_size()
         is_large = listing.size >= LARGE_SIZE or len(listing.files) >= LARGE_COUNT
-        store = self._lasting if lasting or is_large else self._passing
+        store = store or (self._lasting if is_large else self._passing)
         self._waiting.append((store, listing))
         if listing.folders:
             self.folders[Path(root)] = Path(store.base + root)
