@@ -45,12 +45,13 @@ def with_allocator(launcher: _L) -> _L:
 
 def allocator_conditions(count: Count) -> Conditions:
     """In a measuring process that has the allocator: what its calls cost. `count` counts instructions."""
-    if "/libpytest_pmu_allocator" not in environment_at_start.get("LD_PRELOAD", ""):
+    preloaded = environment_at_start.get("LD_PRELOAD", "").split(":")
+    if not (path := next((each for each in preloaded if "/libpytest_pmu_allocator" in each), None)):
         return {}
     from pytest_pmu.native.call_costs import call_costs
 
     try:
-        return {ALLOCATOR_CONDITION: call_costs(count)}
+        return {ALLOCATOR_CONDITION: call_costs(path, count)}
     except NotCounted:  # it is then there only to count memory
         return {ALLOCATOR_CONDITION: "in use"}
 

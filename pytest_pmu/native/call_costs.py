@@ -22,9 +22,10 @@ def call_in_turn(*functions: Callable[[], object]) -> None:
     deque(map(call, functions), maxlen=0)
 
 
-def call_costs(count: Count) -> str:
+def call_costs(path: str, count: Count) -> str:
     """Such as "malloc 68, free 33, calloc 92/162, ...", in instructions beyond an empty call's."""
-    library = ctypes.PyDLL(None)
+    # Looked up in the whole process, malloc may be a stub in Python's program, which adds a jump.
+    library = ctypes.PyDLL(path)
     library.malloc.restype = ctypes.c_void_p
     library.pytest_pmu_repeat.restype = None
     words = (ctypes.c_long * (3 * _CALLS))()
@@ -54,8 +55,10 @@ def call_costs(count: Count) -> str:
     loop = min(total(library.pytest_pmu_nothing, tuple) for _ in range(_TRIES))
 
     def cost(name: str, arguments: Callable[[], tuple[int, ...]]) -> int:
+        # A statically linked Python calls its own PyObject_Hash, and not the allocator's.
+        function = (ctypes.pythonapi if name.startswith("Py") else library)[name]
         # The least of several, since an interrupt adds to a PMU's count.
-        least = min(total(library[name], arguments) for _ in range(_TRIES))
+        least = min(total(function, arguments) for _ in range(_TRIES))
         return round((least - loop) / _CALLS)
 
     figures = {name: "/".join(str(cost(name, each)) for each in cases[name]) for name in cases}
