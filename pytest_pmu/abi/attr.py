@@ -34,10 +34,8 @@ _WORDS = {
 _UNIONS = {
     "sample_freq": "sample_period",
     "wakeup_watermark": "wakeup_events",
-    "bp_addr": "config1",
-    "bp_len": "config2",
 }
-# Each bit field's position and width.
+# The position and width of each bit field that we set or read.
 _BITS = {
     "disabled": (0, 1),
     "inherit": (1, 1),
@@ -55,29 +53,15 @@ _BITS = {
     "task": (13, 1),
     "watermark": (14, 1),
     "precise_ip": (15, 2),
-    "mmap_data": (17, 1),
     "sample_id_all": (18, 1),
     "exclude_host": (19, 1),
     "exclude_guest": (20, 1),
     "exclude_callchain_kernel": (21, 1),
-    "exclude_callchain_user": (22, 1),
     "mmap2": (23, 1),
     "comm_exec": (24, 1),
     "use_clockid": (25, 1),
-    "context_switch": (26, 1),
-    "write_backward": (27, 1),
-    "namespaces": (28, 1),
-    "ksymbol": (29, 1),
-    "bpf_event": (30, 1),
-    "aux_output": (31, 1),
-    "cgroup": (32, 1),
-    "text_poke": (33, 1),
-    "build_id": (34, 1),
     "inherit_thread": (35, 1),
     "remove_on_exec": (36, 1),
-    "sigtrap": (37, 1),
-    "defer_callchain": (38, 1),
-    "defer_output": (39, 1),
 }
 _LAYOUT = struct.Struct("<" + "".join(_WORDS.values()))
 _SIZE_WITHOUT_CONFIG3 = 128

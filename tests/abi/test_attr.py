@@ -18,8 +18,7 @@ FIELDS = {
     "enable_on_exec": 1,
     "precise_ip": 2,
     "exclude_callchain_kernel": 1,
-    "context_switch": 1,
-    "aux_output": 1,
+    "use_clockid": 1,
     "wakeup_events": 9,
     "bp_type": 4,
     "config1": 12,
@@ -47,7 +46,7 @@ def test_layout_and_constants_are_those_of_the_kernels_header(tmp_path):
     subprocess.run(["cc", source, "-o", tmp_path / "attr"], check=True)
     packed, *values = subprocess.check_output([tmp_path / "attr"], text=True).split()
     assert pack_attr({**FIELDS, "size": 112}).hex() == packed
-    assert len(names) > 50
+    assert len(names) > 30
     assert {name: getattr(constants, name) for name in names} == dict(
         zip(names, map(int, values), strict=True)
     )

@@ -9,16 +9,10 @@ from hypothesis import strategies as st
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
 from pytest_pmu.abi.records import types as r
-from pytest_pmu.abi.records.codec import RecordCodec
+from pytest_pmu.abi.records.codec import RecordCodec, framed
+from tests.perfdata.making import encoded
 
-EVERYTHING = {
-    "sample_type": (1 << 24) - 1,
-    "read_format": 31,
-    "sample_id_all": 1,
-    "sample_regs_user": 0b1011,
-    "sample_regs_intr": 0b100,
-    "branch_sample_type": abi.PERF_SAMPLE_BRANCH_HW_INDEX | abi.PERF_SAMPLE_BRANCH_COUNTERS,
-}
+EVERYTHING = {"sample_type": (1 << 24) - 1, "read_format": 31, "sample_id_all": 1}
 WHERE = r.SampleId(pid=11, tid=12, time=13, id=14, stream_id=15, cpu=16)
 VALUES = r.ReadValues((r.Count(1, 2, 3), r.Count(4, 5, 6)), enabled=7, running=8)
 EXAMPLES = [
@@ -27,36 +21,11 @@ EXAMPLES = [
     r.Mmap(1, 2, 3, 4, 5, "8 bytes.", build_id=bytes(range(16)), misc=abi.PERF_RECORD_MISC_MMAP_BUILD_ID),
     r.Lost(id=1, lost=2),
     r.LostSamples(3),
-    r.Comm(1, 2, "pytest", misc=abi.PERF_RECORD_MISC_COMM_EXEC),
+    r.Comm(1, 2, "pytest", misc=1 << 13),
     r.Task(1, 2, 3, 4, 5, kinds.EXIT),
     r.Task(1, 2, 3, 4, 5, kinds.FORK),
-    r.Throttle(1, 2, 3, kinds.THROTTLE),
-    r.Throttle(1, 2, 3, kinds.UNTHROTTLE),
-    r.Read(1, 2, VALUES),
-    r.Switch(misc=abi.PERF_RECORD_MISC_SWITCH_OUT),
     r.Unknown(b"not padded", 32775, 9),
-    r.Sample(
-        *range(1, 10),
-        read=VALUES,
-        callchain=(abi.PERF_CONTEXT_USER, 10, 11),
-        raw=b"twelve bytes",
-        branch_index=12,
-        branches=(r.Branch(13, 14, 15), r.Branch(16, 17, 18)),
-        branch_counters=(19, 20),
-        user_registers=r.Registers(2, (21, 22, 23)),
-        user_stack=b"sixteen of stack",
-        user_stack_used=8,
-        weight=24,
-        data_src=25,
-        transaction=26,
-        interrupt_registers=r.Registers(2, (27,)),
-        phys_addr=28,
-        cgroup=29,
-        data_page_size=30,
-        code_page_size=31,
-        aux=b"8 of aux",
-        misc=2,
-    ),
+    r.Sample(*range(1, 10), read=VALUES, callchain=(abi.PERF_CONTEXT_KERNEL, 10, 11), misc=2),
 ]
 
 
@@ -64,8 +33,8 @@ def placed(record):
     return record._replace(sample_id=WHERE) if "sample_id" in record._fields else record
 
 
-def assert_survives(codec, record):
-    decoded = codec.decode(codec.encode(record))
+def assert_survives(attr, order, record):
+    decoded = RecordCodec(attr, order).decode(encoded(record, attr, order))
     assert type(decoded) is type(record)
     assert decoded._asdict() == record._asdict()
 
@@ -78,13 +47,13 @@ each_example = pytest.mark.parametrize(
 @each_example
 @pytest.mark.parametrize("order", "<>")
 def test_examples(record, order):
-    assert_survives(RecordCodec(EVERYTHING, order), record)
+    assert_survives(EVERYTHING, order, record)
 
 
 @each_example
 def test_a_cut_record_is_malformed_or_loses_only_its_trailer(record):
     codec = RecordCodec(EVERYTHING)
-    data = codec.encode(record)
+    data = encoded(record, EVERYTHING)
     needed = 8 if isinstance(record, r.Unknown) else len(data) - (0 if isinstance(record, r.Sample) else 56)
     for size in range(needed):
         with pytest.raises(r.MalformedRecord):
@@ -107,7 +76,7 @@ def test_a_count_far_beyond_the_record_is_refused_without_allocating():
 
 def test_a_record_too_large_for_its_size_field_is_refused():
     with pytest.raises(r.MalformedRecord, match="over the limit of 65,535"):
-        RecordCodec({}).encode(r.Unknown(bytes(70_000), 99))
+        framed(99, 0, bytes(70_000))
 
 
 U64, U32, PID = st.integers(0, 2**64 - 1), st.integers(0, 2**32 - 1), st.integers(-1, 2**31 - 1)
@@ -117,15 +86,8 @@ ATTRS = st.fixed_dictionaries(
         "sample_type": st.sets(st.integers(0, 24)).map(lambda bits: sum(1 << bit for bit in bits)),
         "read_format": st.integers(0, 31),
         "sample_id_all": st.integers(0, 1),
-        "sample_regs_user": st.integers(0, 63),
-        "sample_regs_intr": st.integers(0, 63),
-        "branch_sample_type": st.sampled_from([0, 1 << 17, 1 << 19, 5 << 17]),
     }
 )
-
-
-def words(least=0, most=4):
-    return st.lists(U64, min_size=least, max_size=most).map(tuple)
 
 
 def chosen(bits, prefix, **fields):
@@ -156,35 +118,17 @@ def identity_fields(sample_type):
     return chosen(sample_type, "PERF_SAMPLE_", **fields, stream_id=[U64], cpu=[U32])
 
 
-@st.composite
-def samples(draw, attr):
-    def registers(mask):
-        values = words(mask.bit_count(), mask.bit_count())
-        return st.just(r.Registers()) | st.builds(r.Registers, st.integers(1, 2), values)
-
-    plain = "ip addr period data_src transaction phys_addr cgroup data_page_size code_page_size"
+def samples(attr):
     strategies = identity_fields(attr["sample_type"]) | chosen(
         attr["sample_type"],
         "PERF_SAMPLE_",
-        **{name: [U64] for name in plain.split()},
-        weight=[U64, "WEIGHT", "WEIGHT_STRUCT"],
+        ip=[U64],
+        addr=[U64],
+        period=[U64],
         read=[read_values(attr["read_format"])],
-        callchain=[words()],
-        raw=[st.binary(max_size=20)],
-        aux=[st.binary(max_size=20)],
-        branches=[st.lists(st.builds(r.Branch, U64, U64, U64), max_size=3).map(tuple), "BRANCH_STACK"],
-        user_registers=[registers(attr["sample_regs_user"]), "REGS_USER"],
-        interrupt_registers=[registers(attr["sample_regs_intr"]), "REGS_INTR"],
-        user_stack=[st.binary(max_size=24), "STACK_USER"],
+        callchain=[st.lists(U64, max_size=4).map(tuple)],
     )
-    fields = draw(st.fixed_dictionaries(strategies))
-    if fields.get("user_stack"):
-        fields["user_stack_used"] = draw(U64)
-    if "branches" in fields and attr["branch_sample_type"] & abi.PERF_SAMPLE_BRANCH_HW_INDEX:
-        fields["branch_index"] = draw(U64)
-    if "branches" in fields and attr["branch_sample_type"] & abi.PERF_SAMPLE_BRANCH_COUNTERS:
-        fields["branch_counters"] = draw(words(len(fields["branches"]), len(fields["branches"])))
-    return r.Sample(**fields, misc=draw(st.integers(0, 0xFFFF)))
+    return st.builds(r.Sample, **explicit(r.Sample, strategies | {"misc": st.integers(0, 0xFFFF)}))
 
 
 def others(attr):
@@ -206,9 +150,6 @@ def others(attr):
         record(r.Task, PID, PID, PID, PID, U64, kind=st.sampled_from([kinds.FORK, kinds.EXIT])),
         record(r.Lost, U64, U64),
         record(r.LostSamples, U64),
-        record(r.Throttle, U64, U64, U64, kind=st.sampled_from([kinds.THROTTLE, kinds.UNTHROTTLE])),
-        record(r.Read, PID, PID, read_values(attr["read_format"])),
-        record(r.Switch),
     )
 
 
@@ -218,10 +159,10 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=1
 @seeded
 @given(ATTRS, st.sampled_from("<>"), st.data())
 def test_any_sample_survives(attr, order, data):
-    assert_survives(RecordCodec(attr, order), data.draw(samples(attr)))
+    assert_survives(attr, order, data.draw(samples(attr)))
 
 
 @seeded
 @given(ATTRS, st.sampled_from("<>"), st.data())
 def test_any_other_record_survives(attr, order, data):
-    assert_survives(RecordCodec(attr, order), data.draw(others(attr)))
+    assert_survives(attr, order, data.draw(others(attr)))

@@ -24,21 +24,31 @@ with atheris.instrument_imports(include=["pytest_pmu"]):
     from pytest_pmu.profiles.naming import Namer
     from pytest_pmu.profiles.pprof import pprof
     from pytest_pmu.profiles.sampled import profiles_of
-    from tests.perfdata.making import ATTR, FIELDS, capture, exported, mapping, opened, piped, sample, stats
+    from tests.perfdata.making import (
+        ATTR,
+        FIELDS,
+        capture,
+        encoded,
+        exported,
+        mapping,
+        opened,
+        piped,
+        sample,
+        stats,
+    )
 
-SETTINGS = struct.Struct("<IBBBBB")
+SETTINGS = struct.Struct("<IBBB")
 
 
 def fuzz_record(data):
     settings, record = data[: SETTINGS.size].ljust(SETTINGS.size, b"\0"), data[SETTINGS.size :]
-    sample_type, read_format, registers, branches, kind, flags = SETTINGS.unpack(settings)
+    sample_type, read_format, kind, flags = SETTINGS.unpack(settings)
     attr = {"sample_type": sample_type, "read_format": read_format, "sample_id_all": flags & 1}
-    attr |= {"sample_regs_user": registers, "branch_sample_type": branches << 16}
     codec = RecordCodec(attr, "<>"[flags >> 1 & 1])
     with suppress(r.MalformedRecord):
         decoded = codec.decode(framed(kind % 16, flags << 8, record, codec.order))
-        again = codec.decode(codec.encode(decoded))
-        assert codec.encode(again) == codec.encode(decoded)
+        data = encoded(decoded, attr, codec.order)
+        assert encoded(codec.decode(data), attr, codec.order) == data
 
 
 def fuzz_file(data):

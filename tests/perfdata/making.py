@@ -7,8 +7,8 @@ from contextlib import closing
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
-from pytest_pmu.abi.records.codec import framed
-from pytest_pmu.abi.records.types import Mmap, Sample, SampleId
+from pytest_pmu.abi.records.codec import RecordCodec, framed
+from pytest_pmu.abi.records.types import Mmap, Sample, SampleId, Unknown
 from pytest_pmu.perfdata import features
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.header import Header
@@ -30,6 +30,52 @@ def mapping(filename, start=0x1000, time=0, pid=7, length=0x1000, offset=0, **mo
     return Mmap(pid, pid, start, length, offset, filename, **{"misc": 2, "sample_id": where, **more})
 
 
+def encoded(record, attr=ATTR, order="<"):
+    """As the kernel writes it. A sample is laid out by include/uapi/linux/perf_event.h."""
+    if isinstance(record, Unknown):
+        return framed(record.kind, record.misc, record.body, order)
+    if not isinstance(record, Sample):
+        return RecordCodec(attr, order).encode(record)
+    fields = {
+        abi.PERF_SAMPLE_IDENTIFIER: ("Q", record.id),
+        abi.PERF_SAMPLE_IP: ("Q", record.ip),
+        abi.PERF_SAMPLE_TID: ("ii", record.pid, record.tid),
+        abi.PERF_SAMPLE_TIME: ("Q", record.time),
+        abi.PERF_SAMPLE_ADDR: ("Q", record.addr),
+        abi.PERF_SAMPLE_ID: ("Q", record.id),
+        abi.PERF_SAMPLE_STREAM_ID: ("Q", record.stream_id),
+        abi.PERF_SAMPLE_CPU: ("I4x", record.cpu),
+        abi.PERF_SAMPLE_PERIOD: ("Q", record.period),
+        abi.PERF_SAMPLE_READ: _words(_read_words(record.read, attr.get("read_format", 0))),
+        abi.PERF_SAMPLE_CALLCHAIN: _words([len(record.callchain), *record.callchain]),
+    }
+    chosen = (field for bit, field in fields.items() if attr["sample_type"] & bit)
+    body = b"".join(struct.pack(order + codes, *values) for codes, *values in chosen)
+    return framed(record.kind, record.misc, body, order)
+
+
+def _words(words):
+    return (f"{len(words)}Q", *words)
+
+
+def _read_words(values, read_format):
+    def chosen(*fields):
+        return [value for bit, value in fields if read_format & bit]
+
+    if values is None:
+        return []
+    times = chosen(
+        (abi.PERF_FORMAT_TOTAL_TIME_ENABLED, values.enabled),
+        (abi.PERF_FORMAT_TOTAL_TIME_RUNNING, values.running),
+    )
+    words = []
+    for count in values.counts:
+        words += [count.value, *chosen((abi.PERF_FORMAT_ID, count.id), (abi.PERF_FORMAT_LOST, count.lost))]
+    if read_format & abi.PERF_FORMAT_GROUP:
+        return [len(values.counts), *times, *words]
+    return [words[0], *times, *words[1:]]
+
+
 def capture(records, attr=ATTR, order="<", level=None, build_ids=None):
     header, output = Header(order), io.BytesIO()
     header.add_event(CapturedEvent.of(attr, [1], "cpu-clock", order))
@@ -37,7 +83,7 @@ def capture(records, attr=ATTR, order="<", level=None, build_ids=None):
     header.build_ids = build_ids or {}
     with closing(Writer(order, level)) as writer:
         for record in records:
-            writer.add(record.kind, header.events[0].codec.encode(record))
+            writer.add(record.kind, encoded(record, attr, order))
         writer.finish(header, output)
     return output.getvalue()
 
@@ -45,7 +91,8 @@ def capture(records, attr=ATTR, order="<", level=None, build_ids=None):
 def piped(records=(), attr=ATTR, order="<"):
     event = CapturedEvent.of(attr, [], "", order)
     start = struct.pack(order + "QQ", int.from_bytes(b"PERFILE2", "little"), 16)
-    return start + framed(kinds.ATTR, 0, event.raw_attr, order) + b"".join(map(event.codec.encode, records))
+    body = b"".join(encoded(record, attr, order) for record in records)
+    return start + framed(kinds.ATTR, 0, event.raw_attr, order) + body
 
 
 class Trickle(io.RawIOBase):
@@ -70,10 +117,20 @@ def stats(data, **options):
         return statistics(reader) | {"truncation": reader.truncation}
 
 
+def _raw_records(reader):
+    parts = (item.records() if item.kind == kinds.SAMPLE else [item] for item in reader.items())
+    return (raw for part in parts for raw in part)
+
+
 def records_in(data):
     with opened(data) as reader:
-        parts = (item.records() if item.kind == kinds.SAMPLE else [item] for item in reader.items())
-        return [reader.decode(raw) for part in parts for raw in part]
+        return [reader.decode(raw) for raw in _raw_records(reader)]
+
+
+def bytes_in(data):
+    """Each record as it is stored."""
+    with opened(data) as reader:
+        return [raw.data for raw in _raw_records(reader)]
 
 
 def exported(data, compress, **options):

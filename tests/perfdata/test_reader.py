@@ -12,7 +12,9 @@ from pytest_pmu.abi.records.types import Comm, Unknown
 from tests.perfdata.making import (
     ATTR,
     FIELDS,
+    bytes_in,
     capture,
+    encoded,
     exported,
     mapping,
     perf,
@@ -25,6 +27,12 @@ from tests.perfdata.making import (
 RECORDS = [Comm(7, 7, "work"), mapping("/a"), *(sample(0x1000 + n, 100 + n, period=n) for n in range(300))]
 EVENTS = [{"name": "cpu-clock", "samples": 300, "period": sum(range(300))}]
 WRAPPINGS = {"plain": bytes, "gzip": gzip.compress, "zstd": zstandard.compress}
+WITH_RAW = ATTR | {"sample_type": FIELDS | 1 << 10}  # PERF_SAMPLE_RAW
+
+
+def raw_sample(ip, raw):
+    body = encoded(sample(ip))[8:] + struct.pack("<I", len(raw)) + raw
+    return Unknown(body, kinds.SAMPLE, abi.PERF_RECORD_MISC_USER)
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -69,10 +77,10 @@ def test_an_attribute_structure_from_a_later_kernel():
 
 
 def test_records_of_odd_sizes():
-    records = [Unknown(b"odd", 99), *(sample(n, raw=bytes(n % 3)) for n in range(200))]
-    records += [sample(n, raw=b"x") for n in range(200)]
-    data = capture(records, ATTR | {"sample_type": FIELDS | abi.PERF_SAMPLE_RAW})
-    assert records_in(data) == records
+    records = [Unknown(b"odd", 99), *(raw_sample(n, bytes(n % 3)) for n in range(200))]
+    records += [raw_sample(n, b"x") for n in range(200)]
+    data = capture(records, WITH_RAW)
+    assert bytes_in(data) == [*map(encoded, records)]
     assert stats(data)["records"] == {"SAMPLE": 400, "TYPE_99": 1}
     assert stats(data)["events"][0]["period"] == 400_000
 
@@ -97,9 +105,9 @@ def test_a_pipe_may_end_with_perfs_messages():
 @pytest.mark.needs("perf")
 def test_records_that_do_not_compress_still_fit_compressed_records(tmp_path):
     noise = random.Random(1).randbytes
-    records = [sample(n, raw=noise(60_004)) for n in range(12)]
-    data = capture(records, ATTR | {"sample_type": FIELDS | abi.PERF_SAMPLE_RAW}, level=1)
-    assert records_in(data) == records
+    records = [raw_sample(n, noise(60_004)) for n in range(12)]
+    data = capture(records, WITH_RAW, level=1)
+    assert bytes_in(data) == [*map(encoded, records)]
     (tmp_path / "x").write_bytes(data)
     assert len(perf("script", "-i", tmp_path / "x", "-F", "ip").split()) == 12
 

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_pmu.abi import constants as abi
 from pytest_pmu.abi.records import kinds
-from pytest_pmu.abi.records.types import Lost, LostSamples, SampleId, Task, Throttle, Unknown
+from pytest_pmu.abi.records.types import Lost, LostSamples, SampleId, Task, Unknown
 from pytest_pmu.perfdata.damage import CaptureError
 from pytest_pmu.perfdata.samples import Samples
 from tests.perfdata.making import ATTR, FIELDS, capture, mapping, opened, sample, stats
@@ -73,7 +73,7 @@ def test_a_fixed_period_comes_from_the_event(periods_by_file):
 
 
 def test_throttling_is_counted():
-    records = [Throttle(1, 1, 1), Throttle(2, 1, 1, kinds.UNTHROTTLE), Throttle(3, 1, 1)]
+    records = [Unknown(bytes(40), kind) for kind in (kinds.THROTTLE, kinds.THROTTLE + 1, kinds.THROTTLE)]
     assert stats(capture(records))["throttled"] == 2
 
 

@@ -14,13 +14,9 @@ from pytest_pmu.abi.records.types import (
     LostSamples,
     MalformedRecord,
     Mmap,
-    Read,
     Record,
-    Sample,
     SampleId,
-    Switch,
     Task,
-    Throttle,
     Unknown,
 )
 
@@ -38,10 +34,6 @@ _FIXED: dict[int, tuple[Callable[..., Record], str]] = {
     kinds.EXIT: (Task, "iiiiQ"),
     kinds.LOST: (Lost, "QQ"),
     kinds.LOST_SAMPLES: (LostSamples, "Q"),
-    kinds.THROTTLE: (Throttle, "QQQ"),
-    kinds.UNTHROTTLE: (Throttle, "QQQ"),
-    kinds.READ: (Read, "ii"),
-    kinds.SWITCH: (Switch, ""),
 }
 _MMAP2_INODE = "IIQQII"
 _MMAP2_BUILD_ID = "B3x20sII"
@@ -86,30 +78,23 @@ class RecordCodec:
         more = self._decode_mmap2(cursor, misc) if kind == kinds.MMAP2 else {}
         if build in (Mmap, Comm):
             fixed += (cursor.string(),)
-        elif kind == kinds.READ:
-            fixed += (self.sample.read.decode(cursor),)
         # Records that `perf record` made up may lack the trailer.
         if cursor.left >= self._trailer.size:
             trailer = self._trailer.unpack_from(data, len(data) - self._trailer.size)
             more["sample_id"] = SampleId(**dict(zip(self._trailer_names, trailer, strict=True)))
         return build(*fixed, kind=kind, misc=misc, **more)
 
-    def encode(self, record: Record) -> bytes:
-        if isinstance(record, Unknown):
-            body = record.body
-        elif isinstance(record, Sample):
-            body = self.sample.encode(record)
-        else:
-            codes = _FIXED[record.kind][1]
-            body = struct.pack(self.order + codes, *record[: len(codes)])
-            if isinstance(record, Mmap):
-                body += self._encode_mmap2(record) if record.kind == kinds.MMAP2 else b""
-                body += padded_text(record.filename)
-            elif isinstance(record, Comm):
-                body += padded_text(record.name)
-            elif isinstance(record, Read):
-                body += self.sample.read.encode(record.values)
-            body += self._trailer.pack(*(getattr(record.sample_id, name) for name in self._trailer_names))
+    def encode(self, record: Mmap | Comm | Task | Lost | LostSamples) -> bytes:
+        """Only the kernel writes samples."""
+        codes = _FIXED[record.kind][1]
+        body = struct.pack(self.order + codes, *record[: len(codes)])
+        if isinstance(record, Mmap):
+            if record.kind == kinds.MMAP2:
+                body += self._encode_mmap2(record)
+            body += padded_text(record.filename)
+        elif isinstance(record, Comm):
+            body += padded_text(record.name)
+        body += self._trailer.pack(*(getattr(record.sample_id, name) for name in self._trailer_names))
         return framed(record.kind, record.misc, body, self.order)
 
     def _decode_mmap2(self, cursor: Cursor, misc: int) -> dict[str, Any]:

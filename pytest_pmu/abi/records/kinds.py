@@ -5,13 +5,11 @@ LOST = 2
 COMM = 3
 EXIT = 4
 THROTTLE = 5
-UNTHROTTLE = 6
 FORK = 7
 READ = 8
 SAMPLE = 9
 MMAP2 = 10
 LOST_SAMPLES = 13
-SWITCH = 14
 
 # From here on, records come from `perf record` and not from the kernel.
 ATTR = 64

@@ -94,48 +94,9 @@ class LostSamples(NamedTuple):
     sample_id: SampleId = SampleId()
 
 
-class Throttle(NamedTuple):
-    """THROTTLE or UNTHROTTLE."""
-
-    time: int
-    id: int
-    stream_id: int
-    kind: int = kinds.THROTTLE
-    misc: int = 0
-    sample_id: SampleId = SampleId()
-
-
-class Read(NamedTuple):
-    pid: int
-    tid: int
-    values: ReadValues
-    kind: int = kinds.READ
-    misc: int = 0
-    sample_id: SampleId = SampleId()
-
-
-class Switch(NamedTuple):
-    """`misc` says whether the thread came in or went out."""
-
-    kind: int = kinds.SWITCH
-    misc: int = 0
-    sample_id: SampleId = SampleId()
-
-
-class Branch(NamedTuple):
-    source: int
-    target: int
-    flags: int
-
-
-class Registers(NamedTuple):
-    """With an `abi` of 0 there are no values, as for a kernel thread's user registers."""
-
-    abi: int = 0
-    values: tuple[int, ...] = ()
-
-
 class Sample(NamedTuple):
+    """Up to its call chain. What follows, such as registers or a stack dump, is not decoded."""
+
     ip: int = 0
     pid: int = 0
     tid: int = 0
@@ -147,22 +108,6 @@ class Sample(NamedTuple):
     period: int = 0
     read: ReadValues | None = None
     callchain: tuple[int, ...] = ()
-    raw: bytes = b""
-    branch_index: int = 0
-    branches: tuple[Branch, ...] = ()
-    branch_counters: tuple[int, ...] = ()
-    user_registers: Registers = Registers()
-    user_stack: bytes = b""
-    user_stack_used: int = 0
-    weight: int = 0
-    data_src: int = 0
-    transaction: int = 0
-    interrupt_registers: Registers = Registers()
-    phys_addr: int = 0
-    cgroup: int = 0
-    data_page_size: int = 0
-    code_page_size: int = 0
-    aux: bytes = b""
     kind: int = kinds.SAMPLE
     misc: int = 0
 
@@ -175,4 +120,4 @@ class Unknown(NamedTuple):
     misc: int = 0
 
 
-Record = Mmap | Comm | Task | Lost | LostSamples | Throttle | Read | Switch | Sample | Unknown
+Record = Mmap | Comm | Task | Lost | LostSamples | Sample | Unknown

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pytest_pmu.abi.records import kinds
-from pytest_pmu.abi.records.types import Lost, Record, Sample, SampleId
+from pytest_pmu.abi.records.types import Comm, Lost, Mmap, Sample, SampleId
 from pytest_pmu.counters.sampling.opened import OpenedEvents
 from pytest_pmu.counters.sampling.plan import Member
 from pytest_pmu.machine import cpu_model
@@ -53,7 +53,7 @@ def capture_from(
 def write_perf_data(
     output: BinaryIO,
     events: OpenedEvents,
-    existing: Iterable[Record],
+    existing: Iterable[Comm | Mmap],
     records: BinaryIO,
     helpers: set[int],
     least_lost: int,

@@ -158,7 +158,7 @@ class OpenedEvents:
 
     def _readings(self) -> Iterator[tuple[Descriptor, ReadValues]]:
         read_format = self.members[0].attr["read_format"]
-        layout = ReadLayout(read_format, "=")
+        layout = ReadLayout(read_format)
         for descriptor in self.descriptors:
             if descriptor.leads or not read_format & abi.PERF_FORMAT_GROUP:
                 for _ in range(_ATTEMPTS):
