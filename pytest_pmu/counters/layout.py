@@ -139,8 +139,8 @@ class _Builder:
             for encoding, attr in self._opened[index]:
                 topdown = settings.is_topdown_metric(event, attr) or settings.is_slots(event, attr)
                 new = GroupTemplate("hardware")
-                if topdown and len(indexes) == 1:  # there is one `slots` counter for them all
-                    template = self._shared_template(f"topdown {encoding.pmu}", new)
+                if topdown and len(indexes) == 1:  # one `slots` counter serves all with these modifiers
+                    template = self._shared_template(f"topdown {encoding.pmu}:{event.modifiers}", new)
                 else:
                     template = by_pmu.setdefault(encoding.pmu if hybrid else "", new)
                 if event.source == "hardware":

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.topdown import led_by_slots
 from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.bound import Bound
@@ -87,7 +86,7 @@ class MetricCatalog:
             names for names in dict.fromkeys(each & counted for each in together) if len(names) > 1
         )
         return Request(
-            led_by_slots(wanted.groups, self.events),
+            tuple(wanted.groups),
             computed,
             limits,
             several,

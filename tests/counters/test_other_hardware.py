@@ -8,6 +8,7 @@ import pytest
 from pytest_pmu import Counters, PmuError
 from pytest_pmu.backends.perf.backend import PerfBackend
 from pytest_pmu.counters import reasons
+from pytest_pmu.counters.layout import lay_out
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Scope
 from tests.counters.stand_in import Kernel
@@ -174,6 +175,13 @@ class TestScheduling:
     )
     def test_top_down_events_are_put_behind_slots(self, boot, specs):
         assert [reading.value for reading in tally(boot(machines.icelake), specs).readings] == [MS, MS]
+
+    def test_top_down_events_share_one_slots_counter_unless_their_modifiers_differ(self, boot):
+        kernel = boot(machines.icelake)
+        specs = "cycles,topdown-retiring,faults,topdown-be-bound,slots,topdown-fe-bound:k"
+        templates = lay_out(kernel.catalog.parse(specs)).templates
+        assert [each.slots for each in templates] == [[0], [4, 1, 3], [2], [None, 5]]
+        assert len(names_in_passes(kernel, "topdown-retiring,cycles,topdown-be-bound")) == 1
 
 
 class TestRefusals:

@@ -4,7 +4,6 @@ import pytest
 
 from pytest_pmu.errors import PmuError, SpecError
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.metrics.catalog import MetricCatalog
 from tests.events import machines
 from tests.events.machines import add_pmu, attr_of, one_event
 
@@ -100,16 +99,6 @@ def test_another_machines_event_is_unavailable_and_no_mistake(tmp_path, spec):
     event = one_event(EventCatalog(sysfs=machines.arm_core(tmp_path)), spec)
     assert event.unavailable
     assert not event.encodings
-
-
-def test_topdown_events_are_led_by_slots(tmp_path):
-    catalog = MetricCatalog(EventCatalog(sysfs=machines.icelake(tmp_path)))
-    request = catalog.request(["cycles,topdown-retiring,faults"], bounds=["topdown-be-bound < 5"])
-    specs = [group.spec for group in request.groups]
-    assert specs == ["cycles", "{cpu/slots/,topdown-retiring,topdown-be-bound}", "faults"]
-    assert [group.spec for group in catalog.request(["topdown-retiring,slots"]).groups] == [
-        "{slots,topdown-retiring}"
-    ]
 
 
 @pytest.mark.parametrize(
