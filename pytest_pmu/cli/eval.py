@@ -8,8 +8,8 @@ from typing import Any
 from pytest_pmu.cli.other_machine import accept_words_after_options, add_machine_arguments, catalog_for
 from pytest_pmu.cli.output import add_output_arguments, emit_as_chosen, note
 from pytest_pmu.errors import NotCounted, PmuError, SpecError
+from pytest_pmu.events.event import Definition
 from pytest_pmu.events.names import identity, is_time, split_modifiers
-from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.binder import Binder, spec_of
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.evaluation import Undefined, evaluate

@@ -11,9 +11,8 @@ from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.devices import belongs_to
-from pytest_pmu.events.event import ONLY_BACKEND
+from pytest_pmu.events.event import ONLY_BACKEND, Definition
 from pytest_pmu.events.names import split_modifiers
-from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.binder import Binder
 
 _NAME_WIDTH = 44

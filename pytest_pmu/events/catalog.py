@@ -3,20 +3,22 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic, modifiers
-from pytest_pmu.events.breakpoints import encode_breakpoint
 from pytest_pmu.events.devices import Devices
 from pytest_pmu.events.event import ONLY_BACKEND, ONLY_IN_TESTS, Encoding, Event, EventGroup
-from pytest_pmu.events.exactness import kind_of_code
-from pytest_pmu.events.named import NamedEvents
 from pytest_pmu.events.names import wrapped_name
 from pytest_pmu.events.syntax import WRAPPED, EventSyntax, Term, Word, parse_specs
-from pytest_pmu.events.terms import RAW_CODE, encode_terms, label_of, parse_number
+from pytest_pmu.events.terms import RAW_CODE, encode_breakpoint, encode_terms, label_of, parse_number
 from pytest_pmu.events.tracepoints import UNREADABLE, Tracepoints
-from pytest_pmu.events.vendor.catalog import VendorCatalog
+
+if TYPE_CHECKING:  # most runs name only generic events
+    from pytest_pmu.events.named import NamedEvents
+    from pytest_pmu.events.vendor.catalog import VendorCatalog
 
 _NUMERIC = re.compile(r"(0x[0-9a-f]+|[0-9]+):(0x[0-9a-f]+|[0-9]+)", re.IGNORECASE)
 _SYMBOL = re.compile(r"(?:[^\s:]+:)?[^\s:]+")
@@ -30,10 +32,21 @@ class EventCatalog:
         self, tables: Path | None = None, cpuid: str | None = None, sysfs: Path | None = None
     ) -> None:
         self.devices = Devices(sysfs, cpuid)
-        self.vendor = VendorCatalog(self.devices, tables, cpuid)
         self.tracepoints = Tracepoints()
-        self.named = NamedEvents(self.devices, self.vendor)
+        self._tables, self._cpuid = tables, cpuid
         self._parsed: dict[str, tuple[EventGroup, ...]] = {}
+
+    @cached_property
+    def vendor(self) -> "VendorCatalog":
+        from pytest_pmu.events.vendor.catalog import VendorCatalog
+
+        return VendorCatalog(self.devices, self._tables, self._cpuid)
+
+    @cached_property
+    def named(self) -> "NamedEvents":
+        from pytest_pmu.events.named import NamedEvents
+
+        return NamedEvents(self.devices, self.vendor)
 
     def parse(self, text: str) -> tuple[EventGroup, ...]:
         """The groups in a list such as "cycles,{branches,branch-misses}:u"."""
@@ -129,10 +142,10 @@ class EventCatalog:
         attr = encode_terms({"type": type_, "config": config}, terms, None)
         if known := generic.BY_NUMBER.get((type_, attr["config"])):
             return Event(known.source, known.kind, known.name, self._on_each_core(attr), unit=known.unit)
-        if type_ in (generic.HARDWARE, generic.HW_CACHE, generic.RAW):
-            encodings = self._on_each_core(attr)
-            kind = kind_of_code(attr["config"], encodings[0].pmu) if type_ == generic.RAW else "varying"
-            return Event("hardware", kind, encodings=encodings)
+        if type_ == generic.RAW:
+            return self.named.raw(self._on_each_core(attr))
+        if type_ in (generic.HARDWARE, generic.HW_CACHE):
+            return Event("hardware", encodings=self._on_each_core(attr))
         for pmu in self.devices.pmus:
             if pmu.type == type_:
                 return self.named.build([(pmu, attr)])

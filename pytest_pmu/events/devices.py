@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.events.assumed import assumed_core
 from pytest_pmu.events.generic import RAW
 from pytest_pmu.events.sysfs import DEVICES, Alias, Pmu, in_family, read_pmus
 
@@ -17,6 +16,29 @@ REAL_FAMILY = re.compile(
     re.IGNORECASE,
 )
 _ON_EVERY_MACHINE = ("software", "tracepoint", "breakpoint")
+
+
+_X86 = {"umask": "config:8-15", "edge": "config:18", "inv": "config:23", "cmask": "config:24-31"}
+_INTEL = {
+    **_X86,
+    "event": "config:0-7",
+    "pc": "config:19",
+    "any": "config:21",
+    "in_tx": "config:32",
+    "in_tx_cp": "config:33",
+    "offcore_rsp": "config1:0-63",
+    "ldlat": "config1:0-15",
+    "frontend": "config1:0-23",
+}
+# A pattern for the start of a CPU's identity, its core PMU's name, and that PMU's format files.
+_CORES = (
+    ("genuineintel", "cpu", _INTEL),
+    ("authenticamd|hygongenuine", "cpu", {**_X86, "event": "config:0-7,32-35"}),
+    ("ibm", "cpum_cf", {"event": "config:0-63"}),
+    ("0x.*-", "cpu", {"event": "config:0-47"}),  # RISC-V
+    ("0x0*.{0,7}$", "cpu", {"event": "config:0-63"}),  # POWER; an Arm identity has 8 significant digits
+    ("0x", "armv8_pmuv3", {"event": "config:0-15", "long": "config1:0"}),
+)
 
 
 class Devices:
@@ -30,7 +52,7 @@ class Devices:
     def pmus(self) -> tuple[Pmu, ...]:
         if self._cpuid and not self._sysfs:
             everywhere = [pmu for pmu in read_pmus(DEVICES) if pmu.name in _ON_EVERY_MACHINE]
-            return tuple(filter(None, [assumed_core(self._cpuid), *everywhere]))
+            return tuple(filter(None, [_assumed_core(self._cpuid), *everywhere]))
         pmus = read_pmus(self._sysfs or DEVICES)
         if self._sysfs and not pmus:
             raise PmuError(f"{self._sysfs} holds no PMU. Name a folder that is laid out like {DEVICES}.")
@@ -69,3 +91,13 @@ def _is_compatible(compat: str, pmu: Pmu) -> bool:
         return re.fullmatch(compat, pmu.identifier) is not None
     except (re.error, OverflowError, RecursionError):
         return compat == pmu.identifier
+
+
+def _assumed_core(cpuid: str) -> Pmu | None:
+    """The usual core PMU of such a CPU, for `--cpuid` without its sysfs. None for an unknown make."""
+    for pattern, name, terms in _CORES:
+        if re.match(pattern, cpuid.strip().lower()):
+            pmu = Pmu(Path("<assumed>") / name)
+            pmu.type, pmu.terms, pmu.is_core = RAW, terms, True
+            return pmu
+    return None

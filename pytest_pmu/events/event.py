@@ -1,8 +1,8 @@
-"""The types that describe an event once its name has been looked up."""
+"""The types that describe an event once its name has been looked up, and a metric."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_pmu.model import Kind, Reading
 
@@ -75,6 +75,25 @@ class EventGroup:
 
 Pass = tuple[EventGroup, ...]
 """Events that can be counted in one run, without multiplexing."""
+
+
+class Definition(NamedTuple):
+    """A metric's name, formula and description, before the names in the formula are looked up."""
+
+    name: str
+    formula: str
+    description: str = ""
+    groups: tuple[str, ...] = ()
+    threshold: str = ""
+    """A formula that is true when the value deserves attention."""
+    scale: float = 1.0
+    unit: str = ""
+    """`scale` times the value is in this unit."""
+    constraint: str = ""
+    pmu: str = ""
+    """The kind of core or the family of devices that it is about."""
+    compat: str = ""
+    vendor: bool = False
 
 
 def not_counted(backend: str, groups: Pass, reason: str) -> tuple[Reading, ...]:

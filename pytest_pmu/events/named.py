@@ -7,11 +7,12 @@ from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
 from pytest_pmu.events.devices import REAL_FAMILY, Devices, belongs_to
 from pytest_pmu.events.event import Encoding, Event, EventSource
-from pytest_pmu.events.exactness import kind_of_code, kind_of_name
 from pytest_pmu.events.syntax import Term, Word, parse_terms
 from pytest_pmu.events.sysfs import Alias, Pmu, families
 from pytest_pmu.events.terms import encode_alias, encode_terms, is_setting
 from pytest_pmu.events.vendor.catalog import VendorCatalog
+from pytest_pmu.machine import architecture
+from pytest_pmu.model import Kind
 
 _KERNEL_SOURCES: dict[int, EventSource] = {
     generic.SOFTWARE: "software",
@@ -27,6 +28,17 @@ _KERNEL_ALIASES = {
     **{f"topdown-{share}": "" for share in ("retiring", "bad-spec", "fe-bound", "be-bound")},
     **{f"topdown-{share}": "" for share in ("heavy-ops", "br-mispredict", "fetch-lat", "mem-bound")},
 }
+# These count retired instructions or branches, and so repeat exactly.
+_EXACT = frozenset(
+    {
+        *("instructions", "branches", "branch-instructions"),
+        *("inst_retired.any", "inst_retired.any_p", "inst_retired.prec_dist", "br_inst_retired.all_branches"),
+        *("instruction_retired", "instructions_retired", "branch_instructions_retired"),
+        *("ex_ret_instr", "ex_ret_brn", "retired_instructions", "retired_branch_instructions"),
+        *("inst_retired", "br_retired"),
+        *("pm_inst_cmpl", "pm_run_inst_cmpl"),
+    }
+)
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -94,6 +106,11 @@ class NamedEvents:
             raise name.error(f"unknown event or term {name.text!r} for the PMU {family.text!r}.{nearest}")
         return self.build([(pmu, encode_terms({}, settings, pmu)) for pmu in pmus])
 
+    def raw(self, encodings: tuple[Encoding, ...]) -> Event:
+        """The event for a core PMU's own code, such as `r00c0`."""
+        kind = _kind_of_code(encodings[0].attr["config"], encodings[0].pmu)
+        return Event("hardware", kind, encodings=encodings)
+
     def build(self, encoded: Sequence[tuple[Pmu, dict[str, int]]]) -> Event:
         """The event that sums these PMUs, each with its perf_event_attr fields."""
         first, config = encoded[0][0], encoded[0][1].get("config", 0)
@@ -105,7 +122,7 @@ class NamedEvents:
         if first.type == generic.SOFTWARE and (known := generic.BY_NUMBER.get((first.type, config))):
             return Event("software", known.kind, known.name, encodings, unit=known.unit)
         if first.is_core:
-            return Event("hardware", kind_of_code(config, first.name), encodings=encodings)
+            return Event("hardware", _kind_of_code(config, first.name), encodings=encodings)
         source = _KERNEL_SOURCES.get(first.type) or ("uncore" if first.cpumask else "device")
         return Event(source, encodings=encodings)
 
@@ -135,7 +152,7 @@ class NamedEvents:
             return _absent(aliases[0].pmu, name.text)
         # The kernel may take a raw code all the same, and if not, its answer tells why.
         attr = encode_terms({"type": generic.RAW}, (*parse_terms(aliases[0].terms), *terms), None)
-        return Event("hardware", kind_of_name(name.text), encodings=(Encoding(attr),))
+        return Event("hardware", _kind_of_name(name.text), encodings=(Encoding(attr),))
 
     def _is_pmu(self, name: str) -> bool:
         if REAL_FAMILY.match(name):
@@ -161,7 +178,7 @@ class NamedEvents:
         if doubts := [alias.doubt for _, alias in found if alias.doubt]:
             return replace(event, encodings=(), unavailable=doubts[0])
         filtered = any(term.key.text.lower() in found[0][0].terms for term in terms)
-        if event.source == "hardware" and kind_of_name(name.text) == "exact" and not filtered:
+        if event.source == "hardware" and _kind_of_name(name.text) == "exact" and not filtered:
             return replace(event, kind="exact")
         return event
 
@@ -196,5 +213,16 @@ def _absent(family: str, name: str = "", reason: str = "") -> Event:
         "Run on one that has; `pytest-pmu doctor` says what this one can count"
     )
     if not family or family.startswith(("cpu", "armv")):
-        return Event("hardware", kind_of_name(name), unavailable=reason)
+        return Event("hardware", _kind_of_name(name), unavailable=reason)
     return Event("device" if family == "msr" else "uncore", unavailable=reason)
+
+
+def _kind_of_name(name: str) -> Kind:
+    return "exact" if name.lower().rpartition("::")[2].replace(":", ".") in _EXACT else "varying"
+
+
+def _kind_of_code(config: int, pmu: str) -> Kind:
+    """Whether a core PMU's raw code repeats exactly. An empty `pmu` stands for this machine's."""
+    if pmu.startswith("arm") or (not pmu and architecture().startswith(("aarch64", "arm"))):
+        return "exact" if config in (0x08, 0x21) else "varying"
+    return "exact" if config == 0xC0 and architecture() in ("x86_64", "i686") else "varying"

@@ -1,9 +1,11 @@
-"""Turns `term=value` pairs into perf_event_attr fields."""
+"""Turns `term=value` pairs, and a breakpoint's `mem:ADDRESS`, into perf_event_attr fields."""
 
 import re
+import struct
 from collections.abc import Iterable, Sequence
 
 from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events.generic import BREAKPOINT
 from pytest_pmu.events.syntax import Term, Word, parse_terms
 from pytest_pmu.events.sysfs import Alias, Field, Pmu
 
@@ -19,6 +21,9 @@ _UNSUPPORTED = {
     **dict.fromkeys(("branch_type", "overwrite", "nr", "aux-output", "aux-sample-size"), "Leave it out."),
 }
 _COMMON = _WORDS.keys() | {"period", "freq"} | _WITHOUT_EFFECT
+_BREAKPOINT_PARTS = re.compile(r"mem:(\w+)(?:/([0-9]+))?(?::([rwx]+))?", re.IGNORECASE)
+_ACCESS = {"r": 1, "w": 2, "x": 4}
+_DATA_LENGTH = 4
 
 
 def parse_number(word: Word, what: str) -> int:
@@ -82,6 +87,22 @@ def encode_terms(attr: dict[str, int], terms: Iterable[Term], pmu: Pmu | None) -
             advice = did_you_mean(key, known) or f" The terms are {', '.join(known)}."
             raise term.key.error(f"unknown term {key!r}{owner}.{advice}")
     return attr
+
+
+def encode_breakpoint(head: Word) -> dict[str, int]:
+    if not (parts := _BREAKPOINT_PARTS.fullmatch(head.text)):
+        raise head.error("a breakpoint is written mem:ADDRESS[/LENGTH][:ACCESS], such as mem:0x1000/8:w.")
+    address = parse_number(head.part(*parts.span(1)), "a breakpoint's address")
+    access = (parts[3] or "rw").lower()
+    if access not in ("r", "w", "rw", "wr", "x"):
+        raise head.part(*parts.span(3)).error("a breakpoint's access is r, w, rw or x.")
+    length = struct.calcsize("P") if access == "x" else _DATA_LENGTH
+    if parts[2]:
+        word = head.part(*parts.span(2))
+        if not 1 <= (length := parse_number(word, "a breakpoint's length")) <= 8:
+            raise word.error("a breakpoint's length is 1 to 8 bytes.")
+    bp_type = sum(_ACCESS[letter] for letter in access)
+    return {"type": BREAKPOINT, "bp_type": bp_type, "config1": address, "config2": length}
 
 
 def _value(term: Term) -> int:

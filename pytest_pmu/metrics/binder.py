@@ -5,11 +5,10 @@ from contextlib import suppress
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events import generic
+from pytest_pmu.events.event import Definition
 from pytest_pmu.events.named import UnknownEvent
 from pytest_pmu.events.names import identity, split_modifiers
-from pytest_pmu.events.terms import RAW_CODE
 from pytest_pmu.events.vendor.cpuid import is_cpu
-from pytest_pmu.events.vendor.entries import Definition
 from pytest_pmu.metrics.definitions import Definitions
 from pytest_pmu.metrics.evaluation import fold
 from pytest_pmu.metrics.literals import LITERALS, read_literal
@@ -59,20 +58,7 @@ class Binder:
         """The unknown names that were taken for figures of the test's own."""
 
     def is_known(self, name: str) -> bool:
-        base = split_modifiers(name)[0]
-        if self._is_portable(name) or self._events.named.is_kernel_alias(base):
-            return True
-        # `page-faults-minor-faults` is a subtraction, and no reason to load the vendor's names.
-        if any(self._is_portable(name[:at]) for at, character in enumerate(name) if character == "-"):
-            return False
-        if ":" in base and "-" not in base:
-            return True
-        return self._events.named.knows(base) or self._definitions.find(name) is not None
-
-    def _is_portable(self, name: str) -> bool:
-        base = split_modifiers(name)[0]
-        is_event = generic.find(base) or RAW_CODE.fullmatch(base) or identity(name) in self._taken
-        return bool(is_event or self._definitions.own(name))
+        return self._definitions.is_known(name, self._taken)
 
     def metric(self, definition: Definition) -> Metric:
         if definition in self._bound:

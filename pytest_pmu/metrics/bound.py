@@ -23,8 +23,10 @@ _COMPARE: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
     "==": operator.eq,
 }
-_TIME_UNITS = (("s", 1.0), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9))
-_SIZE_UNITS = (("GB", 1e-9), ("MB", 1e-6), ("kB", 1e-3), ("B", 1.0))
+_SCALES = {
+    "s": (("s", 1.0), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)),
+    "B": (("GB", 1e-9), ("MB", 1e-6), ("kB", 1e-3), ("B", 1.0)),
+}
 
 
 class Judgement(NamedTuple):
@@ -112,13 +114,9 @@ class Bound:
 def _distinct_figures(left: float, right: float, unit: str) -> tuple[str, str]:
     """Format two values with as many digits as it takes to tell them apart."""
     factor = 100.0 if unit == "%" else 1.0
-    if unit == "s":
-        larger = max(abs(left), abs(right))
-        name, factor = next((each for each in _TIME_UNITS if larger * each[1] >= 1), _TIME_UNITS[-1])
-        unit = f" {name}"
-    elif unit == "B":
-        larger = max(abs(left), abs(right))
-        name, factor = next((each for each in _SIZE_UNITS if larger * each[1] >= 1), _SIZE_UNITS[-1])
+    if unit in _SCALES:
+        larger, scales = max(abs(left), abs(right)), _SCALES[unit]
+        name, factor = next((each for each in scales if larger * each[1] >= 1), scales[-1])
         unit = f" {name}"
     for digits in range(4, 18):
         first, second = (_figure(value * factor, digits) + unit for value in (left, right))

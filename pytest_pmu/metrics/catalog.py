@@ -7,9 +7,7 @@ from functools import lru_cache
 
 from pytest_pmu.errors import SpecError, did_you_mean
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.vendor.entries import Definition
-from pytest_pmu.metrics.binder import Binder
-from pytest_pmu.metrics.bound import Bound
+from pytest_pmu.events.event import Definition
 from pytest_pmu.metrics.definitions import Definitions
 from pytest_pmu.metrics.request import EventList, Request
 
@@ -45,7 +43,7 @@ class MetricCatalog:
 
         `texts` are the strings in the test's own code. They are None if it has no `pmu` fixture.
         """
-        if texts is None or not _PLAIN_NAME.fullmatch(name) or Binder(self.definitions, str).is_known(name):
+        if texts is None or not _PLAIN_NAME.fullmatch(name) or self.definitions.is_known(name):
             return False
         known = [each.lower() for each in (*self.events.named.names(), *self.definitions.names())]
         return name in texts or not get_close_matches(name.lower(), known, cutoff=_MISSPELT)
@@ -58,7 +56,7 @@ class MetricCatalog:
             advice = f" {gap}"
         if any(sign in name for sign in " +*("):
             advice = " A formula needs a name: metrics={'NAME': 'FORMULA'}."
-        elif Binder(self.definitions, str).is_known(name):
+        elif self.definitions.is_known(name):
             advice = " It is an event: name it in events=."
         raise SpecError(f"unknown metric {name[:80]!r}.{advice}", name, 0, len(name))
 
@@ -70,29 +68,18 @@ class MetricCatalog:
         texts: frozenset[str] | None,
     ) -> Request:
         wanted = EventList(self.events, (group for text in events for group in self.events.parse(text)))
+        if not metrics and not bounds:  # most tests, which need not load the language of formulas
+            return wanted.request()
+        from pytest_pmu.metrics.binder import Binder
+        from pytest_pmu.metrics.bound import Bound
+
         binder = Binder(self.definitions, wanted.need, wanted.by_name)
         binder.may_be_recorded = lambda name: self.may_be_recorded(name, texts)
         names = [name.strip() for text in metrics for name in self._split(text)]
         named = [binder.metric(definition) for name in names for definition in self._named(name)]
         limits = tuple(Bound(text, binder, wanted.by_name) for text in dict.fromkeys(bounds))
         computed = tuple(dict.fromkeys([*named, *(metric for bound in limits for metric in bound.metrics)]))
-        together = [
-            *wanted.together,
-            *(frozenset(each.events) for each in computed if each.definition.constraint != "NO_GROUP_EVENTS"),
-            *(frozenset(bound.events) for bound in limits if len(bound.inputs) > 1),
-        ]
-        counted = {event.name for group in wanted.groups for event in group.events}
-        several = tuple(
-            names for names in dict.fromkeys(each & counted for each in together) if len(names) > 1
-        )
-        return Request(
-            tuple(wanted.groups),
-            computed,
-            limits,
-            several,
-            tuple(wanted.derived),
-            frozenset(binder.recorded),
-        )
+        return wanted.request(computed, limits, binder.recorded)
 
     def _split(self, text: str) -> list[str]:
         """Split a list such as "IPC,TopdownL1", as `perf stat -M` does."""

@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from pytest_pmu.errors import NotCounted
-from pytest_pmu.events.vendor.entries import Definition
+from pytest_pmu.events.event import Definition
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.tokens import Node
 from pytest_pmu.model import Number, Reading

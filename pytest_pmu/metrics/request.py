@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.events.event import Event, EventGroup
 from pytest_pmu.events.names import identity
-from pytest_pmu.metrics.bound import Bound
-from pytest_pmu.metrics.metric import Metric
+
+if TYPE_CHECKING:
+    from pytest_pmu.metrics.bound import Bound
+    from pytest_pmu.metrics.metric import Metric
 
 
 @dataclass(frozen=True)
 class Request:
     groups: tuple[EventGroup, ...] = ()
     """The named events in order, then those that the metrics and bounds need. None is there twice."""
-    metrics: tuple[Metric, ...] = ()
+    metrics: tuple["Metric", ...] = ()
     """Those named, and those that the bounds name."""
-    bounds: tuple[Bound, ...] = ()
+    bounds: tuple["Bound", ...] = ()
     together: tuple[frozenset[str], ...] = ()
     """Names of events that are best counted in one pass."""
     derived: tuple[Event, ...] = ()
@@ -69,6 +72,23 @@ class EventList:
                 self._add([event])
             spec = event.name
         return self._by_identity[identity(spec)].name
+
+    def request(
+        self,
+        metrics: tuple["Metric", ...] = (),
+        bounds: tuple["Bound", ...] = (),
+        recorded: Iterable[str] = (),
+    ) -> Request:
+        together = [
+            *self.together,
+            *(frozenset(each.events) for each in metrics if each.definition.constraint != "NO_GROUP_EVENTS"),
+            *(frozenset(bound.events) for bound in bounds if len(bound.inputs) > 1),
+        ]
+        counted = {event.name for group in self.groups for event in group.events}
+        several = tuple(
+            names for names in dict.fromkeys(each & counted for each in together) if len(names) > 1
+        )
+        return Request(tuple(self.groups), metrics, bounds, several, tuple(self.derived), frozenset(recorded))
 
     def _add(self, events: list[Event]) -> None:
         if events and events[0].source == "derived":

@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from pytest_pmu.stacks import Frame, Stack
-from pytest_pmu.symbols.cython import python_name
 from pytest_pmu.unpatched import os
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
@@ -29,8 +28,11 @@ def native_frame(function: str, object_path: str, file: str, line: int, root: Pa
 
 def with_python_name(frame: Frame) -> Frame:
     """For a function that Cython generated."""
-    name = python_name(frame.function, frame.object)
-    return frame if name == frame.function else frame._replace(function=name)
+    if not frame.function.startswith("__pyx_"):
+        return frame
+    from pytest_pmu.symbols.cython import python_name
+
+    return frame._replace(function=python_name(frame.function, frame.object))
 
 
 def is_interpreter(object_name: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_pmu.errors import NotCounted, SpecError
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.vendor.entries import Definition
+from pytest_pmu.events.event import Definition
 from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.metrics.parser import MAX_DEPTH, MAX_NESTING, parse_formula

@@ -5,8 +5,8 @@ import pytest
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.metrics.binder import MAX_METRIC_DEPTH
-from pytest_pmu.metrics.builtin import BUILT_IN
 from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.metrics.definitions import BUILT_IN
 from pytest_pmu.model import Reading
 from tests.events.machines import write_table
 

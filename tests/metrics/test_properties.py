@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.vendor.entries import Definition
+from pytest_pmu.events.event import Definition
 from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.model import Reading
