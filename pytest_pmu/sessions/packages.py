@@ -1,20 +1,21 @@
 """The versions of the installed packages that a run used, which its session keeps beside the machine."""
 
 import json
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import Distribution, PathDistribution
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from pytest_pmu.model import Note, Outcome, Row, Session
 
 KEY = "packages"
-_VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
-_TOP_LEVEL = re.compile(rb"^\w+(?=/|\.)", re.MULTILINE)
+_TOP_LEVEL = re.compile(r"^\w+(?=/|\.)", re.MULTILINE)
 _MOST_NAMED = 8
+# An interrupted install leaves metadata that is missing or incomplete.
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
 def packages_of(session: Session) -> dict[str, str]:
@@ -34,10 +35,11 @@ def versions(
 ) -> dict[str, str]:
     """Of the packages that provide these top-level modules, or of all. The project at `root` is left out."""
     found: dict[str, str] = {}
-    for name, metadata in _installed(import_path):
-        if name not in found:
-            is_wanted = modules is None or name in modules or not _modules_of(metadata).isdisjoint(modules)
-            found[name] = version_in(metadata) if is_wanted and not _is_built_from(metadata, root) else ""
+    for package in Distribution.discover(path=list(import_path)):
+        name, version = _name_and_version(package)
+        if name and name not in found:
+            is_wanted = modules is None or name in modules or not _modules_of(package).isdisjoint(modules)
+            found[name] = version if is_wanted and not _is_built_from(package, root) else ""
     return {name: version for name, version in found.items() if version}
 
 
@@ -63,35 +65,28 @@ def naming_changed_packages(outcome: Outcome) -> Outcome:
     return replace(outcome, comparison=replace(comparison, rows=noted(comparison.rows, note)))
 
 
-def _installed(import_path: Iterable[str]) -> Iterator[tuple[str, Path]]:
-    for folder in import_path:
-        with suppress(OSError, ValueError):
-            for entry in sorted(os.listdir(folder or ".")):
-                if entry.endswith((".dist-info", ".egg-info")):
-                    name = entry.rpartition(".")[0].partition("-")[0]
-                    yield re.sub(r"[_.]+", "_", name).lower(), Path(folder, entry)
-
-
-def _read(metadata: Path, *names: str) -> bytes:
-    for name in names:
-        with suppress(OSError):
-            return (metadata / name).read_bytes()
-    return b""
-
-
 def version_in(metadata: Path) -> str:
     """Of a .dist-info or .egg-info. Empty if it has none."""
-    found = _VERSION.search(_read(metadata, "METADATA", "PKG-INFO", ""))
-    return found[1].decode(errors="replace") if found else ""
+    return _name_and_version(PathDistribution(metadata))[1]
 
 
-def _modules_of(metadata: Path) -> set[str]:
-    names = _read(metadata, "top_level.txt").split() or _TOP_LEVEL.findall(_read(metadata, "RECORD"))
-    return set(map(os.fsdecode, set(names)))
+def _name_and_version(package: Distribution) -> tuple[str, str]:
+    with suppress(*_UNREADABLE):
+        fields = dict(package.metadata.items())  # type: ignore[attr-defined]
+        return re.sub(r"[-_.]+", "_", fields.get("Name", "")).lower(), fields.get("Version", "")
+    return "", ""
 
 
-def _is_built_from(metadata: Path, root: Path) -> bool:
-    with suppress(ValueError, LookupError, TypeError):
-        url = urlparse(json.loads(_read(metadata, "direct_url.json"))["url"])
+def _modules_of(package: Distribution) -> set[str]:
+    """Not from `package.files`, which takes seconds for a large environment."""
+    with suppress(*_UNREADABLE):
+        listed = (package.read_text("top_level.txt") or "").split()
+        return set(listed or _TOP_LEVEL.findall(package.read_text("RECORD") or ""))
+    return set()
+
+
+def _is_built_from(package: Distribution, root: Path) -> bool:
+    with suppress(*_UNREADABLE):
+        url = urlparse(json.loads(package.read_text("direct_url.json") or "")["url"])
         return url.scheme == "file" and root.is_relative_to(unquote(url.path))
-    return root.is_relative_to(metadata.parent)
+    return root.is_relative_to(str(package.locate_file("")))
