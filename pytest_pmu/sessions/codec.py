@@ -15,48 +15,48 @@ PayloadFinder = Callable[[Json], Callable[[], bytes]]
 _KINDS = ("exact", "faults", "varying", "metric")
 _READING = Fields(
     {
-        "name": ("name", fields.TEXT),
-        "value": ("value", fields.NUMBER_OR_NULL),
-        "reason": ("reason", fields.TEXT_OR_NULL),
-        "kind": ("kind", fields.ValueType(f"one of {', '.join(_KINDS)}", _KINDS.__contains__)),
-        "unit": ("unit", fields.TEXT),
-        "backend": ("backend", fields.TEXT),
-        "raw": ("raw", fields.COUNT_OR_NULL),
-        "enabled": ("enabled", fields.COUNT),
-        "running": ("running", fields.COUNT),
-        "group": ("group", fields.INTEGER_OR_NULL),
-        "encoding": ("encoding", fields.TEXT),
-        "system_wide": ("system_wide", fields.FLAG),
-        "incidental": ("incidental", fields.FLAG),
-        "extra": ("extra", fields.FLAG),
-        "rounds": ("rounds", fields.NUMBERS),
-        "first": ("first", fields.NUMBER_OR_NULL),
-        "noise": ("noise", fields.SIZE_OR_NULL),
-        "drift": ("drift", fields.SIZE_OR_NULL),
+        "name": fields.TEXT,
+        "value": fields.NUMBER_OR_NULL,
+        "reason": fields.TEXT_OR_NULL,
+        "kind": fields.ValueType(f"one of {', '.join(_KINDS)}", _KINDS.__contains__),
+        "unit": fields.TEXT,
+        "backend": fields.TEXT,
+        "raw": fields.COUNT_OR_NULL,
+        "enabled": fields.COUNT,
+        "running": fields.COUNT,
+        "group": fields.INTEGER_OR_NULL,
+        "encoding": fields.TEXT,
+        "system_wide": fields.FLAG,
+        "incidental": fields.FLAG,
+        "extra": fields.FLAG,
+        "rounds": fields.NUMBERS,
+        "first": fields.NUMBER_OR_NULL,
+        "noise": fields.SIZE_OR_NULL,
+        "drift": fields.SIZE_OR_NULL,
     },
     required=("name", "value", "kind"),
 )
 _CAPTURE = Fields(
     {
-        "events": ("events", fields.TEXTS),
-        "samples": ("samples", fields.COUNT),
-        "lost": ("lost", fields.COUNT),
-        "throttled": ("throttled", fields.COUNT),
+        "events": fields.TEXTS,
+        "samples": fields.COUNT,
+        "lost": fields.COUNT,
+        "throttled": fields.COUNT,
     },
     required=("events", "samples", "lost", "throttled"),
 )
 _MEASUREMENT = Fields(
     {
-        "test": ("test", fields.TEXT),
-        "region": ("region", fields.TEXT_OR_NULL),
-        "backend": ("backend", fields.TEXT),
-        "conditions": ("conditions", fields.OBJECT_OF_TEXTS),
-        "tolerances": ("tolerances", fields.TEXTS),
-        "warmup": ("warmup", fields.COUNT),
-        "cached": ("cached", fields.FLAG),
-        "unpinned": ("unpinned", fields.TEXTS),
-        "preceded_by": ("preceded_by", fields.TEXT),
-        "lazy_imports": ("lazy_imports", fields.FLAG),
+        "test": fields.TEXT,
+        "region": fields.TEXT_OR_NULL,
+        "backend": fields.TEXT,
+        "conditions": fields.OBJECT_OF_TEXTS,
+        "tolerances": fields.TEXTS,
+        "warmup": fields.COUNT,
+        "cached": fields.FLAG,
+        "unpinned": fields.TEXTS,
+        "preceded_by": fields.TEXT,
+        "lazy_imports": fields.FLAG,
     },
     required=("test", "region", "backend"),
 )
@@ -136,8 +136,7 @@ def _reading_from_json(record: Any, backend: str) -> Reading:
     arguments = _READING.load(record)
     arguments.setdefault("backend", backend)
     reading = Reading(**arguments)
-    if (
-        least := min(reading.value or 0, reading.first or 0, *reading.rounds)
-    ) < 0 and reading.kind != "metric":
+    least = min(reading.value or 0, reading.first or 0, *reading.rounds)
+    if least < 0 and reading.kind != "metric":
         raise Malformed(f"{reading.name[:40]!r} has the figure {least}, and only a metric can be negative")
     return reading

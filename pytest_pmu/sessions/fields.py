@@ -66,17 +66,17 @@ OBJECT_OF_TEXTS = ValueType(
 
 
 class Fields:
-    """`table` gives each stored key's attribute and type. The keys are the format, and never change."""
+    """`table` gives the type of each stored attribute. Their names are the format, and never change."""
 
-    def __init__(self, table: Mapping[str, tuple[str, ValueType]], *, required: tuple[str, ...]) -> None:
+    def __init__(self, table: Mapping[str, ValueType], *, required: tuple[str, ...]) -> None:
         self._table = table
-        self._checks = {key: (attribute, kind.is_valid) for key, (attribute, kind) in table.items()}
+        self._checks = {key: kind.is_valid for key, kind in table.items()}
         self._required = frozenset(required)
 
     def dump(self, instance: object) -> Json:
         record = {}
-        for key, (attribute, value_type) in self._table.items():
-            value = getattr(instance, attribute)
+        for key, value_type in self._table.items():
+            value = getattr(instance, key)
             if value != value_type.empty or key in self._required:
                 if isinstance(value, tuple):
                     value = list(value)
@@ -86,7 +86,7 @@ class Fields:
         return record
 
     def load(self, record: object) -> Json:
-        """Keyword arguments, by attribute. Unknown keys are ignored, so that later versions may add some."""
+        """Keyword arguments. Unknown keys are ignored, so that later versions may add some."""
         if type(record) is not dict:
             raise Malformed("an object is expected")
         if not self._required <= record.keys():
@@ -95,10 +95,9 @@ class Fields:
         checks = self._checks
         for key, value in record.items():
             if key in checks:
-                attribute, is_valid = checks[key]
-                if not is_valid(value):
-                    raise Malformed(f'"{key}" must be {self._table[key][1].description}')
-                arguments[attribute] = tuple(value) if type(value) is list else value
+                if not checks[key](value):
+                    raise Malformed(f'"{key}" must be {self._table[key].description}')
+                arguments[key] = tuple(value) if type(value) is list else value
         return arguments
 
 

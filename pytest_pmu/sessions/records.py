@@ -15,25 +15,22 @@ VERSION = 1
 
 _HEADER = Fields(
     {
-        "machine": ("machine", fields.OBJECT),
-        "created": ("created", fields.TEXT),
-        "revision": ("revision", fields.OBJECT),
-        "tolerances": ("tolerances", fields.TEXTS),
-        "passed": ("passed", fields.FLAG),
-        "partial": ("partial", fields.FLAG),
-        "strict": ("strict", fields.FLAG),
-        "against": ("against", fields.TEXT),
-        "has_unmarked": ("has_unmarked", fields.FLAG),
+        "machine": fields.OBJECT,
+        "created": fields.TEXT,
+        "revision": fields.OBJECT,
+        "tolerances": fields.TEXTS,
+        "passed": fields.FLAG,
+        "partial": fields.FLAG,
+        "strict": fields.FLAG,
+        "against": fields.TEXT,
+        "has_unmarked": fields.FLAG,
     },
     required=("machine", "passed", "partial"),
 )
-_ERROR = Fields({"code": ("code", fields.TEXT), "text": ("text", fields.TEXT)}, required=("code", "text"))
-_ACCEPTANCE = Fields(
-    {key: (key, fields.TEXT) for key in ("text", "origin", "merged_as")}, required=("text", "origin")
-)
+_ERROR = Fields({"code": fields.TEXT, "text": fields.TEXT}, required=("code", "text"))
+_ACCEPTANCE = Fields(dict.fromkeys(("text", "origin", "merged_as"), fields.TEXT), required=("text", "origin"))
 _STATUS = Fields(
-    {key: (key, fields.TEXT) for key in ("kind", "cause", "brief")} | {"kept": ("kept", fields.FLAG)},
-    required=("kind",),
+    {"kind": fields.TEXT, "cause": fields.TEXT, "brief": fields.TEXT, "kept": fields.FLAG}, required=("kind",)
 )
 STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "deselected")
 """Where shards disagree about a test, the earlier kind counts."""

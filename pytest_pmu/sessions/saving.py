@@ -28,12 +28,8 @@ class Saved(NamedTuple):
 class Saver:
     def __init__(self, target: Path | None, storage: Path, header: Session, level: int | None) -> None:
         """Without a `target`, the session gets the next number in `storage`."""
-        self._target, self._storage, self._header, self._level = (
-            target,
-            storage,
-            header,
-            level or DEFAULT_LEVEL,
-        )
+        self._target, self._storage, self._header = target, storage, header
+        self._level = level or DEFAULT_LEVEL
         self._journal: Journal | None = None
         if target:
             _check_target(target)

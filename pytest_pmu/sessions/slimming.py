@@ -6,9 +6,7 @@ from dataclasses import replace
 
 from pytest_pmu.model import Frame, Measurement, Profile, Stack
 from pytest_pmu.profiles.frames import answering_frame, working_frame
-from pytest_pmu.profiles.functions import identity
-
-Function = tuple[str, str, str]
+from pytest_pmu.profiles.functions import Identity, identity
 
 # This many of the project's own functions are kept, and this many others.
 _FUNCTIONS_KEPT = 24
@@ -67,16 +65,16 @@ def abridged(profile: Profile, like: Profile | None = None) -> Profile:
     )
 
 
-def _main_callers(profile: Profile) -> list[Function]:
+def _main_callers(profile: Profile) -> list[Identity]:
     """The project's functions with the highest inclusive cost; all of them if it is already abridged."""
-    totals: Counter[Function] = Counter()
+    totals: Counter[Identity] = Counter()
     for stack, cost in profile.costs.items():
         totals.update(dict.fromkeys((identity(frame) for frame in stack if frame.own), cost))
     return [function for function, _ in totals.most_common(None if profile.abridged else _CALLERS_KEPT)]
 
 
 def _costliest(
-    costs: Iterable[tuple[Frame, int]], like: Profile | None, callers: Iterable[Function] = ()
+    costs: Iterable[tuple[Frame, int]], like: Profile | None, callers: Iterable[Identity] = ()
 ) -> tuple[dict[Frame | None, Frame], int]:
     """Each kept frame's function, at its costliest line, and the highest cost among those left out."""
     lines: defaultdict[tuple[str, ...], Counter[Frame]] = defaultdict(Counter)
