@@ -15,7 +15,6 @@ from pytest_pmu.report.history import history_document, history_lines, history_m
 from pytest_pmu.report.html import to_html
 from pytest_pmu.report.page_data import history_data
 from pytest_pmu.report.trends import History, read_history
-from pytest_pmu.sessions.ancestry import with_tags
 from pytest_pmu.sessions.selection import select
 
 
@@ -59,8 +58,6 @@ def _read(arguments: argparse.Namespace) -> History:
     history = read_history(
         arguments.folder, arguments.tolerance, arguments.last, uncommitted=arguments.uncommitted
     )
-    tagged = with_tags(arguments.folder, (session for _, session in history.sessions))
-    history = replace(history, sessions=[*zip((name for name, _ in history.sessions), tagged, strict=True)])
     for problem in history.problems:
         note(f"passed over: {problem}")
     if not history.series:

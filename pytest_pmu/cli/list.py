@@ -14,6 +14,7 @@ from pytest_pmu.events.devices import belongs_to
 from pytest_pmu.events.event import ONLY_BACKEND, Definition
 from pytest_pmu.events.names import split_modifiers
 from pytest_pmu.metrics.binder import Binder
+from pytest_pmu.report.text import clipped
 
 _NAME_WIDTH = 44
 _DESCRIPTION_WIDTH = 100
@@ -112,6 +113,5 @@ def _lines(events: list[dict[str, str]], metrics: list[dict[str, Any]]) -> Itera
 
 
 def _titled(row: dict[str, str]) -> str:
-    text = " ".join(row["description"].split())
-    shortened = text if len(text) <= _DESCRIPTION_WIDTH else text[: _DESCRIPTION_WIDTH - 1] + "…"
-    return f"  {row['name']:<{_NAME_WIDTH}} {shortened}"
+    text = clipped(" ".join(row["description"].split()), _DESCRIPTION_WIDTH)
+    return f"  {row['name']:<{_NAME_WIDTH}} {text}"

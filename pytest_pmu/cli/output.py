@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
-from pytest_pmu.report.forms import FORMS
+from pytest_pmu.report import FORMS
 from pytest_pmu.report.text import printable
 
 _SESSION_SUFFIXES = (".pmu", ".jsonl")

@@ -7,6 +7,7 @@ from pytest_pmu.events.extras import WORK
 from pytest_pmu.stacks import Line, Profile, Stack
 
 _SMALLEST_SHARE = 0.002
+_FREE = Line(0, 0, 0)
 
 
 def without_library_callers(profile: Profile) -> Profile:
@@ -29,16 +30,13 @@ def excess(event: str, run: Profile, steady: Profile | None, share: float = 1.0)
     lines = {}
     for function, its_lines in (run.lines or {}).items():
         earlier = {line.number: line for line in (usual.lines or {}).get(function, ())}
-        lines[function] = tuple(_beyond(line, earlier.get(line.number), share) for line in its_lines)
+        lines[function] = tuple(_beyond(line, earlier.get(line.number, _FREE), share) for line in its_lines)
     risen = {stack: cost for stack, cost in costs.items() if cost > 0}
     return without_library_callers(Profile(event, risen, lines=lines or None))
 
 
-def _beyond(line: Line, usual: Line | None, share: float) -> Line:
-    cost, inclusive = (
-        line.cost - (usual.cost if usual else 0),
-        line.inclusive - (usual.inclusive if usual else 0),
-    )
+def _beyond(line: Line, usual: Line, share: float) -> Line:
+    cost, inclusive = line.cost - usual.cost, line.inclusive - usual.inclusive
     return line._replace(cost=max(0, int(share * cost)), inclusive=max(0, int(share * inclusive)))
 
 

@@ -1,11 +1,11 @@
 """The JSON that `show`, `diff` and --pmu-report give. Its keys are public: add to them, never rename."""
 
 import json
-import math
 from typing import Any
 
 from pytest_pmu.model import Culprit, Measurement, Outcome, Reading, Row, Session
 from pytest_pmu.report.compared_tests import reported_rows, worst_first
+from pytest_pmu.report.figures import finite
 from pytest_pmu.report.remarks import comparison_remarks
 from pytest_pmu.report.summary import Sides
 
@@ -74,11 +74,6 @@ def to_json(document: Document) -> str:
         else:
             members.append(f'  "{key}": {encode(value)}')
     return "{\n" + ",\n".join(members) + "\n}\n"
-
-
-def finite(fraction: float | None) -> float | None:
-    """A change from a figure next to 0 can overflow, and JSON has no infinity."""
-    return fraction if fraction is not None and math.isfinite(fraction) else None
 
 
 def measurement_document(measurement: Measurement) -> Document:

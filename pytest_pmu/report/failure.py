@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pytest_pmu.events.names import unit_of
 from pytest_pmu.model import Culprit, Frame, LineChange, Row
-from pytest_pmu.report.figures import format_detectable, format_part, format_value, is_huge
-from pytest_pmu.report.summary import worst_first
-from pytest_pmu.report.text import columns, printable
+from pytest_pmu.report.compared_tests import worst_first
+from pytest_pmu.report.figures import format_delta, format_detectable, format_part, format_value, is_huge
+from pytest_pmu.report.text import clipped, columns, printable
 
 HOW_TO_ACCEPT = "If the cost is intended, add this to the message of a commit on this branch:"
 _WIDEST_FUNCTION = 40
@@ -71,7 +71,7 @@ def culprit_lines(row: Row) -> list[str]:
 
 
 def delta_of(culprit: Culprit) -> str:
-    return f"{'+' * (culprit.delta >= 0)}{format_value(culprit.delta, unit_of(culprit.event))}"
+    return format_delta(culprit.delta, unit_of(culprit.event))
 
 
 def basis_of(culprit: Culprit, row: Row) -> str:
@@ -93,5 +93,4 @@ def place_of(frame: Frame, lines: Sequence[LineChange] = ()) -> str:
 
 
 def source_of(culprit: Culprit) -> str:
-    text = printable(culprit.lines[0].text) if culprit.lines else ""
-    return text if len(text) <= _WIDEST_SOURCE else f"{text[: _WIDEST_SOURCE - 1]}…"
+    return clipped(printable(culprit.lines[0].text), _WIDEST_SOURCE) if culprit.lines else ""

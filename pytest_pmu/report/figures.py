@@ -1,5 +1,7 @@
 """Numbers as people read them."""
 
+import math
+
 from pytest_pmu.model import Number, Row
 
 LARGER_UNITS = {
@@ -73,6 +75,11 @@ def format_part(share: float | None, row: Row) -> str:
 def format_detectable(row: Row) -> str:
     """No change fails a figure that is not gated."""
     return format_part(row.detectable if row.verdict else None, row)
+
+
+def finite(fraction: float | None) -> float | None:
+    """A change from a figure next to 0 can overflow, and JSON has no infinity."""
+    return fraction if fraction is not None and math.isfinite(fraction) else None
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import check_writable, replacing
 from pytest_pmu.model import Outcome, Session
-from pytest_pmu.report.forms import FORMS
+from pytest_pmu.report import FORMS
 
 
 def check_report_path(path: Path) -> None:
@@ -45,13 +45,11 @@ def render(
         return comparison_markdown(result, root)
     from pytest_pmu.report.html import to_html
     from pytest_pmu.report.page_data import comparison_data, session_data
-    from pytest_pmu.report.trends import history_around
+    from pytest_pmu.report.trends import History, history_around
+
+    def history(new: Session, base: Session | None) -> History | None:
+        return history_around(storage, new, base) if storage and storage.is_dir() else None
 
     if isinstance(result, Session):
-        new, base = result, None
-    else:
-        new, base = result.comparison.new, result.comparison.base
-    history = history_around(storage, new, base) if storage and storage.is_dir() else None
-    if isinstance(result, Session):
-        return to_html(session_data(result, history, root))
-    return to_html(comparison_data(result, history, root))
+        return to_html(session_data(result, history(result, None), root))
+    return to_html(comparison_data(result, history(result.comparison.new, result.comparison.base), root))

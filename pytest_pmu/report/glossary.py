@@ -2,10 +2,6 @@
 
 DETECTS = "Detects: the smallest change that would have failed the test."
 NOT_GATED = "Not gated: shown for information. It does not decide whether the test passes."
-BRIEFLY = {
-    "detects": "the smallest change that would fail",
-    "not gated": "for information only",
-}
 OVERLAP = "A function or line may include what it calls, so these changes overlap and do not add up."
 MEANINGS = {
     "regressed": "got worse by more than the tolerance and the noise",

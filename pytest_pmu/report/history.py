@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from pytest_pmu.model import Session
 from pytest_pmu.report.compared_tests import figure_name, weighed
-from pytest_pmu.report.documents import Document, culprit_document, finite, header_document
-from pytest_pmu.report.figures import counted, format_difference, format_row_change, format_value
+from pytest_pmu.report.documents import Document, culprit_document, header_document
+from pytest_pmu.report.figures import counted, finite, format_difference, format_row_change, format_value
 from pytest_pmu.report.glossary import MEANINGS
 from pytest_pmu.report.markdown import Page, code, figure, plain, prose
-from pytest_pmu.report.summary import commit_of, share_of
+from pytest_pmu.report.summary import commit_of
 from pytest_pmu.report.table import Line, Style, Terminal
 from pytest_pmu.report.trends import History, Shift, Trend
 from pytest_pmu.sessions.ids import readable
@@ -60,7 +60,7 @@ def change_of(series: Trend) -> float | None:
     values = series.comparable_values
     if values[0] == 0:
         return 0.0 if values[-1] == 0 else None
-    return share_of(values[-1] - values[0], values[0])
+    return finite((values[-1] - values[0]) / abs(values[0]))
 
 
 def change_text(series: Trend) -> str:
@@ -146,8 +146,7 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
     first, latest = _session_name(history, 0), _session_name(history, -1)
     lines = terminal.paragraph(f"from {first} to {latest}", "dim")
     lines += terminal.table(_HEADS, table, whole_labels=verbose)
-    if hidden := len(tests) - len(shown):
-        lines += terminal.paragraph(f"… and {counted(hidden, 'more test')} (-v shows all)", "dim")
+    lines += terminal.left_out(len(tests) - len(shown), "test")
     if history.left_out:
         lines += terminal.paragraph(about_edits(history), "dim")
     return lines + terminal.paragraph(": ".join(history_headline(history)), "bold")

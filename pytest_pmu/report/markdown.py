@@ -22,7 +22,7 @@ from pytest_pmu.report.glossary import DETECTS, MEANINGS, NOT_GATED, OVERLAP, me
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.source import Sources
 from pytest_pmu.report.summary import Sides, headline, noise_share, origin, origins, sensitivity
-from pytest_pmu.report.text import printable, shortened
+from pytest_pmu.report.text import clipped, printable, shortened
 from pytest_pmu.sessions.ids import readable
 
 # GitHub refuses a comment of over 65,536 characters. Counting bytes leaves room for a line of the user's.
@@ -235,8 +235,7 @@ def _culprit_lines(row: Row, shown: Row, now: Measurement | None, sources: Sourc
 def _changed_lines(culprit: Culprit, source: dict[int, str]) -> Iterator[str]:
     """The worst few, in the file's order, each under its change."""
     for line in sorted(culprit.lines[:_LINES_SHOWN]):
-        text = source.get(line.number, line.text).strip()
-        text = text if len(text) <= _LONGEST_LINE else f"{text[: _LONGEST_LINE - 1]}…"
+        text = clipped(source.get(line.number, line.text).strip(), _LONGEST_LINE)
         change = f"  - {plain(format_delta(line.delta, unit_of(culprit.event)))} on line {line.number}"
         yield f"{change}<br>{code(text)}" if text else change
 
@@ -286,7 +285,7 @@ def _cells(test: ComparedTest, sides: Sides) -> Sequence[str]:
 
 
 def _remark_line(remark: Remark) -> str:
-    return f"- {prose(remark.text)}<br>in {code(remark.concerning(2))}"
+    return f"- {prose(remark.text)}<br>in {code(remark.concerning())}"
 
 
 def _block(lines: Iterable[str]) -> str:

@@ -9,11 +9,12 @@ from pytest_pmu.model import Measurement, Outcome, Reading, Row, Session, label
 from pytest_pmu.report import glossary
 from pytest_pmu.report import history as history_view
 from pytest_pmu.report.compared_tests import ComparedTest, compared_tests, figure_name
-from pytest_pmu.report.documents import Document, finite
+from pytest_pmu.report.documents import Document
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, sentence
 from pytest_pmu.report.figures import (
     LARGER_UNITS,
     counted,
+    finite,
     format_detectable,
     format_row_change,
     format_share,
@@ -191,7 +192,7 @@ class _Page:
             **heading,
             "tests": self._tests,
             "notes": [
-                {"text": readable(each.text), "where": each.concerning(2), "isProminent": each.is_prominent}
+                {"text": readable(each.text), "where": each.concerning(), "isProminent": each.is_prominent}
                 for each in self._remarks
             ],
             **self.profiles.tables(),

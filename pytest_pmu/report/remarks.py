@@ -11,6 +11,7 @@ from pytest_pmu.sessions.ids import readable
 
 _NO_ANSWER = ("not-counted", "not-comparable")
 _PROMINENT = ("accepted", "packages-changed", "unconfirmed-rise")
+_LABELS_NAMED = 2
 _CACHED = Note(
     "cached",
     "cached: warm-up erased most of the work, so the figure is of the cheap repeat. "
@@ -32,8 +33,8 @@ class Remark:
         """It bears on a verdict, so no report folds it away."""
         return self.code in _PROMINENT
 
-    def concerning(self, limit: int | None) -> str:
-        named = self.labels[:limit]
+    def concerning(self) -> str:
+        named = self.labels[:_LABELS_NAMED]
         rest = len(self.labels) - len(named)
         return ", ".join(map(readable, named)) + (f" and {rest:,} more" if rest else "")
 

@@ -1,13 +1,11 @@
 """What every form of report says: the verdict, and where a session came from."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
 from pytest_pmu.report.compared_tests import STATUSES, count_statuses
-from pytest_pmu.report.compared_tests import worst_first as worst_first
-from pytest_pmu.report.figures import counted, format_detectable
+from pytest_pmu.report.figures import counted, finite, format_detectable
 from pytest_pmu.report.remarks import marks_by_code
 from pytest_pmu.sessions.keeping import kept_tests
 
@@ -99,12 +97,7 @@ def _minute(time: str) -> str:
 def noise_share(reading: Reading) -> float | None:
     if reading.noise is None or not reading.value:
         return None
-    return share_of(reading.noise, reading.value)
-
-
-def share_of(amount: float, whole: float) -> float | None:
-    share = amount / abs(whole)
-    return share if math.isfinite(share) else None
+    return finite(reading.noise / abs(reading.value))
 
 
 class Sides:

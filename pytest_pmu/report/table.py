@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pytest_pmu.report.figures import counted
 from pytest_pmu.report.text import columns, printable, shortened, wrapped
 from pytest_pmu.sessions.ids import readable
 
@@ -35,6 +36,12 @@ class Terminal:
 
     def paragraph(self, text: str, style: Style = "", indent: str = "") -> list[str]:
         return [self.paint(line, style) for line in wrapped(printable(readable(text)), self.width, indent)]
+
+    def left_out(self, number: int, noun: str, after: str = "") -> list[str]:
+        """The line that says how much a short report does not show. Nothing if it shows all."""
+        if not number:
+            return []
+        return self.paragraph(f"… and {counted(number, f'more {noun}')}{after} (-v shows all)", "dim")
 
     def table(self, heads: Sequence[str], lines: Sequence[Line], *, whole_labels: bool = False) -> list[str]:
         """A head that starts with ">" is of a column of figures. A column with nothing in it is left out.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
-from pytest_pmu.report.compared_tests import reported_rows
+from pytest_pmu.report.compared_tests import reported_rows, worst_first
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
 from pytest_pmu.report.figures import (
     counted,
@@ -13,9 +13,8 @@ from pytest_pmu.report.figures import (
     format_share,
     format_value,
 )
-from pytest_pmu.report.glossary import BRIEFLY
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
-from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity, worst_first
+from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity
 from pytest_pmu.report.table import Line, Style, Terminal
 from pytest_pmu.report.text import printable
 
@@ -25,7 +24,6 @@ _OTHER_ROWS = 10
 _ROWS_WITH_CULPRITS = 5
 _REMARKS = 8
 _STILL = 0.005
-_LABELS_IN_A_REMARK = 2
 _STYLES: dict[Verdict | None, Style] = {
     "regressed": "red",
     "not-comparable": "red",
@@ -49,8 +47,7 @@ def session_lines(
     shown = list(session.measurements) if verbose else worth_showing(session.measurements, dropped)
     rows = [line for measurement in shown for line in _measurement_lines(measurement, verbose)]
     lines = terminal.table(_SESSION_HEADS, rows, whole_labels=verbose)
-    if hidden := len(session.measurements) + dropped - len(shown):
-        lines += terminal.paragraph(f"… and {counted(hidden, 'more measurement')} (-v shows all)", "dim")
+    lines += terminal.left_out(len(session.measurements) + dropped - len(shown), "measurement")
     extras = dict.fromkeys(r.name for each in shown for r in each.readings if r.extra)
     if extras and not verbose:
         lines += terminal.paragraph(f"also measured, and gated: {', '.join(extras)} (-v shows them)", "dim")
@@ -111,21 +108,18 @@ def _uncompared_lines(tests: Sequence[Uncompared], terminal: Terminal, verbose: 
     shown, lines = tests[: None if verbose else _FAILING_ROWS], []
     for test, cause, fails in shown:
         lines += terminal.paragraph(f"not compared: {test}: {cause}", "red" if fails else "yellow")
-    if hidden := len(tests) - len(shown):
-        lines += terminal.paragraph(
-            f"… and {counted(hidden, 'more test')} not compared (-v shows all)", "dim"
-        )
-    return lines
+    return lines + terminal.left_out(len(tests) - len(shown), "test", " not compared")
 
 
 def _key(rows: Sequence[Row], *, is_read_closely: bool) -> str:
     """A green run stays short: it explains "detects" only where that decided a verdict."""
     detecting = [row for row in rows if row.verdict and row.detectable is not None]
-    needed = {
-        "detects": any(is_read_closely or row.verdict == "inconclusive" for row in detecting),
-        "not gated": any(row.verdict is None for row in rows),
-    }
-    return "; ".join(f"{word}: {meaning}" for word, meaning in BRIEFLY.items() if needed[word])
+    meanings = []
+    if any(is_read_closely or row.verdict == "inconclusive" for row in detecting):
+        meanings.append("detects: the smallest change that would fail")
+    if any(row.verdict is None for row in rows):
+        meanings.append("not gated: for information only")
+    return "; ".join(meanings)
 
 
 def _is_worth_mentioning(row: Row, sides: Sides) -> bool:
@@ -141,15 +135,11 @@ def _is_still(row: Row) -> bool:
 
 
 def remark_lines(terminal: Terminal, remarks: Sequence[Remark], verbose: bool) -> list[str]:
-    lines = []
-    for remark in remarks[: None if verbose else _REMARKS]:
+    shown, lines = remarks[: None if verbose else _REMARKS], []
+    for remark in shown:
         lines += terminal.paragraph(f"note: {remark.text}", "yellow")
-        lines += terminal.paragraph(f"in {remark.concerning(_LABELS_IN_A_REMARK)}", indent="  ")
-    if not verbose and len(remarks) > _REMARKS:
-        lines += terminal.paragraph(
-            f"… and {counted(len(remarks) - _REMARKS, 'more note')} (-v shows all)", "dim"
-        )
-    return lines
+        lines += terminal.paragraph(f"in {remark.concerning()}", indent="  ")
+    return lines + terminal.left_out(len(remarks) - len(shown), "note")
 
 
 def worth_showing(measurements: Sequence[Measurement], dropped: int = 0) -> list[Measurement]:

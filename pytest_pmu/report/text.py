@@ -34,6 +34,10 @@ def shortened(label: str, width: int) -> str:
     return f"{head}…{_leading(label[::-1], width - 1 - columns(head))[::-1]}"
 
 
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
 def wrapped(text: str, width: int, indent: str = "") -> Iterator[str]:
     """Words stay whole, so that an id or a command can be copied."""
     line, *words = text.split(" ")

@@ -17,10 +17,9 @@ from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.gate.tolerance import tolerance_for
 from pytest_pmu.model import Measurement, Number, Reading, Row, Session, Verdict
 from pytest_pmu.report.remarks import marks
-from pytest_pmu.sessions.ancestry import with_tags
+from pytest_pmu.sessions.ancestry import oldest_first, with_tags
 from pytest_pmu.sessions.keeping import kept_tests
 from pytest_pmu.sessions.reader import read_header, read_session
-from pytest_pmu.sessions.storage import oldest_first
 
 _Kind = Literal["step", "drift", "break"]
 _Layers = Sequence[tuple[str, ...]]
@@ -112,7 +111,7 @@ def read_history(
     sessions = _read(paths, problems)
     if not uncommitted:
         sessions = _without_edits(sessions, _committed_tests(paths), left_out)
-    return replace(_history(sessions, tolerances, problems), left_out=left_out)
+    return replace(_history(with_tags(folder, sessions), tolerances, problems), left_out=left_out)
 
 
 def history_around(folder: Path, current: Session, baseline: Session | None) -> History:
@@ -123,12 +122,10 @@ def history_around(folder: Path, current: Session, baseline: Session | None) -> 
     paths = paths[:end][-_SESSIONS_CHARTED:]
     spared = [path.name for path in (own, base) if path]
     sessions = _without_edits(_read(paths, problems), _committed_tests(paths), [], spared)
-    history = _history(chain(sessions, [] if own else [("", current)]), (), problems)
+    history = _history(with_tags(folder, chain(sessions, [] if own else [("", current)])), (), problems)
     positions = {name: position for position, (name, _) in enumerate(history.sessions)}
-    tagged = with_tags(folder, (session for _, session in history.sessions))
     return replace(
         history,
-        sessions=[*zip(positions, tagged, strict=True)],
         current=positions.get(own.name if own else ""),
         baseline=positions.get(base.name) if base else None,
     )

@@ -2,20 +2,42 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from subprocess import TimeoutExpired
 
+from pytest_pmu.errors import SessionError
 from pytest_pmu.git import GitFailed, git
 from pytest_pmu.model import Session
+from pytest_pmu.sessions.reader import read_header
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-def in_commit_order(folder: Path, headers: Mapping[Path, Session]) -> list[Path]:
+def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
+    """The sessions in a folder, by their commits, and an error message for each that cannot be read."""
+    try:
+        paths = sorted(
+            path for path in folder.iterdir() if path.suffix in (".pmu", ".jsonl") and path.is_file()
+        )
+    except OSError as error:
+        raise SessionError(
+            f"cannot list {folder}: {error.strerror or error}. "
+            "Name the folder that `pytest --pmu-record` keeps its sessions in."
+        ) from error
+    headers, problems = {}, []
+    for path in paths:
+        try:
+            headers[path] = read_header(path)
+        except SessionError as error:
+            problems.append(str(error))
+    return _in_commit_order(folder, headers), problems
+
+
+def _in_commit_order(folder: Path, headers: Mapping[Path, Session]) -> list[Path]:
     """Ancestors first, and the sessions of one commit as they were recorded.
 
     A session whose commit git does not have goes by the commit's date, or else by its own.
@@ -50,17 +72,14 @@ def tags_by_commit(folder: Path) -> dict[str, str]:
     return {}
 
 
-def with_tags(folder: Path, sessions: Iterable[Session]) -> list[Session]:
+def with_tags(folder: Path, named: Iterable[tuple[str, Session]]) -> Iterator[tuple[str, Session]]:
     """A release is often tagged only after its session was recorded."""
     tags = tags_by_commit(Path()) | tags_by_commit(folder)
-
-    def tagged(session: Session) -> Session:
+    for name, session in named:
         tag, revision = tags.get(_commit_of(session)), session.revision
-        if not tag or revision.get("tag") or revision.get("dirty"):
-            return session
-        return replace(session, revision={**revision, "tag": tag})
-
-    return list(map(tagged, sessions))
+        if tag and not revision.get("tag") and not revision.get("dirty"):
+            session = replace(session, revision={**revision, "tag": tag})
+        yield name, session
 
 
 def _ask(folder: Path, commits: Iterable[str], *command: str) -> list[str]:

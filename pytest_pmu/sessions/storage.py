@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.sessions.ancestry import in_commit_order
 from pytest_pmu.sessions.reader import read_header
 
 _SESSION = re.compile(r"(\d{4,18})\.pmu", re.ASCII)
@@ -48,26 +47,6 @@ def newest_passed(folder: Path) -> Path:
 def is_stored(path: Path) -> bool:
     """Whether the file is named like a numbered session, such as 0007.pmu."""
     return bool(_SESSION.fullmatch(path.name))
-
-
-def oldest_first(folder: Path) -> tuple[list[Path], list[str]]:
-    """The sessions in a folder, by their commits, and an error message for each that cannot be read."""
-    try:
-        paths = sorted(
-            path for path in folder.iterdir() if path.suffix in (".pmu", ".jsonl") and path.is_file()
-        )
-    except OSError as error:
-        raise SessionError(
-            f"cannot list {folder}: {error.strerror or error}. "
-            "Name the folder that `pytest --pmu-record` keeps its sessions in."
-        ) from error
-    headers, problems = {}, []
-    for path in paths:
-        try:
-            headers[path] = read_header(path)
-        except SessionError as error:
-            problems.append(str(error))
-    return in_commit_order(folder, headers), problems
 
 
 def make_folder(folder: Path) -> None:
