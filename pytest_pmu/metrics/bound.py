@@ -4,17 +4,19 @@ import operator
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pytest_pmu.errors import NotCounted, SpecError
 from pytest_pmu.events.event import Event
-from pytest_pmu.metrics.binder import Binder
 from pytest_pmu.metrics.dimensions import Power, common_power
 from pytest_pmu.metrics.evaluation import Undefined, evaluate
 from pytest_pmu.metrics.metric import Metric, counted, events_of, in_formula_units
 from pytest_pmu.metrics.parser import has_names, parse_bound
 from pytest_pmu.metrics.tokens import Node
 from pytest_pmu.model import Reading
+
+if TYPE_CHECKING:
+    from pytest_pmu.metrics.binder import Binder
 
 _COMPARE: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
@@ -35,7 +37,7 @@ class Judgement(NamedTuple):
 
 
 class Bound:
-    def __init__(self, text: str, binder: Binder, chosen: Mapping[str, Event]) -> None:
+    def __init__(self, text: str, binder: "Binder", chosen: Mapping[str, Event]) -> None:
         """`chosen` holds the events that `binder` picks for names, and grows as it does so."""
         self.text = " ".join(text.split())
         self._written, self._comparisons = parse_bound(text, binder.is_known)

@@ -12,7 +12,6 @@ from pytest_pmu.files import check_writable, locked
 from pytest_pmu.model import Measurement, Session, Status
 from pytest_pmu.sessions.journal import Journal
 from pytest_pmu.sessions.keeping import as_baseline, keeping, kept_tests
-from pytest_pmu.sessions.reader import read_header, read_session
 from pytest_pmu.sessions.storage import is_stored, new_session_path, newest_passed
 from pytest_pmu.sessions.writer import DEFAULT_LEVEL, write_holding_lock, write_session
 
@@ -79,6 +78,8 @@ class Saver:
 
     def replaced(self) -> Session | None:
         """The baseline whose place a passing recording takes."""
+        from pytest_pmu.sessions.reader import read_session  # a red run replaces none
+
         with suppress(SessionError):
             path = self._target or newest_passed(self._storage)
             return as_baseline(read_session(path)) if path.is_file() else None
@@ -115,6 +116,8 @@ def _check_target(path: Path) -> None:
     if path.is_dir():
         raise SessionError(f"{path} is a folder. Name a file, as in --pmu-record={path / 'base.pmu'}.")
     if path.is_file() and path.suffix not in (".pmu", ".jsonl") and path.stat().st_size:
+        from pytest_pmu.sessions.reader import read_header
+
         try:
             read_header(path)
         except SessionError:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.errors import SessionError
-from pytest_pmu.sessions.reader import read_header
 
 _SESSION = re.compile(r"(\d{4,18})\.pmu", re.ASCII)
 _CLAIM = re.compile(r"\.(\d{4,18})\.taken", re.ASCII)
@@ -27,6 +26,8 @@ def new_session_path(folder: Path) -> Path:
 
 def newest_passed(folder: Path) -> Path:
     """The default baseline. A damaged file is an error, not a reason to take an older one in silence."""
+    from pytest_pmu.sessions.reader import read_header  # a run that only writes needs no reader
+
     try:
         stored = _numbered(folder, _SESSION)
     except OSError:
