@@ -75,13 +75,15 @@ def test_encode_takes_events_from_pmu_tables_unless_it_is_given_others(root):
         ({"pytest.ini": "[pytest]\nPMU_STORAGE = no"}, ".pmu"),
     ],
 )
-def test_history_looks_where_pytest_records(project, files, storage):
+def test_history_looks_where_pytest_records(project, monkeypatch, files, storage):
     (project.path / "pytest.ini").unlink()
     for name, text in {**files, "tests/test_it.py": MEASURED_TEST}.items():
         project.write(name, text)
     project.pytest("--pmu-record", "--pmu-backend=python", cwd="tests").expect(0)
     assert (project.path / storage / "0001.pmu").exists()
-    assert "test_it" in project.command("history", "-v", cwd="tests").expect(0).out
+    monkeypatch.chdir(project.path / "tests")
+    history = command("history", "-v")
+    assert history.status == 0 and "test_it" in history.out
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ data/surface.json is this script's output on release 0.1.0.
 
 import contextlib
 import inspect
+import io
 import json
 import os
 import re
@@ -15,9 +16,11 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest_pmu
+from pytest_pmu.cli import main
 
 DATA = Path(__file__).with_name("data")
 # Objects whose keys are names of events, or describe one machine.
@@ -165,6 +168,21 @@ def run(module, words, **variables):
     return subprocess.run(argv, env=inherited | fixed | variables, capture_output=True, text=True)
 
 
+def command(words):
+    """In this process, through the entry point that pyproject.toml names. Gives its status and output."""
+    out = io.StringIO()
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(io.StringIO()),
+        mock.patch.dict(os.environ, COLUMNS="500", PY_COLORS="0", NO_COLOR="1"),
+    ):
+        try:
+            status = main(words.split())
+        except SystemExit as error:
+            status = error.code
+    return status, out.getvalue()
+
+
 def flags_in(usage):
     """Each flag, and each of its choices."""
     yield from re.findall(r"(?:^  |, )(--?[a-z][\w-]*)", usage, re.MULTILINE)
@@ -177,15 +195,15 @@ def command_facts():
     os.mkdir("stored")
     for name in ("base.pmu", "slower.pmu"):
         shutil.copy(name, "stored")
-    commands = re.findall(r"^    (\w+) ", run("pytest_pmu", "--help").stdout, re.MULTILINE)
+    commands = re.findall(r"^    (\w+) ", command("--help")[1], re.MULTILINE)
     yield "commands", commands
-    for command in (*commands, *(f"capture {action}" for action in CAPTURE_ACTIONS)):
-        yield f"flags of {command}", flags_in(run("pytest_pmu", f"{command} --help").stdout)
+    for name in (*commands, *(f"capture {action}" for action in CAPTURE_ACTIONS)):
+        yield f"flags of {name}", flags_in(command(f"{name} --help")[1])
     for words in JSON_COMMANDS:
-        done = run("pytest_pmu", f"{words} --format json")
-        yield "exit statuses", [f"{words}: {done.returncode}"]
-        yield f"JSON of {words}", json_facts(json.loads(done.stdout or "null"))
-    yield "exit statuses", [f"{words}: {run('pytest_pmu', words).returncode}" for words in OTHER_COMMANDS]
+        status, out = command(f"{words} --format json")
+        yield "exit statuses", [f"{words}: {status}"]
+        yield f"JSON of {words}", json_facts(json.loads(out or "null"))
+    yield "exit statuses", [f"{words}: {command(words)[0]}" for words in OTHER_COMMANDS]
 
 
 def plugin_facts():
