@@ -30,6 +30,7 @@ def edit(project, name, old, new):
     project.write(name, text.replace(old, new))
 
 
+@pytest.mark.slow
 def test_every_example_that_can_run_here_is_recorded_and_passes_its_gate(examples):
     examples.pytest("examples", "--pmu-record=base.pmu").expect(0)
     examples.pytest("examples", "--pmu-compare=base.pmu").expect(0).says("Gate passed")
@@ -39,6 +40,7 @@ def test_every_example_that_can_run_here_is_recorded_and_passes_its_gate(example
     assert {file.parent.name for file in EXAMPLES.glob("*/test_*.py")} == NEEDS.keys()
 
 
+@pytest.mark.slow
 def test_without_any_program_the_others_skip_and_bytecodes_are_still_gated(examples):
     examples.env["PATH"] = str(examples.path)
     examples.pytest("examples", "--pmu-record=base.pmu").expect(0)
@@ -76,6 +78,7 @@ def test_the_demo_says_what_to_install(examples):
     result.says("needs valgrind and a C compiler", "apt-get install valgrind gcc libc6-dev")
 
 
+@pytest.mark.slow
 def test_the_demo_fails_where_it_cannot_show_what_it_claims(examples):
     """On the python back end, the planted regressions are not in the figures that the demo looks for."""
     for name in ("valgrind", "cc"):

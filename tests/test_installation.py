@@ -47,6 +47,7 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("requirement", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.needs("git"))])
 def test_an_installed_copy_does_the_main_job(project, source, tmp_path, requirement):
     target = tmp_path / "installed"
@@ -68,6 +69,7 @@ def test_an_installed_copy_does_the_main_job(project, source, tmp_path, requirem
     )
 
 
+@pytest.mark.slow
 @pytest.mark.needs("git", "valgrind")
 def test_an_installed_copy_is_never_a_culprit_under_pmu_against(project, source, tmp_path):
     target = tmp_path / "installed" / "lib" / "python" / "site-packages"

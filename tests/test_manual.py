@@ -62,6 +62,7 @@ def test_ci_runs_the_readmes_test_command():
     assert f"\n{tests.content.strip()} || exit\n" in (ROOT / ".ci" / "run").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.needs("git", "valgrind", "cc")
 def test_the_readmes_main_command_shows_both_regressions_and_leaves_the_checkout_clean(project):
     for name in CHECKOUT:
@@ -80,6 +81,7 @@ def test_the_readmes_main_command_shows_both_regressions_and_leaves_the_checkout
     assert project.run("git", "status", "--porcelain").expect(0).out == ""
 
 
+@pytest.mark.slow
 @pytest.mark.needs("git")
 def test_getting_started_goes_from_green_to_red_to_accepted(project):
     """In bytecodes, which is quicker. The first block installs, which tests/test_installation.py covers."""

@@ -36,6 +36,7 @@ def test_a_revision_cannot_be_checked_out(project):
     assert "Traceback" not in result.expect(4).says(NO_ROOM).out
 
 
+@pytest.mark.slow
 @pytest.mark.needs("valgrind", "cc")
 def test_a_child_that_cannot_report_leaves_no_count(project):
     project.write(

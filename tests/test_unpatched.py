@@ -41,6 +41,8 @@ PATCHES = """
             yield
             assert os.getpid is refuse
 """
+PYTHON, VALGRIND = EXACT
+SLOW_VALGRIND = pytest.param(*VALGRIND.values, id="valgrind", marks=[*VALGRIND.marks, pytest.mark.slow])
 PLUGINS = ("-p", "pyfakefs.pytest_plugin")
 
 
@@ -50,7 +52,7 @@ def libraries(project):
     project.write("patches.py", PATCHES)
 
 
-@pytest.mark.parametrize("backend", EXACT)
+@pytest.mark.parametrize("backend", [PYTHON, SLOW_VALGRIND])
 def test_regions_count_the_same_under_every_patch(project, backend):
     project.write(
         "test_it.py",
@@ -105,7 +107,7 @@ def test_a_frozen_clock_does_not_defeat_the_budget(project):
     "event",
     [
         pytest.param("page-faults", marks=pytest.mark.needs("perf_event")),
-        pytest.param("allocations", marks=pytest.mark.needs("valgrind")),
+        pytest.param("allocations", marks=[pytest.mark.needs("valgrind"), pytest.mark.slow]),
     ],
 )
 def test_a_command_is_real_and_has_the_tests_environment(project, event):

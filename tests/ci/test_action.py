@@ -94,6 +94,7 @@ def origin(hosting, tmp_path):
     return project
 
 
+@pytest.mark.slow
 def test_a_repositorys_life(hosting, origin, api, tmp_path):
     git, reports, kept = hosting.git, hosting.temporary / "pmu-report", tmp_path / "cache"
     cache = STEPS["Keep the base's results"]["with"]["path"].replace("${{ inputs.working-directory }}", ".")
@@ -173,6 +174,7 @@ def test_a_repositorys_life(hosting, origin, api, tmp_path):
     assert "glue" in api.bodies(4)[0]
 
 
+@pytest.mark.slow
 def test_a_run_with_no_answer_replaces_a_green_comment_and_the_description_stays_text(hosting, origin, api):
     hosting.commit("Start")
     hosting.git("switch", "-c", "slower")
@@ -196,6 +198,7 @@ def test_a_run_with_no_answer_replaces_a_green_comment_and_the_description_stays
     assert level == "warning" and "pull-requests: write" in text
 
 
+@pytest.mark.slow
 def test_gitlabs_job_fails_a_slower_merge_request_and_keeps_one_note(hosting, origin, api):
     settings = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["performance"]
     (script,), artifacts = settings["script"], settings["artifacts"]

@@ -140,6 +140,7 @@ def planted(project, tmp_path):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.needs("git")
 def test_a_pull_request(planted, hosting, api, tmp_path):
     planted.write("tests/test_endings.py", ENDINGS)
@@ -192,6 +193,7 @@ def test_a_job_with_no_answer(planted, hosting, api):
     check_files(job.path / "pmu-report")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("git")
 def test_the_token_that_pytest_is_not_given(project, hosting):
     project.write("pytest.ini", SETTINGS)
@@ -212,6 +214,7 @@ def test_a_plain_run_tells_tests_apart_in_its_measuring_process(planted):
     check(planted.pytest(f"--pmu-backend={secret('token')}").expect(4).out)
 
 
+@pytest.mark.slow
 def test_a_stored_baseline_gates_after_the_secret_is_rotated(planted, tmp_path):
     out = tmp_path / "out"
     # The journal is gone when the run ends.

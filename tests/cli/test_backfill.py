@@ -16,6 +16,7 @@ def history(project, *options):
     return json.loads(project.command("history", "--format=json", *options).expect(0).out)
 
 
+@pytest.mark.slow
 def test_releases_are_recorded_once_and_past_one_that_cannot_run(project):
     library = Library(project)
     for tag, text in (("v1", code(200)), ("v2", "import absent"), (None, code(150)), ("v3", code(100))):

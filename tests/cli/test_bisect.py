@@ -55,6 +55,7 @@ def recipe(project, tmp_path):
     return commands.replace("/tmp/", f"{tmp_path}/")
 
 
+@pytest.mark.slow
 def test_it_finds_the_planted_commit_among_thirty(project, recipe):
     repository = Repository(project)
     commits = []
@@ -71,6 +72,7 @@ def test_it_finds_the_planted_commit_among_thirty(project, recipe):
     assert repository.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_a_revision_that_gives_no_answer_is_skipped(project, recipe, tmp_path):
     project.write("library.py", LIBRARY.format(number=0, trouble="pass", extra=0))
     project.pytest("--pmu-record=good.pmu").expect(0)

@@ -23,6 +23,7 @@ def without_valgrind(project):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.needs("perf_event", "valgrind", "allocator")
 def test_each_back_end_is_checked_against_known_work(project):
     default, found = checks(project)

@@ -36,6 +36,7 @@ TESTS = f"""
 """
 
 
+@pytest.mark.slow
 @pytest.mark.needs("valgrind", "cc")
 def test_finished_workers_are_counted_and_a_running_one_is_refused(project):
     project.write("test_it.py", TESTS)

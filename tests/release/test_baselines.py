@@ -71,6 +71,7 @@ def verdicts(project, status, *options):
     return [row["verdict"] for row in rows if row["name"] in ("instructions", "bytecodes")]
 
 
+@pytest.mark.slow
 def test_a_baseline_of_bytecodes_still_gates(project, release, monkeypatch):
     record_with(release, project, monkeypatch, "--pmu-backend=python")
     assert verdicts(project, 0, "--pmu-backend=python") == ["unchanged"] * 3
@@ -78,6 +79,7 @@ def test_a_baseline_of_bytecodes_still_gates(project, release, monkeypatch):
     assert verdicts(project, 1, "--pmu-backend=python") == ["regressed", "unchanged", "unchanged"]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("valgrind", "cc")
 def test_a_baseline_of_valgrind_fails_with_the_command_that_records_it_again(project, release, monkeypatch):
     record_with(release, project, monkeypatch, "--pmu-backend=valgrind")

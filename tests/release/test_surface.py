@@ -9,6 +9,7 @@ from tests.release.surface import DATA, call_facts, json_facts, surface
 RELEASED = json.loads((DATA / "surface.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.needs("valgrind")  # for doctor to have a default back end
 def test_nothing_released_is_gone():
     current = surface()

@@ -33,7 +33,7 @@ RAW_ID = r"test_it.py::test_index[na\xefve \u65e5\u672c\u8a9e]"
     scope="module",
     params=[
         pytest.param(Chromium, marks=pytest.mark.needs("chromium")),
-        pytest.param(Firefox, marks=pytest.mark.needs("firefox")),
+        pytest.param(Firefox, marks=[pytest.mark.needs("firefox"), pytest.mark.slow]),
     ],
 )
 def browser(request, tmp_path_factory):
