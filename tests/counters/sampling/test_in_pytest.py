@@ -43,11 +43,12 @@ def top_two(project, test):
     return [(row["function"], row["file"], row["line"]) for row in (first, second)]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("cc", "perf")
 def test_a_session_shows_three_to_one_in_c_and_in_python_even_after_a_rebuild(project):
     project.write("test_it.py", TESTS)
     compile_c(project.path)
-    project.pytest("--pmu-sample", "--pmu-record=s.pmu", "--pmu-rounds=2").expect(0, passed=2)
+    project.pytest("--pmu-sample", "--pmu-record=s.pmu", "--pmu-max-time=1").expect(0, passed=2)
     project.command("capture", "export", "s.pmu", "--test", "test_native", "-o", "perf.data").expect(0)
     assert "[.] heavy" in perf_report(project.path / "perf.data")
     compile_c(project.path, source="int other;")
