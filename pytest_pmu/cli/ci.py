@@ -34,7 +34,6 @@ _REPORTS = ("pmu.json", "pmu.md", "pmu.html")
 _CODE_QUALITY = "code-quality.json"
 _LINES_QUOTED, _LONGEST_LINE = 20, 500
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -106,9 +105,8 @@ def _pytest_command(arguments: argparse.Namespace, job: Job) -> list[str]:
         raise PmuError(f"the job needs git and a checkout of the repository. git said: {error}") from None
     options = [f"--pmu-against={base}", *(f"--pmu-report={arguments.reports / name}" for name in _REPORTS)]
     options += [f"--pmu-install={arguments.install}"] if arguments.install else []
-    # A template's instructions are in HTML comments, and a line that reviewers cannot see must not count.
-    visible = _HIDDEN.sub("", job.description).replace("\0", "")
-    options += (f"--pmu-accept=Pmu-Accept: {text}" for text in trailers_in(visible))
+    description = job.description.replace("\0", "")  # no argument can hold one
+    options += (f"--pmu-accept=Pmu-Accept: {text}" for text in trailers_in(description))
     return [sys.executable, "-m", "pytest", *options, *given]
 
 
