@@ -12,4 +12,5 @@ def serve_benchmarks(config: pytest.Config) -> None:
     originals.retire(config.pluginmanager)
     if not config.pluginmanager.has_plugin(_NAME):
         originals.provide_modules(config)
+        originals.provide_plugins(config)
         config.pluginmanager.register(suite, _NAME)

@@ -11,6 +11,9 @@ import pytest
 _PLUGINS = ("pytest_benchmark.plugin", "pytest_codspeed.plugin")
 # Where suites import the fixture's type from, for their annotations.
 _MODULES = {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}
+# What suites ask the plugin manager for: the entry points, and the objects that those plugins register.
+_NAMES = ("benchmark", "codspeed", "pytest-benchmark", "codspeed_plugin", *_PLUGINS)
+_VERSION = "5.1.0"  # of both, for `importorskip`
 _HOOKS = (
     "compare_machine_info",
     "generate_commit_info",
@@ -31,6 +34,23 @@ def retire(plugins: pytest.PytestPluginManager) -> None:
             plugins.unregister(module)
 
 
+class _StandIn:
+    """What suites read of those plugins: benchmarks do run, and there are no timings."""
+
+    is_codspeed_enabled = True
+    disabled = skip = False
+    benchmarks = ()
+
+
+def provide_plugins(config: pytest.Config) -> None:
+    """A suite may collect its benchmarks only if it finds one of those plugins."""
+    for name in _NAMES:
+        config.pluginmanager.unblock(name)  # `-p no:benchmark` is for everyday runs
+        if not config.pluginmanager.has_plugin(name):
+            config.pluginmanager.register(_StandIn(), name)
+    vars(config).setdefault("_benchmarksession", _StandIn())
+
+
 def provide_modules(config: pytest.Config) -> None:
     added: list[str] = []
     for package, members in _MODULES.items():
@@ -39,6 +59,7 @@ def provide_modules(config: pytest.Config) -> None:
         for name in (package, *(f"{package}.{member}" for member in members)):
             module = module_from_spec(ModuleSpec(name, None, is_package=name == package))
             vars(module).update(__doc__="A stand-in. PYTEST_DONT_REWRITE", __getattr__=_member)
+            vars(module).update(__version__=_VERSION)
             sys.modules[name] = module
             added.append(name)
         vars(sys.modules[package]).update({member: sys.modules[f"{package}.{member}"] for member in members})

@@ -1,5 +1,8 @@
 """Suites that were written for pytest-benchmark and CodSpeed, with and without those plugins."""
 
+import os
+import sys
+
 import pytest
 
 from tests.support.project import Project
@@ -188,7 +191,7 @@ def load_plugins(project, installed):
         PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name, *rest)
         """,
     )
-    project.env["PYTHONPATH"] = str(project.path / "hide")
+    project.env["PYTHONPATH"] = os.pathsep.join([str(project.path / "hide"), *sys.path])
     return []
 
 
@@ -271,6 +274,40 @@ def test_a_suite_may_wrap_the_fixture_and_declare_the_options_itself(project):
     )
     project.write("test_it.py", "def test_it(benchmark): assert benchmark(lambda: benchmark.extra_info)")
     project.pytest(*BYTECODES, "--pmu-strict").expect(0, passed=1).says("bytecodes")
+
+
+@pytest.mark.parametrize("plugins", ["installed", "absent", "blocked"])
+def test_a_folder_that_is_collected_only_with_those_plugins_is_gated(project, plugins):
+    arguments = load_plugins(project, installed=plugins == "installed")
+    if plugins == "blocked":
+        arguments = ["-p", "no:benchmark", "-p", "no:codspeed"]
+    project.write(
+        "conftest.py",
+        """
+        from importlib.util import find_spec
+
+        def pytest_ignore_collect(config):
+            names = ("benchmark", "codspeed", "pytest-benchmark", "pytest_codspeed.plugin")
+            found = all(map(config.pluginmanager.hasplugin, names)) and find_spec("pytest_benchmark")
+            return not (found and config.pluginmanager.get_plugin("codspeed_plugin").is_codspeed_enabled)
+
+        def pytest_terminal_summary(config):
+            assert not config._benchmarksession.benchmarks
+        """,
+    )
+    project.write(
+        "benchmarks/test_it.py",
+        """
+        import pytest
+
+        pytest.importorskip("pytest_codspeed", minversion="2")
+
+        def test_it(benchmark):
+            benchmark(lambda: [number for number in range(100)])
+        """,
+    )
+    project.pytest(*arguments, *BYTECODES, "--pmu-record=base.pmu").expect(0, passed=1)
+    assert '"benchmark"' in project.command("show", "base.pmu", "--format", "json").out
 
 
 def test_mistakes_and_empty_measurements_never_pass(project):
