@@ -19,6 +19,7 @@ from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.measure.job import Job, PassResult, RunStopped
 from pytest_pmu.measure.predecessors import Predecessors
+from pytest_pmu.measure.search_path import steady_program_search
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
 from pytest_pmu.plugin.forking import ForkLost
@@ -218,6 +219,7 @@ def main(descriptor: int) -> int:
     vars(sys.modules["__main__"]).update(__file__=surroundings.program, __spec__=spec)
     for name in pinning.ignored_variables(surroundings):  # for the test and its programs to see
         os.environ.setdefault(name, surroundings.environment[name])
+    steady_program_search()
     greenlets.patch_as_told(surroundings.environment)
     try:
         arguments = [f"--rootdir={surroundings.rootdir}", *surroundings.arguments]
