@@ -56,8 +56,8 @@ class Checkout:
         """The code under comparison, which excludes today's tests. Each file has the place of today's."""
         self.ignored_data: list[Path] = []
         """What the checkout was given of the files that git ignores."""
-        self.changed_pins: list[Path] = []
-        """The files that ask for other dependencies today than in the revision."""
+        self.changed_pins: dict[str, Path] = {}
+        """The distributions that are asked for differently today, each with a file that does so."""
         self.built: Build | None = None
         self.installation: Installation | None = None
         # An environment in the working tree is no part of it, even if git has not been told so.

@@ -10,10 +10,10 @@ from pytest_pmu.sessions.packages import packages_of
 
 def ungated_dependencies(checkout: Checkout) -> Iterator[Note]:
     """For a run without --pmu-install."""
-    if checkout.changed_pins:
+    if files := set(checkout.changed_pins.values()):
         yield Note(
             "dependencies-ungated",
-            f"the dependencies changed in {listed(checkout.changed_pins)}, and that is not gated: both sides "
+            f"the dependencies changed in {listed(files)}, and that is not gated: both sides "
             "ran with the packages that are installed now. To gate it, give --pmu-install the command that "
             "installs them.",
         )
