@@ -212,8 +212,12 @@ class Backend(ABC):
         return tally.work
 
     def warms_itself(self, tally: Tally) -> bool:
-        """Whether the span that has just ended is long, and its code will be specialised in its next run."""
+        """Whether the span that has just ended is so long that one run can warm its code up."""
         return False
+
+    def end_warmup(self) -> bool:
+        """Have the code of such a span specialised in its next run. False if that cannot be done."""
+        return True
 
     def profiles_in_rounds(self, measurement: Measurement) -> bool:
         """Whether its rounds give costs by Python function. If not, a further run counts bytecodes."""

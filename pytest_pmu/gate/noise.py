@@ -1,5 +1,6 @@
 """From rounds to one figure and its noise, and from several processes to a confirmed one."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ from pytest_pmu.model import Number, Reading, Row
 _RANGE_FACTOR = 2
 _ENOUGH_ROUNDS = 8
 NOISY_SPREAD = 0.001
+_UNEVEN_SPREAD = 0.05
+_STANDARD_ERRORS = 5
 # What calibration and the caches of the interpreter leave, however steady the rounds are.
 _RESOLUTION = {"instructions": 100, "branches": 25}
 # A steady count is `cached` when the first run took this many times as much, and more than the floor.
@@ -63,6 +66,17 @@ def _waiting_over_rounds(rounds: Sequence[Reading]) -> tuple[Reading, Number]:
     return least, asked[-1] - (least.raw or 0)
 
 
+def is_uneven(values: Sequence[Number]) -> bool:
+    """Whether the rounds of an exact count did different work, as with random input.
+
+    Their minimum is then a matter of luck.
+    """
+    if len(values) < _ENOUGH_ROUNDS:
+        return False
+    trusted = _without_undercounts(values, 0)
+    return _median(trusted) > (1 + _UNEVEN_SPREAD) * min(trusted)
+
+
 def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Reading:
     """One figure for the rounds. If any of them was not counted, neither is the figure."""
     if uncounted := next((reading for reading in rounds if reading.value is None), None):
@@ -72,6 +86,10 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
     if first.name == BLOCKED:
         nearest, spread = _waiting_over_rounds(rounds)
         figure = nearest.value or 0
+    elif gauge and exact and is_uneven(values):
+        figure = round(statistics.fmean(values))
+        nearest = min(rounds, key=lambda each: abs((each.value or 0) - figure))
+        spread = math.ceil(_STANDARD_ERRORS * statistics.stdev(values) / math.sqrt(len(values)))
     else:
         nearest, figure = _typical(rounds, trusted)
         # With enough rounds, the high ones say nothing of how far the lowest can move.

@@ -17,6 +17,7 @@ from pytest_pmu.measure.aggregate import summarise, with_derived
 from pytest_pmu.measure.estimates import without_estimates
 from pytest_pmu.measure.job import Job, PassResult, Region, RegionResult, Repeats
 from pytest_pmu.measure.meters import Meters
+from pytest_pmu.measure.schedule import Kind
 from pytest_pmu.measure.spans import Shape, Span
 from pytest_pmu.measure.tallies import not_counted
 from pytest_pmu.metrics.catalog import MetricCatalog
@@ -150,8 +151,8 @@ class Regions:
         region, tally = first.region, first.span.tally
         self._check_result(first.name, region, result)
 
-        async def call_again(round_number: int) -> Mapping[Region, Tally] | str:
-            span = self.meters.span(region, shape, count=round_number != schedule.WARMUP)
+        async def call_again(kind: Kind, round_number: int) -> Mapping[Region, Tally] | str:
+            span = self.meters.span(region, shape, count=kind is not Kind.UNCOUNTED)
             return await call(span) or ({region: span.tally} if span.tally else {})
 
         if tally and self.job.backend and not first.nested:
@@ -168,8 +169,9 @@ class Regions:
     ) -> str | None:
         """Run the whole test as often as its regions need. A run gives None, or why it did not pass."""
 
-        async def repeat_test(round_number: int) -> Mapping[Region, Tally] | str:
-            self._phase, self._round = "round" if round_number else "warmup", round_number
+        async def repeat_test(kind: Kind, round_number: int) -> Mapping[Region, Tally] | str:
+            self._phase = "warmup" if kind is Kind.UNCOUNTED else "round"
+            self._round = round_number
             self._names, self._tallies = {}, {}
             return run_again() or self._tallies
 
@@ -216,41 +218,39 @@ class Regions:
         self,
         first: Mapping[Region, Tally],
         started: tuple[float, float],
-        run_again: Callable[[int], Awaitable[Mapping[Region, Tally] | str]],
+        run_again: Callable[[Kind, int], Awaitable[Mapping[Region, Tally] | str]],
         repeats: Repeats,
         usual: tuple[int, int],
     ) -> None:
         backend = backend_named(self.job.backend or KERNEL_BACKEND)
 
-        def ended(tallies: Mapping[Region, Tally], started: tuple[float, float], number: int) -> schedule.Run:
+        def ended(tallies: Mapping[Region, Tally], started: tuple[float, float]) -> schedule.Run:
             wall, cpu = map(float.__sub__, schedule.clocks(), started)
             cost = schedule.cost_of(tallies.values(), backend, wall, cpu)
             may_shorten = repeats.steady and (repeats.warmup, repeats.rounds, len(tallies)) == (None, None, 1)
-            return schedule.Run(
-                tallies,
-                cost,
-                may_shorten and number >= 0 and backend.warms_itself(next(iter(tallies.values()))),
-            )
+            if may_shorten and backend.warms_itself(*tallies.values()):
+                return schedule.Run(tallies, cost, warms_itself=backend.end_warmup())
+            return schedule.Run(tallies, cost)
 
         latest = first
 
-        async def run(round_number: int) -> schedule.Run:
+        async def run(kind: Kind, round_number: int) -> schedule.Run:
             nonlocal latest
             self._before_run(round_number)
             started = schedule.clocks()
-            if round_number == schedule.COLLECTING:
+            if kind is Kind.COLLECTING:
                 explicit = any(tally.collections for tally in latest.values())
                 self.meters.collector = "on, for the whole heap" if explicit else "on"
             try:
-                tallies = await run_again(round_number)
+                tallies = await run_again(kind, round_number)
             finally:
                 self.meters.collector = "off"
             if isinstance(tallies, str):
-                return schedule.Run({}, failure=tallies)
+                raise schedule.RepeatFailed(tallies)
             latest = tallies or latest
-            return ended(tallies, started, round_number)
+            return ended(tallies, started)
 
-        made = await schedule.repeat(ended(first, started, 0), run, repeats, usual)
+        made = await schedule.repeat(ended(first, started), run, repeats, usual)
         for region in first:
             self._results[region] = self._results[region]._replace(
                 rounds=tuple(run.tallies[region] for run in made.rounds if region in run.tallies),

@@ -4,29 +4,29 @@ The numbers follow from the work that was counted, so an idle machine and a load
 The functions are coroutines only so that a run may await. Where none does, `without_loop` runs them.
 """
 
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from pytest_pmu.backends.protocol import Backend
-from pytest_pmu.gate.noise import NOISY_SPREAD, is_noisy
+from pytest_pmu.gate.noise import NOISY_SPREAD, is_noisy, is_uneven
 from pytest_pmu.measure.job import Region, Repeats
-from pytest_pmu.model import Note, Tally
+from pytest_pmu.model import Note, Reading, Tally
 from pytest_pmu.unpatched import os, time
 
-WARMUP, COUNTED, COLLECTING = 0, -1, -2
-"""What a run is, where it has no round's number. The last is counted with the garbage collector on."""
 ROUNDS = 3
-_RUNS_OF_A_MEAN = 10
+_ROUNDS_OF_LONG_WORK = 2
+_AGREEING_SPREAD = 0.0005
+_RUNS_OF_A_SAMPLE = 10  # for a mean, or for rounds that differ
+_ROUNDS_WHEN_UNEVEN = 30
 # The part of the budget, in seconds, that runs may take which serve only a mean that nobody named.
 _BUDGET_OF_A_MEAN = 0.5
-_ROUNDS_WHEN_NOISY = 10
 _SPARE_RUNS = 3
-_AGREEING_SPREAD = 0.0005
 # Following the baseline matters more than the budget, up to this multiple of it.
 _OVERRUN = 5
-# Up to this run, one that imports a module is a warm-up. A test that always imports must get its rounds.
-_LAST_RUN_OF_SET_UP = 3
+# A test that always imports must still get its rounds.
+_MOST_COLD_RUNS = 3
 # No load makes a run this many times slower, so beyond it the time is waiting or work that is not counted.
 _WORST_LOAD = 10
 _SHORT_WARMUP = Note(
@@ -41,16 +41,30 @@ _COLD_BASELINE = Note(
 )
 
 
+class Kind(Enum):
+    UNCOUNTED = auto()
+    COUNTED = auto()
+    COLLECTING = auto()
+    """Counted, with the garbage collector on."""
+
+
 class Run(NamedTuple):
     """One run of a callable or of a whole test."""
 
     tallies: Mapping[Region, Tally]
-    """Empty for a `WARMUP`."""
+    """Empty if it was not counted."""
     cost: float = 0.0
     """How much of the budget it takes, in seconds."""
     warms_itself: bool = False
-    """As in `Backend.warms_itself`."""
-    failure: str | None = None
+    """It was long, and its code will be specialised in the next run."""
+
+
+class RepeatFailed(Exception):
+    """A run after the first did not pass. The message says why."""
+
+
+MakeRun = Callable[[Kind, int], Awaitable[Run]]
+"""It is given the number of the round, or 0 for a run that is none."""
 
 
 class Schedule(NamedTuple):
@@ -82,118 +96,105 @@ def without_loop(steps: Coroutine[Any, Any, object]) -> None:
         raise AssertionError("it needs an event loop")
 
 
-async def repeat(
-    first: Run, run: Callable[[int], Awaitable[Run]], repeats: Repeats, usual: tuple[int, int]
-) -> Schedule:
-    """Make the runs that follow the first. `run` gets the number of the round, or else what it is.
+async def repeat(first: Run, make_run: MakeRun, repeats: Repeats, usual: tuple[int, int]) -> Schedule:
+    """Make the runs that follow the first. They form one list, of which each figure takes a slice.
 
     `usual` is the warm-up and the rounds to take where neither the user nor the baseline gives them.
     """
-    # Under valgrind, a process that is started is counted only at a great cost.
-    alone = not any(tally.started_processes for tally in first.tallies.values())
-    spare = 0 if repeats.rounds else _SPARE_RUNS  # the test may allow no more runs than it names
-    runs = _Runs(first, run, COUNTED if alone and repeats.mean == "if free" else WARMUP, spare)
+    runs = _Runs(first, make_run, repeats)
     try:
-        warmup, notes = await _make_runs(runs, repeats, usual)
-    except _RepeatFailed as failure:
+        warmup, count = await _decide(runs, repeats, usual)
+        await runs.make_up_to(warmup + count, warmup)
+        if not repeats.rounds:
+            affordable = runs.affordable(repeats.budget)
+            if repeats.mean == "named" or (repeats.steady and _differ(runs[warmup:], NOISY_SPREAD)):
+                await runs.make_up_to(min(warmup + _RUNS_OF_A_SAMPLE, affordable), warmup)
+            if repeats.steady and _uneven(runs[warmup:]):
+                await runs.make_up_to(min(warmup + _ROUNDS_WHEN_UNEVEN, affordable), warmup)
+    except RepeatFailed as failure:
         return Schedule(0, (first,), (repeat_failed(str(failure)),))
-    rounds, collecting = tuple(runs[warmup:]), None
-    free = alone and warmup > 0 and (repeats.warmup, repeats.rounds) == (None, None)
-    with suppress(_RepeatFailed):  # the rounds stand
-        if repeats.mean == "named" and not repeats.rounds:
-            total = min(warmup + _RUNS_OF_A_MEAN, runs.affordable(repeats.budget) + 1)
-            await runs.make_up_to(total, warmup=total, kind=COUNTED)
-        elif repeats.mean == "if free" and free:
-            total = 1 + _RUNS_OF_A_MEAN
-            if (total - len(runs)) * runs[-1].cost <= min(_BUDGET_OF_A_MEAN, repeats.budget):
-                await runs.make_up_to(total, warmup=total)
-        affordable = free and runs.affordable(repeats.budget) > ROUNDS
-        if len(runs) > 1 and (
-            repeats.collector == "named" or (repeats.collector == "if free" and affordable)
-        ):
-            collecting = await run(COLLECTING)
-    steady = runs[max(warmup, 1) :] if repeats.mean == "named" else runs[1:][-_RUNS_OF_A_MEAN:]
-    later = tuple(each for each in steady if each.tallies and not _imported(each)) or tuple(steady[-1:])
-    return Schedule(warmup, rounds, notes, later if repeats.mean != "no" else (), collecting)
+    rounds = tuple(runs[warmup:])
 
+    notes: tuple[Note, ...] = ()
+    long_enough = first.warms_itself and len(rounds) >= _ROUNDS_OF_LONG_WORK
+    if repeats.steady and repeats.warmup is None and warmup < usual[0] and not long_enough:
+        notes = (_SHORT_WARMUP if warmup else _COLD_BASELINE,)
 
-class _RepeatFailed(Exception):
-    pass
+    # Figures that nobody named get further runs only if those are cheap, and no numbers were given.
+    free = runs.alone and warmup > 0 and repeats.warmup is None and repeats.rounds is None
+    collecting = None
+    with suppress(RepeatFailed):  # the rounds stand
+        total = 1 + _RUNS_OF_A_SAMPLE
+        cost = (total - len(runs)) * runs[-1].cost
+        if repeats.mean == "if free" and free and cost <= min(_BUDGET_OF_A_MEAN, repeats.budget):
+            await runs.make_up_to(total, warmup=total)
+        cheap = free and runs.affordable(repeats.budget) > 1 + ROUNDS
+        if len(runs) > 1 and (repeats.collector == "named" or (repeats.collector == "if free" and cheap)):
+            collecting = await make_run(Kind.COLLECTING, 0)
+
+    latest = runs[max(warmup, 1) :] if repeats.mean == "named" else runs[1:][-_RUNS_OF_A_SAMPLE:]
+    later = [run for run in latest if run.tallies and not _imported(run)] or latest[-1:]
+    return Schedule(warmup, rounds, notes, () if repeats.mean == "no" else tuple(later), collecting)
 
 
 class _Runs(list[Run]):
-    def __init__(
-        self, first: Run, run: Callable[[int], Awaitable[Run]], kind_of_warmup: int, spare: int
-    ) -> None:
-        """`spare` is how many runs may be made again because an event lost its counter."""
+    def __init__(self, first: Run, make_run: MakeRun, repeats: Repeats) -> None:
         super().__init__([first])
-        self._run, self._kind_of_warmup, self._spare = run, kind_of_warmup, spare
+        self._make_run = make_run
+        # Under valgrind, a process that is started is counted only at a great cost.
+        self.alone = not any(tally.started_processes for tally in first.tallies.values())
+        self._kind_of_warmup = Kind.COUNTED if self.alone and repeats.mean == "if free" else Kind.UNCOUNTED
+        self._spare = 0 if repeats.rounds else _SPARE_RUNS  # the test may allow no more runs than it names
 
-    async def make_up_to(self, total: int, *, warmup: int, kind: int | None = None) -> None:
+    async def make_up_to(self, total: int, warmup: int) -> None:
         """Those after the first `warmup` are rounds."""
         while len(self) < total:
-            run = await self._run(max(len(self) + 1 - warmup, 0) or kind or self._kind_of_warmup)
-            if run.failure:
-                raise _RepeatFailed(run.failure)
+            if len(self) < warmup:
+                run = await self._make_run(self._kind_of_warmup, 0)
+            else:
+                run = await self._make_run(Kind.COUNTED, len(self) + 1 - warmup)
             if self._spare and _lost_a_counter(run):
                 self._spare -= 1
             else:
                 self.append(run)
 
     def affordable(self, budget: float) -> int:
-        """How many runs the budget buys after the first, if each costs as much as the latest."""
-        return max(int(budget / max(self[-1].cost, 1e-9)), 1)
+        """How many runs there can be, if each but the first costs as much as the latest. At least two."""
+        return 1 + max(int(budget / max(self[-1].cost, 1e-9)), 1)
 
 
-async def _make_runs(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[int, tuple[Note, ...]]:
-    """Returns how many of the runs are warm-up, and what to say of that."""
+async def _decide(runs: _Runs, repeats: Repeats, usual: tuple[int, int]) -> tuple[int, int]:
+    """The warm-up and the rounds. Where work is long or dear, the runs that tell so become part of them."""
     earlier = next((repeats.earlier[region] for region in runs[0].tallies if region in repeats.earlier), None)
-    if earlier in (None, (1, 2)) and runs[0].warms_itself:
-        if warmup := await _warmup_of_long_work(runs, repeats.budget):
-            return warmup, ()
-        earlier = None
     warmup, rounds = earlier or usual
-    warmup, rounds = warmup if repeats.warmup is None else repeats.warmup, repeats.rounds or rounds
-    budget = repeats.budget * (_OVERRUN if earlier else 1)
-    if warmup + rounds - 1 > runs.affordable(budget):
-        warmup, rounds = await _cut_to_budget(runs, warmup, rounds, repeats, budget)
-    await runs.make_up_to(warmup + rounds, warmup=warmup)
-    if repeats.steady and not repeats.rounds and _differ(runs[warmup:], NOISY_SPREAD):
-        await runs.make_up_to(min(warmup + _ROUNDS_WHEN_NOISY, runs.affordable(budget) + 1), warmup=warmup)
-    if repeats.steady and repeats.warmup is None and warmup < (2 if runs[-1].warms_itself else usual[0]):
-        return warmup, (_SHORT_WARMUP if warmup else _COLD_BASELINE,)
-    return warmup, ()
+    rounds = repeats.rounds or rounds
+    if repeats.warmup is not None:
+        warmup = repeats.warmup
+    budget = repeats.budget * _OVERRUN if earlier else repeats.budget
+    may_be_long = runs[0].warms_itself and not earlier
+    if warmup + rounds <= runs.affordable(budget) and not may_be_long:
+        return warmup, rounds
 
-
-async def _warmup_of_long_work(runs: _Runs, budget: float) -> int | None:
-    """Long work needs only two rounds that agree. None if they do not.
-
-    A second warm-up is for the interpreter's free lists, which the first run's result may have emptied.
-    """
+    # The first run may have paid for imports, so the first one that imports nothing decides.
     await runs.make_up_to(2, warmup=1)
-    for warmup in (1, 2):
-        if not runs[-1].warms_itself or _imported(runs[-1]) or runs.affordable(budget) <= warmup:
-            break
-        await runs.make_up_to(warmup + 2, warmup=1)
-        if not _differ(runs[warmup:], _AGREEING_SPREAD):
-            return warmup
-    return None
-
-
-async def _cut_to_budget(
-    runs: _Runs, warmup: int, rounds: int, repeats: Repeats, budget: float
-) -> tuple[int, int]:
-    """Rounds come before warm-up. The first run may have paid for lazy set-up, so a later one decides."""
-    await runs.make_up_to(2, warmup=1)
-    free_warmup = warmup > 0 and repeats.warmup is None
-    while free_warmup and _imported(runs[-1]) and len(runs) <= _LAST_RUN_OF_SET_UP:
-        await runs.make_up_to(len(runs) + 1, warmup=1)
+    least = warmup
+    if repeats.warmup is None and warmup > 0:
+        while _imported(runs[-1]) and len(runs) <= _MOST_COLD_RUNS:
+            await runs.make_up_to(len(runs) + 1, warmup=len(runs))
+        least = len(runs) - 1
     affordable = runs.affordable(budget)
-    rounds = repeats.rounds or max(min(rounds, affordable - max((repeats.warmup or 0) - 1, 0)), 1)
-    if free_warmup:
-        least = max((number for number, run in enumerate(runs[:-1], 1) if _imported(run)), default=1)
-        warmup = max(min(warmup, affordable + 1 - rounds), least)
-    return warmup, rounds
+
+    # A second warm-up is for the interpreter's free lists, which the first run's result may have emptied.
+    for short in range(least, 3):
+        if may_be_long and runs[-1].warms_itself and short + _ROUNDS_OF_LONG_WORK <= affordable:
+            await runs.make_up_to(short + _ROUNDS_OF_LONG_WORK, short)
+            if not _differ(runs[short:], _AGREEING_SPREAD):
+                return short, _ROUNDS_OF_LONG_WORK
+
+    # The budget takes warm-up first, and then rounds.
+    if not repeats.rounds:
+        rounds = max(min(rounds, affordable - max(least, 1)), 1)
+    return max(min(warmup, affordable - rounds), least), rounds
 
 
 def repeat_failed(cause: str) -> Note:
@@ -212,9 +213,17 @@ def _lost_a_counter(run: Run) -> bool:
     return any(reading.ratio < 1 for tally in run.tallies.values() for reading in tally.readings)
 
 
-def _differ(rounds: list[Run], spread: float) -> bool:
+def _differ(rounds: Sequence[Run], spread: float) -> bool:
+    return any(is_noisy(column, spread) for column in _columns(rounds))
+
+
+def _uneven(rounds: Sequence[Run]) -> bool:
+    exact = (column for column in _columns(rounds) if column[0].kind == "exact")
+    return any(is_uneven([each.value or 0 for each in column]) for column in exact)
+
+
+def _columns(rounds: Sequence[Run]) -> Iterator[Sequence[Reading]]:
+    """The readings of each region and event."""
     for region in rounds[0].tallies:
-        tallies = (run.tallies[region] for run in rounds if region in run.tallies)
-        if any(is_noisy(column, spread) for column in zip(*(t.readings for t in tallies), strict=False)):
-            return True
-    return False
+        readings = (run.tallies[region].readings for run in rounds if region in run.tallies)
+        yield from zip(*readings, strict=False)

@@ -77,7 +77,7 @@ def test_an_improvement_must_pass_the_noise_of_both_sides():
         ([1000, 500, 1000], 1000),
         ([1000] * 7 + [500, 900, 1001], 1000),
         ([1000, 1500, 1000], 1000),
-        ([1000, 9000] * 5, 1000),
+        ([1000, 1040] * 5, 1000),
         ([1000, 500], 500),
         ([1000, 1010, 1050], 1000),
     ],
@@ -140,6 +140,14 @@ def test_rounds_give_the_minimum_of_exact_counts_and_the_median_of_others():
     assert (
         noise.over_rounds([r._replace(kind="varying") for r in rounds], rounds[0], gauge=False).value == 1010
     )
+
+
+def test_uneven_rounds_give_their_mean_with_five_standard_errors():
+    rounds = [exact(value) for value in [100_000, 130_000] * 5]
+    figure = noise.over_rounds(rounds, rounds[0], gauge=True)
+    assert (figure.value, figure.noise) == (115_000, pytest.approx(25_100, abs=1))
+    assert noise.over_rounds(rounds, rounds[0], gauge=False).value == 100_000
+    assert not noise.is_uneven([100, 130, 130, 130, 100, 130, 100])
 
 
 def test_with_many_rounds_an_outlier_does_not_blind_the_gate():

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.measure.job import Repeats
-from pytest_pmu.measure.schedule import Run, cost_of, repeat, without_loop
+from pytest_pmu.measure.schedule import Kind, RepeatFailed, Run, cost_of, repeat, without_loop
 from pytest_pmu.model import Reading, Tally
 
 STEADY = Repeats(steady=True)
@@ -23,19 +23,19 @@ def scheduled(
     """The warm-up, which runs (from 1) became rounds, the number of runs, and the codes of the notes."""
     made = []
 
-    async def run(round_number):
+    async def run(kind, round_number):
         made.append(n := len(made) + 1)
         if n in fails:
-            return Run({}, failure="KeyError: 'twice'")
+            raise RepeatFailed("KeyError: 'twice'")
         tally = Tally(
             (Reading("instructions", value(n), kind="exact", raw=n),),
             imports=n in imports,
         )
-        return Run({None: tally} if round_number else {}, cost(n), n in long)
+        return Run({} if kind is Kind.UNCOUNTED else {None: tally}, cost(n), n in long)
 
     async def make_runs():
         nonlocal schedule
-        schedule = await repeat(await run(1), run, repeats, usual)
+        schedule = await repeat(await run(Kind.COUNTED, 0), run, repeats, usual)
 
     schedule = None
     without_loop(make_runs())
@@ -60,15 +60,25 @@ def test_the_budget_cuts_the_warm_up_and_then_the_rounds_but_never_to_the_first_
     assert scheduled(cost=lambda n: cost) == (warmup, rounds, rounds[-1], ["short-warmup"])
 
 
-@pytest.mark.parametrize("earlier", [{}, {None: (1, 2)}])
-def test_long_work_needs_three_or_four_runs_if_the_last_two_agree(earlier):
-    repeats, always = STEADY._replace(earlier=earlier), range(99)
+def test_long_work_needs_three_or_four_runs_if_the_last_two_agree():
+    repeats, always = STEADY, range(99)
     assert scheduled(repeats, long=always) == (1, [2, 3], 3, [])
     assert scheduled(repeats, long=always, value=lambda n: 10**6 + 600 * (n < 3)) == (2, [3, 4], 4, [])
     assert scheduled(repeats, long=always, value=lambda n: 10**6 + 600 * (n == 3))[:2] == (8, [9, 10, 11])
     assert scheduled(STEADY._replace(earlier={None: (2, 2)}), long=always) == (2, [3, 4], 4, [])
     assert scheduled(repeats, long={1})[:2] == (8, [9, 10, 11])
     assert scheduled(STEADY._replace(earlier={None: (8, 3)}), long=always)[0] == 8
+
+
+def test_long_work_follows_the_baseline_and_takes_more_rounds_if_they_differ():
+    repeats, always = STEADY._replace(earlier={None: (1, 2)}), range(99)
+    assert scheduled(repeats, long=always) == (1, [2, 3], 3, [])
+    assert scheduled(repeats, long=always, value=lambda n: 10**6 + 10**4 * (n < 4) * n)[::2] == (1, 11)
+
+
+def test_imports_make_work_neither_long_nor_dear():
+    assert scheduled(long={1}, imports={1}, cost=lambda n: 2.24 if n == 1 else 0.16) == scheduled()
+    assert scheduled(long=range(99), imports={1, 2}) == (2, [3, 4], 4, [])
 
 
 def test_a_run_that_imports_is_no_round():
@@ -96,6 +106,17 @@ def test_rounds_that_differ_bring_more_as_far_as_the_budget_goes():
     assert scheduled(value=noisy)[1] == list(range(9, 19))
     assert scheduled(value=noisy, cost=lambda n: 0.8)[1] == list(range(9, 14))
     assert scheduled(STEADY._replace(rounds=3), value=noisy)[1] == [9, 10, 11]
+
+
+def test_uneven_rounds_bring_thirty_as_far_as_the_budget_goes():
+    def uneven(n):
+        return 10**6 + n * 7 % 10 * 10**5
+
+    assert scheduled(value=uneven)[1] == list(range(9, 39))
+    assert scheduled(STEADY._replace(earlier={None: (8, 10)}), value=uneven)[1] == list(range(9, 39))
+    assert scheduled(value=uneven, cost=lambda n: 0.5)[1] == list(range(9, 22))
+    assert scheduled(STEADY._replace(rounds=10), value=uneven)[1] == list(range(9, 19))
+    assert scheduled(Repeats(), value=uneven)[1] == [9, 10, 11]
 
 
 @pytest.mark.parametrize(
@@ -147,5 +168,5 @@ def test_extra_figures_add_no_run_to_given_numbers_and_cannot_spoil_the_rounds()
     assert scheduled(WITH_EXTRAS, usual=(4, 3), fails=[9]) == (4, [5, 6, 7], 9, [])
 
 
-def test_a_named_mean_has_ten_runs_after_the_warm_up():
-    assert scheduled(STEADY._replace(mean="named")) == (8, [9, 10, 11], 18, [])
+def test_a_named_mean_has_ten_rounds():
+    assert scheduled(STEADY._replace(mean="named")) == (8, list(range(9, 19)), 18, [])

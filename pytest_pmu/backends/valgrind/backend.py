@@ -98,14 +98,19 @@ class ValgrindBackend(Backend):
         return completed, tally_from(groups, counted, Scope())
 
     def warms_itself(self, tally: Tally) -> bool:
-        from pytest_pmu.backends.valgrind.tool.counting import end_warmup
-
         if (tally.work or 0) < _LONG_WORK:
             return False
         if sys.version_info >= (3, 12):
             return True
         # The tool knows the code of one piece of one region, and nothing of a command's.
-        return len(tally.raw_profile) == 1 and not tally.raw_profile[0][1] and end_warmup()
+        return len(tally.raw_profile) == 1 and not tally.raw_profile[0][1]
+
+    def end_warmup(self) -> bool:
+        from pytest_pmu.backends.valgrind.tool.counting import end_warmup
+
+        if sys.version_info >= (3, 12):  # it needs no help
+            return True
+        return end_warmup()
 
     def profiles_in_rounds(self, measurement: Measurement) -> bool:
         return not any(note.code == "no-python-stacks" for note in measurement.notes)
