@@ -12,6 +12,7 @@ from tests.support.project import Project
 def pytest_configure(config):
     # A background job ignores Ctrl-C, and the processes that the tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    config.addinivalue_line("markers", "slow: takes seconds; the README's test command leaves it out")
     config.addinivalue_line("markers", f"needs(*things): skip unless at hand: {', '.join(needs.CHECKS)}")
 
 

@@ -37,6 +37,12 @@ def patch_as_told(environment: Mapping[str, str]) -> None:
         import_module("gevent.monkey").patch_all(**wanted)
 
 
+def after_fork() -> None:
+    """In a fork that was made without gevent's own `os.fork`."""
+    if hub := sys.modules.get("gevent.hub"):
+        hub.reinit()
+
+
 def cooperative_run() -> Callable[..., Any] | None:
     """`subprocess.run` in a patched process. It lets other greenlets run, which the program may need."""
     in_use = getattr(sys.modules.get("subprocess"), "Popen", None)

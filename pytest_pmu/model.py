@@ -63,7 +63,7 @@ class Reading(NamedTuple):
     noise: Number | None = None
     """How far the value may move on unchanged code, in its own unit. None when not gauged."""
     drift: Number | None = None
-    """The same from process to process, known once a suspected regression has been measured again."""
+    """The same from process to process, known once a change has been measured again."""
     extra: bool = False
     """It is one of the figures of `pmu_also`, which are gated without being named."""
 
@@ -143,14 +143,14 @@ class Tally(NamedTuple):
 
 
 class Acceptance(NamedTuple):
-    """A rise that someone has allowed for one change."""
+    """A rise, or a test's leaving the gate, that someone has allowed for one change."""
 
     text: str
     """Such as "test_parse +5%"."""
     origin: str
     """Such as "commit 3f2a9c1" or "--pmu-accept"."""
     merged_as: str = ""
-    """The baseline's commit that already holds the change, as after a squash. It then allows nothing."""
+    """The commit that has merged or reverted its change, as a squash does. It then allows nothing."""
 
     @property
     def line(self) -> str:
@@ -180,11 +180,11 @@ class Measurement:
     profiles: Sequence[Profile] = ()
     capture: Capture | None = None
     preceded_by: str = ""
-    """A checksum of what its first run's count depends on beside the code. See `measure/predecessors.py`."""
+    """Only in the sessions of releases that ran all tests in one process: a checksum of the earlier tests."""
     lazy_imports: bool = False
     """Its first run imported modules."""
-    acceptances: tuple[Acceptance, ...] = ()
-    """In a baseline, while a run is compared with it: those of the run that match this test. Not stored."""
+    parameters: str = ""
+    """A checksum of the test's parameters, by which a case is found again after its id has changed."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -209,9 +209,10 @@ class Measurement:
 class Status(NamedTuple):
     """What happened to a test that did not simply pass and get measured."""
 
-    kind: Literal["failed", "skipped", "deselected", "unmarked", "unrunnable"]
+    kind: Literal["failed", "skipped", "deselected", "unmarked", "unrunnable", "gated"]
     """`failed` is by itself or by a bound, not by the gate. `unmarked` is collected but no longer measured.
-    `unrunnable` is for a baseline: its revision has the test, and could not be measured with it."""
+    The last two are for a revision as the baseline. It has an `unrunnable` test, but cannot run today's
+    version of it. It measures a `gated` test, which today's run does not."""
     cause: str = ""
     kept: bool = False
     """The session has its figures from an earlier run."""
@@ -378,7 +379,7 @@ class Outcome:
     warnings: tuple[Note, ...] = ()
     """What every report must say although it fails nothing, such as an acceptance that matches no test."""
     to_accept: tuple[str, ...] = ()
-    """The `Pmu-Accept:` lines that would pass the red rows, to be shown whole. Only under --pmu-against."""
+    """The `Pmu-Accept:` lines that would pass the red tests, to be shown whole."""
 
     @property
     def passed(self) -> bool:

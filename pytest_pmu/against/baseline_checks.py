@@ -1,19 +1,19 @@
 """Checks that the revision and the working tree ran different code, and code of the same kind."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from pytest_pmu.against import environment, import_log
+from pytest_pmu.against import environment
 from pytest_pmu.against.checkout import Checkout
-from pytest_pmu.against.copying import differs
-from pytest_pmu.against.import_log import Imports, is_native
 from pytest_pmu.against.installed import import_places, module_name
 from pytest_pmu.against.invocation import Invocation
-from pytest_pmu.against.recording import Recording
-from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.copying import differs
 from pytest_pmu.errors import PmuError
-from pytest_pmu.model import Session
+from pytest_pmu.workers.forks import is_library
+
+Imports = set[tuple[str, Path]]
+"""Names of modules and shared libraries, each with its file's real path."""
 
 _INSTALL = "--pmu-install='pip install .'"
 _INSTALLED = (
@@ -31,32 +31,21 @@ def listed(names: Iterable[object]) -> str:
 def refuse_installed_copy(checkout: Checkout) -> None:
     """Stop before any test runs, if today's side would import an installed copy of the project."""
     names = {entry.name for entry in checkout.code.entries}
-    for copy in sorted(_unreplaced(checkout)):
+    for copy in sorted(checkout.installed):
         if copy.name in names and copy in import_places(copy):
             raise PmuError(_INSTALLED.format(module_name(copy), copy.parent))
 
 
-def _unreplaced(checkout: Checkout) -> set[Path]:
-    return {copy for copy in checkout.installed if not checkout.replaced[copy]}
-
-
 def check_baseline(
-    invocation: Invocation, checkout: Checkout, recording: Recording, used: Collection[Path]
+    invocation: Invocation,
+    checkout: Checkout,
+    tests: Collection[str],
+    imports: Imports,
+    used: Collection[Path],
 ) -> None:
-    """`used` are the revision's files that any process read."""
+    """`tests` were measured on the revision, and `used` are its files that any process read."""
     root = invocation.root
-    if recording.breakdown:
-        raise PmuError(
-            "pytest did not get through the tests on that revision's code. If the project is compiled or "
-            "generates code, give --pmu-install or --pmu-build. If pytest's settings name a plugin or class "
-            "that is new, gate "
-            f"this change with --pmu-record and --pmu-compare. It ended {recording.breakdown}"
-        )
-    if not recording.session.measurements:
-        return
-    if not recording.imports:
-        raise PmuError("the run on that revision did not report what it imported, so it proves nothing.")
-    if shared := sorted(pair for pair in recording.imports if _is_todays_code(checkout, *pair)):
+    if shared := sorted(pair for pair in imports if _is_todays_code(checkout, *pair)):
         name, file = shared[0]
         raise PmuError(
             f"both sides would import the same files: on that revision too, {name} came from {file}. "
@@ -72,12 +61,12 @@ def check_baseline(
         raise PmuError(
             "both sides would run the same files: the measured tests used none of that revision's. "
             "Their code lies among the tests, which are always today's, or is installed outside the "
-            "repository. Move it out of the test folders, install it editable, or install the revision too "
+            "repository. Move it out of the test folders, install it editable, or have each side built, "
             "with --pmu-build."
         )
     if invocation.doctest_modules:  # a doctest belongs to its code
         return
-    for name in sorted({each.test.partition("::")[0] for each in recording.session.measurements}):
+    for name in sorted({test.partition("::")[0] for test in tests}):
         file = Path(checkout.relocation.path(root / name))
         if file in checkout.revision_files and (root / name).is_file() and differs(file, root / name):
             raise PmuError(
@@ -111,55 +100,28 @@ def _in_working_tree(checkout: Checkout, file: Path) -> bool:
     return file.is_relative_to(checkout.today) and not installed
 
 
-def check_today(checkout: Checkout, recording: Recording, run: Session) -> list[str]:
+def libraries_of(checkout: Checkout, imports: Imports) -> list[str]:
+    """The files' names, for the shared libraries that a side loaded or could have."""
+    files = (*(file for _, file in imports), *checkout.revision_files)
+    return sorted({file.name for file in files if is_library(file)})
+
+
+def check_today(checkout: Checkout, imports: Imports, revisions_libraries: Collection[str]) -> list[str]:
     """Why the comparison must not be trusted, now that both sides have run."""
-    # Only a test that ran in a measuring process has had its hash seed pinned.
-    if checkout.installation and (own := {m.test for m in run.measurements if "hash seed" in m.unpinned}):
-        return [
-            f"{listed(own)} ran in pytest's own process, which does not have what --pmu-install installed "
-            "for today's side. Leave out isolate=False and --pdb."
-        ]
-    imports = import_log.read(checkout.scratch.path / "imports", checkout.copier.original)
-    if not imports:
-        return ["this run did not report what it imported, so it proves nothing."]
-    back = Relocation({copy: original for original, copy in checkout.copies.items()})
-    imports = {(name, Path(back.path(file))) for name, file in imports}
-    for copy in sorted(_unreplaced(checkout)):
+    for copy in sorted(checkout.installed):
         if any(file.is_relative_to(copy) for _, file in imports):
             return [_INSTALLED.format(module_name(copy), copy.parent)]
-    found = [] if checkout.installation else list(_unlike_extensions(checkout, recording, imports))
-    if run.measurements and not found and not recording.session.measurements:
-        return [
-            "nothing was compared, since no measured test could run on that revision. If the project is "
-            "compiled or generates code, or its layout has changed, give --pmu-install or --pmu-build."
-        ]
-    return found
-
-
-def _unlike_extensions(checkout: Checkout, recording: Recording, imports: Imports) -> Iterator[str]:
-    then = {
+    libraries = (
+        (name, file) for name, file in imports if is_library(file) and file.name not in revisions_libraries
+    )
+    lacking = {
         name
-        for name, file in recording.imports
-        if is_native(file) and file.is_relative_to(checkout.scratch.path)
+        for name, file in libraries
+        if file.is_relative_to(checkout.top) or _in_working_tree(checkout, file)
     }
-    now = {
-        name: file
-        for name, file in imports
-        if is_native(file)
-        and (_in_working_tree(checkout, file) or any(map(file.is_relative_to, checkout.installed)))
-    }
-    # One that is there may have been left unimported because its tests could not run.
-    present = {file.name for file in checkout.revision_files} if recording.errors else set()
-    elsewhere = {name for name, file in recording.imports if is_native(file)}
-    lacking = {name for name, file in now.items() if name not in elsewhere and file.name not in present}
-    surplus = then - {name for name, file in imports if is_native(file)}
-    if lacking:
-        yield (
-            f"the two sides imported different extension modules: only today's has {listed(lacking)}. "
-            f"Have both sides built alike, with {_INSTALL}, or the revision alone, with --pmu-build."
-        )
-    if surplus:
-        yield (
-            f"the two sides imported different extension modules: only the revision has {listed(surplus)}. "
-            "Build today's code too: --pmu-build builds only the revision."
-        )
+    if checkout.installation or not lacking:
+        return []
+    return [
+        f"the two sides imported different extension modules: only today's has {listed(lacking)}. "
+        f"Have both sides built alike, with {_INSTALL} or --pmu-build."
+    ]

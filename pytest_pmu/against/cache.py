@@ -1,120 +1,108 @@
-"""A revision's results, kept for later runs. Each entry is one gzip file, whose checksum shows any damage."""
+"""A revision's results, kept for later runs. Each entry is one gzip file, whose checksum shows any damage.
+
+A cached figure can only confirm that a test is unchanged, so the key need not hold all that may move one.
+"""
 
 import gzip
 import json
 import os
+import re
+import shlex
+import sys
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from pytest_pmu.against.baseline_checks import listed
-from pytest_pmu.against.cache_key import Key
-from pytest_pmu.against.digests import code_digest, digest_of, file_digest
-from pytest_pmu.against.recording import Recording
-from pytest_pmu.errors import PmuError
+from pytest_pmu.against import environment
+from pytest_pmu.against.digests import digest_of, file_digest
+from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.against.pins import is_pin_file
+from pytest_pmu.against.repository import Repository
+from pytest_pmu.against.revision import Facts
+from pytest_pmu.against.todays_tests import TodaysTests
 from pytest_pmu.files import replacing
-from pytest_pmu.gate.tolerance import tolerance_for
-from pytest_pmu.model import Session, Status
-from pytest_pmu.native.build import cache_folder
+from pytest_pmu.gate.compare import by_test
+from pytest_pmu.measure.planned import Figures
 from pytest_pmu.sessions.codec import measurement_from_json, measurement_to_json
-from pytest_pmu.sessions.records import header_from_json, header_line
 from pytest_pmu.sessions.storage import make_folder
+from pytest_pmu.version import __version__
 
 FOLDER = "cache"
 MOST_ENTRIES, MOST_BYTES = 20, 50 * 1024 * 1024
 LONGEST_USE = 7 * 24 * 3600  # seconds
-# Enough of a checksum to tell which part has changed, and too little to reveal a secret in a variable.
-_HINT_DIGITS = 2
+# These name a CI job or a terminal, and so differ each time.
+_PER_RUN_VARIABLES = re.compile(
+    r"(GITHUB|RUNNER|ACTIONS|CI|GITLAB|BUILDKITE|CIRCLE|SSH|TMUX|XDG_SESSION|VSCODE|ITERM|KITTY)_.*"
+    r"|_|OLDPWD|SHLVL|HOSTNAME|TMUX|STY|WINDOWID|TERM_SESSION_ID|GPG_TTY|GH_TOKEN|PMU_ACCEPT"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_ADDOPTS"
+)
+# These say how the baseline is named, and how results are judged or shown.
+_OPTIONS_OF_NO_EFFECT = (
+    *("--pmu-against", "--pmu-accept", "--pmu-report", "--junitxml", "--junit-xml", "--color", "--tb"),
+)
+_SWITCHES_OF_NO_EFFECT = re.compile(r"-[vq]+|--verbose|--quiet|--pmu-record=.*")
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    recordings: Sequence[Recording]
-    """One for each run of pytest that measuring the revision took."""
-    used: Collection[Path]
-    """The revision's files that the tests read."""
+def cache_key(invocation: Invocation, commit: str) -> str:
+    start, repository, tests = invocation.start, Repository(invocation.root), TodaysTests(invocation)
+    top, files = repository.top, repository.files()
+    settings = sorted({*tests.configuration(top), *filter(is_pin_file, files)})
+    arguments = [*shlex.split(start.environment.get("PYTEST_ADDOPTS", "")), *start.arguments]
+    return digest_of(
+        commit,
+        tests.digest(top, files),
+        [(file, file_digest(top / file)) for file in settings],
+        (_effective(arguments), start.directory, invocation.command),
+        sorted(each for each in start.environment.items() if not _PER_RUN_VARIABLES.fullmatch(each[0])),
+        (sys.version, start.interpreter, __version__),
+        # The project's own version may change with each commit.
+        sorted(
+            each.name
+            for site in environment.site_folders()
+            for each in site.glob("*-info")
+            if not (each / "direct_url.json").exists()
+        ),
+    )
 
 
-class Miss(Exception):
-    """No entry can be used. The text, if there is one, says why an earlier one no longer holds."""
+def _effective(arguments: Sequence[str]) -> list[str]:
+    kept, words = [], iter(arguments)
+    for word in words:
+        if word in _OPTIONS_OF_NO_EFFECT:
+            next(words, None)
+        elif not (word.partition("=")[0] in _OPTIONS_OF_NO_EFFECT or _SWITCHES_OF_NO_EFFECT.fullmatch(word)):
+            kept.append(word)
+    return kept
 
 
 class Cache:
     """The place of one key's entry."""
 
-    def __init__(self, storage: Path, commit: str, key: Key, scratch: Path) -> None:
-        self._folder, self._scratch = storage / FOLDER, scratch
-        self._commit = commit[:12]
-        self._hints = {name: digest[:_HINT_DIGITS] for name, digest in key.items()}
-        self._key = digest_of(sorted(key.items()))
-        self._path = self._folder / f"{self._commit}-{self._key[:24]}.json.gz"
+    def __init__(self, folder: Path, commit: str, key: str) -> None:
+        self._folder, self._path = folder, folder / f"{commit[:12]}-{key[:24]}.json.gz"
 
-    def load(self) -> Entry:
-        """Raises `Miss`."""
-        if not os.path.isfile(self._path):
-            raise Miss(self._difference())
-        try:
-            entry = self._read()
-        except Miss:
-            raise
-        except Exception:  # gzip, zlib and json each have errors of their own
-            raise Miss("its cached results are damaged") from None
-        with suppress(OSError):
-            os.utime(self._path)  # the entry that was used longest ago is the first to go
-        return entry
+    def load(self) -> tuple[Figures, Facts] | None:
+        """None if there is no entry, or it is damaged or too old."""
+        with suppress(Exception):  # gzip, zlib and json each have errors of their own
+            stored = json.loads(gzip.decompress(self._path.read_bytes()))
+            if 0 <= time.time() - stored["time"] <= LONGEST_USE:
+                entry = by_test(map(measurement_from_json, stored["measurements"])), Facts(**stored["facts"])
+                with suppress(OSError):
+                    os.utime(self._path)  # the entry that was used longest ago is the first to go
+                return entry
+        return None
 
-    def store(self, entry: Entry) -> None:
+    def store(self, figures: Figures, facts: Facts) -> None:
         """Raises PmuError or OSError."""
-        stored = {
-            "key": self._key,
-            "hints": self._hints,
-            "time": time.time(),
-            "used": sorted(map(os.fspath, entry.used)),
-            "files": {os.fspath(file): self._digest(file) for file in self._read_files(entry)},
-            "recordings": list(map(_to_json, entry.recordings)),
-        }
+        measurements = [measurement_to_json(each) for test in figures.values() for each in test]
+        stored = {"time": time.time(), "measurements": measurements, "facts": asdict(facts)}
         make_folder(self._folder.parent)
         make_folder(self._folder)
         with replacing(self._path) as file:
             file.write(gzip.compress(json.dumps(stored).encode(), compresslevel=3))
         self._trim()
-
-    def forget(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
-
-    def _read(self) -> Entry:
-        stored = _parsed(self._path)
-        if stored["key"] != self._key:
-            raise ValueError("it is another key's entry")
-        if not 0 <= time.time() - stored["time"] <= LONGEST_USE:
-            raise Miss("its cached results have expired")
-        files = stored["files"].items()
-        if changed := [Path(file).name for file, digest in files if self._digest(Path(file)) != digest]:
-            raise Miss(_changed(changed))
-        return Entry(list(map(_from_json, stored["recordings"])), set(map(Path, stored["used"])))
-
-    def _read_files(self, entry: Entry) -> set[Path]:
-        """What only measuring can tell: the built files, modules and shared libraries that the tests used."""
-        covered = [self._scratch]
-        with suppress(PmuError):
-            covered.append(cache_folder().resolve())  # a fresh machine builds these again, from the same key
-        imported = {file for recording in entry.recordings for _, file in recording.imports}
-        return {*entry.used, *(file for file in imported if not any(map(file.is_relative_to, covered)))}
-
-    def _digest(self, file: Path) -> str:
-        return code_digest(file) if file.is_relative_to(self._scratch) else file_digest(file)
-
-    def _difference(self) -> str:
-        """From the commit's latest entry, if it has one."""
-        with suppress(Exception):
-            latest = max(self._folder.glob(f"{self._commit}-*.json.gz"), key=os.path.getmtime)
-            hints = _parsed(latest)["hints"]
-            return _changed({name for name, _ in hints.items() ^ self._hints.items()} or ["an input"])
-        return ""
 
     def _trim(self) -> None:
         total = 0
@@ -129,46 +117,3 @@ class Cache:
             with suppress(FileNotFoundError):  # another run is trimming too
                 status = file.stat()
                 yield status.st_mtime_ns, status.st_size, file
-
-
-def why_not_kept(session: Session) -> str | None:
-    """A figure such as a time depends on the moment, so both sides must be measured together."""
-    for measurement in session.measurements:
-        for reading in measurement.readings:
-            varies = reading.kind not in ("exact", "faults") and not reading.extra
-            if varies and tolerance_for(reading, (measurement.tolerances, session.tolerances)):
-                return f"{reading.name} is gated, and is no exact count"
-    return None
-
-
-def _changed(names: Collection[str]) -> str:
-    return f"changed since it was cached: {listed(names)}"
-
-
-def _parsed(file: Path) -> Any:
-    return json.loads(gzip.decompress(file.read_bytes()))
-
-
-def _to_json(recording: Recording) -> dict[str, Any]:
-    return {
-        "header": json.loads(header_line(recording.session)),
-        "statuses": recording.session.statuses,
-        "measurements": list(map(measurement_to_json, recording.session.measurements)),
-        "imports": sorted((name, os.fspath(file)) for name, file in recording.imports),
-        "collected": recording.collected,
-        "errors": recording.errors,
-        "breakdown": recording.breakdown,
-        "raised": recording.raised,
-    }
-
-
-def _from_json(record: Mapping[str, Any]) -> Recording:
-    session = replace(
-        header_from_json(record["header"]),
-        statuses={test: Status(*status) for test, status in record["statuses"].items()},
-        measurements=tuple(map(measurement_from_json, record["measurements"])),
-    )
-    imports = {(name, Path(file)) for name, file in record["imports"]}
-    return Recording(
-        session, imports, record["collected"], record["errors"], record["breakdown"], record["raised"]
-    )

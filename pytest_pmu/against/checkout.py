@@ -1,24 +1,20 @@
-"""The folder in which both sides are measured: first with the revision's code, then with today's.
+"""One side's files: a checkout, and a copy of the Python environment that leads to it.
 
 Both sides have the very same paths, links and environment, so none of these can move a count.
 """
 
 import os
-import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.against import environment
-from pytest_pmu.against.build import Build
 from pytest_pmu.against.copier import Copier
-from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder, remove, remove_bytecode
-from pytest_pmu.against.environment_copy import EnvironmentCopier, copy_script, write_unless_equal
+from pytest_pmu.against.environment_copy import EnvironmentCopier
 from pytest_pmu.against.export import export, refuse_lfs_pointers
 from pytest_pmu.against.ignored_files import share_ignored, sort_ignored
 from pytest_pmu.against.install import Installation
 from pytest_pmu.against.installed import ProjectCode
-from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.against.invocation import Command, Invocation
 from pytest_pmu.against.left_out import left_out
 from pytest_pmu.against.pins import changed_pins, is_pin_file
 from pytest_pmu.against.relocation import Relocation, paths_replaced
@@ -26,6 +22,7 @@ from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.against.todays_tests import TodaysTests, missing_data
 from pytest_pmu.against.variables import moved_variables
+from pytest_pmu.copying import files_below, is_compiled, is_real_folder, remove, remove_bytecode
 from pytest_pmu.errors import PmuError
 
 
@@ -33,11 +30,13 @@ class Checkout:
     def __init__(
         self, invocation: Invocation, repository: Repository, scratch: Scratch, show: Callable[[str], None]
     ) -> None:
-        self._root = invocation.root
+        self._root, self._variables = invocation.root, invocation.start.environment
         self._repository = repository
         self.scratch = scratch
         self.today = repository.top
         self.top = scratch.folder("tree") / (self.today.name or "root")
+        self.own_tests = scratch.folder("own-tests")
+        """The revision's tests and settings, in whose place the checkout has today's."""
         if self.today in environment.prefixes():
             raise PmuError(f"{self.today} is both the repository and the environment. Use a .venv in it.")
         self._prefixes = {prefix: scratch.path / f"env{n}" for n, prefix in enumerate(environment.prefixes())}
@@ -50,15 +49,12 @@ class Checkout:
         self.tests = TodaysTests(invocation)
         self.installed = {copy for site in environment.site_folders() for copy in self.code.copies_in(site)}
         """Today's code in the site folders. The revision never sees it."""
-        self.replaced: dict[Path, Path | None] = dict.fromkeys(self.installed)
-        """What the revision has in the place of entries of the site folders."""
+        self._hidden = set(self.installed)
+        """The entries of the site folders that the copy of the environment lacks."""
         self.revision_files: dict[Path, Path] = {}
         """The code under comparison, which excludes today's tests. Each file has the place of today's."""
-        self.ignored_data: list[Path] = []
-        """What the checkout was given of the files that git ignores."""
         self.changed_pins: dict[str, Path] = {}
-        """The distributions that are asked for differently today, each with a file that does so."""
-        self.built: Build | None = None
+        """Each dependency whose pin differs between the revision and today, with the file that pins it."""
         self.installation: Installation | None = None
         # An environment in the working tree is no part of it, even if git has not been told so.
         inside = [p.relative_to(self.today) for p in self._prefixes if p.is_relative_to(self.today)]
@@ -75,11 +71,11 @@ class Checkout:
         self.copier = Copier(scratch, self.relocation, uncopied, invocation.copy_limit, show)
         self._environment = EnvironmentCopier(self.copier, self.relocation, self._parts)
 
-    def check_size(self, *, today_follows: bool) -> None:
+    def check_size(self, *, with_ignored_code: bool) -> None:
         """Refuse what is too large to copy, before anything is built or measured."""
         for part in self._parts:
             self.copier.copy_of(part)
-        for path in (*self._ignored.large, *(self._ignored.code if today_follows else ())):
+        for path in (*self._ignored.large, *(self._ignored.code if with_ignored_code else ())):
             if is_real_folder(self.today / path) and self.today / path not in self._prefixes:
                 self.copier.copy_of(self.today / path)
 
@@ -87,7 +83,7 @@ class Checkout:
         """Check the revision out, and put today's tests in the place of its own."""
         pointers = export(self.today, commit, self.top)
         self.changed_pins = changed_pins([*self._files, *files_below(self.top)], self.top, self.today)
-        self._carry_tests(keep_in=self.scratch.folder("own-tests"))
+        self._carry_tests(keep_in=self.own_tests)
         left = [file for file in pointers if file.exists() and file not in self.tests.carried]
         refuse_lfs_pointers(left, self.top, commit)
         self._detach()
@@ -116,87 +112,71 @@ class Checkout:
         tests.carry(self.copier, self.today, self.top, paths, tracked, keep_in, self._ignored.large)
 
     def restore_pins(self) -> None:
-        """A requirements file among the tests is the revision's own, or both sides would install alike."""
-        own = self.scratch.path / "own-tests"
-        for file in filter(is_pin_file, files_below(own)):
-            self.copier.synchronize(own / file, self.top / file)
+        """A requirements file among the tests is the revision's own, or both sides would be built alike."""
+        for file in filter(is_pin_file, files_below(self.own_tests)):
+            self.copier.synchronize(self.own_tests / file, self.top / file)
 
-    def install(self, command: str, tick: Callable[[], None]) -> None:
+    def build(self, command: Command, tick: Callable[[], None]) -> None:
+        """The command gets copies too, and the tests get them afresh, shaped by what it has made."""
         self.installation = installation = Installation(self.scratch, self.relocation)
-        self._run_in(installation, command, tick)
+        self._copy_environment()
+        command = command._replace(text=paths_replaced(command.text, self._for_a_command))
+        self.copier.complete()
+        variables = moved_variables(self._variables, self.relocation, self._prefixes)
+        installation.run(command, Path(self.relocation.path(self._root)), variables, tick)
+        for copy in self._prefixes.values():
+            remove(copy)
+        self.copier.restore()
+        self._detach()
         installation.remove_test_runner()
         installation.complete_sources([Path(self.relocation.path(root)) for root in self.code.import_roots])
         shadowed = installation.shadowed()
-        self.replaced |= dict.fromkeys(shadowed)
+        self._hidden |= shadowed
         self.installed -= shadowed
-
-    def build(self, command: str, tick: Callable[[], None]) -> None:
-        self.built = Build(self.scratch, self.relocation)
-        self._run_in(self.built, command, tick)
-        self.replaced |= self.built.place(self.code, self.today)
-        for todays, built in self.replaced.items():
-            if built and todays.is_dir() and built.is_dir():  # tests that are installed with their package
-                self.tests.carry(self.copier, todays, built, self.tests.find(todays, files_below(todays)))
 
     def finish(self) -> None:
         """Complete the checkout after the build, which needs the revision's own pyproject.toml."""
         # Or `git status` would read every file, and so hide which of them the tests use.
         (self.top / ".git" / "index").unlink(missing_ok=True)
-        late = missing_data(self.today, self.top, self._files) | self.tests.configuration(self.today)
+        settings = self.tests.configuration(self.today)
+        for file in settings:
+            self.copier.synchronize(self.top / file, self.own_tests / file)
+        late = missing_data(self.today, self.top, self._files) | settings
         self.tests.carry(self.copier, self.today, self.top, late)
         self._copy_environment()
         self._note_files(self.top, self.top, self.today)
-        for todays, built in self.replaced.items():
-            if built:
-                self.copier.synchronize(built, self._place_of(todays))
-                if not (built.name.endswith("-info") or environment.is_editable_hook(built)):
-                    self._note_files(built, self._place_of(todays), todays)
         if self.installation:
             self._note_installed(self.installation)
             self.installation.borrow()
-        for name, program in self._built_programs().items():
-            self.revision_files[self._put_program(name, program)] = Path(shutil.which(name) or name)
         for todays, link in ((self.today / file, self.top / file) for file in self._files):
             if link.is_symlink() and todays.is_symlink() and link.readlink() == todays.readlink():
                 self.copier.synchronize(todays, link)  # it may be absolute, or leave the repository
         empty = self.scratch.folder("empty")
-        self.ignored_data = share_ignored(
-            self.today, self.top, self._ignored, self.copier, self.relocation, empty
-        )
+        share_ignored(self.today, self.top, self._ignored, self.copier, self.relocation, empty)
         self._remove_left_out()
         remove_bytecode(self.top)
         self.copier.complete()
 
-    def switch_to_today(self) -> None:
-        """Turn the checkout into a copy of the working tree, and undo what the revision's tests have done.
+    def add_users_build(self) -> None:
+        """For today's side, if no command builds it: all that the working tree and the environment have."""
+        linked = {self.today / path for path in (*self._ignored.data, *self._ignored.code)}
+        self.copier.synchronize(self.today, self.top, linked)
+        self._hidden = set()
+        self.restore_copies()
 
-        Only the files that differ are changed.
-        """
+    def restore_copies(self) -> None:
+        """Undo what tests have done around the checkout: to the environment, and to the ends of its links."""
         self.copier.restore()
         for beside in set(self.top.parent.iterdir()) - {self.top}:
             remove(beside)
         self._copy_environment()
-        linked = {self.today / path for path in (*self._ignored.data, *self._ignored.code)}
-        self.copier.synchronize(self.today, self.top, linked)
-        if head := self._repository.head():
-            with suppress(FileNotFoundError):  # the revision's tests have removed the repository
-                write_unless_equal(self.top / ".git" / "HEAD", f"{head}\n".encode("ascii"))
-        for todays in self.replaced:
-            if text := self._environment.moved_text(todays):  # as it is, it leads to the working tree
-                write_unless_equal(self._place_of(todays), text)
-            else:
-                self.copier.synchronize(todays, self._place_of(todays))
-        for name in self._built_programs():
-            self._put_program(name, Path(found) if (found := shutil.which(name)) else None)
         self.copier.complete()
 
     def shown(self, todays: Path) -> str:
         return os.fspath(todays).removeprefix(f"{self.today}/")
 
     def variables(self) -> dict[str, str]:
-        variables = moved_variables(self.relocation, self._prefixes)
-        if self._built_programs():  # ahead of today's, wherever those are installed
-            variables["PATH"] = f"{self.scratch.folder('programs')}:{variables.get('PATH', os.defpath)}"
+        variables = moved_variables(self._variables, self.relocation, self._prefixes)
         if own := self.installation:
             variables["PATH"] = f"{own.prefix}/bin:{own.dest}/bin:{variables.get('PATH', os.defpath)}"
             variables["VIRTUAL_ENV"] = os.fspath(own.prefix)
@@ -204,12 +184,12 @@ class Checkout:
 
     def _copy_environment(self) -> None:
         for original, copy in self._prefixes.items():
-            self._environment.create(original, copy, self.replaced)
+            self._environment.create(original, copy, self._hidden)
 
     def _detach(self) -> None:
         """After git or a command has written files, and before any of them runs."""
         self._remove_left_out()
-        for folder in (self.top, self.scratch.folder("build"), self.scratch.folder("own-tests")):
+        for folder in (self.top, self.scratch.folder("build"), self.own_tests):
             self.copier.detach(folder)
         self.copier.complete()
 
@@ -218,30 +198,12 @@ class Checkout:
             if path.parent.resolve().is_relative_to(self.top):  # a link may lead elsewhere
                 remove(path)
 
-    def _run_in(self, place: Build | Installation, command: str, tick: Callable[[], None]) -> None:
-        """The command gets copies too, and the tests get them afresh, shaped by what it has made."""
-        self._copy_environment()
-        command = paths_replaced(command, self._for_a_command)
-        self.copier.complete()
-        variables = moved_variables(self.relocation, self._prefixes)
-        place.run(command, Path(self.relocation.path(self._root)), variables, tick)
-        for copy in self._prefixes.values():
-            remove(copy)
-        self.copier.restore()
-        self._detach()
-
     def _for_a_command(self, path: str) -> str:
         """A file that the fresh checkout lacks, such as an ignored wheel, gets a copy of its own."""
         moved = self.relocation.path(path)
         if os.path.exists(path) and not os.path.lexists(moved):
             return os.fspath(self.copier.copy_of(Path(path)))
         return moved
-
-    def _built_programs(self) -> dict[str, Path]:
-        return self.built.programs() if self.built else {}
-
-    def _place_of(self, todays: Path) -> Path:
-        return Path(self.relocation.path(todays.parent), todays.name)
 
     def _note_files(self, folder: Path, place: Path, todays: Path) -> None:
         for file in files_below(folder):
@@ -253,17 +215,3 @@ class Checkout:
         for entry in (entry for folder in installation.folders() for entry in folder.iterdir()):
             if not (entry.name.endswith("-info") or environment.is_editable_hook(entry)):
                 self._note_files(entry, entry, Path(entry.name))
-
-    def _put_program(self, name: str, program: Path | None) -> Path:
-        """Make a name on PATH and in the environment's script folders lead to a program. Returns its file."""
-        first, *others = (self._place_of(folder / name) for folder in environment.script_folders())
-        others.append(self.scratch.folder("programs") / name)
-        for place in (first, *others):
-            remove(place)
-        if program and self.built:
-            moves = {**self.copies, self.built.prefix: next(iter(self._prefixes.values()))}
-            if not copy_script(program, first, Relocation(moves)):
-                first.symlink_to(self.copier.destination(program, first))
-            for place in others:
-                place.symlink_to(first)
-        return first.resolve()

@@ -12,10 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_pmu.against.copy_store import CopyStore
-from pytest_pmu.against.copying import (
+from pytest_pmu.against.listing import Listing, list_contents
+from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.copying import (
     NEVER_COPIED,
     copy_file,
-    copy_with_bytecode,
     differs,
     is_compiled,
     is_real_folder,
@@ -23,9 +25,6 @@ from pytest_pmu.against.copying import (
     names_in,
     remove,
 )
-from pytest_pmu.against.listing import Listing, list_contents
-from pytest_pmu.against.relocation import Relocation
-from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.errors import PmuError
 
 MB = 1_000_000
@@ -165,7 +164,9 @@ class Copier:
             return
         self._copied_anew += 0 if is_ours else size
         self._check_size()
-        copy_with_bytecode(source, target)
+        remove(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        copy_file(source, target)
 
     def _without_copy(self, path: str) -> str | None:
         """Where a link to it may lead, if that takes no copy of its own."""

@@ -14,8 +14,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from pytest_pmu.against.copying import copy_file, is_real_folder, remove
 from pytest_pmu.against.listing import Listing
+from pytest_pmu.copying import copy_file, is_real_folder, remove
 from pytest_pmu.errors import PmuError
 from pytest_pmu.files import replacing
 from pytest_pmu.native.build import cache_folder

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from pytest_pmu.against import environment
 from pytest_pmu.against.copier import Copier
-from pytest_pmu.against.copying import copy_file, differs, is_real_folder, link, names_in, remove
 from pytest_pmu.against.relocation import Relocation, paths_replaced
+from pytest_pmu.copying import copy_file, differs, is_real_folder, link, names_in, remove
 
 _HOME = re.compile(r"(?<=^home = ).*", re.MULTILINE)
 _LONGEST_SCRIPT = 64 * 1024

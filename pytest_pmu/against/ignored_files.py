@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_pmu.against.copier import LARGE_COUNT, LARGE_SIZE, Copier
-from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder
 from pytest_pmu.against.listing import ENVIRONMENT_MARKS
 from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.copying import files_below, is_compiled, is_real_folder
 
 _VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 _CODE_SUFFIXES = frozenset(
@@ -64,8 +64,8 @@ def sort_ignored(today: Path, ignored: Iterable[Path]) -> Ignored:
 
 def share_ignored(
     today: Path, top: Path, ignored: Ignored, copier: Copier, relocation: Relocation, empty: Path
-) -> list[Path]:
-    """Add to the checkout at `top` what it lacks, and return the data that was added.
+) -> None:
+    """Add to the checkout at `top` what it lacks.
 
     A folder of code becomes a link to the folder `empty`.
     """
@@ -73,8 +73,7 @@ def share_ignored(
     def is_lacking(path: Path) -> bool:
         return not os.path.lexists(top / path) and _leads_into(top, (top / path).parent)
 
-    data = [path for path in ignored.data if is_lacking(path)]
-    for path in data:
+    for path in filter(is_lacking, ignored.data):
         copier.synchronize(today / path, top / path, [today / path] if path in ignored.large else [])
     for path in filter(is_lacking, ignored.code):
         source, target = today / path, top / path
@@ -84,7 +83,6 @@ def share_ignored(
             copier.synchronize(source, target)
         elif source.is_dir():
             target.symlink_to(empty)
-    return [top / path for path in data]
 
 
 def is_in_package(top: Path, path: Path) -> bool:

@@ -1,7 +1,8 @@
-"""Running `--pmu-install` for one side, in an environment that then comes ahead of the user's."""
+"""Running `--pmu-install` or `--pmu-build` for one side, in an environment ahead of the user's."""
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -11,38 +12,89 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_pmu.against import environment
-from pytest_pmu.against.copying import complete, remove
+from pytest_pmu.against.environment_copy import copy_script
 from pytest_pmu.against.installed import Distribution, distributions
-from pytest_pmu.against.private_environment import PrivateEnvironment
+from pytest_pmu.against.invocation import Command
+from pytest_pmu.against.relocation import Relocation
+from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.copying import complete, remove
 from pytest_pmu.errors import PmuError
 
 # Python reads path files in the order of their names, and what the command installs must come first.
 _PATH_FILE = "~pytest-pmu.pth"
 _PIP_SCRIPT = '#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n'
 _TEST_RUNNER = ("pytest", "pluggy")
+# Each would send an installer to the user's environment, or a compiler to the user's build folder.
+_DESTINATIONS = (
+    *("PIP_TARGET", "PIP_PREFIX", "PIP_USER", "PIP_PYTHON", "UV_PYTHON", "UV_SYSTEM_PYTHON"),
+    *("UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "CARGO_TARGET_DIR"),
+)
 
 
-class Installation(PrivateEnvironment):
-    """The command sees none of the user's packages, or pip would take those for installed already."""
+class Installation:
+    """A virtual environment in the scratch folder, so that no installer touches the user's."""
 
-    def run(self, command: str, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]) -> None:
+    def __init__(self, scratch: Scratch, relocation: Relocation) -> None:
+        self._scratch, self._relocation = scratch, relocation
+        self.dest = scratch.folder("build/dest")
+        self.prefix = scratch.folder("build") / "environment"
+        self.python = self.prefix / "bin" / "python"
+        self.site = Path(sysconfig.get_path("platlib", "venv", {"platbase": self.prefix}))
+
+    def run(
+        self, command: Command, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]
+    ) -> None:
+        """`tick` is called every few seconds while it runs."""
         venv.create(self.prefix, symlinks=True)
+        installs = command.option == "--pmu-install"
+        if installs:  # pip would take the user's packages for installed already
+            self._add_pip()
+        else:
+            self.borrow()
+        interpreter = self.python.resolve()
+        self._run_shell(command, folder, variables, tick)
+        if self.python.resolve() != interpreter or not self.site.is_dir():
+            raise PmuError(
+                f"{command.option} replaced its environment with that of another Python than "
+                f"{sys.executable}. Have it install into the active environment, or start pytest with that "
+                "other Python."
+            )
+        if installs and not any(
+            entry.name != _PATH_FILE for each in self.folders() for entry in each.iterdir()
+        ):
+            raise PmuError(
+                f"--pmu-install installed nothing into its environment.\n$ {command.text}\n"
+                "Use the plain `pip`, `python` or `uv`, with no environment named. "
+                "For a build in place, give --pmu-build instead."
+            )
+
+    def _run_shell(
+        self, command: Command, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]
+    ) -> None:
+        variables = {name: value for name, value in variables.items() if name not in _DESTINATIONS}
+        variables |= {
+            "PATH": f"{self.prefix / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}",
+            "VIRTUAL_ENV": os.fspath(self.prefix),
+            "UV_PROJECT_ENVIRONMENT": os.fspath(self.prefix),
+            "UV_PYTHON": os.fspath(self.python),  # or uv would follow a .python-version
+            "UV_LINK_MODE": "copy",  # or its files would be hard links to the user's
+            "PMU_BUILD_DEST": os.fspath(self.dest),
+        }
+        expanded = command.text.replace("{dest}", shlex.quote(os.fspath(self.dest)))
+        status, output = self._scratch.run(
+            ["/bin/sh", "-c", expanded], folder, variables, tick, interval=5, grace=2
+        )
+        if status:
+            raise PmuError(
+                f"{command.option} failed with status {status}. It runs in a fresh checkout, which has "
+                f"none of the files that git ignores.\n$ {command.text}\n{output}"
+            )
+
+    def _add_pip(self) -> None:
         self._write_path_file(self._pip())
         for name in ("pip", "pip3", f"pip{sysconfig.get_python_version()}"):
             (self.prefix / "bin" / name).write_text(_PIP_SCRIPT, encoding="ascii")
             (self.prefix / "bin" / name).chmod(0o755)
-        interpreter = self.python.resolve()
-        self.run_shell("--pmu-install", command, folder, variables, tick)
-        if self.python.resolve() != interpreter or not self.site.is_dir():
-            raise PmuError(
-                f"--pmu-install replaced its environment with one of another Python than {sys.executable}. "
-                "Have it install into the active environment, or start pytest with that other Python."
-            )
-        if not any(entry.name != _PATH_FILE for each in self.folders() for entry in each.iterdir()):
-            raise PmuError(
-                f"--pmu-install installed nothing into its environment.\n$ {command}\nUse the plain `pip`, "
-                "`python` or `uv`, with no environment named. For a build in place, give --pmu-build instead."
-            )
 
     def folders(self) -> list[Path]:
         """Where it installed packages."""
@@ -81,7 +133,11 @@ class Installation(PrivateEnvironment):
         """From here on, the copy of the user's environment supplies what was not installed."""
         sites = map(self._relocation.path, environment.site_folders())
         self._write_path_file([self.dest, *(f"import site; site.addsitedir({each!a})" for each in sites)])
-        self.borrow_scripts()
+        here = Relocation(dict.fromkeys(environment.prefixes(), self.prefix))
+        for script in (each for folder in environment.script_folders() for each in folder.iterdir()):
+            target = self.prefix / "bin" / script.name
+            if not os.path.lexists(target):
+                copy_script(script, target, here)
 
     def import_path(self, variables: Mapping[str, str]) -> list[str]:
         """The `sys.path` that its Python starts with."""
@@ -89,7 +145,7 @@ class Installation(PrivateEnvironment):
         answer = subprocess.run(asked, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
         if answer.returncode:
             cause = answer.stderr.decode(errors="replace").strip()
-            raise PmuError(f"Python does not start in the environment that --pmu-install filled:\n{cause}")
+            raise PmuError(f"Python does not start in the environment that the command filled:\n{cause}")
         return list(json.loads(answer.stdout.splitlines()[-1]))
 
     def _write_path_file(self, lines: Iterable[str | Path]) -> None:

@@ -2,22 +2,28 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+from pytest_pmu.workers.start import Start
+
+
+class Command(NamedTuple):
+    """The shell command that builds each side."""
+
+    text: str
+    option: str
+    """`--pmu-build`, whose command sees the user's packages, or `--pmu-install`, whose command sees none."""
 
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
-    root: Path
-    """Where test ids start. Like the next two, it has no links in it."""
-    rootdir: Path
-    directory: Path
-    """Where pytest was started."""
-    arguments: Sequence[str] = ()
+    start: Start
+    """Its folders have no links in them."""
     targets: Sequence[str] = ()
     """The files, folders and test ids to collect, from the arguments or from `testpaths`."""
-    interpreter_options: Sequence[str] = ()
     inifile: Path | None = None
     file_patterns: Sequence[str] = ("test_*.py", "*_test.py")
     name_patterns: Sequence[str] = ("test", "Test")
@@ -29,16 +35,15 @@ class Invocation:
     copy_limit: float = math.inf
     """The most bytes of the user's files to copy."""
     doctest_modules: bool = False
-    last_failed: Mapping[str, bool] = field(default_factory=dict)
-    build: str | None = None
-    install: str | None = None
-    use_cache: bool = False
-    refresh_cache: bool = False
-    """Results go into the cache, but none come from it."""
-    storage: Path | None = None
-    """The folder of sessions."""
+    command: Command | None = None
+    cache: Path | None = None
+    """The folder for a revision's results, unless none are to be kept."""
     outputs: Sequence[Path] = ()
     """The files and folders that the run writes, such as reports and caches."""
+
+    @property
+    def root(self) -> Path:
+        return self.start.root
 
     def matches(self, pattern: str, top: Path) -> list[Path] | None:
         """What a path or glob in an ini key names, relative to `top`, the top of the repository.

@@ -1,142 +1,63 @@
-"""Falling back on the revision's own test files, for old tests that today's files cannot run there."""
+"""The revision's own tests: which it has and gates, and which are the same as today's."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable
+from pathlib import Path
 
 from pytest_pmu.against.checkout import Checkout
-from pytest_pmu.against.copying import differs, files_below
-from pytest_pmu.against.recording import Recording, Selection
 from pytest_pmu.against.unchanged_tests import defines, is_unchanged
-from pytest_pmu.model import Status
-
-_ONE_RUN = "leave it out of this one run with --deselect"
+from pytest_pmu.copying import differs, files_below
+from pytest_pmu.workers.messages import Listed
 
 
 class OwnTests:
-    """Keeps the revision's version of each test file in `folder`, and knows which tests the revision has."""
+    """The revision's side must be in its place. Files are relative to the top of the repository."""
 
     def __init__(self, checkout: Checkout, root: Path) -> None:
-        self._checkout = checkout
-        self._root = root
-        self._folder = checkout.scratch.path / "own-tests"
-        self._collected: dict[str, set[str]] = {}
-        """The revision's own tests, in each file where pytest could tell."""
-        self._errors: Mapping[str, str] = {}
-        self._raised: Mapping[str, str] = {}
-        self.measured: dict[str, list[Path]] = {}
-        """Each test that was measured with the revision's own files, with those files."""
-
-    def complete(self, first: Recording, record: Callable[[Selection], Recording]) -> Recording:
-        """Add what can be measured with the revision's own files in place, trying the fewest first."""
-        result, self._errors, self._raised = first, first.errors, first.raised
-        self._note_collected(first, set())
-        for files, collect_only in self._attempts(first):
-            done = {each.test for each in result.session.measurements}
-            if all(name in done or not self._may_have(name) for name in first.errors):
-                break
-            self._put(files, self._folder)
-            top, today = self._checkout.top, self._checkout.today
-            modules = {str(top / file): str(today / file) for file in files if self._is_module(file)}
-            again = record(Selection(sorted(done), modules, collect_only))
-            self._put(files, today)
-            self._note_collected(again, files)
-            for test in {each.test for each in again.session.measurements}:
-                own = (f for f in files if not self._is_module(f) or f == self._file_of(test))
-                self.measured[test] = sorted(own)
-            measurements = (*result.session.measurements, *again.session.measurements)
-            session = result.session if result.session.measurements else again.session
-            result = replace(
-                result,
-                session=replace(session, measurements=tuple(sorted(measurements, key=lambda m: m.key))),
-                imports=result.imports | again.imports,
-                breakdown=result.breakdown and again.breakdown,
-            )
-        return result
-
-    def status(self, test: str, commit: str) -> Status | None:
-        """For a test of today's that has no figure in the baseline. None if the revision lacks it."""
-        if not self._has(test):
-            return None
-        name = PurePosixPath(test.partition("::")[0])
-        places = (test, *map(str, (name, *name.parents)))
-        place = next((each for each in places if each in self._errors), "")
-        cause = self._why_unrunnable(test, commit, self._errors.get(place, "it gave no figure"))
-        raised = self._raised.get(place, "")
-        return Status("unrunnable", cause, brief=raised and self._why_unrunnable(test, commit, raised))
-
-    def _why_unrunnable(self, test: str, commit: str, error: str) -> str:
-        file = self._file_of(test)
-        if self._is_changed(file) and not is_unchanged(
-            self._folder / file, self._checkout.today / file, test
-        ):
-            return (
-                f"it has changed since {commit}, and today's version cannot run there ({error}). If it was "
-                f"rewritten for new code, rename it, so that it counts as new, or {_ONE_RUN}. If only other "
-                "tests need the new code, import that inside them."
-            )
-        return (
-            f"it cannot run on {commit} ({error}). If that revision must be built first, give --pmu-build. "
-            f"If only this change makes the test work, rename it, so that it counts as new, or {_ONE_RUN}."
-        )
-
-    def _attempts(self, first: Recording) -> Iterator[tuple[set[Path], bool]]:
-        """Sets of files, each with whether it serves only to learn which tests the revision has."""
-        checkout = self._checkout
-        if not any(map(self._may_have, first.errors)):
-            return
-        carried = (file.relative_to(checkout.top) for file in checkout.tests.carried_tests)
+        self._checkout, self._root, self._folder = checkout, root, checkout.own_tests
+        carried = (file.relative_to(checkout.top) for file in checkout.tests.carried)
         files = {*files_below(self._folder), *carried}
-        changed = {file for file in files if differs(self._folder / file, checkout.today / file)}
-        modules = {file for file in changed if self._is_module(file)}
-        # New modules stay: the arguments may name them.
-        old = {f for f in modules if (self._folder / f).exists() and (checkout.today / f).exists()}
-        failed = old & {self._file_of(name) for name in first.errors}
-        others = changed - modules
-        is_new_helper = {f for f in others if f.name != "conftest.py" and not (self._folder / f).exists()}
-        support = {file for file in others - is_new_helper if file.suffix == ".py"}
-        tried: list[set[Path]] = [set()]
-        for each in (failed, support, support | old):
-            if each not in tried:
-                tried.append(each)
-                yield each, False
-        if others | old not in tried and any(file.suffix != ".py" for file in others):
-            yield others | old, True  # with other data, they would be other tests
+        self.changed = {file for file in files if self._differs(file)}
+        """The tests, their data and their settings that differ from today's, or that only one side has."""
 
-    def _put(self, files: set[Path], source: Path) -> None:
-        for file in files:
-            self._checkout.copier.synchronize(source / file, self._checkout.top / file)
-        self._checkout.copier.complete()
+    def has(self, test: str, listed: Listed) -> bool:
+        if test.partition("::")[0] in listed.files:
+            return test in listed.tests
+        file = self._file_of(test)  # pytest could not tell, so the source must
+        if file not in self.changed:
+            return (
+                self._checkout.top / file not in self._checkout.tests.carried
+                or (self._folder / file).exists()
+            )
+        own = self._folder / file
+        return own.is_file() and (defines(own, test) or not defines(self._checkout.today / file, test))
 
-    def _note_collected(self, recording: Recording, own_files: set[Path]) -> None:
-        for name, tests in recording.collected.items():
-            if self._file_of(name) in own_files or not self._is_changed(self._file_of(name)):
-                self._collected[name] = set(tests)
+    def is_rewritten(self, test: str) -> bool:
+        file = self._file_of(test)
+        own, todays = self._folder / file, self._checkout.today / file
+        return file in self.changed and not (own.is_file() and is_unchanged(own, todays, test))
 
-    def _has(self, test: str) -> bool:
-        name = test.partition("::")[0]
-        return test in self._collected[name] if name in self._collected else self._may_have(test)
+    def files_for(self, tests: Iterable[str], errors: str) -> set[Path]:
+        """Those to run tests with, where today's gave these errors. Other data would make other tests."""
+        sources = {file for file in self.changed if file.suffix == ".py"}
+        modules = {file for file in sources if self._is_module(file)}
+        own_modules = {
+            file for file in modules & set(map(self._file_of, tests)) if (self._folder / file).exists()
+        }
+        # A helper that is new stays, as today's modules may import it.
+        support = {f for f in sources - modules if f.name == "conftest.py" or (self._folder / f).exists()}
+        if own_modules and not any(file.name in errors for file in support):
+            return own_modules
+        return own_modules | support
 
-    def _may_have(self, name: str) -> bool:
-        """Whether the revision has a folder, a file or a test, as far as its source shows."""
-        file = self._file_of(name)
-        todays, own = self._checkout.today / file, self._folder / file
-        if self._checkout.top / file not in self._checkout.tests.carried_tests:
-            # A file with doctests, a folder, or a test that is installed.
-            return self._checkout.top / file in self._checkout.revision_files or not todays.is_file()
-        if "::" not in name or not own.is_file():
-            return own.exists()
-        return defines(own, name) or not defines(todays, name)
-
-    def _is_changed(self, file: Path) -> bool:
-        is_carried = self._checkout.top / file in self._checkout.tests.carried_tests
-        return is_carried and differs(self._folder / file, self._checkout.today / file)
+    def _differs(self, file: Path) -> bool:
+        versions = self._folder / file, self._checkout.today / file
+        return any(map(Path.is_file, versions)) and differs(*versions)
 
     def _is_module(self, file: Path) -> bool:
         versions = (self._folder / file, self._checkout.today / file)
         return file.name != "conftest.py" and any(map(self._checkout.tests.is_test_file, versions))
 
     def _file_of(self, test: str) -> Path:
-        """Relative to the top of the repository, as all files are here. Ids start at the project's root."""
+        """Ids start at the project's root."""
         return Path(os.path.relpath(self._root / test.partition("::")[0], self._checkout.today))

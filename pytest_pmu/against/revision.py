@@ -1,216 +1,169 @@
-"""Measuring today's tests on the code of a git revision, and then putting today's code in its place."""
+"""Measuring today's tests on the code of a git revision."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from importlib.util import cache_from_source
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_pmu.against import baseline_checks, binaries
-from pytest_pmu.against.baseline_checks import listed
-from pytest_pmu.against.cache import Cache
-from pytest_pmu.against.checkout import Checkout
-from pytest_pmu.against.copying import differs
-from pytest_pmu.against.dependencies import installed_differently, ungated_dependencies
+from pytest_pmu.against import baseline_checks, reads
 from pytest_pmu.against.digests import code_digest
-from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.own_tests import OwnTests
-from pytest_pmu.against.recording import Recording, Selection, record
-from pytest_pmu.against.repository import Repository
-from pytest_pmu.against.runs import Runs
-from pytest_pmu.against.scratch import Scratch
-from pytest_pmu.against.start import Start, empty_folders, start_in
+from pytest_pmu.against.side import Context, Side
 from pytest_pmu.errors import PmuError
-from pytest_pmu.model import Note, Status
-from pytest_pmu.sessions.revision import describe_revision
-from pytest_pmu.sessions.storage import make_folder
+from pytest_pmu.measure.job import RunStopped
+from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
+from pytest_pmu.measure.record import record
+from pytest_pmu.model import Measurement, Status
+from pytest_pmu.redaction import secrets_now
+from pytest_pmu.sessions.packages import versions
+from pytest_pmu.tracebacks import exception_in
+from pytest_pmu.workers.messages import Listed
+from pytest_pmu.workers.process import WorkerLost
 
-# An access time in 2020, in nanoseconds. With 0, `os.stat` would have less arithmetic to do on one side.
-_UNREAD = 1_600_000_000 * 10**9
-
-Show = Callable[[str], None]
-"""It gets the progress as text: a line for each step, which grows by a character for each test."""
-
-
-@dataclass(frozen=True, slots=True)
-class MeasuredRevision:
-    commit: str
-    checkout: Checkout
-    recording: Recording
-    own_tests: OwnTests
-    used: Mapping[Path, Path]
-    """The revision's files that the tests read, each with the place of today's."""
-    installed: Mapping[str, str]
-    """The versions of the dependencies that --pmu-install installed."""
-    notes: Sequence[Note]
-    served_by: Cache | None
-    """The cache, if the results came from it."""
-
-    def statuses(self, tests: Iterable[str]) -> dict[str, Status]:
-        """Those of today's tests that the revision has, and that could not be measured there."""
-        unmeasured = set(tests) - {each.test for each in self.recording.session.measurements}
-        found = {test: self.own_tests.status(test, self.commit[:7]) for test in unmeasured}
-        return {test: status for test, status in sorted(found.items()) if status}
+_LONGEST_ERROR = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Today:
-    """Today's side, ready to be measured."""
+@dataclass(slots=True)
+class Facts:
+    """What measuring a revision has shown beside its figures. It is cached with them, as JSON."""
 
-    checkout: Checkout
-    installed: Mapping[str, str]
-    notes: Sequence[Note]
-    warnings: Sequence[Note]
-
-
-@contextmanager
-def naming_the_option(ref: str) -> Iterator[None]:
-    try:
-        yield
-    except (PmuError, OSError) as error:
-        raise PmuError(f"--pmu-against={ref}: {error}") from None
-
-
-def measure(
-    invocation: Invocation,
-    commit: str,
-    name: str,
-    scratch: Scratch,
-    show: Show,
-    *,
-    today_follows: bool = True,
-) -> MeasuredRevision:
-    """`name` is what the user calls the commit."""
-    label = commit[:7] if name == commit else f"{name} ({commit[:7]})"
-    if invocation.use_cache and invocation.storage:
-        with suppress(OSError):  # or only today's side would have this folder
-            make_folder(invocation.storage)
-    checkout = Checkout(invocation, Repository(invocation.root), scratch, show)
-    checkout.check_size(today_follows=today_follows and not invocation.install)
-    checkout.fill(commit)
-    if invocation.install:
-        checkout.restore_pins()
-        show(f"\npmu: installing {label} ")
-        checkout.install(invocation.install, lambda: show("."))
-    elif invocation.build:
-        show(f"\npmu: building {label} ")
-        checkout.build(invocation.build, lambda: show("."))
-    start = _finish(checkout, invocation)
-    runs = Runs(invocation, checkout, start, commit, label, show)
-    _forget_reads(checkout.revision_files)
-    own_tests = OwnTests(checkout, invocation.root)
-    recording = own_tests.complete(runs.record(Selection()), runs.record)
-    read = {*runs.cached_reads, *_files_read(checkout.revision_files, recording)}
-    used = {file: todays for file, todays in checkout.revision_files.items() if file in read}
-    baseline_checks.check_baseline(invocation, checkout, recording, used)
-    runs.finish(used)
-    notes = [*runs.notes, *_own_tests_note(own_tests)]
-    # Neither a bound that the old code breaks nor a new test that fails on it is a fault of the baseline.
-    # `MeasuredRevision.statuses` says which failures count.
-    statuses = {
-        test: status._replace(kind="skipped") if status.kind == "failed" else status
-        for test, status in recording.session.statuses.items()
-    }
-    revision = describe_revision(invocation.root, commit)
-    session = replace(recording.session, revision=revision, passed=True, statuses=statuses)
-    recording, installed = replace(recording, session=session), _installed(checkout)
-    return MeasuredRevision(commit, checkout, recording, own_tests, used, installed, notes, runs.served_by)
+    gated: list[str] = field(default_factory=list)
+    """The tests that the revision's own files mark."""
+    used: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The files that the tests read, by their place in the scratch folder: a name and a checksum."""
+    libraries: list[str] = field(default_factory=list)
+    packages: dict[str, str] = field(default_factory=dict)
+    """The versions of those that the tests imported."""
+    installed: dict[str, str] = field(default_factory=dict)
+    changed_pins: dict[str, str] = field(default_factory=dict)
+    ran_own_version: list[str] = field(default_factory=list)
+    """The tests that gave figures with the revision's own files, after today's version gave none."""
+    own_files: dict[str, list[str]] = field(default_factory=dict)
+    """For those of them whose figures stand, as the test is the same: those files."""
 
 
-def switch_to_today(revision: MeasuredRevision, invocation: Invocation, show: Show) -> Today:
-    """Leaves today's code in the checkout, and in the scratch folder the `Start` with which to measure it."""
-    checkout, used, repository = revision.checkout, revision.used, Repository(invocation.root)
-    edited = repository.changed_since(revision.commit)
-    has_all_code = all((checkout.top / f).exists() for f in repository.files() if f.suffix == ".py")
-    is_head = revision.commit == repository.head() and not edited and has_all_code
-    if invocation.install:
-        before = {file: code_digest(file) for file in used}
-        checkout = _install_today(revision, invocation, repository, show)
-        changed = [todays for file, todays in used.items() if code_digest(file) != before[file]]
-        notes, warnings = [*installed_differently(revision.installed, _installed(checkout))], []
-    else:
-        changed = [todays for file, todays in used.items() if differs(file, todays)]
-        notes = [*binaries.check_builds(checkout, used, edited)]
-        warnings = [*ungated_dependencies(checkout)]
-        checkout.switch_to_today()
-    empty_folders(checkout, invocation)
-    notes[:0] = _changes_notes(len(used), [*map(checkout.shown, changed)], is_head=is_head)
-    return Today(checkout, _installed(checkout), notes, warnings)
+class Revision:
+    def __init__(self, context: Context, commit: str, name: str) -> None:
+        """`name` is what the user calls the commit."""
+        self.commit, self._context = commit, context
+        self.label = commit[:7] if name == commit else f"{name} ({commit[:7]})"
+        self._side = Side(context, commit, self.label)
+        self._own: tuple[OwnTests, Listed] | None = None
+        self.facts = Facts()
+        self.errors: dict[str, Status] = {}
+        """Why today's version of a test gave no figure."""
+        self.unrunnable: dict[str, Status] = {}
+        """Those of them that the revision has, and for which its own version cannot stand in."""
+        self.unlisted = ""
+        """Why its own tests could not be listed."""
+
+    def measure(self, tests: Sequence[PlannedTest], following: Figures, layout: int = 0) -> Figures:
+        """As `record`. Layout 0 must come first. Raises PmuError if the revision is no true baseline."""
+        if not layout:
+            return self._measure_first(tests, following)
+        figures: dict[str, Sequence[Measurement]] = {}
+        by_files: dict[tuple[str, ...], list[PlannedTest]] = {}
+        for test in tests:
+            by_files.setdefault(tuple(self.facts.own_files.get(test.id, ())), []).append(test)
+        for files, group in by_files.items():
+            figures |= figures_in(self._record(group, following, layout, list(map(Path, files)))[0])
+        return figures
+
+    def _measure_first(self, tests: Sequence[PlannedTest], following: Figures) -> Figures:
+        checkout, show = self._side.checkout, self._context.show
+        own, listed = self._own = self._own or self._list_own_tests()
+        reads.forget_reads(checkout.revision_files)
+        show(f"\npmu: measuring today's tests on {self.label} ")
+        results, breakdown = self._record(tests, following, 0, ())
+        figures = figures_in(results)
+        failed = {test: result for test, result in results.items() if test not in figures}
+        self.errors |= {test: _error_in(result) for test, result in failed.items()}
+        old = [test for test in tests if test.id in failed and own.has(test.id, listed)]
+        errors = "\n".join(_whole_error_in(failed[test.id]) for test in old)
+        if old and (files := own.files_for((test.id for test in old), errors)):
+            show(f"\npmu: trying the rest with the test files of {self.label} ")
+            results, again = self._record(old, following, 0, files)
+            breakdown = breakdown and again
+            self.facts.ran_own_version += figures_in(results)
+            for test in filter(lambda test: not own.is_rewritten(test), figures_in(results)):
+                figures[test] = results[test].measurements
+                self.facts.own_files[test] = sorted(map(os.fspath, files))
+        for test in (test.id for test in old if test.id not in figures):
+            self.unrunnable[test] = self._why_unrunnable(test, rewritten=own.is_rewritten(test))
+        if breakdown and not figures:
+            raise PmuError(
+                "pytest did not get through the tests on that revision's code. If the project is compiled or "
+                "generates code, give --pmu-install or --pmu-build. If pytest's settings name a plugin or "
+                f"class that is new, gate this change with --pmu-record and --pmu-compare. {breakdown}"
+            )
+        self._note_facts(figures)
+        return figures
+
+    def _list_own_tests(self) -> tuple[OwnTests, Listed]:
+        own, listed = OwnTests(self._side.checkout, self._context.invocation.root), Listed({}, ())
+        with self._side.pool((), own.changed) as pool:
+            try:
+                listed = pool.listed()
+            except (WorkerLost, RunStopped) as error:
+                self.unlisted = _line_of(str(error))
+        self.facts.gated = [test for test, is_gated in listed.tests.items() if is_gated]
+        self._side.imports.clear()
+        return own, listed
+
+    def _record(
+        self, tests: Sequence[PlannedTest], following: Figures, layout: int, own_files: Collection[Path]
+    ) -> tuple[dict[str, Result], str]:
+        """The results, and why pytest did not start, if it did not."""
+
+        def show(_test: str, result: Result) -> None:
+            if not layout:
+                self._context.show("." if result.measurements else "n")
+
+        with self._side.pool(tests, own_files) as pool:
+            try:
+                results = record(pool, tests, following, layout, show)
+            except RunStopped as stop:
+                raise PmuError(f"a test ended the run on that revision's code: {stop.args[0]}") from None
+            pool.close()
+            modules = {name.partition(".")[0] for name in pool.modules}
+            self.facts.packages |= versions(pool.start.sys_path, pool.root, modules)
+        return results, next(iter(pool.never_started.values()), "")
+
+    def _note_facts(self, tests: Collection[str]) -> None:
+        checkout, imports, facts = self._side.checkout, self._side.imports, self.facts
+        used = set(reads.files_read(checkout.revision_files, {file for _, file in imports}))
+        if tests:
+            baseline_checks.check_baseline(self._context.invocation, checkout, tests, imports, used)
+        for file in used:
+            place = os.path.relpath(file, checkout.scratch.path)
+            facts.used[place] = checkout.shown(checkout.revision_files[file]), code_digest(file)
+        facts.libraries = sorted({*facts.libraries, *baseline_checks.libraries_of(checkout, imports)})
+        facts.installed = self._side.installed
+        facts.changed_pins = {name: os.fspath(file) for name, file in checkout.changed_pins.items()}
+
+    def _why_unrunnable(self, test: str, *, rewritten: bool) -> Status:
+        commit, error = self.commit[:7], self.errors[test]
+        text = f"it cannot run on {commit} ({{}}). If that revision must be built first, give --pmu-build"
+        if rewritten:
+            text = (
+                f"it has changed since {commit}, and today's version cannot run there ({{}}). "
+                "If only other tests need the new code, import that inside them"
+            )
+        return Status("unrunnable", text.format(error.cause), brief=error.brief and text.format(error.brief))
 
 
-def _install_today(
-    revision: MeasuredRevision, invocation: Invocation, repository: Repository, show: Show
-) -> Checkout:
-    """At the revision's paths and by the same steps, so that nothing of its build is left."""
-    assert invocation.install
-    scratch = revision.checkout.scratch
-    scratch.discard(keep=["own-tests"])
-    checkout = Checkout(invocation, repository, scratch, show)
-    checkout.fill_from_working_tree(revision.commit)
-    show("\npmu: installing today's code ")
-    try:
-        checkout.install(invocation.install, lambda: show("."))
-    except PmuError as error:
-        raise PmuError(f"on today's code, {error}") from None
-    # The revision's measuring processes found the bytecode that collecting had left.
-    record(invocation, checkout, _finish(checkout, invocation), Selection(collect_only=True), lambda _: None)
-    return checkout
+def _error_in(result: Result) -> Status:
+    if result.status:
+        return result.status
+    text = result.ruling.own_causes[0] if result.ruling and result.ruling.own_causes else "it gave no figure"
+    return Status("failed", _line_of(text), brief=exception_in(text))
 
 
-def _finish(checkout: Checkout, invocation: Invocation) -> Start:
-    baseline_checks.refuse_installed_copy(checkout)
-    checkout.finish()
-    start = start_in(checkout, invocation)
-    start.save(checkout.scratch.path)
-    return start
+def _line_of(text: str) -> str:
+    lines = secrets_now().hide_in_quote(text).splitlines()
+    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])[:_LONGEST_ERROR]
 
 
-def _installed(checkout: Checkout) -> dict[str, str]:
-    own = checkout.installation
-    return (
-        {each.name: each.version for each in own.distributions() if not own.is_project(each)} if own else {}
-    )
-
-
-def _forget_reads(files: Iterable[Path]) -> None:
-    """From here on, an access time shows that some process has read a file, in whatever language."""
-    for file in (each for source in files for each in _with_bytecode(source)):
-        with suppress(FileNotFoundError):
-            os.utime(file, ns=(_UNREAD, file.lstat().st_mtime_ns), follow_symlinks=False)
-
-
-def _files_read(files: Iterable[Path], recording: Recording) -> Iterator[Path]:
-    imported = {file for _, file in recording.imports}
-    # A link is not the revision's, and tools read hidden files unasked.
-    for file in (file for file in files if file.is_file() and not (file.is_symlink() or file.name[0] == ".")):
-        if file in imported or any(each.stat().st_atime_ns != _UNREAD for each in _with_bytecode(file)):
-            yield file
-
-
-def _with_bytecode(file: Path) -> list[Path]:
-    """Python does not read a module's source if an installer has compiled it."""
-    is_compiled = file.suffix == ".py" and os.path.exists(cache_from_source(file))
-    return [file, Path(cache_from_source(file))] if is_compiled else [file]
-
-
-def _changes_notes(used: int, changed: Collection[str], *, is_head: bool) -> Iterator[Note]:
-    if used:
-        difference = f"changed since: {listed(changed)}" if changed else "none has changed since"
-        files = "1 file" if used == 1 else f"{used:,} files"
-        yield Note("files-used", f"the baseline used {files} of its revision; {difference}")
-    if is_head:
-        yield Note(
-            "baseline-is-head",
-            "the baseline is HEAD, and nothing has been edited, so the code was compared with "
-            "itself. To gate a pull request, name a commit of the branch that it goes into.",
-        )
-
-
-def _own_tests_note(own: OwnTests) -> Iterator[Note]:
-    if own.measured:
-        files = listed({file for files in own.measured.values() for file in files})
-        yield Note(
-            "own-test-files",
-            f"{len(own.measured):,} of the tests could run on the revision only with its own {files}",
-        )
+def _whole_error_in(result: Result) -> str:
+    """With the files of its traceback."""
+    return f"{result.ruling} {result.reports}"

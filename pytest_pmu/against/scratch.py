@@ -1,4 +1,4 @@
-"""The private folder in which both sides are measured, and the programs that run in it."""
+"""The private folder in which both sides are measured, in turn and at the same paths."""
 
 import fcntl
 import os
@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from pytest_pmu.room import NO_ROOM, lack_of_room
 
 _PREFIX = "pmu-"  # short, as the path of a socket in a test's temporary folder may have only 107 bytes
 _LOCK = "pytest-pmu-against.lock"
+_ASIDE = "aside"
 _LOG_LINES = 25
 # Its input closes when pytest ends. Without a line, pytest was killed, and its children may take a moment.
 _REMOVE_AFTER_PARENT = (
@@ -28,6 +29,7 @@ class Scratch:
     def __init__(self, project: Path) -> None:
         _remove_abandoned()
         self.path = _new_folder(project).resolve()
+        self._side = "none"
         self.lasting_copies = lasting_store()
         self._lock = (self.path / "unlocked").open("w")
         with suppress(OSError):
@@ -48,16 +50,16 @@ class Scratch:
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
 
-    def empty_folder(self, name: str) -> Path:
-        """What was in it is moved away, which also works for the read-only folders that tests may leave."""
-        self.folder(name).rename(tempfile.mkdtemp(dir=self.folder("discarded")))
-        return self.folder(name)
-
-    def discard(self, *, keep: Collection[str] = ()) -> None:
-        """Move everything away, to make room for another checkout at the same paths."""
-        discarded = Path(tempfile.mkdtemp(dir=self.folder("discarded")))
-        for name in {*os.listdir(self.path)} - {"discarded", _LOCK, *keep}:
-            (self.path / name).rename(discarded / name)
+    def switch_to(self, side: str) -> None:
+        """Put the files of the side that is here aside, and those of this one in their place."""
+        if side == self._side:
+            return
+        aside = self.folder(f"{_ASIDE}/{self._side}")
+        for name in {*os.listdir(self.path)} - {_ASIDE, _LOCK, "unlocked"}:
+            (self.path / name).rename(aside / name)
+        for entry in self.folder(f"{_ASIDE}/{side}").iterdir():
+            entry.rename(self.path / entry.name)
+        self._side = side
 
     def run(
         self,
@@ -85,7 +87,6 @@ class Scratch:
                     process.wait(interval)
                 poll()
         said = log.read_text(encoding="utf-8", errors="replace")
-        # Tests that failed for this would pass for ones that the revision cannot run, and not be gated.
         if NO_ROOM in " ".join(said.split()) or lack_of_room(self.path):
             raise PmuError(NO_ROOM)
         return process.returncode, "\n".join(said.rstrip().splitlines()[-_LOG_LINES:])

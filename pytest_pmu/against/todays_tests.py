@@ -8,9 +8,10 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_pmu.against.copier import Copier
-from pytest_pmu.against.copying import files_below, is_compiled, is_real_folder, remove
+from pytest_pmu.against.digests import digest_of, file_digest
 from pytest_pmu.against.ignored_files import is_in_package
 from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.copying import files_below, is_compiled, is_real_folder, remove
 from pytest_pmu.errors import PmuError
 
 _ALWAYS_TESTS = re.compile(r"tests|test_?data|test-data|__snapshots__")
@@ -42,7 +43,7 @@ class TodaysTests:
         starts = "|".join(re.escape(pattern.partition("*")[0]) for pattern in invocation.name_patterns)
         self._defines_tests = re.compile(rf"\b(def|class) ({starts})|\bpytest\b|TestCase".encode())
         self._named = {
-            (invocation.directory / each.partition("::")[0]).resolve() for each in invocation.targets
+            (invocation.start.directory / each.partition("::")[0]).resolve() for each in invocation.targets
         }
         self.carried: set[Path] = set()
         """The files on the revision's side that are today's."""
@@ -63,6 +64,12 @@ class TodaysTests:
             elif is_test:
                 found.add(file)
         return found
+
+    def digest(self, top: Path, files: Collection[Path]) -> str:
+        """A checksum of today's tests and their data. `files` are those that git does not ignore."""
+        paths = self.find(top, files) | self.configured(top)
+        own = sorted(file for file in files if not paths.isdisjoint((file, *file.parents)))
+        return digest_of([(file, file_digest(top / file)) for file in own if file.suffix != ".pmu"])
 
     def configured(self, top: Path) -> set[Path]:
         found = set()

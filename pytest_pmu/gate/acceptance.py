@@ -1,8 +1,8 @@
-"""Accepting a cost once: what a line `Pmu-Accept: PATTERN +N%` means, and which rows it turns green."""
+"""Accepting a cost once: what a line `Pmu-Accept: PATTERN +N%` or `… not-compared` allows."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,16 +17,23 @@ _LAST_AMOUNT = re.compile(r'(?:^|\s)(?:(?:"(?P<quoted>[^"]+)"|(?P<name>\S+))=)?(
 _WHOLE_ID = re.compile(r"[^:]+::[^\s\[]+(?:\[.*\])?")
 _MAIN_COUNT = re.compile(r"(?:instructions|bytecodes)(?::\w+)?")
 _FIRST_OR_MEAN = re.compile(r"(?:first|mean)\((.*)\)")
-_FORM = "Write the tests and then the rise, as in 'test_parse +5%' or 'test_parse +5% syscalls=+2'."
+_FORM = (
+    "Write the tests and then the rise, as in 'test_parse +5%' or 'test_parse +5% syscalls=+2', "
+    "or else 'test_parse not-compared'."
+)
 _LONGEST_TEXT = 50_000
+NOT_COMPARED = "not-compared"
+_LEAVES = re.compile(rf"(?:^|\s){NOT_COMPARED}$", re.IGNORECASE)
 
 
-class Terms(NamedTuple):
+class AcceptanceTerms(NamedTuple):
     """What an acceptance says."""
 
     pattern: str
     amounts: Mapping[str | None, Tolerance]
     """By the figure's `name_key`. None stands for the amount that has no name."""
+    may_leave: bool
+    """The tests need not be compared."""
 
     def amount_for(self, name: str) -> Tolerance | None:
         """The amount with no name is for the main count, with its `first(…)` and `mean(…)`."""
@@ -40,10 +47,11 @@ def is_main_count(name: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def parse_terms(text: str) -> Terms:
+def parse_terms(text: str) -> AcceptanceTerms:
     if len(text) > _LONGEST_TEXT:
         raise SpecError(f"it has more than {_LONGEST_TEXT:,} characters. Split it into several lines.")
-    pattern = text.strip()
+    pattern, may_leave = _LEAVES.subn("", text.strip())
+    pattern = pattern.rstrip()
     amounts: dict[str | None, Tolerance] = {}
     while found := _LAST_AMOUNT.search(pattern):
         name, amount = found["quoted"] or found["name"], found["amount"]
@@ -57,11 +65,11 @@ def parse_terms(text: str) -> Terms:
                 f"{amount!r} is not a rise. {_FORM}", text, text.rfind(amount), len(amount)
             ) from None
         pattern = pattern[: found.start()].rstrip()
-    if not amounts:
+    if not (amounts or may_leave):
         raise SpecError(f"it does not end in an amount with a plus sign. {_FORM}", text, len(text))
     if not pattern:
         raise SpecError(f"it names no tests. {_FORM} The pattern '::' matches every test.", text)
-    return Terms(pattern, amounts)
+    return AcceptanceTerms(pattern, amounts, bool(may_leave))
 
 
 def check_acceptance(acceptance: Acceptance) -> None:
@@ -69,7 +77,7 @@ def check_acceptance(acceptance: Acceptance) -> None:
     _matching(acceptance, ())
 
 
-def _matching(acceptance: Acceptance, tests: Sequence[str]) -> set[str]:
+def _matching(acceptance: Acceptance, tests: Collection[str]) -> set[str]:
     try:
         pattern = parse_terms(acceptance.text).pattern
         try:
@@ -83,17 +91,19 @@ def _matching(acceptance: Acceptance, tests: Sequence[str]) -> set[str]:
         raise SpecError(problem, error.text, error.start, error.length) from None
 
 
-def with_acceptances(base: Session, acceptances: Sequence[Acceptance]) -> Session:
-    """The baseline, with each acceptance in the measurements of the tests that it matches."""
-    if not acceptances:
-        return base
-    tests = [each.test for each in base.measurements]
+def acceptances_by_test(
+    acceptances: Sequence[Acceptance], tests: Collection[str]
+) -> defaultdict[str, list[Acceptance]]:
     matched = defaultdict(list)
     for acceptance in acceptances:
-        for test in () if acceptance.merged_as else _matching(acceptance, tests):
-            matched[test].append(acceptance)
-    measurements = (replace(each, acceptances=tuple(matched[each.test])) for each in base.measurements)
-    return replace(base, measurements=tuple(measurements))
+        if not acceptance.merged_as:
+            for test in _matching(acceptance, tests):
+                matched[test].append(acceptance)
+    return matched
+
+
+def lets_tests_leave(acceptance: Acceptance) -> bool:
+    return not acceptance.merged_as and parse_terms(acceptance.text).may_leave
 
 
 def can_be_accepted(row: Row) -> bool:
@@ -124,11 +134,14 @@ def accepted(row: Row, acceptances: Sequence[Acceptance]) -> Row:
 
 def acceptance_warnings(base: Session, new: Session) -> Iterator[Note]:
     """For each of the run's acceptances that can have no effect."""
-    tests = [each.test for each in base.measurements]
+    tests = {*base.statuses, *(each.test for each in base.measurements)}
     for acceptance in new.acceptances:
         source = f"'{acceptance.line}' ({acceptance.origin})"
         if acceptance.merged_as:
-            yield Note("acceptance-ended", f"{source} ended when it was merged as {acceptance.merged_as}.")
+            yield Note(
+                "acceptance-ended",
+                f"{source} allows nothing: its change was merged or undone by {acceptance.merged_as}.",
+            )
             continue
         matched, terms = _matching(acceptance, tests), parse_terms(acceptance.text)
         if not matched:

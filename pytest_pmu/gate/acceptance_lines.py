@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 
 from pytest_pmu.errors import SpecError
-from pytest_pmu.gate.acceptance import can_be_accepted, is_main_count, parse_terms
+from pytest_pmu.gate.acceptance import NOT_COMPARED, can_be_accepted, is_main_count, parse_terms
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.model import Acceptance, Row
 from pytest_pmu.sessions.selection import select
@@ -40,6 +40,14 @@ def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool
         Acceptance(f"{pattern} {_amounts([row for test in named for row in rising[test]])}", "").line
         for pattern, named in patterns.items()
     )
+
+
+def lines_to_let_leave(leaving: Collection[str], tests: Collection[str]) -> tuple[str, ...]:
+    """The same for tests that were not compared."""
+    names = list(dict.fromkeys(map(_nameable, sorted(leaving))))
+    patterns = _patterns(list(filter(_is_one_word, names)), set(leaving), tests)
+    patterns += [name for name in names if not _is_one_word(name)]
+    return tuple(Acceptance(f"{pattern} {NOT_COMPARED}", "").line for pattern in patterns)
 
 
 def _risen_alike(rising: Mapping[str, Sequence[Row]]) -> list[list[str]]:

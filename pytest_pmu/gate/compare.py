@@ -1,14 +1,12 @@
 """Pairing each figure of a run with the baseline's."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError, did_you_mean
-from pytest_pmu.gate.acceptance import accepted, with_acceptances
-from pytest_pmu.gate.coarse import coarse_row
-from pytest_pmu.gate.noise import is_coarse
+from pytest_pmu.gate.acceptance import acceptances_by_test, accepted
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance, tolerance_for
 from pytest_pmu.gate.verdict import Figure, bare_row, judged_row
 from pytest_pmu.model import (
@@ -37,14 +35,40 @@ class LostFigure(NamedTuple):
 def compare(base: Session, new: Session, tolerances: Sequence[str] = ()) -> Comparison:
     """Gate a session. A marker's tolerance beats `tolerances`, which beat those that the run was given."""
     check_tolerance_names(tolerances, (*base.measurements, *new.measurements))
-    before, after = by_test(with_acceptances(base, new.acceptances).measurements), by_test(new.measurements)
+    before, after = by_test(base.measurements), by_test(new.measurements)
+    acceptances = acceptances_by_test(new.acceptances, before)
     layers = (tuple(tolerances), new.tolerances)
     rows = (
-        row
+        accepted(row, acceptances[test])
         for test in sorted(before.keys() | after.keys())
         for row in compare_test(before.get(test, ()), after.get(test, ()), layers)
     )
     return Comparison(base, new, tuple(rows))
+
+
+def following_parameters(base: Session, parameters: Mapping[str, str]) -> Session:
+    """The baseline with today's ids, where a case that was inserted or removed has renumbered the others.
+
+    `parameters` are the checksums of today's tests.
+    """
+    ids = defaultdict(list)
+    for test, checksum in parameters.items():
+        ids[test.partition("[")[0], checksum].append(test)
+    known = {each.test: each.parameters for each in base.measurements if each.parameters}
+    moved = {}
+    for test, checksum in known.items():
+        places = ids.get((test.partition("[")[0], checksum), [])
+        free = [each for each in places if known.get(each) != checksum]
+        if free and test not in places:
+            moved[test] = free[0]
+            places.remove(free[0])
+    if not moved:
+        return base
+    # A case that has lost its id to another and has none today must still be missed.
+    displaced = (known.keys() & moved.values()) - moved.keys()
+    moved |= {test: f"{test} (as recorded)" for test in displaced}
+    measurements = (replace(each, test=moved.get(each.test, each.test)) for each in base.measurements)
+    return replace(base, measurements=tuple(measurements))
 
 
 def by_test(measurements: Iterable[Measurement]) -> dict[str, list[Measurement]]:
@@ -81,9 +105,7 @@ def compare_test(
             reading = reading._replace(incidental=False, extra=False)
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
         if old is not None and old[1].value is not None:
-            figure = measurement, reading
-            row = coarse_row(old, figure, tolerance) if tolerance and is_coarse(reading) else None
-            rows.append(accepted(row or judged_row(old, figure, tolerance), old[0].acceptances))
+            rows.append(judged_row(old, (measurement, reading), tolerance))
         elif reading.extra:
             row = bare_row(measurement, reading, None, reading.value, None)
             is_new = all(region != row.region for region, _ in before)
@@ -92,18 +114,20 @@ def compare_test(
             row = bare_row(measurement, reading, None, reading.value, "new" if tolerance else None)
             if old and tolerance and not old[1].incidental:
                 why = f"{reading.name} was not counted when the baseline was recorded: {old[1].reason}"
-                row = replace(row, notes=(Note("not-compared", why),))
+                row = replace(row, notes=(Note("not-in-baseline", why),))
                 if old[1].ratio < 1:  # a profiler that came and went must not let a rise pass
                     row = replace(row, verdict="not-comparable", reason=why, notes=())
             rows.append(row)
     yield from rows
     for key, (measurement, reading) in before.items():
-        if (
-            key in after
-            or reading.value is None
-            or reading.extra
-            or not tolerance_for(reading, (measurement.tolerances, *layers))
-        ):
+        if key in after or reading.value is None:
+            continue
+        if not tolerance_for(reading, (measurement.tolerances, *layers)):
+            continue
+        if reading.extra:
+            if _was_wanted(reading.name, [each for each in new if each.region == key[0]]):
+                lost = Note("not-compared", f"{reading.name} can no longer be counted in it")
+                yield replace(bare_row(measurement, reading, reading.value, None, None), notes=(lost,))
             continue
         row = bare_row(measurement, reading, reading.value, None, "missing")
         instead = [name for region, name in after if region == row.region]
@@ -111,6 +135,12 @@ def compare_test(
             reason = f"the baseline counted it on {row.backend}, and this run counts {instead[0]} instead"
             row = replace(row, verdict="not-comparable", reason=reason)
         yield row
+
+
+def _was_wanted(extra: str, measurements: Sequence[Measurement]) -> bool:
+    """For an extra figure that they lack. If not, `pmu_also` or the number of runs has left it out."""
+    notes = (note for each in measurements for note in each.notes)
+    return any(note.code == "extras-not-counted" and extra in note.text for note in notes)
 
 
 def lost_figures(earlier: Session, later: Session) -> Iterator[LostFigure]:

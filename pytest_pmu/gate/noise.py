@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from pytest_pmu.events.extras import BLOCKED, default_tolerance
-from pytest_pmu.model import Number, Reading, Row
+from pytest_pmu.model import Number, Reading
 
 # A few rounds see only a part of the range that a count can take.
 _RANGE_FACTOR = 2
@@ -20,14 +20,10 @@ _CACHED_RATIO = 5
 _CACHED_FLOOR = 100
 _CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
 _CACHE_HIT = 3000  # instructions
-# Processes that agree this many times better than the rise is large need no further one.
-_CLEAR_MARGIN = 20
-# The unluckiest addresses that were seen added 6% to an exact count in one process.
-_BEYOND_BAD_LUCK = 0.25
 _WHOLE_SLEEP = 0.95
 
 
-def is_coarse(reading: Reading) -> bool:
+def has_wide_tolerance(reading: Reading) -> bool:
     """Whether it is one of the figures of `pmu_also`, named or not. Their tolerances are wide."""
     return reading.kind == "varying" and default_tolerance(reading.name) is not None
 
@@ -146,20 +142,4 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
         return readings[0]
     values = [reading.value or 0 for reading in counted]
     nearest, figure = _typical(counted, values)
-    if is_coarse(nearest):  # other tests ran before it in each process, so their spread is no noise
-        return nearest
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
-
-
-def is_clear(row: Row, readings: Sequence[Reading]) -> bool:
-    """Whether no further process need measure a change, given what those so far have read."""
-    reading = over_processes(readings)
-    if is_coarse(reading):
-        # A clock needs all processes, unless the back end knows that the code asked for the waiting.
-        return len(readings) > 1 and (reading.unit != "ns" or reading.raw is not None)
-    change = abs((reading.value or 0) - (row.base or 0))
-    if reading.drift is not None:
-        # Two processes can agree by chance, as when the same two addresses collide in both.
-        return change > _CLEAR_MARGIN * max(reading.drift / _RANGE_FACTOR, reading.noise or 0)
-    share = row.change or 0
-    return reading.kind == "exact" and share > max(_BEYOND_BAD_LUCK, _CLEAR_MARGIN * (row.noise or 0))

@@ -1,11 +1,13 @@
-"""What pytest is told of one test: its bounds, what could not be counted, and the judge's rules for it."""
+"""What pytest is told of one test: its bounds, what could not be counted, and the gate's verdict."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pytest_pmu.gate.judge import strict_objections, why_uncompared
-from pytest_pmu.metrics.bound import Bound
-from pytest_pmu.model import Measurement, Reading, Row, Status
+from pytest_pmu.gate.judge import strict_objections
+from pytest_pmu.model import Measurement, Reading
+
+if TYPE_CHECKING:
+    from pytest_pmu.metrics.bound import Bound
 
 _NO_REGION = (
     "the test asks for a pmu fixture but measured nothing with it. "
@@ -16,7 +18,6 @@ _NO_REGION = (
 class Policy(NamedTuple):
     """The settings that bear on a ruling."""
 
-    tolerances: tuple[str, ...] = ()
     strict: bool = False
     unavailable: str = "skip"
     """What becomes of a test that needs a figure which cannot be counted: "skip", "warn" or "fail"."""
@@ -27,8 +28,6 @@ class Ruling(NamedTuple):
     own_causes: tuple[str, ...] = ()
     """Those that hold whatever the baseline, such as a broken bound."""
     gate_causes: tuple[str, ...] = ()
-    rows: tuple[Row, ...] = ()
-    """The rows that fail it, and then any that improved. The judge finds them again in the saved session."""
     only_bounds: bool = False
     """It fails for its bounds alone, which an xfail mark may expect."""
 
@@ -40,7 +39,7 @@ class Bounds(NamedTuple):
     not_counted: tuple[str, ...]
 
 
-def judge_bounds(bounds: Sequence[Bound], regions: Mapping[str | None, Mapping[str, Reading]]) -> Bounds:
+def judge_bounds(bounds: "Sequence[Bound]", regions: Mapping[str | None, Mapping[str, Reading]]) -> Bounds:
     messages: dict[str, list[str]] = {"held": [], "broken": [], "not-counted": []}
     for region, readings in regions.items():
         for bound in bounds:
@@ -52,26 +51,15 @@ def judge_bounds(bounds: Sequence[Bound], regions: Mapping[str | None, Mapping[s
 
 
 def rule(
-    measurements: Sequence[Measurement],
-    rows: Sequence[Row],
-    bounds: Bounds,
-    in_baseline: Status | None,
-    policy: Policy,
-    *,
-    marked: bool,
+    measurements: Sequence[Measurement], bounds: Bounds, policy: Policy, *, marked: bool
 ) -> Ruling | None:
-    """For a test that ran to its end. None lets it pass."""
-    gaps = bounds.not_counted or (_unmeasured(measurements) if marked or policy.strict else ())
-    failing = tuple(row for row in rows if row.fails or (policy.strict and row.verdict == "inconclusive"))
-    causes = [note.text for note in strict_objections(measurements, ())] if policy.strict else []
-    uncompared = why_uncompared("", [row for row in rows if not row.fails], None, in_baseline, policy.strict)
-    if uncompared and uncompared.fails:
-        causes.append(f"not compared: {uncompared.cause}")
-    if bounds.broken or failing or causes:
-        better = tuple(row for row in rows if failing and row.verdict == "improved")
-        return Ruling(
-            "fail", bounds.broken + gaps, tuple(causes), failing + better, only_bounds=not (failing or causes)
-        )
+    """For a test that ran to its end, whatever the baseline. None lets it pass."""
+    gaps = bounds.not_counted
+    if not gaps and (marked or policy.strict):
+        gaps = _unmeasured(measurements)
+    causes = tuple(note.text for note in strict_objections(measurements, ()) if policy.strict)
+    if bounds.broken or causes:
+        return Ruling("fail", bounds.broken + gaps, causes, only_bounds=not causes)
     return Ruling(_if_unavailable(policy), gaps) if gaps else None
 
 

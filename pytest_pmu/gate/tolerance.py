@@ -8,7 +8,7 @@ from functools import lru_cache
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.extras import default_tolerance
 from pytest_pmu.events.names import identity
-from pytest_pmu.gate.noise import is_coarse
+from pytest_pmu.gate.noise import has_wide_tolerance
 from pytest_pmu.metrics.tokens import BYTES
 from pytest_pmu.model import Number, Reading
 
@@ -110,8 +110,8 @@ def _layer(settings: tuple[str, ...]) -> _Layer:
 
 def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolerance | None:
     """The tolerance that gates a figure, if any. The first layer of settings that speaks of it wins."""
-    if is_coarse(reading):
-        return _coarse_tolerance(reading.name, tuple(layers))
+    if has_wide_tolerance(reading):
+        return _wide_tolerance(reading.name, tuple(layers))
     gated_by_default = reading.kind in ("exact", "faults") and not reading.incidental
     for layer in map(_layer, layers):
         if named := layer.named and layer.named.get(name_key(reading.name)):
@@ -124,7 +124,7 @@ def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolera
 
 
 @lru_cache(maxsize=1024)
-def _coarse_tolerance(name: str, settings: tuple[tuple[str, ...], ...]) -> Tolerance:
+def _wide_tolerance(name: str, settings: tuple[tuple[str, ...], ...]) -> Tolerance:
     """A bare tolerance is meant for exact counts, so here it can only widen the figure's own."""
     layers = list(map(_layer, settings))
     if named := next(filter(None, (layer.named.get(name_key(name)) for layer in layers)), None):

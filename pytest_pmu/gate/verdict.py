@@ -2,19 +2,29 @@
 
 from dataclasses import replace
 
+from pytest_pmu.events.names import wrapped_name
+from pytest_pmu.gate import extras
+from pytest_pmu.gate.noise import has_wide_tolerance
 from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.model import OPTIONAL_CONDITIONS, Culprit, Measurement, Note, Number, Reading, Row, Verdict
 
 Figure = tuple[Measurement, Reading]
+
+# However noisy an exact count is, a rise of this share fails, if it is also more than this amount.
+_LARGE_SHARE, _LARGE_AMOUNT = 0.5, 1000
+
 _ONLY_FIRST_RUNS = Note(
     "not-compared",
     "it ran only once, so first runs were compared, and not the baseline's steady figure. "
     "Let it run again, or record the baseline again.",
 )
-_OTHER_PREDECESSORS = (
-    "it runs only once, and what ran before it differs from the baseline's run: other tests, their order, or "
-    "cached bytecode. That can move its count. Run the same tests, or record the baseline again."
+_VARIES = Note(
+    "varies",
+    "the count differs much between runs of the same code. The usual cause is random input, as from "
+    "secrets, uuid4() or default_rng(): give it a seed, or use fixed data.",
 )
+_VARYING_SHARE = 0.05
+_AFTER_OTHER_TESTS = "the release that recorded the baseline took first runs after other tests, and not alone"
 
 
 def bare_row(
@@ -38,76 +48,76 @@ def bare_row(
 
 
 def judged_row(old: Figure, new: Figure, tolerance: Tolerance | None) -> Row:
-    (was, before), (measurement, after) = old, new
-    assert before.value is not None
+    """The baseline's figure has a value."""
+    (was, before), (now, after) = old, new
+    before, after = extras.peaks_taken_alike(before, after)
     if after.value is None:
-        row = bare_row(measurement, after, before.value, None, "regressed" if tolerance else None)
+        row = bare_row(now, after, before.value, None, "regressed" if tolerance else None)
         return replace(row, reason=f"no longer measurable: {after.reason}")
-    if reason := obstacle(old, new):
-        if tolerance is None:
-            return replace(bare_row(measurement, after, None, after.value, None), reason=reason)
-        return replace(
-            bare_row(measurement, after, before.value, after.value, "not-comparable"), reason=reason
-        )
-    notes: tuple[Note, ...] = ()
-    if was.cold != measurement.cold and before.first is not None and after.first is not None:
+    if reason := _obstacle((was, before), (now, after)):
+        return _not_comparable(bare_row(now, after, before.value, after.value, None), reason, tolerance)
+    notes = []
+    if was.cold != now.cold and before.first is not None and after.first is not None:
         before, after = (each._replace(value=each.first, drift=None) for each in (before, after))
-        notes = (_ONLY_FIRST_RUNS,) if measurement.cold else ()
+        if now.cold:
+            notes.append(_ONLY_FIRST_RUNS)
     assert before.value is not None and after.value is not None
-    scale = abs(before.value)
-    noise = _noise(was, before, measurement, after)
-    gauged = (before.noise, after.noise, after.drift) != (None, None, None)
-    verdict = allowed = None
-    if tolerance:
-        allowance = tolerance.allowance(before.value)
-        direction = -1 if tolerance.guards_fall else 1
-        # Nothing confirms a fall, and either side may have been unlucky.
-        either = max(noise, (before.noise or 0) + (after.noise or 0))
-        verdict = verdict_on(direction * (after.value - before.value), allowance, noise, either)
-        allowed = direction * allowance / scale if scale else None
-        if (was.cold or measurement.cold) and len({was.preceded_by, measurement.preceded_by} - {""}) == 2:
-            verdict, notes = _after_other_tests(verdict, was, measurement, notes)
-    return Row(
-        measurement.test,
-        measurement.region,
-        measurement.backend,
-        after.name,
-        before.value,
-        after.value,
-        verdict,
-        after.unit,
-        tolerance.text if tolerance else "",
-        allowed,
-        noise / scale if gauged and scale else None,
-        notes=notes,
-        culprits=_culprits(was, measurement, after, verdict),
-    )
+    row = bare_row(now, after, before.value, after.value, None)
+    scale, noise = abs(before.value), _noise((was, before), (now, after))
+    if scale and (before.noise, after.noise, after.drift) != (None, None, None):
+        row = replace(row, noise=noise / scale)
+    if tolerance is None:
+        return row
+    allowance = tolerance.allowance(before.value)
+    direction = -1 if tolerance.guards_fall else 1
+    verdict = _verdict(direction * (after.value - before.value), allowance, noise, before, after)
+    if verdict != "unchanged" and was.preceded_by and (was.cold or wrapped_name(after.name)[0] == "first"):
+        return _not_comparable(row, _AFTER_OTHER_TESTS, tolerance)
+    if after.kind == "exact" and noise > max(_VARYING_SHARE * scale, _LARGE_AMOUNT):
+        notes.append(_VARIES)
+    row = replace(row, verdict=verdict, tolerance=tolerance.text, notes=tuple(notes))
+    if scale:
+        row = replace(row, allowed=direction * allowance / scale)
+    if has_wide_tolerance(after):
+        return extras.explained(row, (was, before), (now, after), allowance, noise)
+    return replace(row, culprits=_culprits(was, now, after, verdict))
 
 
-def _noise(was: Measurement, before: Reading, now: Measurement, after: Reading) -> Number:
-    # Once other processes have measured it, their spread says more than that of its own rounds.
-    noise = max(before.noise or 0, (after.noise or 0) if after.drift is None else after.drift)
+def _not_comparable(row: Row, reason: str, tolerance: Tolerance | None) -> Row:
+    if tolerance is None:
+        return replace(row, base=None, reason=reason)
+    if row.extra:  # a named figure usually fails for the same reason, and one row is enough to say it
+        return replace(row, base=None, notes=(Note("not-compared", f"{row.name}: {reason}"),))
+    return replace(row, verdict="not-comparable", reason=reason)
+
+
+def _noise(old: Figure, new: Figure) -> Number:
+    (was, before), (now, after) = old, new
+    noise = max(before.noise or 0, before.drift or 0, after.drift or 0)
+    # The spread of processes says more than that of rounds. And in an extra figure, new work that comes
+    # only now and then would excuse itself.
+    if after.drift is None and not has_wide_tolerance(after):
+        noise = max(noise, after.noise or 0)
     if 0 < now.warmup < was.warmup and before.first and before.value and not was.cached:
         # Less warm-up leaves some of the first run's cost, but specialisation saves at most half.
-        return max(noise, min(before.first - before.value, before.value))
+        noise = max(noise, min(before.first - before.value, before.value))
     return noise
 
 
-def _after_other_tests(
-    verdict: Verdict, was: Measurement, now: Measurement, notes: tuple[Note, ...]
-) -> tuple[Verdict, tuple[Note, ...]]:
-    """A first run's count moves with what ran before it, so a change is believed only of edited code."""
-    from pytest_pmu.profiles.diff import any_edited
+def _verdict(worse_by: float, allowance: float, noise: float, before: Reading, after: Reading) -> Verdict:
+    if abs(worse_by) <= allowance * (1 + 1e-12):  # a share of the base is rarely exact in binary
+        return "unchanged"
+    if worse_by < 0:
+        # The least of several runs is never too low, but a baseline that ran in one process may be too high.
+        of_both = sum(max(each.noise or 0, each.drift or 0) for each in (before, after))
+        return "improved" if -worse_by > max(noise, of_both) else "unchanged"
+    if after.kind == "exact":
+        noise = min(noise, max(_LARGE_SHARE * abs(before.value or 0), _LARGE_AMOUNT))
+    return "regressed" if worse_by > noise else "inconclusive"
 
-    if verdict == "unchanged" or (verdict == "regressed" and any_edited(was.profiles, now.profiles)):
-        return verdict, (*notes, Note("other-predecessors", _OTHER_PREDECESSORS))
-    return "inconclusive", (Note("not-compared", _OTHER_PREDECESSORS),)
 
-
-def _culprits(
-    was: Measurement, now: Measurement, reading: Reading, verdict: Verdict | None
-) -> tuple[Culprit, ...]:
-    if verdict not in ("regressed", "inconclusive", "improved"):
+def _culprits(was: Measurement, now: Measurement, reading: Reading, verdict: Verdict) -> tuple[Culprit, ...]:
+    if verdict == "unchanged":
         return ()
     # Instructions by function would explain a rise in page faults or a metric only by chance.
     if reading.kind != "exact" and not any(profile.event == reading.name for profile in now.profiles):
@@ -117,16 +127,8 @@ def _culprits(
     return culprits(was.profiles, now.profiles, rising=verdict != "improved")
 
 
-def verdict_on(worse_by: float, allowance: float, noise: float, noise_of_fall: float) -> Verdict:
-    if abs(worse_by) <= allowance * (1 + 1e-12):  # a share of the base is rarely exact in binary
-        return "unchanged"
-    if worse_by < 0:
-        return "improved" if -worse_by > noise_of_fall else "unchanged"
-    return "regressed" if worse_by > noise else "inconclusive"
-
-
-def obstacle(old: Figure, new: Figure) -> str | None:
-    """The field that differs and would change the count, or else the side that has only an estimate."""
+def _obstacle(old: Figure, new: Figure) -> str | None:
+    """What differs beside the code and would change the count, or else the side that has only an estimate."""
     (was, before), (now, after) = old, new
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
     if was.conditions != now.conditions:
@@ -145,4 +147,6 @@ def obstacle(old: Figure, new: Figure) -> str | None:
                 f"{side} had a counter for only {min(reading.ratio, 0.99):.0%} of the time. "
                 "Record it again, while no profiler uses the PMU"
             )
+    if was.cold != now.cold and has_wide_tolerance(after):
+        return "only one side ran more than once"
     return None

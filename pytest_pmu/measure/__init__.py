@@ -1,1 +1,1 @@
-"""Measuring one test: its plan, jobs, schedule, spans, aggregation and confirmation."""
+"""Measuring tests: their plans, jobs, schedules and spans, recording one side, and settling doubts."""

@@ -8,7 +8,7 @@ from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, COPIES_CONDITION
 from pytest_pmu.events.event import Event
 from pytest_pmu.events.extras import EXPLICIT_COLLECTION, GC, PEAK, WORK
 from pytest_pmu.gate.noise import looks_cached, only_round, over_rounds
-from pytest_pmu.measure.derived import derived_reading, extra_profiles, peak_memory
+from pytest_pmu.measure.derived import collects_explicitly, derived_reading, extra_profiles, peak_memory
 from pytest_pmu.measure.extras import as_extra, note_of_absent
 from pytest_pmu.measure.job import PassResult, Region, RegionResult
 from pytest_pmu.measure.routing import Route
@@ -169,7 +169,7 @@ def _measurement(
         for tally in each.rounds or (each.first,):
             notes += tally.notes
         deciding = deciding_round(each)
-        if GC in by_name and each.collecting and any(run.collections for run in (*each.later, deciding)):
+        if GC in by_name and collects_explicitly(each):
             notes.append(EXPLICIT_COLLECTION)
         capture = capture or deciding.capture
         for profile in filter(None, (deciding.profile, deciding.native_profile)):
@@ -202,6 +202,5 @@ def _measurement(
         notes=tuple(dict.fromkeys(notes)),
         profiles=tuple(profiles.values()),
         capture=capture,
-        preceded_by=its_pass.preceded_by,
         lazy_imports=lazy,
     )

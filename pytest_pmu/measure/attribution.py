@@ -1,26 +1,16 @@
 """The further runs that find each Python function's share of a measurement, where its rounds could not.
 
-They disturb the interpreter's specialisation for a long time, so none ever precedes a counted run in a
-process: they come after the last test, or in a worker of their own.
+They disturb the interpreter's specialisation for a long time, so they follow all the counted runs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from pytest_pmu.backends.choice import assign, backend_named
-from pytest_pmu.errors import PmuError
+from pytest_pmu.backends.choice import TRACING_BACKEND, backend_named
 from pytest_pmu.measure.aggregate import RECORDED, deciding_round
-from pytest_pmu.measure.job import Executor, Region, RunStopped, readings_by_region
-from pytest_pmu.measure.routing import Route
-from pytest_pmu.model import Measurement, Note, Row, Tally
-
-if TYPE_CHECKING:
-    from pytest_pmu.profiles.digests import Digests
-
-_Measurements = tuple[Measurement, ...]
+from pytest_pmu.measure.job import Executor, Job, PassResult, readings_by_region
+from pytest_pmu.measure.planned import Figures, PlannedTest
+from pytest_pmu.model import Measurement, Note, Profile, Row
 
 # Counting bytecodes gets through about this many of the untraced run's instructions in a second.
 _TRACED_INSTRUCTIONS_PER_SECOND = 2e8
@@ -29,119 +19,127 @@ _COST_OF_LINES = 5  # times that of counting bytecodes
 _TRACEABLE = ("peak-memory", "allocated-bytes", "syscalls", "io-bytes", "blocked-time")
 
 
-def helps_failure(route: Route, measurements: _Measurements, baseline: Sequence[Measurement]) -> bool:
-    """Whether to profile a failing test at once, so that its message can name the function."""
-    return route.isolated and any(map(_has_python_costs, baseline)) and bool(lacking(route, measurements))
+def profiled(executor: Executor, tests: Sequence[PlannedTest], figures: Figures) -> Figures:
+    """The tests' measurements with costs by Python function, or with a note on why they have none."""
+    if not tests:
+        return {}
+    lacking = {test.id: _lacking(test, figures[test.id]) for test in tests}
+    passes = _traced(executor, [test for test in tests if lacking[test.id]], figures, "bytecodes")
+    add_digests = _digests(executor)
+
+    def completed(measurement: Measurement) -> Measurement:
+        if measurement in lacking[measurement.test]:
+            measurement = _with_python_costs(measurement, passes[measurement.test])
+        return replace(measurement, profiles=tuple(map(add_digests, measurement.profiles)))
+
+    return {test.id: tuple(map(completed, figures[test.id])) for test in tests}
 
 
-def with_digests(measurements: _Measurements, root: Path) -> _Measurements:
-    """Give the project's own functions a checksum of their source, which shows later that one was edited."""
-    return tuple(replace(m, profiles=tuple(map(_digests(root).added_to, m.profiles))) for m in measurements)
+def without_lines(
+    tests: Sequence[PlannedTest], figures: Figures, rows: Sequence[Row]
+) -> dict[str, list[PlannedTest]]:
+    """By extra figure: the tests that fail for it, and whose lines only a further run can find."""
+    planned = {test.id: test for test in tests if test.route.isolated}
+    found: dict[str, list[PlannedTest]] = {}
+    for row in rows:
+        if not (row.fails and row.new and row.name in _TRACEABLE and row.test in planned):
+            continue
+        counted = [each for each in figures[row.test] if each.backend != RECORDED]
+        events = {profile.event for each in counted if each.region == row.region for profile in each.profiles}
+        is_listed = planned[row.test] in found.get(row.name, ())
+        if row.name not in events and all(each.warmup for each in counted) and not is_listed:
+            found.setdefault(row.name, []).append(planned[row.test])
+    return found
 
 
-def lacking(route: Route, measurements: _Measurements) -> list[Measurement]:
+def with_lines_of(name: str, executor: Executor, tests: Sequence[PlannedTest], figures: Figures) -> Figures:
+    """If a run fails, the test's failure names what the count of work points to."""
+    add_digests = _digests(executor)
+
+    def completed(measurements: Sequence[Measurement], result: PassResult) -> Iterator[Measurement]:
+        found = {each.region: deciding_round(each).extra_profiles for each in result.regions}
+        for each in measurements:
+            if result.failure or each.backend == RECORDED:
+                yield each
+            else:
+                yield replace(each, profiles=(*each.profiles, *map(add_digests, found.get(each.region, ()))))
+
+    passes = _traced(executor, tests, figures, name)
+    return {test: tuple(completed(figures[test], result)) for test, result in passes.items()}
+
+
+def _digests(executor: Executor) -> Callable[[Profile], Profile]:
+    """With them, a function that was edited ranks above its neighbours among the culprits."""
+    from pytest_pmu.profiles.digests import Digests
+
+    return Digests(executor.root).added_to
+
+
+def _lacking(test: PlannedTest, measurements: Sequence[Measurement]) -> list[Measurement]:
     """Those that a further run is to give costs by Python function."""
     counted = [each for each in measurements if each.values and each.backend != RECORDED]
     # A region that ran only once must not run again, or cannot.
-    if route.plan.uses_counters or not all(each.warmup or each.rounds > 1 for each in counted):
+    if test.route.plan.uses_counters or not all(each.warmup or each.rounds > 1 for each in counted):
         return []
     return [
         each
         for each in counted
         if not backend_named(each.backend).profiles_in_rounds(each)
         and any(r.kind == "exact" and r.value is not None and not r.incidental for r in each.readings)
-        and not _has_python_costs(each)
-        and not any(note.code == "not-profiled" for note in each.notes)
+        and not any(p.event in ("instructions", "bytecodes") and p.samples is None for p in each.profiles)
     ]
 
 
-def profiled(executor: Executor, route: Route, measurements: _Measurements, layout: int = 0) -> _Measurements:
-    """The measurements with costs by Python function, or with a note that says why they have none."""
-    if not (wanting := lacking(route, measurements)):
-        return measurements
-    tallies: dict[Region, Tally] = {}
-    notes: tuple[Note, ...] = ()
-    try:
-        tallies = _traced(executor, route, measurements, layout, "bytecodes")
-    except (PmuError, RunStopped) as error:
-        cause = str(error.args[0]).strip().partition("\n")[0][:200]
-        notes = (Note("not-profiled", f"there are no costs by Python function: {cause}"),)
-
-    def amended(measurement: Measurement) -> Measurement:
-        found = [tally.profile] if (tally := tallies.get(measurement.region)) and tally.profile else []
-        return replace(measurement, profiles=(*found, *measurement.profiles), notes=measurement.notes + notes)
-
-    return tuple(amended(each) if each in wanting else each for each in measurements)
-
-
-def extras_without_lines(route: Route, measurements: _Measurements, rows: Sequence[Row]) -> list[str]:
-    """The failing figures whose lines a further run can find, where the back end has not found them."""
-    if not (route.isolated and all(each.warmup for each in measurements if each.backend != RECORDED)):
-        return []
-    known = {(each.region, profile.event) for each in measurements for profile in each.profiles}
-    failing = (row.name for row in rows if row.fails and row.new and (row.region, row.name) not in known)
-    return [name for name in dict.fromkeys(failing) if name in _TRACEABLE]
-
-
-def with_lines_of(
-    name: str, executor: Executor, route: Route, measurements: _Measurements, layout: int
-) -> _Measurements:
-    try:
-        tallies = _traced(executor, route, measurements, layout, name)
-    except (PmuError, RunStopped):  # the failure then names what the count of work points to
-        return measurements
-    found = {region: tally.extra_profiles for region, tally in tallies.items()}
-    return tuple(
-        each
-        if each.backend == RECORDED
-        else replace(each, profiles=(*each.profiles, *found.get(each.region, ())))
-        for each in measurements
-    )
-
-
-def _has_python_costs(measurement: Measurement) -> bool:
-    return any(p.event in ("instructions", "bytecodes") and p.samples is None for p in measurement.profiles)
+def _with_python_costs(measurement: Measurement, result: PassResult) -> Measurement:
+    cause = result.error
+    if result.failure:
+        cause = f"the run that takes them failed ({result.not_counted or result.failure})."
+    if cause:
+        text = f"there are no costs by Python function: {cause.strip().splitlines()[0][:200]}"
+        return replace(measurement, notes=(*measurement.notes, Note("not-profiled", text)))
+    found = (deciding_round(each).profile for each in result.regions if each.region == measurement.region)
+    return replace(measurement, profiles=(*filter(None, found), *measurement.profiles))
 
 
 def _traced(
-    executor: Executor, route: Route, measurements: _Measurements, layout: int, event: str
-) -> dict[Region, Tally]:
+    executor: Executor, tests: Sequence[PlannedTest], figures: Figures, event: str
+) -> Mapping[str, PassResult]:
+    passes, jobs = {}, []
+    for test in tests:
+        if _seconds_to_trace(figures[test.id], event) > test.route.plan.repeats.budget:
+            passes[test.id] = PassResult(
+                error="counting bytecodes would take too long. Raise --pmu-max-time."
+            )
+        else:
+            jobs.append(_tracing_job(test, figures[test.id], event))
+    executor.run(jobs, "profiling", lambda job, result: passes.update({job.test: result}))
+    return passes
+
+
+def _seconds_to_trace(measurements: Sequence[Measurement], event: str) -> float:
     instructions = sum(
         each.values.get("instructions") or each.values.get("bytecodes", 0) * _INSTRUCTIONS_PER_BYTECODE
         for each in measurements
     )
-    if (
-        instructions * (1 if event == "bytecodes" else _COST_OF_LINES)
-        > route.plan.repeats.budget * _TRACED_INSTRUCTIONS_PER_SECOND
-    ):
-        raise PmuError("counting bytecodes would take too long. Raise --pmu-max-time.")
-    ((backend, _),) = assign(route.plan.catalog.events.parse("bytecodes")).passes
-    groups = route.plan.catalog.events.parse(event)
-    scope = replace(route.plan.scope, children=False)
-    earlier = {m.region: (min(m.warmup, backend_named(backend).warmup), 1) for m in measurements}
-    counted = route.jobs[0]
-    repeats = counted.repeats._replace(warmup=None, rounds=None, earlier=earlier, mean="no", collector="no")
-    job = counted._replace(
-        test=measurements[0].test,
-        backend=backend,
+    seconds = instructions / _TRACED_INSTRUCTIONS_PER_SECOND
+    return seconds if event == "bytecodes" else seconds * _COST_OF_LINES
+
+
+def _tracing_job(test: PlannedTest, measurements: Sequence[Measurement], event: str) -> Job:
+    plan, counted, backend = test.route.plan, test.route.jobs[0], backend_named(TRACING_BACKEND)
+    groups, scope = plan.catalog.events.parse(event), replace(plan.scope, children=False)
+    earlier = {each.region: (min(each.warmup, backend.warmup), 1) for each in measurements}
+    return counted._replace(
+        test=test.id,
+        backend=backend.name,
         groups=groups,
         derived=(),
-        launcher=backend_named(backend).launcher(groups, scope),
+        launcher=backend.launcher(groups, scope),
         sample=False,
         scope=scope,
-        layout=layout,
-        repeats=repeats,
+        repeats=counted.repeats._replace(
+            warmup=None, rounds=None, earlier=earlier, mean="no", collector="no"
+        ),
         profiling="instead of counts",
         known=readings_by_region(measurements),
     )
-    result = executor.run(job)
-    if result.failure:
-        raise PmuError(f"the run that takes them failed ({result.not_counted or result.failure}).")
-    return {each.region: deciding_round(each) for each in result.regions}
-
-
-@cache
-def _digests(root: Path) -> "Digests":
-    from pytest_pmu.profiles.digests import Digests
-
-    return Digests(root)

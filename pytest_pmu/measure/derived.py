@@ -5,6 +5,7 @@ from statistics import fmean
 
 from pytest_pmu.events.event import Event
 from pytest_pmu.events.extras import BLOCKED, COLLECTOR_OFF, GC, PEAK
+from pytest_pmu.gate.noise import is_uneven
 from pytest_pmu.measure.job import RegionResult
 from pytest_pmu.model import Number, Profile, Reading, Tally
 
@@ -34,11 +35,20 @@ def derived_reading(event: Event, result: RegionResult, steady: Reading) -> Read
     spread, noise = max(later) - min(later), max(each.noise or 0 for each in (steady, *found))
     if event.generic == GC:
         value = max(0, values[0] - usual) if result.collecting and result.collecting.collections else 0
+        if collects_explicitly(result):  # it then visits all that is imported, and one import may double that
+            noise += value
         return reading._replace(value=value, noise=round(_NOTICEABLE_COLLECTING * usual + noise + spread))
     if event.generic == "mean" and steady.kind == "exact":
         noise = max(each.noise or 0 for each in found) + spread / len(values)
+    if steady.kind == "exact" and is_uneven(steady.rounds):  # any one run is then a matter of luck
+        noise += spread
     raws = [each.raw for each in found if each.raw is not None and steady.name == BLOCKED]
     return reading._replace(value=_mean(values), raw=round(fmean(raws)) if raws else None, noise=round(noise))
+
+
+def collects_explicitly(result: RegionResult) -> bool:
+    """Whether the code calls `gc.collect`, in a region that had a run with the collector on."""
+    return bool(result.collecting) and any(run.collections for run in (*result.later, *result.rounds))
 
 
 def _mean(values: Sequence[Number]) -> Number:

@@ -3,12 +3,13 @@
 These are named tuples, since they are made and pickled under valgrind, where dataclasses are slow.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pytest_pmu.backends.protocol import Launcher, Profiling
 from pytest_pmu.events.event import Event, Pass
-from pytest_pmu.model import Measurement, Note, Number, Reading, Scope, Tally
+from pytest_pmu.model import Measurement, Note, Number, Reading, Scope, Status, Tally
 
 Region = str | None
 """A region's name; None is the test's whole body."""
@@ -76,6 +77,8 @@ class Job(NamedTuple):
     """The exact event that `pmu.scaling` judges."""
     idle_because: str | None = None
     """Why no figure at all is to be had, whatever its name."""
+    stops_if_compiling: bool = False
+    """If its first run compiles a module, it makes no further runs, since it is then to be run again."""
 
 
 def readings_by_region(measurements: Iterable[Measurement]) -> dict[Region, tuple[Reading, ...]]:
@@ -117,12 +120,16 @@ class PassResult(NamedTuple):
     conditions: Mapping[str, Mapping[str, str]] = {}
     """By back end."""
     unpinned: tuple[str, ...] = ()
-    preceded_by: str = ""
-    """As in `Measurement`."""
     recorded: Mapping[str, tuple[Number, Number]] = {}
     """What the test gave to `pmu.record`, in its first run and in its last."""
     reports: Any = None
     """What pytest said of the first run. Only the plugin looks inside."""
+    status: Status | None = None
+    """How that run ended, unless it passed."""
+    error: str | None = None
+    """Why the job could not be run, or did not get to its end."""
+    compiled: bool = False
+    """The test imported a module that had no cached bytecode, and now has."""
 
 
 class RunStopped(Exception):
@@ -130,7 +137,11 @@ class RunStopped(Exception):
 
 
 class Executor(Protocol):
-    """Runs the jobs of one test, in pytest's process or in workers."""
+    """Runs jobs on one version of the code, in pytest's process or in workers."""
 
-    def run(self, job: Job) -> PassResult:
-        """Raises PmuError if the process that was to run it is lost."""
+    @property
+    def root(self) -> Path:
+        """The project's folder that has this code."""
+
+    def run(self, jobs: Sequence[Job], activity: str, on_result: Callable[[Job, PassResult], None]) -> None:
+        """In any order. `activity` is for the line that shows the progress."""

@@ -136,8 +136,13 @@ class Planner:
         catalog = self._catalog.extended(formulas)
         request = catalog.request(events, metrics, bounds, texts)
         names_nothing = not request.groups
-        if names_nothing:
-            events = settings.events or (default_event(backend),)
+        # Only `events=` takes the default events out of the gate. A bound or a metric adds to it.
+        if names_nothing or (settings.steady and not events and not counters):
+            # Last, so that the body finds the others in its first pass.
+            events = (
+                *(group.spec for group in request.groups),
+                *(settings.events or [default_event(backend)]),
+            )
             request = catalog.request(events, metrics, bounds, texts)
         # A tolerance names a figure too: were it not measured, it would gate nothing.
         to_record = set(request.recorded)

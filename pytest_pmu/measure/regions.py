@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
 from operator import attrgetter
 from random import seed as seed_random
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from pytest_pmu import unpatched
 from pytest_pmu.backends.choice import KERNEL_BACKEND, backend_named
@@ -79,6 +79,14 @@ class Regions:
     @property
     def in_first_run(self) -> bool:
         return self._phase == "first"
+
+    def calibrate(self) -> None:
+        """Do now what the first region of any job like this one would, so that forks need not each do it."""
+        for shape in get_args(Shape) if self.job.backend and not self.job.sample else ():
+            with self.meters.span(None, shape, count=True):
+                pass
+        self.body_finished = True
+        self.finish()
 
     def body(self, shape: Shape) -> Span | None:
         """The span for the test's body, unless the test is known to measure regions instead."""

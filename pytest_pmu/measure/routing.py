@@ -34,11 +34,13 @@ _NO_RUN_TO_SAMPLE = Note(
 
 @dataclass(frozen=True, slots=True)
 class Circumstances:
-    """What holds for the whole run."""
+    """What bears on a test's route, beside its plan."""
 
     debugging: bool
     """The debugger needs pytest's own terminal."""
     traced: bool
+    in_worker: bool = False
+    """The test must run in a worker, whatever it counts and says of `isolate`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,7 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
     needs_worker = any(backend_named(name).needs_worker_for(groups) for name, groups in passes) or (
         bool(passes or sample or plan.uses_counters) and (plan.repeats.steady or circumstances.traced)
     )
-    isolated = needs_worker and plan.isolate and not circumstances.debugging
+    isolated = (circumstances.in_worker or (needs_worker and plan.isolate)) and not circumstances.debugging
     runs = _with_launchers(plan, passes, isolated)
     notes += tuple(dict.fromkeys(note for _, _, launcher in runs for note in launcher.notes))
     later = [reading for name, groups, _ in runs for reading in not_counted(name, groups, _OTHER_PASS)]
@@ -157,7 +159,8 @@ def _with_launchers(
     plan: Plan, passes: Sequence[tuple[str, Pass]], isolated: bool
 ) -> list[tuple[str, Pass, Launcher]]:
     """Each back end chooses its method of counting."""
-    pinned = isolated and plan.repeats.steady and not plan.uses_counters  # whose events could be any
+    # The events of `pmu_counters` could be any.
+    pinned = isolated and plan.isolate and plan.repeats.steady and not plan.uses_counters
     terms, runs = Terms(pinned, plan.repeats.exactly_once), []
     for name, own in groupby(passes, key=itemgetter(0)):
         chosen = backend_named(name).with_launchers([groups for _, groups in own], plan.scope, terms)

@@ -17,7 +17,6 @@ class Settings:
     compare: bool
     compare_to: Path | None
     against: str | None
-    build: str | None
     reports: tuple[Path, ...]
     tolerances: tuple[str, ...]
     events: tuple[str, ...]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ _SETTINGS = (
     ("record", "=FILE", None, "save a session; by default a new file in .pmu/"),
     ("compare", "=FILE", None, "gate against a session; by default the newest in .pmu/ that passed"),
     ("against", "REF", None, "gate against a git revision's code, run here; or merge-base:REF"),
-    ("build", "CMD", "string", "how to build a revision for --pmu-against, in a compiled project"),
+    ("build", "CMD", "string", "how to build each side for --pmu-against, with the packages that you have"),
     ("install", "CMD", "string", "how to install each side for --pmu-against, dependencies included"),
     ("no_cache", "", "bool", "measure the revision of --pmu-against even if its results are cached"),
     ("against_tests", None, "linelist", "more paths that --pmu-against takes from the working tree"),
@@ -49,7 +48,12 @@ _SETTINGS = (
     ("storage", None, "string", "the folder of sessions (default .pmu)"),
     ("compression_level", None, "int", "zstd's level for sessions"),
     ("isolate", None, "bool", "false keeps measured tests in pytest's own process"),
-    ("unavailable", None, "string", "skip (default), warn or fail where a bound cannot be counted"),
+    (
+        "unavailable",
+        None,
+        "string",
+        "skip, warn or fail where a bound cannot be counted (default fail in CI)",
+    ),
 )
 
 
@@ -153,14 +157,6 @@ def pytest_collection_finish(session: pytest.Session) -> Iterator[None]:
     if dispatcher := plugins.get_plugin("pmu-dispatch"):
         dispatcher.arrange(session)
     yield
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_sessionfinish() -> None:
-    if folder := os.environ.get("PYTEST_PMU_IMPORT_LOG"):  # --pmu-against checks what each side imported
-        from pytest_pmu.against import import_log
-
-        import_log.write(folder)
 
 
 def _activate(config: pytest.Config) -> None:

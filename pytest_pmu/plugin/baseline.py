@@ -1,56 +1,55 @@
-"""The session that a run is gated against."""
+"""What a run is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pytest_pmu.gate.acceptance import with_acceptances
 from pytest_pmu.gate.compare import by_test
+from pytest_pmu.measure.planned import Figures, PlannedTest, Result
+from pytest_pmu.measure.settle import Measure
 from pytest_pmu.model import Acceptance, Note, Session
-from pytest_pmu.sessions.keeping import as_baseline
-from pytest_pmu.sessions.redacting import redacted_value
+from pytest_pmu.plugin.executors import Workers
+
+if TYPE_CHECKING:
+    from pytest_pmu.workers.pool import Pool
 
 
 class Baseline:
-    def __init__(self, path: Path, session: Session) -> None:
-        self.path = path
-        self.session = as_baseline(session)
-        self.tests = by_test(self.session.measurements)
-        self.label = ""
-        """What the summary calls it, where its path would say nothing."""
+    """A stored session, or an empty one in a run that only records. A subclass measures a revision."""
+
+    def __init__(self, session: Session, workers: Workers, path: Path | None = None) -> None:
+        self.session, self.path, self._workers = session, path, workers
+        self.measure: Measure | None = None
+        self.acceptances: tuple[Acceptance, ...] = ()
         self.notes: Sequence[str] = ()
+        """For the terminal."""
         self.warnings: Sequence[Note] = ()
         """For every report."""
-        self.measured_again = False
-        """The tests were judged by cached results, which fresh ones have since replaced."""
-        self.acceptances: tuple[Acceptance, ...] = ()
+        self.objections: Sequence[str] = ()
+        """Why the comparison must not be trusted."""
 
-    def accept(self, acceptances: tuple[Acceptance, ...]) -> None:
-        """Let the tests rise as these say."""
-        self.acceptances = redacted_value(acceptances)  # a line with pytest's id then matches ours
-        self.tests = by_test(with_acceptances(self.session, self.acceptances).measurements)
+    def figures(self, tests: Sequence[PlannedTest]) -> Figures:
+        return by_test(self.session.measurements)
 
-    @property
-    def has_cold_figures(self) -> bool:
-        return any(each.cold and each.preceded_by for each in self.session.measurements)
+    def todays_pool(self, tests: Sequence[PlannedTest]) -> AbstractContextManager["Pool"]:
+        return nullcontext(self._workers.pool(tests, self._workers.start))
 
-    def lacks(self, test: str) -> bool:
-        """Whether the test took no part in the baseline's run."""
-        status = self.session.statuses.get(test)
-        return test not in self.tests and (status is None or status.kind not in ("failed", "skipped"))
+    def confirmed(self, tests: Sequence[PlannedTest], base: Figures, new: Figures) -> Figures:
+        """Its figures, without any that only a cache vouches for and that differ from today's."""
+        return base
 
-    def complete(self, run: Session, *, interrupted: bool) -> None:
-        """Once the tests have run: add what the baseline can say only when it knows them."""
+    def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
+        """Take its settled figures, and what today's side gave and imported."""
 
-    def objections(self, run: Session) -> Sequence[str]:
-        """Once the tests have run: why the comparison must not be trusted."""
-        return ()
+    def close(self) -> None:
+        """Nothing more is measured."""
 
-    def root_near(self, root: Path) -> Path:
-        """Without any project file, ids start at the working folder, which may not have been `root`."""
-        files = {test.partition("::")[0] for test in self.tests}
-        below = (each for depth in (1, 2, 3) for each in sorted(root.glob("*/" * depth)))
-        return next(
-            (f for f in chain([root], root.parents, below) if any((f / name).exists() for name in files)),
-            root,
-        )
+
+def root_near(root: Path, baseline: Session) -> Path:
+    """Without any project file, ids start at the working folder, which may not have been `root`."""
+    files = {each.test.partition("::")[0] for each in baseline.measurements}
+    below = (each for depth in (1, 2, 3) for each in sorted(root.glob("*/" * depth)))
+    folders = chain([root], root.parents, below)
+    return next((folder for folder in folders if any((folder / name).exists() for name in files)), root)

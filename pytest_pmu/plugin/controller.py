@@ -1,28 +1,28 @@
 """The one process that gathers a run's results, has them judged, and writes sessions and reports."""
 
-import json
 import os
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.gate.compare import LostFigure, check_tolerance_names, lost_figures
+from pytest_pmu.gate.compare import LostFigure, check_tolerance_names, compare, lost_figures
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.gate.recording_again import saying_how_to_record_again
+from pytest_pmu.gate.ruling import Ruling
+from pytest_pmu.measure.planned import Figures, Result
 from pytest_pmu.measure.settings import Settings
-from pytest_pmu.model import Note, Outcome, Session, Status
+from pytest_pmu.model import Measurement, Note, Outcome, Row, Session, Status
 from pytest_pmu.plugin import link
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.link import Update
-from pytest_pmu.plugin.packages import PACKAGES
-from pytest_pmu.plugin.progress import progress_of
-from pytest_pmu.plugin.selection import Found
+from pytest_pmu.plugin.rulings import status_in
+from pytest_pmu.plugin.selection import Selection
 from pytest_pmu.plugin.summary import Summary
 from pytest_pmu.report.store import MeasurementStore
 from pytest_pmu.sessions.keeping import as_baseline, keeping
@@ -32,6 +32,9 @@ from pytest_pmu.sessions.redacting import redacted_measurements, redacted_run, r
 if TYPE_CHECKING:
     from pytest_pmu.sessions.saving import Saver
 
+NOT_REACHED = "the run stopped before this test had ended"
+_RAN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+
 
 class Controller:
     def __init__(self, config: pytest.Config, settings: Settings, baseline: Baseline | None) -> None:
@@ -39,12 +42,18 @@ class Controller:
         keep_all = settings.steady or bool(settings.reports) or config.get_verbosity() > 0
         self._store = MeasurementStore(keep_all=keep_all)
         self._statuses: dict[str, Status] = {}
-        self._reported: set[str] = set()
-        self._found_by_workers = Found()
-        self._failures = 0
+        self.packages: dict[str, str] = {}
+        """The version of each that the measured tests imported."""
+        self._red: set[str] = set()
+        """The measured tests that were known to fail before pytest reported them."""
+        self._without_item: dict[str, str] = {}
+        """The failure of each test that the gate misses, and that pytest does not run as a measured one."""
         self._other_failures: dict[str, None] = {}
         """Of tests that are not measured, and of collecting."""
-        self._summary = Summary(baseline.label or self._shown(baseline.path) if baseline else None)
+        self._selection = Selection(config, settings.root)
+        self._summary = Summary(None)
+        if baseline:
+            self._summary.baseline = self._shown(baseline.path) if baseline.path else settings.against
         self._saver: Saver | None = None
         if settings.reports:
             from pytest_pmu.report.files import check_report_path
@@ -54,97 +63,109 @@ class Controller:
         if settings.steady and settings.runs_tests:
             from pytest_pmu.sessions import saving
 
+            config.pluginmanager.register(self._selection, "pmu-selection")
             self._saver = saving.Saver(
                 settings.record_to, settings.storage, self._header, settings.compression_level
             )
 
     @cached_property
     def _header(self) -> Session:
-        from pytest_pmu.machine import describe_machine
-        from pytest_pmu.sessions.revision import describe_revision
+        from pytest_pmu.plugin.header import header_of
 
-        machine, baseline = describe_machine(), self._baseline
-        for added in reversed(self._config.hook.pytest_pmu_machine(config=self._config)):
-            machine.update(_checked_entries(added))
-        header = Session(
-            machine,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            revision=describe_revision(self._settings.root),
-            tolerances=self._settings.tolerances,
-            strict=self._settings.strict,
-            against=baseline.session.revision.get("commit", "")
-            if baseline and self._settings.against
-            else "",
-            acceptances=baseline.acceptances if baseline else (),
-            has_unmarked=self._settings.everything or self._serves_benchmarks(),
-        )
-        return redacted_value(header)
+        header = header_of(self._config, self._settings)
+        if self._baseline is None:
+            return header
+        against = self._baseline.session.revision.get("commit", "") if self._settings.against else ""
+        return replace(header, against=against, acceptances=self._baseline.acceptances)
 
-    def _serves_benchmarks(self) -> bool:
-        return bool(self._config.getoption("pmu_benchmark") or self._config.getini("pmu_benchmark"))
+    def expect(self, session: pytest.Session, statuses: Mapping[str, Status]) -> None:
+        """Before any test is measured: the statuses of those that will be, in case the run stops."""
+        self._statuses = self._selection.statuses(session) | dict(statuses)
+
+    def keep(self, test: str, result: Result) -> None:
+        """Before it is judged, so that a run which is interrupted or killed has the tests that have ended."""
+        self._put(Update(test, result.measurements, status_in(result)))
+        if self._saver and result.measurements:
+            self._saver.journal(test, result.measurements)
+
+    def rows_of(self, figures: Figures) -> Sequence[Row]:
+        assert self._baseline
+        run = replace(self._header, measurements=tuple(each for test in figures.values() for each in test))
+        return compare(self._baseline.session, run).rows
+
+    def judge_tests(self, results: Mapping[str, Result]) -> dict[str, Result]:
+        """The results, with the gate's verdicts in their rulings."""
+        for test, result in results.items():
+            self._put(Update(test, result.measurements, status_in(result)))
+            self._call_hook(result.measurements)
+        outcome, failures = self._judged(self._run(stopped=False)), {}
+        if self._baseline and not outcome.passed:
+            from pytest_pmu.plugin.failures import gate_failures
+
+            failures = gate_failures(outcome, None if self._settings.against else self._accept_command())
+        self._without_item = {
+            test: "\n".join(lines) for test, lines in failures.items() if test not in results
+        }
+        self._red = {*failures, *(test for test, cause, fails in outcome.accounts.uncompared if fails)}
+        judged = dict(results)
+        for test in failures.keys() & results.keys():
+            own = results[test].ruling or Ruling("fail")
+            ruling = Ruling("fail", own.own_causes, (*failures[test], *own.gate_causes))
+            judged[test] = results[test]._replace(ruling=ruling)
+        self._red.update(test for test, each in judged.items() if each.ruling and each.ruling.gate_causes)
+        return judged
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._failures += report.failed
-        if (sent := vars(report).pop(link.REPORT_ATTRIBUTE, None)) is None:
-            return self.pytest_collectreport(report)
-        test, measurements, status = Update.of(sent)
-        if self._settings.steady:
-            self._reported.add(test)
+        sent = vars(report).pop(link.REPORT_ATTRIBUTE, None)
+        update = None if sent is None else Update.of(sent)
+        if update is None or (self._settings.steady and update.test not in self._red):
+            self.pytest_collectreport(report)
+        elif not self._settings.steady:
+            self._put(update, final=report.passed)
+            self._call_hook(update.measurements or ())
+
+    def pytest_collectreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        if report.failed:
+            self._other_failures[report.nodeid] = None
+
+    def _put(self, update: Update, *, final: bool = False) -> None:
+        test, measurements, status = update
         if status:
             self._statuses[test] = status
         elif measurements is not None:
             self._statuses.pop(test, None)
         if measurements is not None and (measurements or test in self._store):
-            self._store.put(test, measurements, final=report.passed)
-            if self._saver:
-                self._saver.journal(test, redacted_measurements(measurements))
+            self._store.put(test, measurements, final=final)
+
+    def _call_hook(self, measurements: Sequence[Measurement]) -> None:
         hook = self._config.hook.pytest_pmu_measured
         if measurements and hook.get_hookimpls():
             from pytest_pmu.report.documents import measurement_document
 
             for measurement in redacted_measurements(measurements):
                 hook(config=self._config, measurement=measurement_document(measurement))
-        return None
 
-    def pytest_collectreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
-        if report.failed:
-            self._other_failures[report.nodeid] = None
+    def _run(self, *, stopped: bool) -> Session:
+        header = self._header if self._saver or self._settings.reports else Session({})
+        measurements, statuses = self._store.measurements, dict(self._statuses)
+        if self._baseline:
+            statuses = self._selection.of_absent(self._baseline.session, statuses, measurements) | statuses
+            # As in a file, so that `diff` gives the same report.
+            measurements = tuple(sorted(measurements, key=lambda each: each.key))
+        run = replace(header, measurements=measurements, statuses=statuses, partial=stopped)
+        return redacted_run(with_packages(run, self.packages))
 
-    def amend(self, update: Update) -> None:
-        """Take what is known of a test before the first has run, or after the last."""
-        if update.measurements:
-            self._store.put(update.test, update.measurements)
-        if update.status and update.test not in self._reported:
-            self._statuses[update.test] = update.status
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        if self._baseline and self._saver:
-            node.workerinput[link.BASELINE_KEY] = os.fspath(self._baseline.path)
-            node.workerinput[link.ACCEPT_KEY] = self.accept_command()
-            node.workerinput[link.ACCEPTANCES_KEY] = json.dumps(self._baseline.acceptances)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        output = getattr(node, "workeroutput", {})
-        for packed in output.get(link.OUTPUT_KEY, ()):
-            self.amend(Update.of(packed))
-        if link.FOUND_KEY in output:
-            self._found_by_workers = Found.of(output[link.FOUND_KEY])
-        if self._baseline and not hasattr(node, "workeroutput"):  # it crashed, with all that it knew
-            for test in self._baseline.tests.keys() - self._reported - self._statuses.keys():
-                self._statuses[test] = Status("failed", link.NOT_REACHED)
-
-    def accept_command(self) -> str:
+    def _accept_command(self) -> str:
         """Empty if there is nowhere to save this run."""
-        assert self._baseline and self._saver
+        assert self._baseline and self._baseline.path and self._saver
         try:
             files = (self._baseline.path, self._saver.path_if_red())
         except PmuError:
             return ""
         return shlex.join(["pytest-pmu", "accept", *map(self._shown, files)])
 
+    # Registered after the plugin that writes JUnit's file, and so ahead of it.
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         settings = self._settings
         if not settings.runs_tests or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
@@ -152,22 +173,11 @@ class Controller:
         if not (self._store or self._saver or settings.reports):
             return
         stopped = bool(session.shouldfail or session.shouldstop) or session.exitstatus > 1
-        header = self._header if self._saver or settings.reports else Session({})
-        run = replace(header, measurements=self._store.measurements, statuses=self._statuses, partial=stopped)
-        if packages := self._config.stash.get(PACKAGES, None):
-            run = with_packages(run, packages.used())
-        run = redacted_run(run)
-        if self._baseline:
-            # As in a file, so that `diff` gives the same report.
-            run = replace(run, measurements=tuple(sorted(run.measurements, key=lambda each: each.key)))
-            by_failure = session.shouldfail or session.shouldstop or self._config.getoption("maxfail", 0)
-            with progress_of(session).following_baseline():  # it may have to be measured again
-                self._baseline.complete(
-                    run, interrupted=session.exitstatus > 1 and not (by_failure and self._failures)
-                )
-            self._summary.lines[:0] = self._baseline.notes
+        run = self._run(stopped=stopped)
         lost = self._lost_figures(run)
-        outcome = self._judged(replace(run, errors=tuple(self._errors(run, session.exitstatus, lost))))
+        outcome = self._judged(replace(run, errors=tuple(self._errors(run, session, lost))))
+        if self._baseline:
+            self._summary.lines += self._baseline.notes
         # As after `pytest.exit` or a file that cannot be collected: such tests would lose their figures.
         stopped |= any(_never_ran(test, status) for test, status in self._statuses.items())
         for step in (partial(self._save, stopped=stopped, lost=lost), self._report):
@@ -180,42 +190,44 @@ class Controller:
                 )
                 outcome = self._judged(replace(run, errors=(*run.errors, Note("not-written", text))))
         self._summary.outcome, self._summary.dropped = outcome, self._store.dropped
-        if not outcome.passed and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-            self._summary.overrules_pytest = True
-        # Another plugin, such as pytest-cov, may have counted a failure of its own.
-        elif (
-            outcome.passed
-            and self._baseline
-            and self._baseline.measured_again
-            and session.testsfailed == self._failures > 0
-        ):
-            session.exitstatus = pytest.ExitCode.OK
-            self._summary.overrules_pytest = True
+        if not outcome.passed:
+            self._report_failures(session, outcome)
 
-    def _why_absent(self, test: str) -> Status | None:
-        selection = self._config.pluginmanager.get_plugin("pmu-selection")
-        is_distributed = self._config.pluginmanager.has_plugin("dsession")
-        found = selection.found if selection and not is_distributed else self._found_by_workers
-        return found.why_absent(self._settings.root, test)
+    def _report_failures(self, session: pytest.Session, outcome: Outcome) -> None:
+        """Those that no test has reported."""
+        from pytest_pmu.plugin.failures import report_failure
+        from pytest_pmu.report.summary import headline
+
+        for test, text in self._without_item.items():
+            report_failure(session, test, text)
+        texts = [note.text for note in outcome.comparison.new.errors if note.code != "pytest-failed"]
+        has_stopped = session.exitstatus not in (*_RAN, pytest.ExitCode.TESTS_FAILED)
+        if not (session.testsfailed or has_stopped):
+            report_failure(session, "pytest-pmu", "\n".join(texts) or ": ".join(headline(outcome)))
+        else:
+            self._summary.errors = texts
+        if session.exitstatus in _RAN:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _lost_figures(self, run: Session) -> list[LostFigure]:
         """Those of the baseline that a recording neither renews nor keeps."""
         replaced = self._saver.replaced() if self._saver and self._settings.record else None
         if replaced is None:
             return []
-        return list(lost_figures(replaced, as_baseline(keeping(replaced, run, self._why_absent))))
+        return list(lost_figures(replaced, as_baseline(keeping(replaced, run, self._selection.why_absent))))
 
-    def _errors(self, run: Session, exitstatus: int, lost: list[LostFigure]) -> list[Note]:
+    def _errors(self, run: Session, session: pytest.Session, lost: list[LostFigure]) -> list[Note]:
         """What fails the run as a whole."""
-        errors, settings = [], self._settings
+        errors, settings, exitstatus = [], self._settings, session.exitstatus
         if others := list(self._other_failures):
             more = f" and {len(others) - 1:,} more" if others[1:] else ""
             errors.append(Note("pytest-failed", f"pytest reports a failure in {others[0]}{more}"))
-        elif exitstatus > pytest.ExitCode.TESTS_FAILED or (exitstatus and not self._failures):
+        elif exitstatus > pytest.ExitCode.TESTS_FAILED or (
+            exitstatus and not (self._red or self._has_failed_test())
+        ):
             errors.append(Note("pytest-failed", f"pytest exits with status {int(exitstatus)}"))
         if self._baseline:
-            errors += (Note("baseline", text) for text in self._baseline.objections(run))
+            errors += (Note("baseline", text) for text in self._baseline.objections)
             try:
                 check_tolerance_names(
                     run.tolerances, (*self._baseline.session.measurements, *run.measurements)
@@ -241,17 +253,22 @@ class Controller:
             errors.append(Note("figure-lost", text))
         return errors
 
+    def _has_failed_test(self) -> bool:
+        return any(status.kind == "failed" for status in self._statuses.values())
+
     def _judged(self, run: Session) -> Outcome:
         """The outcome, with the session's header saying the same."""
         run = replace(run, errors=redacted_value(run.errors))
         outcome = judge(self._baseline.session if self._baseline else None, run)
         if self._baseline:
             outcome = naming_changed_packages(outcome)
-            if not self._settings.against:
+            if self._baseline.path:
                 outcome = saying_how_to_record_again(outcome, self._shown(self._baseline.path))
             outcome = replace(outcome, warnings=redacted_value((*outcome.warnings, *self._baseline.warnings)))
         # As the next baseline, a run that left tests out would stop gating them.
-        gated = self._baseline.tests.keys() if self._baseline and not self._settings.record else set()
+        gated = (
+            set() if self._settings.record else {each.test for each in outcome.comparison.base.measurements}
+        )
         left_out = bool(
             gated - {*outcome.accounts.compared, *outcome.accounts.not_gated, *outcome.accounts.new}
         )
@@ -271,7 +288,7 @@ class Controller:
     def _write_session(self, saver: "Saver", run: Session, may_replace: bool, lost: list[LostFigure]) -> None:
         may_replace = may_replace and not any(each.reason for each in lost)
         try:
-            path, spared, kept = saver.save(run, self._why_absent, replace=may_replace)
+            path, spared, kept = saver.save(run, self._selection.why_absent, replace=may_replace)
         except PmuError as error:
             if self._settings.record:
                 raise
@@ -313,19 +330,12 @@ class Controller:
     def pytest_unconfigure(self) -> None:
         if self._saver:
             self._saver.close()
-        self._summary.write_last_word()
+        self._summary.write_errors()
 
 
 def _never_ran(test: str, status: Status) -> bool:
-    return status.kind == "failed" and (test.endswith(("::", "/")) or status.cause == link.NOT_REACHED)
+    return status.kind == "failed" and (test.endswith(("::", "/")) or status.cause == NOT_REACHED)
 
 
 def _counted_anything(run: Session) -> bool:
     return any(each.values or each.capture for each in run.measurements)
-
-
-def _checked_entries(entries: Any) -> dict[str, Any]:
-    try:
-        return dict(json.loads(json.dumps(dict(entries), allow_nan=False)))
-    except (TypeError, ValueError) as error:
-        raise PmuError(f"pytest_pmu_machine must return a dict that fits in JSON: {error}") from None

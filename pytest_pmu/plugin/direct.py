@@ -18,6 +18,11 @@ _PHASE_HOOKS = (
     "pytest_pyfunc_call",
     "pytest_runtest_teardown",
 )
+# The packages whose hooks do nothing for a plain function that a repeat would miss.
+_KNOWN_PLUGINS = (
+    *("_pytest", "pytest_pmu", "anyio", "pytest_asyncio", "pytest_cov", "pytest_rerunfailures"),
+    *("pytest_subtests", "pytest_timeout", "_hypothesis_pytestplugin", "xdist"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +30,6 @@ class DirectCall:
     function: Callable[..., Any]
     arguments: Mapping[str, Any]
     parameters: frozenset[str]
-    standalone: bool
-    """It uses no wider fixture either, and so can be called at any later time."""
 
     @classmethod
     def of(cls, item: pytest.Item) -> "DirectCall | None":
@@ -38,7 +41,7 @@ class DirectCall:
         scopes.pop("pmu", None)
         if "function" in scopes.values() or "request" in names:
             return None
-        return cls(item.obj, {name: item.funcargs[name] for name in names}, parameters, not scopes)
+        return cls(item.obj, {name: item.funcargs[name] for name in names}, parameters)
 
     def run(self, regions: Regions, fresh: Mapping[str, Any]) -> str | None:
         """Run the test on fresh parameters, and say why it failed if it did."""
@@ -46,7 +49,8 @@ class DirectCall:
         return failure_in(partial(measured(self.function, regions), **{**self.arguments, **replaced}))
 
 
-def project_hooks_each_run(config: pytest.Config) -> bool:
-    """A conftest.py may prepare each run in a hook, as a fixture would."""
-    implementations = (each for name in _PHASE_HOOKS for each in getattr(config.hook, name).get_hookimpls())
-    return any(each.plugin_name.endswith("conftest.py") for each in implementations)
+def is_prepared_by_a_hook(item: pytest.Item) -> bool:
+    """A conftest.py or a plugin may prepare each run in a hook, as a fixture would."""
+    hooks = (each for name in _PHASE_HOOKS for each in getattr(item.ihook, name).get_hookimpls())
+    packages = (str(each.function.__module__).partition(".")[0] for each in hooks)
+    return any(package not in _KNOWN_PLUGINS for package in packages)

@@ -13,6 +13,7 @@ from pytest_pmu.gate import scaling
 from pytest_pmu.measure import values
 from pytest_pmu.measure.callables import Arguments, measure_calls
 from pytest_pmu.measure.regions import Regions
+from pytest_pmu.metrics import binder  # noqa: F401  # `Counts` may need it where a test has faked the files
 from pytest_pmu.metrics.counts import Counts
 from pytest_pmu.model import Capture, Number, Profile, Tally
 from pytest_pmu.plugin.runner import REGIONS

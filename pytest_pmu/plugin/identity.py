@@ -66,15 +66,16 @@ def _relative(path: Path, root: Path) -> str:
         return path.as_posix()
 
 
-def parameter_fingerprint(item: pytest.Item) -> int | None:
-    """Equal for equal parameters in any process. It only glances at large ones."""
+def parameter_checksum(item: pytest.Item) -> str:
+    """Equal for equal parameters in any process. It only glances at large ones. Empty without any."""
     callspec = getattr(item, "callspec", None)
     if callspec is None:
-        return None
+        return ""
     try:
-        return zlib.crc32(_outline(callspec.params, 4).encode("utf-8", "backslashreplace"))
+        outline = _outline(callspec.params, 4)
     except Exception:  # a user's __repr__ or __iter__
-        return None
+        return ""
+    return f"{zlib.crc32(outline.encode('utf-8', 'backslashreplace')):08x}"
 
 
 def _outline(value: object, depth: int) -> str:

@@ -1,4 +1,4 @@
-"""How results reach the controller: directly, or from an xdist worker as JSON text.
+"""How the result of a test's reported run reaches the controller, from an xdist worker as JSON text.
 
 Text, since execnet refuses some strings and every subclass.
 """
@@ -10,15 +10,8 @@ from pytest_pmu.model import Measurement, Status
 
 REPORT_ATTRIBUTE = "pmu"
 """Each report of a measured test carries an `Update`."""
-OUTPUT_KEY = "pmu_updates"
-"""Those that belong to no report go in an xdist worker's output."""
-FOUND_KEY = "pmu_found"
-"""There too: what its collection has shown."""
-BASELINE_KEY, ACCEPT_KEY = "pmu_baseline", "pmu_accept"
-"""In an xdist worker's input: the baseline's path, and the command that accepts a change."""
-ACCEPTANCES_KEY = "pmu_acceptances"
-"""There too: the run's `Acceptance`s, as JSON."""
-NOT_REACHED = "the run stopped before this test had ended"
+RESULTS_KEY, ROOT_KEY = "pmu_results", "pmu_root"
+"""In an xdist worker's input: the file of the judged results to report, and where ids start."""
 
 
 class Update(NamedTuple):

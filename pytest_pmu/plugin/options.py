@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from pytest_pmu.metrics.definitions import formulas_in
 from pytest_pmu.plugin.identity import project_root
 
 _T = TypeVar("_T")
+_UNAVAILABLE = ("skip", "warn", "fail")
 
 
 class _Options:
@@ -53,6 +55,8 @@ def read_settings(config: pytest.Config) -> Settings:
         raise SpecError("--pmu-against and --pmu-compare each name a baseline. Give one of them.")
     storage, tables = options.ini("storage"), options.ini("tables")
     reports = [*map(options.typed_path, options.option("report") or ())]
+    # Nobody reads the skips of a job that passed.
+    if_unavailable = "skip" if os.environ.get("CI", "").lower() in ("", "0", "false") else "fail"
     return Settings(
         root=root,
         storage=options.ini_path(storage) if storage else root / ".pmu",
@@ -61,7 +65,6 @@ def read_settings(config: pytest.Config) -> Settings:
         compare=compare is not None or against is not None,
         compare_to=options.typed_path(compare) if compare else None,
         against=against,
-        build=options.option("build") or options.ini("build"),
         reports=tuple(reports or map(options.ini_path, options.ini("report") or ())),
         tolerances=_tolerances(options),
         events=options.get("events", values.texts, ()),
@@ -82,9 +85,7 @@ def read_settings(config: pytest.Config) -> Settings:
             config.getoption(name, False) for name in ("collectonly", "setuponly", "setupplan")
         ),
         isolate=options.get("isolate", values.switch, True),
-        unavailable=options.get(
-            "unavailable", lambda n, v: values.one_of(n, v, ("skip", "warn", "fail")), "skip"
-        ),
+        unavailable=options.get("unavailable", partial(values.one_of, choices=_UNAVAILABLE), if_unavailable),
         compression_level=options.get("compression_level", _compression_level, None),
     )
 

@@ -2,15 +2,13 @@
 
 import os
 import pkgutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest import runner
-
-from pytest_pmu.room import explained
+from _pytest import runner, skipping
 
 # What is needed beside the attributes of single objects, which fail where they are used.
 _NEEDED = (
@@ -20,6 +18,7 @@ _NEEDED = (
     "_pytest.capture:CaptureManager.resume_global_capture",
     "_pytest.capture:CaptureManager.read_global_capture",
     "_pytest.capture:CaptureManager.global_and_fixture_disabled",
+    "_pytest.skipping:evaluate_skip_marks",
     "pytest:Function._initrequest",
     "pluggy:HookCaller._hookexec",
 )
@@ -69,13 +68,56 @@ def run_unreported(item: pytest.Item) -> list[pytest.TestReport]:
     return reports
 
 
+def is_skipped(item: pytest.Item) -> bool:
+    """By a mark."""
+    with suppress(Exception, pytest.fail.Exception):  # a bad condition fails the test when it runs
+        return skipping.evaluate_skip_marks(item) is not None
+    return False
+
+
+def fixture_scopes(item: pytest.Function) -> dict[str, str]:
+    """Of the fixtures that are known before it runs, in the order of their set-up."""
+    definitions = _attribute(item, "_fixtureinfo").name2fixturedefs
+    return {name: definitions[name][-1].scope for name in item.fixturenames if definitions.get(name)}
+
+
+def fixtures_variant(item: pytest.Function, names: Sequence[str]) -> str:
+    """Equal for two tests of this process if these fixtures have the same definitions and parameters."""
+    definitions = _attribute(item, "_fixtureinfo").name2fixturedefs
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return repr(
+        [(id(definitions[name][-1]), id(parameters.get(name))) for name in names if name in definitions]
+    )
+
+
+def set_up_fixtures(item: Any, names: Sequence[str], holder: Any) -> None:
+    """Only these, which then stay alive with the node `holder`. pytest keeps an error for the test itself."""
+    state, capture = (
+        _attribute(item.session, "_setupstate"),
+        item.config.pluginmanager.getplugin("capturemanager"),
+    )
+    own_names, item.fixturenames = item.fixturenames, list(names)
+    if capture:
+        capture.resume_global_capture()  # what they print stays there, for the report of the test's set-up
+    try:
+        with suppress(Exception, pytest.fail.Exception, pytest.skip.Exception):
+            state.setup(item)
+        state.teardown_exact(holder)
+    finally:
+        if capture:
+            capture.suspend_global_capture()
+    item.fixturenames = own_names
+    item._initrequest()
+    forget_run(item)
+
+
 def tear_down(session: pytest.Session, keep_for: pytest.Item | None) -> None:
     """End the fixtures that `keep_for` does not share."""
     _attribute(session, "_setupstate").teardown_exact(keep_for)
 
 
 def disown_fixtures(session: pytest.Session) -> None:
-    """In a forked process: the fixtures that are alive can be used, and are the parent's to tear down."""
+    """In a fork: the fixtures that are alive can be used, and are the parent's to tear down."""
     for finalizers, _ in _attribute(_attribute(session, "_setupstate"), "stack").values():
         finalizers.clear()
 
@@ -120,9 +162,8 @@ def argument_names(item: pytest.Function) -> tuple[str, ...]:
 
 
 @contextmanager
-def diverted_reports(config: pytest.Config) -> Iterator[list[pytest.TestReport]]:
-    """Keep the reports that subtests log by themselves from every other plugin."""
-    hook: Any = config.hook.pytest_runtest_logreport
+def diverted_reports(hook: Any) -> Iterator[list[Any]]:
+    """Keep the reports that are given to a hook, as by subtests, from every other plugin."""
     original, sink = hook._hookexec, []
 
     def keep(_name: str, _impls: object, arguments: dict[str, Any], _firstresult: bool) -> list[object]:
@@ -178,12 +219,3 @@ def silence_terminal(config: pytest.Config) -> None:
     if config.pluginmanager.has_plugin("terminalreporter"):
         nowhere = os.open(os.devnull, os.O_WRONLY)  # it stays open, without a ResourceWarning at exit
         config.get_terminal_writer()._file = open(nowhere, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
-
-
-def temporary_folder(config: pytest.Config) -> Path | None:
-    """The folder that `tmp_path` uses, which pytest keeps for a few runs."""
-    factory = getattr(config, "_tmp_path_factory", None)
-    try:
-        return factory and Path(factory.getbasetemp())
-    except OSError as error:
-        raise pytest.UsageError(f"pytest's temporary folder cannot be made. {explained(error)}") from None

@@ -5,15 +5,11 @@ for the real one. So marks, rerun plugins and `-x` work as they do for any test.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_pmu.plugin import private
-from pytest_pmu.plugin.reports import Reports, one_line, report_from_plain, warning_from_plain
-
-if TYPE_CHECKING:
-    from pytest_pmu.workers.messages import Released
+from pytest_pmu.plugin.reports import Reports, one_line, warning_from_plain
 
 _PHASES = ("setup", "runtest", "teardown")
 
@@ -34,19 +30,6 @@ class Replay:
     def end(self) -> None:
         for phase in _PHASES:
             vars(self._item).pop(phase, None)
-
-    def add_teardown(self, released: "Released") -> None:
-        """The teardown of wider fixtures, which belongs to the last test that used them."""
-        real = self._real.get("teardown")
-        if real:
-            real.sections += released.sections
-        if isinstance(released.error, str):
-            pytest.fail(released.error, pytrace=False)
-        if released.error and not (real and real.failed):
-            error = report_from_plain(self._item, released.error)
-            if real:
-                error.sections, error.user_properties = real.sections, real.user_properties
-            self._real["teardown"] = error
 
     def swap(self, stand_in: pytest.TestReport) -> pytest.TestReport:
         real = self._real.get(stand_in.when)

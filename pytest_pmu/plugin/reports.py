@@ -15,7 +15,7 @@ from pytest_pmu.tracebacks import exception_at, exception_in
 PlainWarning = tuple[str, str, str, str, int]
 _SCALARS = frozenset({type(None), str, int, float, bool, bytes})
 _ONE_LINE = "pmu_one_line"
-_LONGEST_CAUSE = 300
+LONGEST_CAUSE = 300
 
 
 class Reports(NamedTuple):
@@ -25,27 +25,54 @@ class Reports(NamedTuple):
     subtests: tuple[Any, ...] = ()
     warnings: tuple[PlainWarning, ...] = ()
     """Only from a worker."""
+    expects_failure: bool = False
+    """Only in the plain form: an xfail mark applies to the test."""
 
     @property
     def failure(self) -> str | None:
         """Why the run cannot be measured. A body that passes against its xfail mark can."""
         for report in (*self.phases, *self.subtests):
-            xpass = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
-            if not report.passed and not xpass and not (report.skipped and hasattr(report, "context")):
+            is_skipped_subtest = report.skipped and hasattr(report, "context")
+            if not (report.passed or _is_strict_xpass(report) or is_skipped_subtest):
                 return type_and_place(report) or one_line(report)
         return None
 
+    @property
+    def status(self) -> Status | None:
+        """None if the run passed."""
+        for report in (*self.phases, *self.subtests):
+            if report.failed:
+                return status_of("failed", report)
+        return next((status_of("skipped", report) for report in self.phases if report.skipped), None)
+
+    def with_teardown(
+        self, item: pytest.Item, call: pytest.CallInfo[None], sections: Iterable[tuple[str, str]]
+    ) -> "Reports":
+        """With that of wider fixtures, which belongs to the last test that used them."""
+        *earlier, teardown = self.phases
+        if call.excinfo and not teardown.failed:
+            own, teardown = teardown, pytest.TestReport.from_item_and_call(item, call)
+            teardown.sections, teardown.user_properties = own.sections, own.user_properties
+        teardown.sections += sections
+        return self._replace(phases=(*earlier, teardown))
+
     def to_plain(self, config: pytest.Config, warnings: Iterable[PlainWarning]) -> "Reports":
         to_plain = partial(report_to_plain, config)
-        return Reports(
-            tuple(map(to_plain, self.phases)), tuple(map(to_plain, self.subtests)), tuple(warnings)
-        )
+        expects_failure = any(hasattr(each, "wasxfail") or _is_strict_xpass(each) for each in self.phases)
+        phases, subtests = (tuple(map(to_plain, each)) for each in (self.phases, self.subtests))
+        return Reports(phases, subtests, tuple(warnings), expects_failure)
 
     def from_plain(self, item: pytest.Item) -> "Reports":
+        """As it is, if it is not in the plain form."""
+        if not any(isinstance(each, dict) for each in self.phases):
+            return self
         from_plain = partial(report_from_plain, item)
-        return Reports(
-            tuple(map(from_plain, self.phases)), tuple(map(from_plain, self.subtests)), self.warnings
-        )
+        phases, subtests = (tuple(map(from_plain, each)) for each in (self.phases, self.subtests))
+        return self._replace(phases=phases, subtests=subtests)
+
+
+def _is_strict_xpass(report: pytest.TestReport) -> bool:
+    return isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
 
 
 def one_line(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -73,7 +100,7 @@ def type_and_place(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 def status_of(kind: Literal["failed", "skipped"], report: pytest.TestReport | pytest.CollectReport) -> Status:
     cause = one_line(report).removeprefix("Failed: ").removeprefix("Skipped: ")
-    return Status(kind, cause[:_LONGEST_CAUSE], brief=type_and_place(report))
+    return Status(kind, cause[:LONGEST_CAUSE], brief=type_and_place(report))
 
 
 def report_to_plain(config: pytest.Config, report: pytest.TestReport) -> dict[str, Any]:

@@ -1,37 +1,32 @@
-"""Putting the result of an attempt into pytest's outcome and report of the test."""
+"""Putting a test's result and the gate's verdict into pytest's outcome and report of the test."""
 
 import os
 import re
-import shlex
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import pytest
 
 from pytest_pmu.gate.ruling import Ruling
-from pytest_pmu.measure.attempt import Attempt
-from pytest_pmu.model import Measurement, Row, Status
+from pytest_pmu.measure.planned import Result
+from pytest_pmu.model import Measurement, Status
 from pytest_pmu.plugin import private
 from pytest_pmu.plugin.link import Update
-from pytest_pmu.plugin.packages import PACKAGES
-from pytest_pmu.plugin.reports import status_of
+from pytest_pmu.plugin.reports import LONGEST_CAUSE, status_of
 from pytest_pmu.redaction import redacted, secrets_now
-from pytest_pmu.sessions.packages import noted
 
 _NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
-def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str] | None) -> None:
-    """Fail or skip the test, or warn. There is no `accept_command` against a revision."""
-    lines = [*map(secrets_now().hide, (*ruling.own_causes, *ruling.gate_causes))]
-    if ruling.rows:
-        from pytest_pmu.report.failure import failure_message
+def message_of(ruling: Ruling) -> str:
+    lines = (*map(secrets_now().hide, ruling.own_causes), *ruling.gate_causes)
+    return "\n".join(dict.fromkeys(filter(None, lines)))
 
-        lines.append(failure_message(noted(ruling.rows, item.config.stash[PACKAGES].changes())))
-        if any(row.new is not None and row.verdict != "not-comparable" for row in ruling.rows):
-            lines.append(_how_to_accept(ruling.rows, accept_command))
-    message = "\n".join(dict.fromkeys(filter(None, lines)))
+
+def enforce(item: pytest.Item, ruling: Ruling) -> None:
+    """Fail or skip the test, or warn."""
+    message = message_of(ruling)
     if ruling.action == "fail":
         raise pytest.fail.Exception(message, pytrace=False) from None
     if ruling.action == "skip":
@@ -41,35 +36,39 @@ def enforce(item: pytest.Item, ruling: Ruling, accept_command: Callable[[], str]
     )
 
 
-def _how_to_accept(rows: Sequence[Row], accept_command: Callable[[], str] | None) -> str:
-    test = rows[0].test
-    if accept_command is None:
-        from pytest_pmu.gate.acceptance_lines import lines_to_accept
-        from pytest_pmu.report.failure import HOW_TO_ACCEPT
-
-        lines = lines_to_accept(rows, (), strict=True)
-        return "\n".join([HOW_TO_ACCEPT, *lines]) if lines else ""
-    if not (command := accept_command()):
-        return "To accept it, run again with --pmu-record=FILE, and give that file to `pytest-pmu accept`."
-    return f"To accept it: {command} {'-k=' if test.startswith('-') else '-k '}{shlex.quote(test)}"
+def overrule_marks(report: pytest.TestReport, ruling: Ruling | None, *, steady: bool) -> None:
+    """An xfail or skip mark speaks of the test's result and bounds. It excuses nothing else."""
+    if ruling is None or ruling.action != "fail" or not report.skipped or hasattr(report, "context"):
+        return
+    if ruling.gate_causes or (steady and not ruling.only_bounds):
+        report.outcome, report.longrepr = "failed", message_of(ruling)
+        vars(report).pop("wasxfail", None)
 
 
-def update_from(test: str, attempt: Attempt, report: pytest.TestReport, *, comparing: bool) -> Update:
-    """What the controller must know of a report. Failing the gate is no status: the rows say it."""
-    ruling = attempt.ruling if report.when == "call" else None
-    by_gate = ruling and ruling.action == "fail" and (ruling.rows or ruling.gate_causes)
-    # An xfail mark speaks of the test's result and bounds. pytest offers no way round it but this.
-    if hasattr(report, "wasxfail") and (by_gate or (comparing and ruling and not ruling.only_bounds)):
-        report.outcome = "failed"
-        del report.wasxfail
+def status_in(result: Result) -> Status | None:
+    """For a session. Failing the gate is no status: the rows say it."""
+    ruling = result.ruling
+    cause = secrets_now().hide_in_quote(ruling.own_causes[0]) if ruling and ruling.own_causes else ""
+    cause = cause.partition("\n")[0][:LONGEST_CAUSE]
+    if ruling and ruling.action == "fail" and cause:
+        if not (ruling.only_bounds and result.reports and result.reports.expects_failure):
+            return Status("failed", cause)
+    elif result.status:
+        return result.status
+    return None if result.measurements else Status("skipped", cause or "nothing was counted")
+
+
+def update_from(test: str, result: Result, report: pytest.TestReport) -> Update:
+    """The same in a plain run, where pytest's own run of the test may be the measured one."""
+    ruling = result.ruling if report.when == "call" else None
     status = None
-    if report.failed and not (by_gate and ruling and not ruling.own_causes):
+    if report.failed and not (ruling and ruling.gate_causes and not ruling.own_causes):
         status = status_of("failed", report)
         if ruling:  # the text is ours, such as that of a broken bound
             status = status._replace(brief="")
-    elif report.when != "teardown" and not attempt.measurements:
+    elif report.when != "teardown" and not result.measurements:
         status = status_of("skipped", report) if report.skipped else Status("skipped", "nothing was counted")
-    return Update(test, None if report.when == "teardown" else attempt.measurements, status)
+    return Update(test, None if report.when == "teardown" else result.measurements, status)
 
 
 def junit_properties(measurements: Sequence[Measurement]) -> list[tuple[str, object]]:

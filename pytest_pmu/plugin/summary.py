@@ -7,10 +7,6 @@ import pytest
 
 from pytest_pmu.model import Outcome
 
-_CACHE_WAS_WRONG = (
-    "the gate passed. The failures above were against cached results, which measuring again did not confirm."
-)
-
 
 @dataclass(slots=True)
 class Summary:
@@ -21,8 +17,8 @@ class Summary:
     """How many measurements the run did not keep."""
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    overrules_pytest: bool = False
-    """The run fails although no test did, or passes although one failed against cached results."""
+    errors: list[str] = field(default_factory=list)
+    """What fails the run as a whole, beside the failures that pytest has reported."""
     _reporter: pytest.TerminalReporter | None = None
 
     def write(self, reporter: pytest.TerminalReporter) -> None:
@@ -51,20 +47,9 @@ class Summary:
         for warning in self.warnings:
             reporter.write_line(f"warning: {printable(warning)}", yellow=True, bold=True)
 
-    def write_last_word(self) -> None:
-        """After pytest's own last line, which may well say "passed"."""
-        if self.outcome is None:
-            return
-        if self.outcome.passed:
-            if self.overrules_pytest and self._reporter:
-                self._reporter.write_line(f"pytest-pmu: {_CACHE_WAS_WRONG}", green=True, bold=True)
-            return
-        texts = [note.text for note in self.outcome.comparison.new.errors if note.code != "pytest-failed"]
-        if self.overrules_pytest and not texts:
-            from pytest_pmu.report.summary import headline
-
-            texts = [": ".join(headline(self.outcome))]
-        for text in texts:
+    def write_errors(self) -> None:
+        """After pytest's own last line."""
+        for text in self.errors:
             if self._reporter:
                 self._reporter.write_line(f"pytest-pmu: {text}", red=True, bold=True)
             else:

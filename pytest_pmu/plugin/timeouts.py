@@ -10,7 +10,6 @@ from pytest_pmu.backends.choice import backend_named
 class Timeouts:
     def __init__(self) -> None:
         self._whole_test: Any = None
-        self._remembered: dict[pytest.Item, Any] = {}
         self._slowdown = 1.0
         self._arming = False
         self.limit: float | None = None
@@ -27,15 +26,10 @@ class Timeouts:
             self._whole_test = settings
         return True
 
-    def remember(self, item: pytest.Item, settings: Any) -> None:
-        """For the runs that follow the last test, of which pytest-timeout knows nothing."""
-        if not (self._arming or settings.func_only):
-            self._remembered[item] = settings
-
     def restart(self, item: pytest.Item, backend: str | None) -> None:
         self._slowdown = backend_named(backend).slowdown if backend else 1.0
         self.cancel(item)
-        if settings := self._whole_test or self._remembered.get(item):
+        if settings := self._whole_test:
             self.limit = settings.timeout
             self._arm(item, settings)
 

@@ -1,8 +1,7 @@
-"""Inside a worker: pytest once more, which collects only the measured tests and runs them on request."""
+"""Inside a worker: pytest once more, which collects and runs only what it is asked to."""
 
 import faulthandler
 import gc
-import inspect
 import random
 import sys
 import warnings
@@ -10,6 +9,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -18,69 +18,50 @@ from pytest_pmu import greenlets
 from pytest_pmu.backends.protocol import ProcessContext
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.measure.job import Job, PassResult, RunStopped
-from pytest_pmu.measure.predecessors import Predecessors
 from pytest_pmu.measure.search_path import steady_program_search
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
-from pytest_pmu.plugin.forking import ForkLost
-from pytest_pmu.plugin.identity import parameter_fingerprint, test_id
-from pytest_pmu.plugin.overrides import override_options
+from pytest_pmu.plugin.identity import parameter_checksum, test_id
 from pytest_pmu.plugin.runner import Runner
 from pytest_pmu.unpatched import os, time
-from pytest_pmu.workers import pinning
-from pytest_pmu.workers.messages import (
-    CAPTURE_FILES,
-    MODULES_FILE,
-    SECONDS_BETWEEN_REPORTS,
-    Briefing,
-    Progress,
-    Ready,
-    Release,
-    Released,
-    send,
-)
+from pytest_pmu.workers import messages, pinning
+from pytest_pmu.workers.bytecode import Bytecode
+from pytest_pmu.workers.forking import Forking, exit_fork
+from pytest_pmu.workers.messages import CAPTURE_FILES, SECONDS_BETWEEN_REPORTS, TEMPORARY, Briefing
 
-# Selecting, distributing and reporting are the business of pytest's own process.
+# Distributing, reporting, tracing and stopping early are the business of pytest's own process.
 _OVERRIDDEN_OPTIONS: dict[str, object] = {
-    **dict.fromkeys(("keyword", "markexpr"), ""),
-    **dict.fromkeys(("deselect", "numprocesses", "debug"), None),
-    **dict.fromkeys(("lf", "failedfirst", "newfirst", "cacheclear", "pyargs", "distload"), False),
-    **dict.fromkeys(("no_header", "no_summary"), True),
+    **dict.fromkeys(("xmlpath", "pastebin", "report_log", "numprocesses", "debug"), None),
+    **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset", "usepdb", "trace", "looponfail"), False),
+    **dict.fromkeys(("lf", "failedfirst", "newfirst", "cacheclear", "distload"), False),
+    **dict.fromkeys(("no_header", "no_summary", "no_cov"), True),
+    "maxfail": 0,
+    "cov_source": [],
     "dist": "no",
     "tx": [],
     "log_file_mode": "a",
 }
-
-
-class _Protocol:
-    """Runs a job in the place of pytest's protocol."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self.job, self.result = Job(""), PassResult()
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
-        self.result = self._runner.run(item, self.job)
-        return True
+_NO_SELECTION = {"keyword": "", "markexpr": "", "deselect": None, "pyargs": False}
 
 
 class WorkerPlugin:
     def __init__(self, connection: Connection, briefing: Briefing) -> None:
         self.__name__ = WORKER_PLUGIN
-        self._connection = connection
-        self._briefing = briefing
-        self._names = {name.partition("[")[0] for test in briefing.tests for name in test.split("::")[1:]}
+        self._connection, self._briefing, self._root = connection, briefing, briefing.start.root
+        self._pid = self._first_pid = os.getpid()
+        """Of the process that answers. Any other is one that a test has forked."""
+        self._collecting = False
         self._items: dict[str, pytest.Item] = {}
-        self._errors: list[str] = []
+        self._collections: list[pytest.CollectReport] = []
         self._warnings: dict[reports.PlainWarning, None] = {}
         self._reported: tuple[float | None, float] = None, 0.0
+        self._modules: set[str] = set()
+        """Those that pytest's process has been told of."""
+        self._bytecode = Bytecode(briefing.folder, self._root) if briefing.steady else None
         unpinned = pinning.unpinned(briefing.launcher.fixes_addresses)
-        context = ProcessContext(briefing.surroundings.root, unpinned, briefing.folder, briefing.launcher)
+        context = ProcessContext(self._root, unpinned, briefing.folder, briefing.launcher)
         catalog = MetricCatalog(EventCatalog(briefing.tables), briefing.formulas)
-        self._runner = Runner(context, catalog, self._report_progress)
-        self._runner.predecessors = Predecessors(briefing.known_files)
-        self._protocol = _Protocol(self._runner)
+        self._runner = Runner(context, catalog, self._report_progress, self._bytecode)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, object, object]:
@@ -98,8 +79,12 @@ class WorkerPlugin:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         briefing, options = self._briefing, vars(config.option)
-        override_options(config, {**_OVERRIDDEN_OPTIONS, "basetemp": briefing.basetemp})
-        config.args = list(dict.fromkeys(briefing.tests.values()))
+        overridden = {**_OVERRIDDEN_OPTIONS, "basetemp": briefing.folder / TEMPORARY / "pytest"}
+        if briefing.working_tree and (options.get("log_file") or config.getini("log_file")):
+            overridden["log_file"] = os.fspath(
+                briefing.folder / "log"
+            )  # or each test would change the checkout
+        options.update({name: value for name, value in overridden.items() if name in options})
         if "randomly_seed" in options and (briefing.random_seed or options["randomly_seed"] == "default"):
             options["randomly_seed"] = briefing.random_seed or 0
         if options.get("hypothesis_seed", 0) is None:
@@ -109,100 +94,167 @@ class WorkerPlugin:
             vars(config).update(workerinput={**briefing.workerinput, **seed}, workeroutput={})
         for name in ("lfplugin", "nfplugin"):  # they would write to the user's cache
             config.pluginmanager.set_blocked(name)
-        config.pluginmanager.register(self._runner, "pmu-runner")
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         private.silence_terminal(session.config)
         # Of the plugins that ask to go first, pytest-forked among them, the last to be registered does.
-        session.config.pluginmanager.register(self._protocol, "pmu-protocol")
+        session.config.pluginmanager.register(self._runner, "pmu-runner")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         session.exitstatus = pytest.ExitCode.OK  # all has been reported but what goes wrong from here on
-        modules = " ".join(name for name in list(sys.modules) if "." not in name)
-        with suppress(OSError, ValueError):
-            (self._briefing.folder / MODULES_FILE).write_bytes(modules.encode())
         return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> bool | None:
+        return None if self._collecting else True
 
     def pytest_collectstart(self) -> None:
         random.seed(0)  # for data that a module makes up as it is imported
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makeitem(self, name: str, obj: object) -> list[pytest.Item] | None:
-        return [] if inspect.isfunction(obj) and name not in self._names else None
-
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         # Here, before any plugin can deselect it.
-        self._items.setdefault(test_id(item, self._briefing.surroundings.root), item)
+        self._items.setdefault(test_id(item, self._root), item)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            self._errors.append(f"{report.nodeid}: {report.longreprtext}")
+        self._collections.append(report)
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
+        if when == "runtest":
+            self._warnings[reports.warning_to_plain(warning_message)] = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        fingerprints = {test: parameter_fingerprint(item) for test, item in self._items.items()}
-        gc.collect()
-        gc.freeze()
-        self._send(Ready(fingerprints, tuple(self._errors)))
+        self._forking = Forking()
+        self._answer(None)
         try:
-            while True:
-                message = self._connection.recv()
-                self._send(
-                    self._run(message) if isinstance(message, Job) else self._release(session, message)
-                )
+            while not isinstance(message := self._connection.recv(), messages.End):
+                if isinstance(message, messages.Fork):
+                    self._send(self._fork(session))
+                else:
+                    self._answer(self._carry_out(session, message))
         except pytest.exit.Exception as stop:
             self._send(RunStopped(stop.msg, stop.returncode))
         except KeyboardInterrupt:
             self._send(KeyboardInterrupt())
         except (EOFError, ConnectionError):
             pass
+        except BaseException:
+            if self._pid != self._first_pid:  # a fork must not go on to end pytest's session
+                sys.excepthook(*sys.exc_info())
+                exit_fork(1)
+            raise
+        if self._pid != self._first_pid:
+            exit_fork(_tear_down(session))
         return True
 
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
-        answer = self._runner.timeouts.intercept(item, settings, running=self._runner.running)
-        if answer:
-            self._report_progress()
-        return answer
+    def _fork(self, session: pytest.Session) -> object:
+        if not self._forking.is_safe():
+            return self._pid
+        if ended := self._forking.fork():
+            return ended
+        self._pid = os.getpid()
+        private.disown_fixtures(session)
+        greenlets.after_fork()
+        return self._pid
 
-    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
-        if when == "runtest":
-            self._warnings[reports.warning_to_plain(warning_message)] = None
+    def _carry_out(self, session: pytest.Session, message: object) -> object:
+        match message:
+            case Job():
+                return self._run(message)
+            case messages.Calibrate(job=job):
+                self._runner.calibrate(job)
+            case messages.SetUp(fixtures, test):
+                random.seed(0)
+                self._runner.set_up(self._items[test], fixtures)
+                return self._forking.has_sockets()
+            case messages.Collect(file):
+                vars(session.config.option).update(_NO_SELECTION)
+                self._collect(session, [file])
+                return self._collected()
+            case messages.ListTests():
+                return self._listed(session)
+        return None
 
-    def _run(self, job: Job) -> PassResult | ForkLost:
-        self._protocol.job, item = job, self._items[job.test]
-        self._warnings.clear()
-        self._reported = None, time.monotonic()
-        self._runner.timeouts.forget()
+    def _collect(self, session: pytest.Session, paths: list[str]) -> None:
+        self._collecting, session.config.args = True, paths
         try:
-            # Through the hook, for the plugins that wrap it, such as those for warnings and assertions.
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-        except ForkLost as lost:
-            return lost
-        result = self._protocol.result
-        return result._replace(reports=result.reports.to_plain(item.config, self._warnings))
+            session.config.hook.pytest_collection(session=session)
+        except pytest.UsageError as error:
+            self._collections.append(pytest.CollectReport("", "failed", str(error), None))
+        gc.collect()
+        gc.freeze()
 
-    def _release(self, session: pytest.Session, release: Release) -> Released:
-        call, sections = private.tear_down_quietly(session, self._items.get(release.keep_for or ""))
-        if call.excinfo is None:
-            return Released(None, sections)
-        report = pytest.TestReport.from_item_and_call(self._items[self._protocol.job.test], call)
-        return Released(reports.report_to_plain(session.config, report), sections)
+    def _collected(self) -> messages.Collected:
+        parameters = {test: parameter_checksum(item) for test, item in self._items.items()}
+        for report in self._collections:
+            if not report.passed:
+                status = reports.status_of("failed" if report.failed else "skipped", report)
+                return messages.Collected(parameters, report.longreprtext, status)
+        return messages.Collected(parameters)
+
+    def _listed(self, session: pytest.Session) -> messages.Listed:
+        """pytest would collect nothing if one of today's arguments named a test that is not here."""
+        config = session.config
+        paths = list(dict.fromkeys(argument.partition("::")[0] for argument in config.args))
+        paths = [
+            path for path in paths if config.option.pyargs or (config.invocation_params.dir / path).exists()
+        ]
+        if paths:
+            self._collect(session, paths)
+        tests = {
+            test_id(item, self._root): bool(item.get_closest_marker("pmu")) and not private.is_skipped(item)
+            for item in session.items
+        }
+        files = (config.rootpath / report.nodeid for report in self._collections if report.passed)
+        return messages.Listed(tests, tuple(os.path.relpath(file, self._root) for file in files))
+
+    def _run(self, job: Job) -> PassResult:
+        item = self._items[job.test]
+        self._reported = None, time.monotonic()
+        if self._bytecode:
+            self._bytecode.before_test()
+        result = self._runner.run_ahead(item, job, keep_for=None)
+        compiled = bool(self._bytecode and job.stops_if_compiling and self._bytecode.keep())
+        return result._replace(
+            reports=result.reports.to_plain(item.config, self._warnings), compiled=compiled
+        )
 
     def _report_progress(self) -> None:
         limit, now = self._runner.timeouts.limit, time.monotonic()
         if limit != self._reported[0] or now > self._reported[1] + SECONDS_BETWEEN_REPORTS:
             self._reported = limit, now
-            self._send(Progress(limit))
+            self._send(messages.Progress(limit))
+
+    def _answer(self, answer: object) -> None:
+        if new := sys.modules.keys() - self._modules:
+            self._modules |= new
+            self._send(messages.Imported({name: _file_of(sys.modules.get(name)) for name in new}))
+        self._send(answer)
 
     def _send(self, message: object) -> None:
-        if os.getpid() != self._runner.pid:  # a process that a test forked has come back to pytest
+        if os.getpid() != self._pid:  # a process that a test forked has come back to pytest
             os._exit(1)
         with suppress(ConnectionError):  # pytest's process has stopped listening, and the next read says so
-            send(self._connection, message)
+            messages.send(self._connection, message)
+
+
+def _tear_down(session: pytest.Session) -> int:
+    """The fixtures that this fork set up, and that no test has torn down. Returns its exit status."""
+    call, _ = private.tear_down_quietly(session, None)
+    if call.excinfo:
+        print(call.excinfo.getrepr(style="short"), file=sys.__stderr__)
+    return 1 if call.excinfo else 0
+
+
+def _file_of(module: Any) -> str:
+    if not issubclass(type(module), ModuleType):
+        return ""
+    # Any ordinary access would make a lazy module load itself.
+    file = object.__getattribute__(module, "__dict__").get("__file__")
+    return os.path.abspath(file) if isinstance(file, str) else ""
 
 
 def main(descriptor: int) -> int:
@@ -211,18 +263,22 @@ def main(descriptor: int) -> int:
     connection = Connection(descriptor)
     briefing: Briefing = connection.recv()
     briefing.launcher.enter()
-    surroundings = briefing.surroundings
-    sys.path[:] = surroundings.sys_path  # collecting has added to it, if this worker started early
-    sys.argv[:] = [surroundings.program, *surroundings.arguments]
+    start = briefing.start
+    sys.argv[:] = [start.program, *start.arguments]
     # Under this name, multiprocessing's children do not run the program again, however pytest was started.
-    spec = ModuleSpec("pytest.__main__", None, origin=surroundings.program)
-    vars(sys.modules["__main__"]).update(__file__=surroundings.program, __spec__=spec)
-    for name in pinning.ignored_variables(surroundings):  # for the test and its programs to see
-        os.environ.setdefault(name, surroundings.environment[name])
+    spec = ModuleSpec("pytest.__main__", None, origin=start.program)
+    vars(sys.modules["__main__"]).update(__file__=start.program, __spec__=spec)
+    for name in pinning.ignored_variables(start):  # for the test and its programs to see
+        os.environ.setdefault(name, start.environment[name])
     steady_program_search()
-    greenlets.patch_as_told(surroundings.environment)
+    greenlets.patch_as_told(start.environment)
+    if briefing.working_tree:
+        from pytest_pmu.workers.working_tree import redirect_programs
+
+        redirect_programs(*briefing.working_tree)
     try:
-        arguments = [f"--rootdir={surroundings.rootdir}", *surroundings.arguments]
-        return pytest.main(arguments, [WorkerPlugin(connection, briefing)])
+        return pytest.main(
+            [f"--rootdir={start.rootdir}", *start.arguments], [WorkerPlugin(connection, briefing)]
+        )
     finally:
         faulthandler.enable(2)  # pytest has turned it off, and the exit may yet crash or hang

@@ -182,11 +182,6 @@ def _changes(base: Profile, new: Profile, blame: Blame, rising: bool) -> list[Cu
     return found
 
 
-def any_edited(base: Sequence[Profile], new: Sequence[Profile]) -> bool:
-    """Whether one of the project's Python functions that ran on both sides has changed."""
-    return any(_edited(before, after) for before in base for after in new)
-
-
 def _edited(base: Profile, new: Profile) -> dict[Identity, Frame]:
     before, after = (
         {identity(frame): frame for stack in side.costs for frame in stack if frame.digest}

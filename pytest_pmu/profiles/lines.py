@@ -3,6 +3,7 @@
 import tokenize
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,7 +16,10 @@ _LISTED_SHARE = 0.02  # of the greatest change
 
 def with_source(lines: Iterable[Line], path: Path) -> tuple[Line, ...]:
     """In order, each with its text and checksum. Blanks, comments and any not in the file are left out."""
-    source = _source_of(path)
+    source: list[str] = []
+    with suppress(OSError, ValueError):
+        status = path.stat()  # both sides of --pmu-against have their files at the same paths
+        source = _source_of(path, status.st_ino, status.st_mtime_ns)
     found = []
     for line in sorted(lines):
         text = source[line.number - 1].rstrip() if 0 < line.number <= len(source) else ""
@@ -101,7 +105,7 @@ def _indentation(line: Line) -> int:
 
 
 @lru_cache(maxsize=256)
-def _source_of(path: Path) -> list[str]:
+def _source_of(path: Path, _inode: int, _modified: int) -> list[str]:
     # Code that was generated from a template has the template's name, and not its lines.
     if path.suffix != ".py":
         return []

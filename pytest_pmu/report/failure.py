@@ -8,7 +8,7 @@ from pytest_pmu.report.compared_tests import worst_first
 from pytest_pmu.report.figures import format_delta, format_detectable, format_part, format_value, is_huge
 from pytest_pmu.report.text import clipped, columns, printable
 
-HOW_TO_ACCEPT = "If the cost is intended, add this to the message of a commit on this branch:"
+HOW_TO_ACCEPT = "If that is intended, add this to the message of a commit on this branch:"
 _WIDEST_FUNCTION = 40
 _WIDEST_SOURCE = 60
 

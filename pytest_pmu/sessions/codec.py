@@ -57,6 +57,7 @@ _MEASUREMENT = Fields(
         "unpinned": fields.TEXTS,
         "preceded_by": fields.TEXT,
         "lazy_imports": fields.FLAG,
+        "parameters": fields.TEXT,
     },
     required=("test", "region", "backend"),
 )

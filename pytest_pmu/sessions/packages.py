@@ -9,7 +9,7 @@ from importlib.metadata import Distribution, PathDistribution
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from pytest_pmu.model import Note, Outcome, Row, Session
+from pytest_pmu.model import Note, Outcome, Session
 
 KEY = "packages"
 _TOP_LEVEL = re.compile(r"^\w+(?=/|\.)", re.MULTILINE)
@@ -53,16 +53,12 @@ def changes_note(then: Mapping[str, str], now: Mapping[str, str]) -> Note | None
     return Note("packages-changed", f"packages changed since the baseline: {named}{more}")
 
 
-def noted(rows: Iterable[Row], note: Note | None) -> tuple[Row, ...]:
-    """The rows, with the note on those that fail."""
-    return tuple(replace(row, notes=(*row.notes, note)) if note and row.fails else row for row in rows)
-
-
 def naming_changed_packages(outcome: Outcome) -> Outcome:
     comparison = outcome.comparison
     if not (note := changes_note(packages_of(comparison.base), packages_of(comparison.new))):
         return outcome
-    return replace(outcome, comparison=replace(comparison, rows=noted(comparison.rows, note)))
+    rows = (replace(row, notes=(*row.notes, note)) if row.fails else row for row in comparison.rows)
+    return replace(outcome, comparison=replace(comparison, rows=tuple(rows)))
 
 
 def version_in(metadata: Path) -> str:

@@ -37,26 +37,6 @@ def redacted_measurements(measurements: Iterable[Measurement]) -> tuple[Measurem
     return tuple(result)
 
 
-def named_as_in(fresh: Sequence[Measurement], stored: Sequence[Measurement]) -> Sequence[Measurement]:
-    """One test's stored measurements, to compare with fresh ones whose names have not been redacted yet."""
-    regions: dict[str | None, str | None] = {}
-    figures: dict[str, str] = {}
-    for raw, hidden in zip(fresh, redacted_measurements(fresh), strict=True):
-        if hidden is not raw:
-            regions[hidden.region] = raw.region
-            figures |= {new.name: old.name for new, old in zip(hidden.readings, raw.readings, strict=True)}
-    if not regions:
-        return stored
-    return [
-        replace(
-            each,
-            region=regions.get(each.region, each.region),
-            readings=tuple(one._replace(name=figures.get(one.name, one.name)) for one in each.readings),
-        )
-        for each in stored
-    ]
-
-
 def redacted_run(run: Session) -> Session:
     """Its ids stay: they were redacted as the tests were collected, and must go on matching."""
     return replace(

@@ -1,1 +1,1 @@
-"""The pinned processes in which tests are measured, and their messages."""
+"""The pinned processes in which tests are measured, their forks, and their messages."""

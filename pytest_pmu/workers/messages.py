@@ -1,11 +1,12 @@
 """What pytest's process and a worker say to each other, over a socket that only they hold.
 
-The worker is sent a `Briefing` and answers `Ready`. It then answers each `Job` with a `PassResult` or a
-`PmuError`, each `Release` with `Released`, and ends when the socket closes. It may first send `Progress`.
+A worker is sent a `Briefing`, and then steps and jobs, each of which it answers. After `Fork`, its fork does
+the answering, until `End`. Any answer may follow `Progress` or `Imported`. It ends when the socket closes.
 """
 
 import pickle
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import repeat
 from multiprocessing.connection import Connection
@@ -14,39 +15,91 @@ from typing import Any, NamedTuple
 
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.events.event import Encoding, Event, EventGroup
-from pytest_pmu.model import Scope
-from pytest_pmu.workers.surroundings import Surroundings
+from pytest_pmu.measure.job import Job
+from pytest_pmu.measure.planned import Fixtures
+from pytest_pmu.model import Scope, Status
+from pytest_pmu.workers.start import Start
 
-MODULES_FILE = "modules"  # in a worker's folder, written as it ends
-CAPTURE_FILES = ("stdout", "stderr")  # there too: the files of pytest's capture
+CAPTURE_FILES = ("stdout", "stderr")  # in a worker's folder: the files of pytest's capture
+TEMPORARY = "tmp"  # there too: its TMPDIR
 # Runs that follow each other sooner share one `Progress`, since a message costs milliseconds under valgrind.
 SECONDS_BETWEEN_REPORTS = 0.5
 
 
 class Briefing(NamedTuple):
-    """It is the same whether the run records or compares, since it shapes the worker's heap."""
+    """It says nothing of the tests, so that the worker's state cannot depend on which are selected."""
 
-    surroundings: Surroundings
+    start: Start
     tables: Path | None
     formulas: Mapping[str, str]
     timeout: float | None
-    tests: Mapping[str, str]
-    """The file of each test that it may be asked to run."""
-    known_files: frozenset[str]
-    """The ids of those files, without the ones that are new since the baseline."""
-    workerinput: Mapping[str, Any] | None
-    """xdist's."""
+    steady: bool
+    """As in `Settings`."""
     random_seed: object
     """pytest-randomly's."""
+    workerinput: Mapping[str, Any] | None = None
+    """xdist's."""
+    working_tree: tuple[str, str] | None = None
+    """Under --pmu-against: the user's, and the checkout that stands for it."""
     launcher: Launcher = Launcher()
     folder: Path = Path()
-    basetemp: Path | None = None
 
 
-class Ready(NamedTuple):
-    fingerprints: Mapping[str, int | None]
-    """Of the parameters of each test that the worker collected."""
-    errors: tuple[str, ...]
+@dataclass(frozen=True)
+class Calibrate:
+    """A step: get ready to count as this job does."""
+
+    kind: object
+    job: Job = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Collect:
+    """A step: collect one file. The answer is `Collected`."""
+
+    file: str
+
+
+@dataclass(frozen=True)
+class SetUp:
+    """A step: set up some of a test's fixtures. The answer is whether the process now holds a socket."""
+
+    fixtures: Fixtures
+    test: str = field(compare=False)
+
+
+class ListTests(NamedTuple):
+    """Collect what pytest's arguments select. The answer is `Listed`."""
+
+
+class Fork(NamedTuple):
+    """The answer is the id of the process that goes on: a fork's, or its own if forking is unsafe."""
+
+
+class End(NamedTuple):
+    """The fork is to tear down its fixtures and exit. Its parent then says `Ended`."""
+
+
+class Ended(NamedTuple):
+    status: int
+    """Negative for a signal."""
+    changed_open_files: bool
+    """The fork has read or written a file that its parent has open."""
+
+
+class Collected(NamedTuple):
+    parameters: Mapping[str, str]
+    """The checksum for each test."""
+    error: str = ""
+    status: Status | None = None
+    """That of the error."""
+
+
+class Listed(NamedTuple):
+    tests: Mapping[str, bool]
+    """Each with whether it is gated: it has the marker, and no mark skips it."""
+    files: tuple[str, ...]
+    """Those that were collected without an error."""
 
 
 class Progress(NamedTuple):
@@ -55,16 +108,9 @@ class Progress(NamedTuple):
     timeout: float | None
 
 
-class Release(NamedTuple):
-    """Tear down the fixtures that a test does not share; all, if there is none."""
-
-    keep_for: str | None
-
-
-class Released(NamedTuple):
-    error: Mapping[str, Any] | str | None = None
-    """A serialised report, or why the worker was lost."""
-    sections: tuple[tuple[str, str], ...] = ()
+class Imported(NamedTuple):
+    modules: Mapping[str, str]
+    """The file of each one that is new since the last such message."""
 
 
 def _by_constructor(value: Any) -> tuple[Any, tuple[Any, ...]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pytest_pmu.backends.protocol import Launcher
-from pytest_pmu.workers.surroundings import Surroundings
+from pytest_pmu.workers.start import Start
 
 _ADDR_NO_RANDOMIZE = 0x0040000
 _QUERY = 0xFFFFFFFF
@@ -18,21 +18,19 @@ _TRACING = ("COV_CORE_", "COVERAGE_PROCESS_", "PYTEST_CURRENT_TEST")
 ALL = ("hash seed", "address layout")
 
 
-def pinned_interpreter(surroundings: Surroundings) -> list[str]:
+def pinned_interpreter(start: Start) -> list[str]:
     """-E would ignore the pinned hash seed too, so the other variables are withheld instead."""
-    return [word for word in surroundings.interpreter if word != "-E"]
+    return [word for word in start.interpreter if word != "-E"]
 
 
-def ignored_variables(surroundings: Surroundings) -> list[str]:
-    ignoring = "-E" in surroundings.interpreter
-    return [name for name in surroundings.environment if ignoring and name.startswith("PYTHON")]
+def ignored_variables(start: Start) -> list[str]:
+    ignoring = "-E" in start.interpreter
+    return [name for name in start.environment if ignoring and name.startswith("PYTHON")]
 
 
-def pinned_environment(surroundings: Surroundings, layout: int, launcher: Launcher) -> dict[str, str]:
-    left_out = (*_TRACING, *launcher.withheld, *ignored_variables(surroundings))
-    environment = {
-        name: value for name, value in surroundings.environment.items() if not name.startswith(left_out)
-    }
+def pinned_environment(start: Start, layout: int, launcher: Launcher) -> dict[str, str]:
+    left_out = (*_TRACING, *launcher.withheld, *ignored_variables(start))
+    environment = {name: value for name, value in start.environment.items() if not name.startswith(left_out)}
     environment = dict.fromkeys(_THREAD_POOLS, "1") | environment | {"PYTHONHASHSEED": "0"}
     if layout:
         environment["PYTEST_PMU_PADDING"] = "x" * (layout * 328)  # it moves the stack

@@ -1,161 +1,219 @@
-"""The workers of one pytest process. At most one of them has fixtures alive."""
+"""Running jobs in workers, on one core or several."""
 
-from collections.abc import Mapping
-from itertools import count
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
-from pytest_pmu.backends.choice import backend_named
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
-from pytest_pmu.measure.aggregate import deciding_round
-from pytest_pmu.measure.derived import outstanding_runs
-from pytest_pmu.measure.job import Job, PassResult, RegionResult
-from pytest_pmu.model import Tally
+from pytest_pmu.measure.job import Job, PassResult
+from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import explained
-from pytest_pmu.workers.messages import Briefing, Release, Released
+from pytest_pmu.unpatched import NativeThread, _thread, tempfile
+from pytest_pmu.workers.forks import Forks, Step, steps_before
+from pytest_pmu.workers.messages import Briefing, Listed, ListTests
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
+from pytest_pmu.workers.snapshot import Snapshot
 
-_Key = tuple[Launcher, int]
-_ORDER_REMEDY = (
-    "The parameters' order or values differ from process to process, as those from a set or from random do. "
-    "Sort them, or give each an id of its own."
-)
+_Kind = tuple[Launcher, int]
+"""Jobs with the same launcher and layout can share a worker."""
+_OnResult = Callable[[Job, PassResult], None]
+
+
+class Display(Protocol):
+    def step(self, activity: str, test: str, total: int) -> None: ...
+
+    def tick(self) -> None: ...
+
+
+class Site(NamedTuple):
+    """Where the workers of --pmu-against run."""
+
+    checkout: Mapping[Path, Path | None]
+    """With its backup, as for `Snapshot`."""
+    folder: Path
+    """For the workers' own folders, which so have the same paths on both sides."""
+    working_tree: tuple[str, str]
+    """As in `Briefing`."""
 
 
 class Pool:
-    """An `Executor` that starts a worker for each launcher and layout."""
+    """An `Executor`. Call `close` when it has run its last job."""
 
     def __init__(
         self,
         briefing: Briefing,
-        fingerprints: Mapping[str, int | None],
-        early: Worker | None,
+        tests: Sequence[PlannedTest],
+        display: Display,
         *,
         capture: bool,
+        xdist_inputs: Sequence[Mapping[str, Any]] = (),
+        site: Site | None = None,
     ) -> None:
-        """`fingerprints` are of each test's parameters in this process. `early` has not been briefed."""
-        self._early = early
-        self._briefing, self._fingerprints, self._capture = briefing, fingerprints, capture
-        self._workers: dict[_Key, Worker] = {}
-        self._never_started: dict[_Key, WorkerLost] = {}
-        self._numbers = count()
-        self._with_fixtures: _Key | None = None
-        self._released: list[Released] = []
-        self.modules: set[str] = set()
-        """The top-level modules that the workers which have ended had imported."""
+        """It uses a core for each of `xdist_inputs`, and gives each core's workers that one."""
+        self.start, self.root = briefing.start, briefing.start.root
+        self._briefing, self._display, self._capture, self._site = briefing, display, capture, site
+        self._tests = {test.id: test for test in tests}
+        self._inputs: list[Mapping[str, Any] | None] = [*xdist_inputs] or [briefing.workerinput]
+        self._checkout = Snapshot(site.checkout if site else {})
+        self._forks: dict[_Kind, Forks] = {}
+        self.never_started: dict[_Kind, str] = {}
+        """Why a worker could not be started. Each further attempt could take as long as the timeout."""
+        self._lock = _thread.RLock()
+        self._interrupted = False
+        self.upcoming: PlannedTest | None = None
+        """The test whose jobs will follow those of the next `run`."""
+        self.endings: list[Ending] = []
+        """What the processes that have ended had to say."""
+        self.modules: dict[str, str] = {}
+        """Once it is closed: as in `Forks`."""
 
-    def run(self, job: Job) -> PassResult:
-        backend = backend_named(job.backend) if job.backend else None
-        key = (job.launcher, job.layout)
-        if self._with_fixtures != key:
-            self.release(None)
-        worker = self._worker(key)
-        self._check_collected(job.test, worker)
-        worker.launcher.forget_job(worker.folder)
-        self._with_fixtures = key
-        try:
-            result: PassResult | PmuError = worker.ask(
-                job._replace(test=worker.ids[job.test]), backend.slowdown if backend else 1.0
-            )
-        except BaseException:
-            self._with_fixtures = None
-            del self._workers[key]
-            raise
-        if isinstance(result, PmuError):
-            raise PmuError(self._briefing.surroundings.with_users_paths(str(result)))
-        mapped = self._briefing.surroundings.with_users_paths(result._replace(regions=()))
-        result = mapped._replace(regions=result.regions)
-        if job.profiling == "none" or (job.layout and job.profiling == "beside counts"):
-            return result  # a confirmation keeps the profile of the run that it confirms
-        return result._replace(regions=tuple(self._with_profile(each, worker) for each in result.regions))
+    def run(self, jobs: Sequence[Job], activity: str, on_result: _OnResult) -> None:
+        waiting = deque(self._in_order(jobs))
 
-    def release(self, keep_for: str | None) -> None:
-        """End the wider fixtures that the test `keep_for` does not share."""
-        if (key := self._with_fixtures) is None:
-            return
-        self._with_fixtures = None
-        try:
-            worker = self._workers[key]
-            released = worker.ask(Release(worker.ids.get(keep_for or "")))
-            self._released.append(self._briefing.surroundings.with_users_paths(released))
-            self._with_fixtures = key if keep_for else None
-        except WorkerLost as lost:
-            del self._workers[key]
-            self._released.append(Released(str(lost)))
+        def begin(job: Job) -> None:
+            self._display.step(activity, job.test, len(jobs))
 
-    def take_released(self) -> list[Released]:
-        """What tearing down wider fixtures has had to report since the last call."""
-        released, self._released = self._released, []
-        return released
+        if len(self._inputs) > 1 and len(waiting) > 1:
+            self._run_in_parallel(waiting, begin, on_result)
+        while waiting:
+            begin(job := waiting.popleft())
+            result = self._run_job(job, self._following(waiting), self._forks, core=0, alone=True)
+            on_result(job, result)
 
-    def close(self) -> list[Ending]:
-        """End the workers, and give what they had to say, without repeats."""
-        self._with_fixtures, endings = None, []
-        while self._workers:
-            _, worker = self._workers.popitem()
-            endings.append(worker.end())
-            self.modules.update(worker.modules)
-        return [ending for ending in dict.fromkeys(endings) if ending.text]
+    def listed(self) -> Listed:
+        """Raises WorkerLost."""
+        worker = self._start_worker((Launcher(), 0), core=0, number=0, restore=True)
+        listed: Listed = worker.ask(ListTests())
+        worker.end()
+        return self.start.with_users_paths(listed)
 
-    def _with_profile(self, result: RegionResult, worker: Worker) -> RegionResult:
-        """Making a profile is slow, so only the runs that figures come from get one."""
-        tally = deciding_round(result)
-        if not tally.raw_profile:
-            return result
-        root = self._briefing.surroundings.root
-        wanted = {id(each): each for each in (tally, *outstanding_runs(result, tally).values())}
-        profiled = {
-            key: worker.launcher.with_profiles(worker.folder, each, root) for key, each in wanted.items()
-        }
+    def end_fixtures(self) -> None:
+        for forks in self._forks.values():
+            forks.end_fixtures()
 
-        def swapped(each: Tally) -> Tally:
-            return profiled.get(id(each), each)
+    def close(self) -> None:
+        self._close(self._forks)
 
-        return result._replace(
-            first=swapped(result.first),
-            rounds=tuple(map(swapped, result.rounds)),
-            later=tuple(map(swapped, result.later)),
-            collecting=result.collecting and swapped(result.collecting),
-        )
+    def _in_order(self, jobs: Sequence[Job]) -> list[Job]:
+        """Those that share steps come together, and otherwise they keep their order."""
+        ranks: dict[object, int] = {}
 
-    def _worker(self, key: _Key) -> Worker:
-        if key in self._never_started:  # each attempt could take as long as the timeout
-            raise self._never_started[key]
-        if key not in self._workers:
-            temporary = self._briefing.surroundings.temporary
-            basetemp = temporary and temporary / f"pmu{next(self._numbers)}"
+        def rank(job: Job) -> list[int]:
+            path = (job.launcher, *self._steps(job))
+            return [ranks.setdefault(path[: end + 1], len(ranks)) for end in range(len(path))]
+
+        return sorted(jobs, key=rank)
+
+    def _steps(self, job: Job) -> list[Step]:
+        return steps_before(job, self._tests[job.test], self.start)
+
+    def _following(self, waiting: Sequence[Job]) -> list[Step]:
+        if waiting:
+            return self._steps(waiting[0])
+        if self.upcoming:
+            return self._steps(self.upcoming.route.jobs[0]._replace(test=self.upcoming.id))
+        return []
+
+    def _run_in_parallel(
+        self, waiting: deque[Job], begin: Callable[[Job], None], on_result: _OnResult
+    ) -> None:
+        """The cores share the checkout. Once a test changes that, the other jobs stay in `waiting`."""
+        errors: list[BaseException] = []
+
+        def run_next(forks: dict[_Kind, Forks], core: int) -> bool:
+            with self._lock:
+                if not waiting:
+                    return False
+                begin(job := waiting.popleft())
+                following = self._following(waiting)
+            result = self._run_job(job, following, forks, core, alone=False)
+            with self._lock:
+                if not self._checkout.is_current():
+                    waiting.appendleft(job)
+                    return False
+                on_result(job, result)
+            return True
+
+        def work(core: int) -> None:
+            forks: dict[_Kind, Forks] = {}
             try:
-                worker = self._start(*key)
-                worker.brief(self._briefing._replace(launcher=key[0], basetemp=basetemp))
-                self._workers[key] = worker
+                with ExitStack() as cleanup:
+                    cleanup.callback(self._close, forks)  # a worker ends with the thread that started it
+                    while run_next(forks, core):
+                        pass
+            except BaseException as error:
+                errors.append(error)
+                self._interrupted = True
+
+        self.close()
+        self._restore_checkout()
+        threads = [NativeThread(partial(work, core)) for core in range(min(len(self._inputs), len(waiting)))]
+        try:
+            for thread in threads:
+                thread.join()
+        except KeyboardInterrupt:
+            self._interrupted = True
+            for thread in threads:
+                thread.join()
+            raise
+        if errors:
+            raise errors[0]
+
+    def _run_job(
+        self, job: Job, following: list[Step], forks: dict[_Kind, Forks], core: int, *, alone: bool
+    ) -> PassResult:
+        kind = job.launcher, job.layout
+        for other in forks.keys() - {kind}:
+            forks[other].end_fixtures()  # they may own a port or a file
+        if kind not in forks:
+            start_worker = partial(self._start_worker, kind, core, len(forks), restore=alone)
+            watched = self._site.checkout if self._site and alone else {}
+            forks[kind] = Forks(start_worker, self.start, watched)
+        if kind not in self.never_started:
+            try:
+                return forks[kind].run(job, self._tests[job.test], following)
             except (WorkerLost, OSError) as error:
-                advice = "To measure in pytest's own process instead, say isolate=False."
-                self._never_started[key] = WorkerLost(
-                    f"Could not start measuring. {advice}\n{explained(error)}"
-                )
-                raise self._never_started[key] from None
-        return self._workers[key]
+                self.never_started[kind] = explained(error)
+        advice = "" if self._site else " To measure in pytest's own process instead, say isolate=False."
+        return PassResult(error=f"Could not start measuring.{advice}\n{self.never_started[kind]}")
 
-    def _start(self, launcher: Launcher, layout: int) -> Worker:
-        surroundings, early = self._briefing.surroundings, self._early
-        # Collecting may have changed the environment, which a process reads as it starts.
-        if early and (early.launcher, early.surroundings.environment, 0) == (
-            launcher,
-            surroundings.environment,
-            layout,
-        ):
-            self._early = None
-            return early
-        return Worker(surroundings, launcher, layout, capture=self._capture)
+    def _start_worker(self, kind: _Kind, core: int, number: int, *, restore: bool) -> Worker:
+        if restore:
+            self._restore_checkout()
+        if self._site:
+            folder = self._site.folder / f"{core:02}-{number}"
+            folder.mkdir()
+        else:
+            folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-"))
+        briefing = self._briefing._replace(launcher=kind[0], folder=folder, workerinput=self._inputs[core])
+        if xdist := briefing.workerinput:
+            variables = {
+                **briefing.start.environment,
+                "PYTEST_XDIST_WORKER": xdist["workerid"],
+                "PYTEST_XDIST_WORKER_COUNT": str(xdist["workercount"]),
+                "PYTEST_XDIST_TESTRUNUID": xdist["testrunuid"],
+            }
+            briefing = briefing._replace(start=replace(briefing.start, environment=variables))
+        return Worker(briefing, kind[1], self._tick, capture=self._capture)
 
-    def _check_collected(self, test: str, worker: Worker) -> None:
-        theirs, ours = worker.ready.fingerprints, self._fingerprints[test]
-        if test not in theirs:
-            cause = "\n".join(worker.ready.errors) or _ORDER_REMEDY
-            raise WorkerLost(f"The measuring process did not collect {test}. {cause}")
-        if theirs[test] != ours:
-            function = test.partition("[")[0] + "["
-            for other, fingerprint in theirs.items():
-                if fingerprint == ours and other.startswith(function):
-                    raise WorkerLost(
-                        f"In the measuring process, this test's parameters belong to {other}. {_ORDER_REMEDY}"
-                    )
+    def _restore_checkout(self) -> None:
+        if not self._checkout.restore():
+            raise PmuError("a test has changed a test file of the checkout, and that could not be undone.")
+
+    def _tick(self) -> None:
+        if self._interrupted:
+            raise KeyboardInterrupt
+        with self._lock:
+            self._display.tick()
+
+    def _close(self, forks: dict[_Kind, Forks]) -> None:
+        while forks:
+            _, each = forks.popitem()
+            each.close()
+            self.endings += (ending for ending in each.endings if ending.text)
+            self.modules |= each.modules

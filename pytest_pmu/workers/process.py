@@ -1,22 +1,30 @@
-"""One worker, as pytest's own process sees it."""
+"""One worker and its forks, as pytest's own process sees them."""
 
 import marshal
 import math
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
-from pytest_pmu.unpatched import open, os, select, shutil, signal, subprocess, tempfile
+from pytest_pmu.unpatched import open, os, select, shutil, signal, subprocess
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.deaths import cause_of_death, explanation, last_words
-from pytest_pmu.workers.messages import CAPTURE_FILES, MODULES_FILE, Briefing, Progress, Ready, send
-from pytest_pmu.workers.surroundings import Surroundings
+from pytest_pmu.workers.messages import (
+    CAPTURE_FILES,
+    TEMPORARY,
+    Briefing,
+    End,
+    Ended,
+    Fork,
+    Imported,
+    Progress,
+    send,
+)
 from pytest_pmu.workers.watchdog import Watchdog
 
 # The heap is shifted before anything is imported, so that in each layout everything lies elsewhere.
@@ -48,34 +56,38 @@ class WorkerLost(PmuError):
 
 
 class Ending(NamedTuple):
-    """What went wrong as a worker exited, or else what it printed."""
+    """What went wrong as a worker or a fork exited, or else what it printed."""
 
     text: str
     failed: bool
 
 
 class Worker:
-    def __init__(self, surroundings: Surroundings, launcher: Launcher, layout: int, *, capture: bool) -> None:
-        """It imports pytest, and then waits for `brief`. `capture` keeps its output off the terminal."""
-        self.surroundings, self.launcher = surroundings, launcher
-        self.folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-", dir=surroundings.temporary))
-        self._with_users_paths = surroundings.with_users_paths
+    def __init__(self, briefing: Briefing, layout: int, tick: Callable[[], None], *, capture: bool) -> None:
+        """Returns once pytest has started in it, or raises WorkerLost.
+
+        `tick` is called often while it is waited for. `capture` keeps its output off the terminal.
+        """
+        start, self.launcher, self.folder = briefing.start, briefing.launcher, briefing.folder
+        self._with_users_paths, self._timeout, self._tick = start.with_users_paths, briefing.timeout, tick
         self._log, self._log_start = self.folder / "output", 0
-        self.modules: list[str] = []
-        """Once it has ended: the top-level modules that it had imported."""
+        self.modules: dict[str, str] = {}
+        """The file of each module that it or a fork has imported."""
+        (self.folder / TEMPORARY).mkdir()
+        variables = pinning.pinned_environment(start, layout, self.launcher)
         ours, theirs = socket.socketpair()
         for end in (ours, theirs):
             os.set_blocking(end.fileno(), True)  # gevent, or a default timeout, would have it otherwise
         self._connection = Connection(ours.detach())
         paths = self.folder / "paths"
-        paths.write_bytes(marshal.dumps(tuple(map(str, surroundings.sys_path)), 2))
-        launch = self.launcher.command(self.folder, surroundings.root)
+        paths.write_bytes(marshal.dumps(tuple(map(str, start.sys_path)), 2))
+        launch = self.launcher.command(self.folder, start.root)
         bootstrap = ["-c", _BOOTSTRAP, str(layout), str(theirs.fileno()), os.fspath(paths)]
         with theirs, self._log.open("ab") as log, pinning.fixed_addresses():
             self._process = subprocess.Popen(
-                [*launch, *pinning.pinned_interpreter(surroundings), *bootstrap],
-                cwd=surroundings.directory,
-                env=pinning.pinned_environment(surroundings, layout, self.launcher),
+                [*launch, *pinning.pinned_interpreter(start), *bootstrap],
+                cwd=start.directory,
+                env={**variables, "TMPDIR": os.fspath(self.folder / TEMPORARY)},
                 stdin=subprocess.DEVNULL,
                 stdout=log if capture else None,
                 stderr=log if capture else None,
@@ -87,25 +99,74 @@ class Worker:
             stdin=subprocess.PIPE,
             process_group=self._process.pid,
         )
+        self.pids = [self._process.pid]
+        """The worker's, and those of the forks that are alive. The last one answers."""
+        self.ask(briefing._replace(start=replace(start, copies={})))
 
-    def brief(self, briefing: Briefing) -> None:
-        """Have it start pytest, and wait until it has collected. Raises WorkerLost."""
-        surroundings = briefing.surroundings
-        self._timeout = briefing.timeout and max(briefing.timeout, _SECONDS_TO_START)
-        ready: Ready = self.ask(
-            briefing._replace(surroundings=replace(surroundings, copies={}), folder=self.folder)
-        )
-        self.ready = self._with_users_paths(ready)
-        self.ids = dict(zip(self.ready.fingerprints, ready.fingerprints, strict=True))
-        """The worker's id for each test. It differs where a parameter is a path in a copied folder."""
-        self._timeout = briefing.timeout
+    def ask(self, message: object, slowdown: float | None = None) -> Any:
+        """Send a message and wait for its answer. Raises WorkerLost.
 
-    def ask(self, message: object, slowdown: float = 1.0) -> Any:
-        """Send a message and serve the worker until it answers. Raises WorkerLost."""
+        A job has its back end's `slowdown`. Anything else may take as long as starting does.
+        """
+        limit = self._timeout
+        if limit and slowdown is None:
+            limit = max(limit, _SECONDS_TO_START)
+        watchdog = Watchdog(self._process.pid, max(slowdown or 1, self.launcher.slowdown), limit)
+        answer = self._exchange(message, watchdog, watchdog.complaint)
+        if isinstance(answer, Ended):
+            raise self._lost(cause_of_death(answer.status), answer.status)
+        if isinstance(answer, RunStopped | KeyboardInterrupt):
+            self.end()
+            raise answer
+        return answer
+
+    def fork(self) -> bool:
+        """False if the process cannot be forked, and so goes on by itself."""
+        pid = self.ask(Fork())
+        if pid == self.pids[-1]:
+            return False
+        self.pids.append(pid)
+        return True
+
+    def end_fork(self) -> tuple[Ending, bool]:
+        """Let the latest fork tear down its fixtures and exit. Also says whether it used open files."""
+        watchdog = self._watchdog_for_exit()
+        ended: Ended = self._exchange(End(), watchdog, lambda: _did_not_exit(watchdog))
+        if ended.status:
+            raise self._lost(cause_of_death(ended.status), ended.status)
+        self.pids.pop()
+        return Ending(last_words(self._said()).strip(), failed=False), ended.changed_open_files
+
+    def end(self) -> Ending:
+        """The same for the worker with all its forks. A second Ctrl-C does not wait for that."""
+        try:
+            self._log_start = self._log.stat().st_size
+            # Closing would not do: a process that a test has forked here holds the socket too.
+            with suppress(OSError), socket.socket(fileno=os.dup(self._connection.fileno())) as ours:
+                ours.shutdown(socket.SHUT_RDWR)
+            watchdog = self._watchdog_for_exit()
+            while not self._exits_within(_POLL_SECONDS):
+                if watchdog.expired():
+                    self._abort()
+                    raise self._lost(_did_not_exit(watchdog))
+            if self._process.returncode:
+                raise self._lost(self._cause_of_death())
+            return Ending(last_words(self._said()).strip(), failed=False)
+        except WorkerLost as lost:
+            return Ending(str(lost), failed=True)
+        finally:
+            self.kill()
+
+    def _watchdog_for_exit(self) -> Watchdog:
+        """Tidying up may compute for longer than any run does, so only waiting has the shorter limit."""
+        waiting = self._timeout or _SECONDS_TO_TIDY_UP
+        return Watchdog(self._process.pid, math.inf, max(waiting, _SECONDS_TO_EXIT), waiting)
+
+    def _exchange(self, message: object, watchdog: Watchdog, complaint: Callable[[], str]) -> Any:
         self._log_start = self._log.stat().st_size
         try:
             send(self._connection, message)
-            answer = self._answer(max(slowdown, self.launcher.slowdown))
+            return self._answer(watchdog, complaint)
         except (EOFError, OSError):
             raise self._lost(self._cause_of_death()) from None
         except WorkerLost:
@@ -113,37 +174,6 @@ class Worker:
         except BaseException:
             self._interrupt()
             raise
-        if isinstance(answer, RunStopped | KeyboardInterrupt):
-            self.end()
-            raise answer
-        return answer
-
-    def end(self) -> Ending:
-        """Let the worker tear down its fixtures and exit; a second Ctrl-C does not wait for that."""
-        try:
-            self._log_start = self._log.stat().st_size
-            # Closing would not do: a process that a test has forked here holds the socket too.
-            with suppress(OSError), socket.socket(fileno=os.dup(self._connection.fileno())) as ours:
-                ours.shutdown(socket.SHUT_RDWR)
-            # Tidying up may compute for longer than any run does, so only waiting has the shorter limit.
-            waiting = self._timeout or _SECONDS_TO_TIDY_UP
-            watchdog = Watchdog(self._process.pid, math.inf, max(waiting, _SECONDS_TO_EXIT), waiting)
-            while not self._exits_within(_POLL_SECONDS):
-                if watchdog.expired():
-                    self._abort()
-                    raise self._lost(
-                        f"did not exit, and was stopped after {watchdog.seconds:,.1f} s. "
-                        "End the threads that the tests start, or raise --pmu-timeout."
-                    )
-            if self._process.returncode:
-                raise self._lost(self._cause_of_death())
-            with suppress(OSError):
-                self.modules = os.fsdecode((self.folder / MODULES_FILE).read_bytes()).split()
-            return Ending(last_words(self._said()).strip(), failed=False)
-        except WorkerLost as lost:
-            return Ending(str(lost), failed=True)
-        finally:
-            self.kill()
 
     def _interrupt(self) -> None:
         """Pass Ctrl-C on. A worker that is in native code, or ignores it, is not waited for."""
@@ -155,8 +185,12 @@ class Worker:
             self.kill()
 
     def _abort(self) -> None:
-        self._process.send_signal(signal.SIGABRT)  # faulthandler then says where each thread is
-        self._exits_within(_SECONDS_TO_REACT)
+        with suppress(ProcessLookupError):
+            os.kill(self.pids[-1], signal.SIGABRT)  # faulthandler then says where each thread is
+        if self.pids[1:]:
+            self._has_sent(_SECONDS_TO_REACT)
+        else:
+            self._exits_within(_SECONDS_TO_REACT)
 
     def _has_sent(self, seconds: float) -> bool:
         """`Connection.poll` would run gevent's loop, which may take the worker's exit status."""
@@ -180,19 +214,23 @@ class Worker:
             self._group_killer.communicate(b"\n")
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _answer(self, slowdown: float) -> Any:
-        connection, watchdog = self._connection, Watchdog(self._process.pid, slowdown, self._timeout)
+    def _answer(self, watchdog: Watchdog, complaint: Callable[[], str]) -> Any:
         while True:
+            self._tick()
             if not self._has_sent(_POLL_SECONDS):
                 if self._process.poll() is not None and not self._has_sent(0):
                     raise EOFError  # its children hold the socket open
                 if watchdog.expired():
                     self._abort()
-                    raise self._lost(watchdog.complaint())
-            elif isinstance(message := connection.recv(), Progress):
-                watchdog.restart(message.timeout)
-            else:
-                return message
+                    raise self._lost(complaint())
+                continue
+            match self._connection.recv():
+                case Progress(timeout):
+                    watchdog.restart(timeout)
+                case Imported(modules):
+                    self.modules |= modules
+                case answer:
+                    return answer
 
     def _signal(self, number: int) -> None:
         if self._process.poll() is None:
@@ -204,11 +242,11 @@ class Worker:
             return "closed its connection to pytest. Does the test close descriptors that it did not open?"
         return cause_of_death(self._process.returncode)
 
-    def _lost(self, cause: str) -> WorkerLost:
+    def _lost(self, cause: str, status: int | None = None) -> WorkerLost:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)  # what it started must not outlive it
-        process, output = self._process, self._captured() + self._said()
-        said = explanation(self.launcher, self.folder, process.pid, process.returncode or 0, output)
+        status, output = status or self._process.returncode or 0, self._captured() + self._said()
+        said = explanation(self.launcher, self.folder, self.pids[-1], status, output)
         self.kill()
         return WorkerLost(f"The measuring process{self.launcher.label} {cause}\n{said}".rstrip())
 
@@ -220,3 +258,10 @@ class Worker:
                 file.seek(max(0, os.fstat(file.fileno()).st_size - _CAPTURED_TAIL))
                 held += file.read()
         return self._with_users_paths(held.decode(errors="replace"))
+
+
+def _did_not_exit(watchdog: Watchdog) -> str:
+    return (
+        f"did not exit, and was stopped after {watchdog.seconds:,.1f} s. "
+        "End the threads that the tests start, or raise --pmu-timeout."
+    )

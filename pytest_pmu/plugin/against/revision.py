@@ -1,134 +1,199 @@
 """A git revision as the baseline of this pytest run."""
 
-import os
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_pmu.against import import_log
-from pytest_pmu.against.baseline_checks import check_today
-from pytest_pmu.against.dependencies import borrowed_by_one_side
-from pytest_pmu.against.doubt import is_in_doubt
-from pytest_pmu.against.environment import path_without_shims
-from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.against import dependencies
+from pytest_pmu.against.baseline_checks import check_today, listed
+from pytest_pmu.against.cache import Cache, cache_key
+from pytest_pmu.against.digests import code_digest
 from pytest_pmu.against.repository import Repository
-from pytest_pmu.against.revision import MeasuredRevision, Show, measure, naming_the_option, switch_to_today
+from pytest_pmu.against.revision import Revision
 from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.against.side import Context, Side
 from pytest_pmu.errors import PmuError
+from pytest_pmu.gate.acceptance import lets_tests_leave
+from pytest_pmu.measure.planned import Figures, PlannedTest, Result
 from pytest_pmu.measure.settings import Settings
-from pytest_pmu.model import Session
+from pytest_pmu.measure.settle import unconfirmed
+from pytest_pmu.model import Note, Status
 from pytest_pmu.plugin.against.invocation import invocation_of
-from pytest_pmu.plugin.against.surroundings import measure_in_checkout
 from pytest_pmu.plugin.baseline import Baseline
+from pytest_pmu.plugin.executors import Workers
+from pytest_pmu.plugin.header import header_of
 from pytest_pmu.redaction import secrets_now
-from pytest_pmu.report.text import printable
-from pytest_pmu.sessions.writer import write_session
+from pytest_pmu.room import explained
+from pytest_pmu.sessions.packages import with_packages
+
+if TYPE_CHECKING:
+    from pytest_pmu.workers.pool import Pool
 
 _ERRORS_SHOWN = 5
+_NOTHING_RAN = (
+    "nothing was compared, since no measured test could run on that revision. If the project is "
+    "compiled or generates code, or its layout has changed, give --pmu-install or --pmu-build."
+)
 
 
 class RevisionBaseline(Baseline):
-    def __init__(
-        self, invocation: Invocation, ref: str, scratch: Scratch, show: Show, *, verbose: bool
-    ) -> None:
-        """Measures the revision, and leaves today's code in its place."""
-        self._invocation, self._scratch, self._show, self._verbose = invocation, scratch, show, verbose
-        self._environment, self._sys_path = dict(os.environ), list(sys.path)
-        commit = Repository(invocation.root).resolve(ref)
-        with naming_the_option(ref):
-            self._revision = measure(invocation, commit, ref, scratch, show)
-            self._today = switch_to_today(self._revision, invocation, show)
-        super().__init__(scratch.path / "baseline.pmu", self._revision.recording.session)
-        write_session(self.path, self.session)  # for xdist's workers
-        self.label = ref
-        self.notes = self._notes()
-        self._objections: list[str] = []
+    def __init__(self, config: pytest.Config, settings: Settings, workers: Workers, ref: str) -> None:
+        self._invocation = invocation_of(config, settings, workers.start)
+        self._repository = Repository(self._invocation.root)
+        self._commit = self._repository.resolve(ref)
+        super().__init__(header_of(config, settings, self._commit), workers)
+        self._ref, self._tolerances, self._verbose = ref, settings.tolerances, config.get_verbosity() > 0
+        self.measure = self._measure
+        self._cleanup = ExitStack()
+        self._cache: Cache | None = None
+        self._is_cached = False
+        self._notes: list[Note] = []
 
-    def complete(self, run: Session, *, interrupted: bool) -> None:
-        revision, today = self._revision, self._today
-        self._objections = check_today(today.checkout, revision.recording, run)
-        borrowed = borrowed_by_one_side(revision.installed, today.installed, self.session, run)
-        self.warnings = (*today.warnings, *borrowed)
-        self._take(revision, run)
-        if revision.served_by and not interrupted and is_in_doubt(self.session, run):
-            revision.served_by.forget()
-            try:
-                self._take(self._measured_again(), run)
-                self.measured_again = True
-            except (PmuError, OSError, KeyboardInterrupt) as error:
-                cause = str(error) or "interrupted"
-                self._objections.append(f"its cached results could not be confirmed: {cause}")
-            finally:
-                self._show("\n")
+    def figures(self, tests: Sequence[PlannedTest]) -> Figures:
+        progress, invocation = self._workers.progress, self._invocation
+        with self._naming_the_option():
+            scratch = self._cleanup.enter_context(closing(Scratch(invocation.root)))
+            context = Context(invocation, scratch, self._workers.pool, progress.show)
+            self._revision, self._today = (
+                Revision(context, self._commit, self._ref),
+                Side(context, self._commit, None),
+            )
+            if invocation.cache:
+                self._cache = Cache(invocation.cache, self._commit, cache_key(invocation, self._commit))
+        if entry := self._cache and self._cache.load():
+            progress.show(f"\npmu: the results of {self._revision.label} come from the cache")
+            self._is_cached, (figures, self._revision.facts) = True, entry
+            return figures
+        return self._stored(self._measure(tests, {}, 0))
 
-    def objections(self, run: Session) -> Sequence[str]:
-        return [f"--pmu-against={self.label}: {objection}" for objection in self._objections]
+    def _measure(self, tests: Sequence[PlannedTest], following: Figures, layout: int) -> Figures:
+        self._workers.progress.suffix = " on the baseline"
+        with self._naming_the_option():
+            return self._revision.measure(tests, following, layout)
 
-    def _take(self, revision: MeasuredRevision, run: Session) -> None:
-        self._revision, session = revision, revision.recording.session
-        statuses = revision.statuses(each.test for each in run.measurements)
-        self.session = replace(session, statuses={**session.statuses, **statuses})
-        self.notes = self._notes()
-        self.accept(self.acceptances)
+    @contextmanager
+    def todays_pool(self, tests: Sequence[PlannedTest]) -> Iterator["Pool"]:
+        self._workers.progress.suffix = ""
+        with self._naming_the_option(), self._today.pool(tests) as pool:
+            self._workers.progress.show("\n")
+            yield pool
 
-    def _measured_again(self) -> MeasuredRevision:
-        """As at the start of the run: collecting and testing have since changed this process."""
-        self._show(f"\npmu: the cached results of {self.label} differ, so it is measured again")
-        self._scratch.discard()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(sys, "path", self._sys_path)
-            for name in list(os.environ):
-                patch.delenv(name)
-            for name, value in self._environment.items():
-                patch.setenv(name, value)
-            invocation = replace(self._invocation, refresh_cache=True)
-            return measure(invocation, self._revision.commit, self.label, self._scratch, self._show)
+    def confirmed(self, tests: Sequence[PlannedTest], base: Figures, new: Figures) -> Figures:
+        if not self._is_cached:
+            return base
+        doubted = unconfirmed(tests, base, new, self._tolerances)
+        if len(doubted) < len(tests):
+            text = f"the cache confirmed {len(tests) - len(doubted):,} of {len(tests):,} tests as unchanged"
+            self._notes.append(
+                Note("cache-used", f"{text}; --pmu-no-cache measures them on the revision again")
+            )
+        if not doubted:
+            return base
+        kept = base.keys() - {test.id for test in doubted}
+        return self._stored({**{test: base[test] for test in kept}, **self._measure(doubted, new, 0)})
 
-    def _notes(self) -> list[str]:
-        notes = (*self._today.notes, *self._revision.notes)
-        return [*(note.text for note in notes), *errors_of(self._revision, verbose=self._verbose)]
+    def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
+        facts, today = self._revision.facts, self._today
+        measurements = sorted((each for test in base.values() for each in test), key=lambda each: each.key)
+        session = replace(
+            self.session, measurements=tuple(measurements), statuses=self._statuses(results, packages)
+        )
+        # Only its marked tests count as gated, and a run with or without --pmu-all has both sides alike.
+        self.session = with_packages(replace(session, has_unmarked=False), facts.packages)
+        self.objections = [f"--pmu-against={self._ref}: {text}" for text in self._objections(base, results)]
+        self.warnings = [
+            *dependencies.borrowed("the revision", facts.packages, facts.installed, today.installed),
+            *dependencies.borrowed("today's side", packages, today.installed, facts.installed),
+        ]
+        if self._revision.unlisted:
+            text = "the revision's own tests could not be listed, so one that has left the gate is not missed"
+            self.warnings.append(Note("own-tests-unlisted", f"{text}: {self._revision.unlisted}"))
+        notes = (*self._changes(), *dependencies.installed_differently(facts.installed, today.installed))
+        self.notes = [note.text for note in (*notes, *self._notes)]
+        self.notes += errors_of(self._revision, verbose=self._verbose)
+
+    def close(self) -> None:
+        self._workers.progress.show("\n")
+        self._cleanup.close()
+
+    @contextmanager
+    def _naming_the_option(self) -> Iterator[None]:
+        try:
+            yield
+        except (PmuError, OSError) as error:  # it may quote the command and its output
+            raise PmuError(
+                secrets_now().hide_in_quote(f"--pmu-against={self._ref}: {explained(error)}")
+            ) from None
+
+    def _stored(self, figures: Figures) -> Figures:
+        try:
+            if self._cache and figures and not self._revision.unlisted:
+                self._cache.store(figures, self._revision.facts)
+        except (PmuError, OSError) as error:
+            self._notes.append(Note("not-cached", f"the baseline's results were not cached: {error}"))
+        return figures
+
+    def _statuses(self, results: Mapping[str, Result], packages: Mapping[str, str]) -> dict[str, Status]:
+        revision = self._revision
+        measured = {test for test, result in results.items() if result.measurements}
+        # One that today's run skips is missed only if the revision's own version of it could be measured.
+        left = (set(revision.facts.gated) - results.keys()) | (set(revision.facts.ran_own_version) - measured)
+        statuses = dict.fromkeys(left, Status("gated"))
+        command = self._invocation.command
+        if not (command and command.option == "--pmu-install"):
+            cause = dependencies.ungated_pins(
+                revision.facts.changed_pins, {*packages, *revision.facts.packages}
+            )
+            statuses |= dict.fromkeys(measured, Status("unrunnable", cause)) if cause else {}
+        return statuses | {test: status for test, status in revision.unrunnable.items() if test in measured}
+
+    def _objections(self, base: Figures, results: Mapping[str, Result]) -> list[str]:
+        checkout = self._today.checkout
+        # Only a test that ran in a measuring process has had its hash seed pinned.
+        here = {m.test for each in results.values() for m in each.measurements if "hash seed" in m.unpinned}
+        if checkout.installation and here:
+            return [f"{listed(here)} ran in pytest's own process, without today's build. Leave out --pdb."]
+        if found := check_today(checkout, self._today.imports, self._revision.facts.libraries):
+            return found
+        measured_today = any(result.measurements for result in results.values())
+        if measured_today and not base and not any(map(lets_tests_leave, self.acceptances)):
+            return [_NOTHING_RAN]
+        return []
+
+    def _changes(self) -> Iterator[Note]:
+        facts, repository, folder = self._revision.facts, self._repository, self._today.checkout.scratch.path
+        if facts.used:
+            changed = [
+                name for place, (name, digest) in facts.used.items() if code_digest(folder / place) != digest
+            ]
+            difference = f"changed since: {listed(changed)}" if changed else "none has changed since"
+            files = "1 file" if len(facts.used) == 1 else f"{len(facts.used):,} files"
+            yield Note("files-used", f"the baseline used {files} of its revision; {difference}")
+        if self._commit == repository.head() and not repository.changed_since(self._commit):
+            untracked = set(repository.files()) - set(repository.files(tracked_only=True))
+            if not any(file.suffix == ".py" for file in untracked):
+                yield Note(
+                    "baseline-is-head",
+                    "the baseline is HEAD, and nothing has been edited, so the code was compared with "
+                    "itself. To gate a pull request, name a commit of the branch that it goes into.",
+                )
+        if facts.own_files:
+            files = listed({file for files in facts.own_files.values() for file in files})
+            text = (
+                f"{len(facts.own_files):,} of the tests could run on the revision only with its own {files}"
+            )
+            yield Note("own-test-files", text)
 
 
-def measure_revision(config: pytest.Config, settings: Settings, ref: str) -> Baseline:
-    patch = pytest.MonkeyPatch()
-    config.add_cleanup(patch.undo)
-    if path := path_without_shims():
-        patch.setenv("PATH", path)
-    invocation, show = invocation_of(config, settings), partial(_show, config)
-    scratch = Scratch(invocation.root)
-    config.add_cleanup(scratch.close)
-    secrets = secrets_now()
-    secrets.learn(("", command) for command in (invocation.install, invocation.build) if command)
-    try:
-        baseline = RevisionBaseline(invocation, ref, scratch, show, verbose=config.get_verbosity() > 0)
-    except PmuError as error:  # it may quote those commands and their output
-        raise PmuError(secrets.hide_in_quote(str(error))) from None
-    finally:
-        show("\n")
-    if not invocation.install:  # with it, nothing that this process imports is measured
-        patch.setenv(import_log.FOLDER_VARIABLE, os.fspath(scratch.path / "imports"))
-    measure_in_checkout(config, scratch.path, from_outside=True)
-    return baseline
-
-
-def _show(config: pytest.Config, text: str) -> None:
-    if config.pluginmanager.has_plugin("terminalreporter"):
-        writer = config.get_terminal_writer()
-        line_break = "\n" if text.startswith("\n") and writer.width_of_current_line else ""
-        writer.write(line_break + printable(text.removeprefix("\n")), flush=True)
-
-
-def errors_of(revision: MeasuredRevision, *, verbose: bool) -> list[str]:
-    """Why tests or files gave no figure on the revision."""
-    measured = {each.test for each in revision.recording.session.measurements}
-    names = {".": "conftest.py or settings"}
+def errors_of(revision: Revision, *, verbose: bool) -> list[str]:
+    """Why tests gave no figure on the revision."""
     lines = [
-        f"on {revision.commit[:7]}, today's {names.get(test, test)} gave: {why}"
-        for test, why in revision.recording.errors.items()
-        if test not in measured
+        f"on {revision.commit[:7]}, today's {test} gave: {status.cause}"
+        for test, status in revision.errors.items()
+        if test not in revision.facts.own_files
     ]
     if len(lines) > _ERRORS_SHOWN and not verbose:
         lines[_ERRORS_SHOWN:] = [f"and {len(lines) - _ERRORS_SHOWN:,} more (-v lists them)"]

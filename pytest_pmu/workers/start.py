@@ -1,4 +1,4 @@
-"""All that a worker is started from."""
+"""How pytest was started, and so how a worker is."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class Start:
     interpreter: tuple[str, ...]
     """The executable and its options."""
     arguments: tuple[str, ...]
@@ -22,8 +22,6 @@ class Surroundings:
     root: Path
     """The project's folder, where test ids start."""
     rootdir: Path
-    temporary: Path | None
-    """Each worker gets a folder in it for `tmp_path`."""
     program: str = "pytest"
     """`sys.argv[0]`."""
     copies: Mapping[str, str] = field(default_factory=dict)

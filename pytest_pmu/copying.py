@@ -3,10 +3,8 @@
 import fcntl
 import filecmp
 import os
-import py_compile
 import shutil
 import sys
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from glob import escape
@@ -101,27 +99,11 @@ def complete(target: Path, built: Path) -> None:
         shutil.copy2(built, target)
 
 
-def remove_bytecode(folder: Path, *, newer_than: int = -1) -> None:
-    """`newer_than` is a file's time in nanoseconds."""
-    for parent, _, names in os.walk(folder):
-        if os.path.basename(parent) == "__pycache__":
-            for cached in (Path(parent, name) for name in names):
-                if cached.lstat().st_mtime_ns > newer_than:
-                    cached.unlink()
-            with suppress(OSError):
-                os.rmdir(parent)
-
-
-def copy_with_bytecode(source: Path, target: Path) -> None:
-    """Replace `target`, and its bytecode if it has some."""
-    had_bytecode = target.suffix == ".py" and os.path.exists(cache_from_source(target))
-    remove(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    copy_file(source, target)
-    if had_bytecode:  # or only one side would pay for compiling it
-        with suppress(py_compile.PyCompileError), warnings.catch_warnings(action="ignore"):
-            mode = py_compile.PycInvalidationMode.TIMESTAMP
-            py_compile.compile(os.fspath(target), doraise=True, invalidation_mode=mode)
+def remove_bytecode(folder: Path) -> None:
+    for parent, folders, _ in os.walk(folder):
+        if "__pycache__" in folders:
+            folders.remove("__pycache__")
+            remove(Path(parent, "__pycache__"))
 
 
 def link(target: Path, destination: Path) -> None:

@@ -1,0 +1,106 @@
+"""One side of a comparison. It is built when it is first needed, and put back as it was for each use."""
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_pmu.against.baseline_checks import Imports, refuse_installed_copy
+from pytest_pmu.against.checkout import Checkout
+from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.against.repository import Repository
+from pytest_pmu.against.scratch import Scratch
+from pytest_pmu.against.start import start_in
+from pytest_pmu.copying import NEVER_COPIED, copy_file
+from pytest_pmu.errors import PmuError
+from pytest_pmu.measure.planned import PlannedTest
+from pytest_pmu.room import NO_ROOM, lack_of_room
+from pytest_pmu.workers.pool import Pool, Site
+from pytest_pmu.workers.snapshot import Snapshot
+from pytest_pmu.workers.start import Start
+
+OpenPool = Callable[[Sequence[PlannedTest], Start, Site], Pool]
+
+
+class Context(NamedTuple):
+    """What both sides have in common."""
+
+    invocation: Invocation
+    scratch: Scratch
+    open_pool: OpenPool
+    show: Callable[[str], None]
+    """It gets the progress as text: a line for each step, which grows by a character for each test."""
+
+
+class Side:
+    def __init__(self, context: Context, commit: str, label: str | None) -> None:
+        """With a `label` it is that commit's code. Without one it is today's."""
+        self._context, self._commit, self._label = context, commit, label
+        self._built: tuple[Checkout, Start, Snapshot] | None = None
+        self._is_fresh = True
+        """Nothing has run since it was built."""
+        self.imports: Imports = set()
+        self.installed: dict[str, str] = {}
+        """The versions of the dependencies that the command installed."""
+
+    @property
+    def checkout(self) -> Checkout:
+        """Its files are then in their place."""
+        self._context.scratch.switch_to("revision" if self._label else "today")
+        self._built = self._built or self._build()
+        return self._built[0]
+
+    @contextmanager
+    def pool(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Pool]:
+        """`own_files` are taken from the revision's own tests, in the place of today's."""
+        checkout, scratch = self.checkout, self._context.scratch
+        assert self._built
+        _, start, as_built = self._built
+        if not self._is_fresh:  # the two sides share the copies that last
+            checkout.restore_copies()
+        self._is_fresh = False
+        for file in own_files:
+            checkout.copier.synchronize(checkout.own_tests / file, checkout.top / file)
+        checkout.copier.complete()
+        working_tree = os.fspath(checkout.today), os.fspath(checkout.top)
+        site = Site({checkout.top: scratch.path / "backup"}, scratch.folder("w"), working_tree)
+        with closing(self._context.open_pool(tests, start, site)) as pool:
+            yield pool
+        # Tests that failed for this would pass for ones that the revision cannot run.
+        if lack_of_room(scratch.path):
+            raise PmuError(NO_ROOM)
+        files = {Path(os.path.realpath(file)): name for name, file in sorted(pool.modules.items()) if file}
+        self.imports |= {(name, checkout.copier.original(file)) for file, name in files.items()}
+        as_built.restore()
+
+    def _build(self) -> tuple[Checkout, Start, Snapshot]:
+        invocation, scratch, _, show = self._context
+        command = invocation.command
+        checkout = Checkout(invocation, Repository(invocation.root), scratch, show)
+        checkout.check_size(with_ignored_code=not (command or self._label))
+        if self._label:
+            checkout.fill(self._commit)
+            if command:
+                checkout.restore_pins()
+        else:
+            checkout.fill_from_working_tree(self._commit)
+        if command:
+            name = self._label or "today's code"
+            show(f"\npmu: {'installing' if command.option == '--pmu-install' else 'building'} {name} ")
+            try:
+                checkout.build(command, lambda: show("."))
+            except PmuError as error:
+                raise PmuError(str(error) if self._label else f"on {name}, {error}") from None
+        refuse_installed_copy(checkout)
+        checkout.finish()
+        if own := checkout.installation:
+            self.installed = {
+                each.name: each.version for each in own.distributions() if not own.is_project(each)
+            }
+        elif not self._label:
+            checkout.add_users_build()
+        backup, ignore = scratch.path / "backup", shutil.ignore_patterns(*NEVER_COPIED)
+        shutil.copytree(checkout.top, backup, symlinks=True, ignore=ignore, copy_function=copy_file)
+        return checkout, start_in(checkout, invocation), Snapshot({checkout.top: backup})

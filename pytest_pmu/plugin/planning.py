@@ -1,0 +1,80 @@
+"""From pytest's items to the tests that are to be measured."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+import pytest
+
+from pytest_pmu.errors import PmuError
+from pytest_pmu.gate.ruling import Policy
+from pytest_pmu.measure.plan import Planner
+from pytest_pmu.measure.planned import Figures, Fixtures, PlannedTest
+from pytest_pmu.measure.routing import Circumstances, route
+from pytest_pmu.measure.settings import Settings
+from pytest_pmu.measure.tracers import tracer_is_active
+from pytest_pmu.metrics.catalog import MetricCatalog
+from pytest_pmu.plugin import private
+from pytest_pmu.plugin.identity import parameter_checksum, test_id
+from pytest_pmu.workers import pinning
+
+_DJANGO_DATABASE = "django_db_setup"
+
+
+def plan_tests(
+    items: Sequence[pytest.Item], settings: Settings, catalog: MetricCatalog, baseline: Figures
+) -> dict[pytest.Item, PlannedTest | PmuError]:
+    """Those of the items that are measured, each with its plan, or with what is wrong with its markers."""
+    planner, traced = Planner(settings, catalog), tracer_is_active()
+    policy = Policy(settings.strict, "fail" if settings.compare else settings.unavailable)
+    planned: dict[pytest.Item, PlannedTest | PmuError] = {}
+    for item in items:
+        marks = list(item.iter_markers("pmu"))
+        if not marks and not (settings.everything and isinstance(item, pytest.Function)):
+            continue
+        test, config = test_id(item, settings.root), item.config
+        debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
+        # Both sides of --pmu-against must run alike, and xdist's controller runs no test itself.
+        apart = settings.against is not None or config.pluginmanager.has_plugin("dsession")
+        in_worker = apart or is_forked(item)
+        circumstances = Circumstances(debugging or not pinning.can_isolate(), traced, in_worker)
+        try:
+            plan = planner.plan(marks, getattr(item, "function", int), getattr(item, "fixturenames", ()))
+            way = route(plan, circumstances, baseline.get(test, ()))
+        except PmuError as error:
+            planned[item] = error
+            continue
+        if not (way.isolated or settings.steady):
+            planned[item] = PlannedTest(test, way, policy, item.path)
+            continue
+        fixtures, reruns = tuple(_wider_fixtures(item)), _reruns(item) if settings.steady else 0
+        planned[item] = PlannedTest(test, way, policy, item.path, fixtures, parameter_checksum(item), reruns)
+    return planned
+
+
+def is_forked(item: pytest.Item) -> bool:
+    """Whether pytest-forked is to give it a process of its own, as a worker does for every test."""
+    everything = item.config.getoption("forked", None)  # None without the plugin
+    return everything is not None and bool(everything or item.get_closest_marker("forked"))
+
+
+def _reruns(item: pytest.Item) -> int:
+    if not item.config.pluginmanager.has_plugin("rerunfailures"):
+        return 0
+    return int(sys.modules["pytest_rerunfailures"].get_reruns_count(item) or 0)
+
+
+def _wider_fixtures(item: pytest.Item) -> Iterator[Fixtures]:
+    if not isinstance(item, pytest.Function) or private.is_skipped(item):
+        return
+    scopes = private.fixture_scopes(item)
+    of_file = [name for name, scope in scopes.items() if scope not in ("function", "class")]
+    # pytest-django asks for it only as the test runs, and creating a database for each test would be slow.
+    needs_database = item.get_closest_marker("django_db") or getattr(item.cls, "databases", None)
+    if needs_database and "django_test_environment" in scopes and _DJANGO_DATABASE not in of_file:
+        of_file.append(_DJANGO_DATABASE)
+    if of_file:
+        yield Fixtures(tuple(of_file), private.fixtures_variant(item, of_file), of_class=False)
+    of_class = [name for name, scope in scopes.items() if scope == "class"]
+    if of_class and item.parent and item.cls:
+        variant = item.parent.nodeid + private.fixtures_variant(item, of_class)
+        yield Fixtures(tuple(of_class), variant, of_class=True)

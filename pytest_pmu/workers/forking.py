@@ -1,0 +1,98 @@
+"""Inside a worker: forking, so that what a test does to its process reaches no other test."""
+
+import atexit
+import stat
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing import util
+from typing import Any, NoReturn
+
+from pytest_pmu.counters import tasks
+from pytest_pmu.counters.multiprocessing_helpers import is_resource_tracker
+from pytest_pmu.unpatched import fcntl, os, signal
+from pytest_pmu.workers.messages import Ended
+
+# It only returns memory to the system, and its allocator handles a fork.
+_HARMLESS_THREAD = "jemalloc_bg_thd"
+
+
+class Forking:
+    def __init__(self) -> None:
+        """Make it once pytest has opened its own files."""
+        self._of_pytest = _descriptors().keys()
+
+    def is_safe(self) -> bool:
+        """A fork has no copy of a thread or a child process, and would share a pipe or an event loop."""
+        shareable = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFCHR, stat.S_IFSOCK)
+        if any(stat.S_IFMT(status.st_mode) not in shareable for status in self._opened().values()):
+            return False
+        if sys.platform != "linux":
+            return threading.active_count() == 1
+        threads = [each for each in tasks.threads_of("self") if tasks.thread_name(each) != _HARMLESS_THREAD]
+        return len(threads) <= 1 and not tasks.own_descendants()
+
+    def has_sockets(self) -> bool:
+        return any(stat.S_ISSOCK(status.st_mode) for status in self._opened().values())
+
+    def fork(self) -> Ended | None:
+        """None in the fork. In this process it returns once the fork has ended."""
+        before = self._state_of_files()
+        _flush()
+        # A signal to the process group is meant for the test.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            if not (pid := os.fork()):
+                atexit._clear()  # what they would tidy up is the parent's
+                atexit.register(util._exit_function)  # type: ignore[attr-defined]
+                return None
+            status = 0
+            with suppress(ChildProcessError):  # a conftest.py has SIGCHLD ignored
+                status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            for pending in signal.sigpending():
+                signal.sigwait([pending])
+            return Ended(status, self._state_of_files() != before)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _opened(self) -> dict[int, Any]:
+        return {number: status for number, status in _descriptors().items() if number not in self._of_pytest}
+
+    def _state_of_files(self) -> list[tuple[int, int, int]]:
+        """A log is left out: nothing reads it."""
+        return [
+            (os.lseek(number, 0, os.SEEK_CUR), status.st_size, status.st_mtime_ns)
+            for number, status in self._opened().items()
+            if stat.S_ISREG(status.st_mode) and not fcntl.fcntl(number, fcntl.F_GETFL) & os.O_WRONLY
+        ]
+
+
+def exit_fork(status: int) -> NoReturn:
+    """As Python exits, without taking the interpreter apart, which is slow under valgrind."""
+    sys.unraisablehook = sys.__unraisablehook__  # pytest's would keep them for a report that never comes
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        _flush()
+        # The next test would not know of a server that this one has left running.
+        for pid in tasks.own_descendants() if sys.platform == "linux" else ():
+            if not is_resource_tracker(pid):
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+    finally:
+        os._exit(status)
+
+
+def _flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()  # type: ignore[union-attr]
+
+
+def _descriptors() -> dict[int, Any]:
+    found = {}
+    with suppress(OSError):
+        for number in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):  # that of the listing itself
+                found[number] = os.fstat(number)
+    return found
