@@ -2,19 +2,21 @@
 
 python benchmarks/gate/speed.py                        # all parts
 python benchmarks/gate/speed.py small long             # against pytest-codspeed, and with no extra figures
-python benchmarks/gate/speed.py applications           # against the first release, and red against green
+python benchmarks/gate/speed.py applications           # against the last release, and red against green
+python benchmarks/gate/speed.py parallel               # -n 2 against a serial run, in wall-clock time
 """
 
 import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from applications import REGRESSIONS, Application
 from suite import Checkout, chosen
 
-FIRST_RELEASE = "eb4f314"
+LAST_RELEASE = "15ec570"
 CALLGRIND = ("env", "CODSPEED_ENV=local", "valgrind", "--tool=callgrind", "--instr-atstart=no")
 RECORD = ("--pmu-backend=valgrind", "--pmu-record=base.pmu")
 NO_EXTRAS = "--pmu-also=none"
@@ -36,7 +38,7 @@ def recording(checkout, *options):
 
 
 def against_peer_and_without_extras(label, ours, peer):
-    yield label, recording(ours), "pytest-codspeed", codspeed(peer), 0.7
+    yield label, recording(ours), "pytest-codspeed", codspeed(peer), 0.65
     yield label, recording(ours), "without the extra figures", recording(ours, NO_EXTRAS), 1.4
 
 
@@ -54,6 +56,26 @@ def long(folder):
     yield from against_peer_and_without_extras(f"{len(names)} long tests", ours, peer)
 
 
+def parallel(folder):
+    """It needs two idle cores."""
+    names = [name for name in NAMES if not name.startswith("addresses")][:20]
+    checkout = Checkout(folder, 0, names, size=LONG_SIZE)
+
+    def elapsed(run):
+        started = time.monotonic()
+        run()
+        return time.monotonic() - started
+
+    spread, serial = recording(checkout, "-p", "xdist", "-n2"), recording(checkout)
+    yield (
+        f"{2 * len(names)} long tests with -n 2",
+        lambda: elapsed(spread),
+        "serial",
+        lambda: elapsed(serial),
+        0.7,
+    )
+
+
 def unmarked(folder):
     alone, mixed = Checkout(folder, 0, NAMES[:1]), Checkout(folder / "mixed", 0, NAMES[:1])
     (mixed.path / "test_unmarked.py").write_text(UNMARKED)
@@ -66,7 +88,7 @@ def applications(folder):
     release = folder / "release"
     release.mkdir()
     archive = subprocess.check_output(
-        ["git", "archive", FIRST_RELEASE, "pytest_pmu"], cwd=Path(__file__).parents[2]
+        ["git", "archive", LAST_RELEASE, "pytest_pmu"], cwd=Path(__file__).parents[2]
     )
     subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
     for name in REGRESSIONS:
@@ -78,9 +100,9 @@ def applications(folder):
         yield (
             name,
             lambda now=now: now.pytest(*RECORD),
-            FIRST_RELEASE,
+            LAST_RELEASE,
             lambda then=then: then.pytest(*RECORD),
-            0.4,
+            1.3,
         )
         red = lambda slower=slower, compare=compare: slower.pytest(compare, status=1)  # noqa: E731
         yield f"{name}, red", red, "green", lambda now=now, compare=compare: now.pytest(compare), 1.7
@@ -100,7 +122,7 @@ def red(folder):
     )
 
 
-PARTS = {part.__name__: part for part in (small, long, unmarked, applications, red)}
+PARTS = {part.__name__: part for part in (small, long, parallel, unmarked, applications, red)}
 
 
 def main():
