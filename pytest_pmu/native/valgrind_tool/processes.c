@@ -170,12 +170,32 @@ static const HChar *path_at(Addr address) {
     return "";
 }
 
-/* multiprocessing starts it for Python's lifetime, and it does none of the program's work. */
+static const HChar *word_at(const Addr *word) {
+    Bool readable = VG_(am_is_valid_for_client)((Addr)word, sizeof *word, VKI_PROT_READ);
+    return readable && *word ? path_at(*word) : NULL;
+}
+
+/* Moves past `start` and any `characters` that follow it. False if the text does not begin with `start`. */
+static Bool skip(const HChar **text, const HChar *start, const HChar *characters) {
+    if (VG_(strncmp)(*text, start, VG_(strlen)(start)))
+        return False;
+    *text += VG_(strlen)(start);
+    *text += VG_(strspn)(*text, characters);
+    return True;
+}
+
+/* multiprocessing, or joblib's copy of it, starts this for Python's lifetime, and it does none of the
+ * program's work. Its command ends in -c "from multiprocessing.resource_tracker import main;main(5)". */
 static Bool is_resource_tracker(const Addr *word) {
-    for (; VG_(am_is_valid_for_client)((Addr)word, sizeof *word, VKI_PROT_READ) && *word; word++)
-        if (VG_(strstr)(path_at(*word), ".resource_tracker import main"))
-            return True;
-    return False;
+    const HChar *option = "", *code = "";
+    for (; word_at(word); word++) {
+        option = code;
+        code = word_at(word);
+    }
+    const HChar *rest = VG_(strstr)(code, ".resource_tracker import");
+    Bool ends_module = skip(&code, "from ", "abcdefghijklmnopqrstuvwxyz_.") && rest && rest < code;
+    return !VG_(strcmp)(option, "-c") && ends_module && skip(&rest, ".resource_tracker import main;", " ") &&
+           skip(&rest, "main(", "0123456789, TrueFals") && !VG_(strcmp)(rest, ")");
 }
 
 static void before_exec(const HChar *program, const Addr *words) {

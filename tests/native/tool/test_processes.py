@@ -70,6 +70,17 @@ FAULTS = {
     "exec 3<&0; ./program r <&3 &": "process-outlived",
     "./privileged w": "process-unfollowed",
 }
+TRACKER = "from multiprocessing.resource_tracker import main;main(5)"
+# Arguments of a program that does nothing, and whether they are a resource tracker's.
+TRACKERS = {
+    ("-B", "-c", TRACKER): True,
+    ("-c", "from joblib.externals.loky.backend.resource_tracker import main; main(5, False)"): True,
+    ("-e", TRACKER): False,
+    ("-c", TRACKER, "more"): False,
+    ("-c", f"{TRACKER}; work()"): False,
+    ("-c", f"from os import system; {TRACKER}"): False,
+    ("-c", "from app.resource_tracker import main_loop; main_loop()"): False,
+}
 
 SCRIPT = f"""
     import subprocess
@@ -104,6 +115,7 @@ SCRIPT = f"""
         run("wfp")
 
     for steps in {list(TIMES)}: command(steps, ["./program", steps])
+    for words in {list(TRACKERS)}: command(str(words), ["true", *words])
     reading, writing = os.pipe()
     for line in {list(FAULTS)}: command(line, line, shell=True, stdin=reading)
     os.close(writing)
@@ -214,3 +226,8 @@ def test_a_forked_process_has_stacks_and_a_program_is_charged_to_its_line(counte
     assert in_task == about(10)
     first, second = counted.profile("lines").lines["on_lines", "script.py"][-2:]
     assert (first.inclusive, second.inclusive) == (about(1), about(3))
+
+
+@pytest.mark.parametrize(("words", "is_tracker"), TRACKERS.items())
+def test_only_the_resource_tracker_itself_is_left_out(counted, words, is_tracker):
+    assert (counted.count(str(words)) == 0) == is_tracker
