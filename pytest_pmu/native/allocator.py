@@ -13,10 +13,10 @@ from pathlib import Path
 from pytest_pmu.errors import PmuError
 from pytest_pmu.native.build import SOURCES, Recipe, Unavailable, built, libc_version
 
-_FILES = ("allocator.c", "give_back.c", "libc_symbols.c", "memcmp.c", "object_hash.c", "repeat.c")
+_FILES = ("allocator", "give_back", "libc_symbols", "memcmp", "object_hash", "repeat", "xml_seed")
 RECIPE = Recipe(
     "libpytest_pmu_allocator.so",
-    tuple(SOURCES / name for name in _FILES),
+    tuple(SOURCES / f"{name}.c" for name in _FILES),
     (
         *("-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden"),
         "-fno-builtin",  # or the compiler may turn calloc into a call of calloc

@@ -13,6 +13,7 @@ import pytest
 
 from pytest_pmu.native.allocator import RECIPE, Allocator, find_allocator, heap_counts
 from pytest_pmu.native.build import SOURCES, Recipe, built
+from tests.native.tool.running import compile_c
 
 pytestmark = pytest.mark.needs("cc")
 EXERCISE = Recipe(
@@ -197,3 +198,17 @@ def test_each_obstacle_is_named_with_its_remedy(tmp_path, monkeypatch):
     assert "LD_PRELOAD already names libm.so.6" in reason(LD_PRELOAD="libm.so.6")
     sanitizer = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
     assert "sanitizer" in reason(LD_PRELOAD=sanitizer, ASAN_OPTIONS="detect_leaks=0")
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "is_fixed"),
+    [("libxml2.so", 8, True), ("libxml2.so", 16, False), ("libssl.so", 8, False)],
+)
+def test_only_the_seed_of_libxml2_is_fixed(tmp_path, name, size, is_fixed):
+    source = f"""
+        #include <unistd.h>
+        int seed(void) {{ int words[4]; return getentropy(words, {size}) ? 0 : words[0]; }}
+    """
+    compile_c(tmp_path, name, source, "-shared", "-fPIC")
+    program = f"import ctypes; print(ctypes.CDLL({str(tmp_path / name)!r}).seed())"
+    assert (passes(sys.executable, "-c", program) == passes(sys.executable, "-c", program)) == is_fixed
