@@ -70,7 +70,18 @@ class ValgrindBackend(Backend):
         return able, replace(launcher, stalls=launcher.stalls or any(e.generic == ESTIMATE for e in able))
 
     def conditions(self) -> Mapping[str, str]:
-        return _conditions()
+        from pytest_pmu.backends.valgrind.client import emulated_features
+        from pytest_pmu.backends.valgrind.tool.counting import instructions_of
+
+        return {
+            ENGINE_CONDITION: ENGINE,
+            **allocator_conditions(instructions_of),
+            **python_conditions(with_compiler=True),
+            "architecture": os.uname().machine,
+            "emulated features": emulated_features(),
+            LIBC_CONDITION: libc(),
+            SETTINGS_CONDITION: native_settings(pinned=LIBC_MALLOC),
+        }
 
     def checks(self) -> list[Check]:
         from pytest_pmu.backends.valgrind.checks import checks
@@ -120,19 +131,3 @@ def _why_no_valgrind() -> str | None:
     if shutil.which("valgrind", path=environment_at_start.get("PATH", os.defpath)) is None:
         return "valgrind is not installed. Install it, as with `apt-get install valgrind gcc libc6-dev`."
     return None
-
-
-@cache
-def _conditions() -> Mapping[str, str]:
-    from pytest_pmu.backends.valgrind.client import emulated_features
-    from pytest_pmu.backends.valgrind.tool.counting import instructions_of
-
-    return {
-        ENGINE_CONDITION: ENGINE,
-        **allocator_conditions(instructions_of),
-        **python_conditions(with_compiler=True),
-        "architecture": os.uname().machine,
-        "emulated features": emulated_features(),
-        LIBC_CONDITION: libc(),
-        SETTINGS_CONDITION: native_settings(pinned=LIBC_MALLOC),
-    }
