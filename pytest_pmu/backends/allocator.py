@@ -1,5 +1,6 @@
 """Whether a back end counts under the allocator whose cost never varies, and checking it."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pytest_pmu.backends.checks import Check, Count
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Conditions, Launcher
 from pytest_pmu.errors import NotCounted, PmuError
 from pytest_pmu.model import Note
-from pytest_pmu.unpatched import environment_at_start
+from pytest_pmu.unpatched import environment_at_start, io
 
 NOISE_OF_A_HASHED_ADDRESS = 10
 """In instructions. How often such hashes collide depends on where objects lie, and no shift of the heap moves
@@ -52,8 +53,9 @@ def allocator_conditions(count: Count) -> Conditions:
 
     try:
         return {ALLOCATOR_CONDITION: call_costs(path, count)}
-    except NotCounted:  # it is then there only to count memory
-        return {ALLOCATOR_CONDITION: "in use"}
+    except NotCounted:  # nothing then shows that two builds agree
+        with io.FileIO(path) as library:
+            return {ALLOCATOR_CONDITION: f"the build {hashlib.sha256(library.read()).hexdigest()[:16]}"}
 
 
 def allocator_check() -> Check:
