@@ -10,7 +10,7 @@ from typing import TypeVar
 from pytest_pmu.backends.checks import Check, Count
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Conditions, Launcher
 from pytest_pmu.errors import NotCounted, PmuError
-from pytest_pmu.model import Note
+from pytest_pmu.model import Note, Number
 from pytest_pmu.unpatched import environment_at_start, io
 
 NOISE_OF_A_HASHED_ADDRESS = 10
@@ -31,6 +31,14 @@ def asked_for(size):
 asked_for(10)
 print(asked_for(1010) - asked_for(10))
 """
+
+
+def noise_of_type_cache(instructions: Number) -> int:
+    """For collisions in the interpreter's cache of type attributes, which no shift of the heap shows.
+
+    Across checkouts, tests of under 30,000 instructions were seen to vary by up to 18%.
+    """
+    return min(int(instructions) // 5, 3000)
 
 
 def with_allocator(launcher: _L) -> _L:

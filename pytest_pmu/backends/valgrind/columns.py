@@ -6,6 +6,8 @@ ALLOCATIONS = "allocations"
 ADDRESSES_HASHED = "addresses hashed"
 MAPPED = "bytes mapped by other allocators"
 ASKED_TO_WAIT = "time asked to wait"
+SYNCED = "nominal time of syncs"
+UNSTEERED = "type cache not steered"
 ELAPSED = "time elapsed"
 RETAINED = "bytes retained"
 # These go by the names that valgrind's own tools give them.

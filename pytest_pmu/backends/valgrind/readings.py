@@ -2,8 +2,15 @@
 
 from collections.abc import Mapping
 
-from pytest_pmu.backends.allocator import NOISE_OF_A_HASHED_ADDRESS
-from pytest_pmu.backends.valgrind.columns import ADDRESSES_HASHED, ASKED_TO_WAIT, COLUMNS, ELAPSED
+from pytest_pmu.backends.allocator import NOISE_OF_A_HASHED_ADDRESS, noise_of_type_cache
+from pytest_pmu.backends.valgrind.columns import (
+    ADDRESSES_HASHED,
+    ASKED_TO_WAIT,
+    COLUMNS,
+    ELAPSED,
+    SYNCED,
+    UNSTEERED,
+)
 from pytest_pmu.events.event import Event, Pass, not_counted
 from pytest_pmu.events.extras import BLOCKED
 from pytest_pmu.model import Reading, Tally
@@ -27,10 +34,14 @@ def _reading(event: Event, counts: Mapping[str, int], reason: str | None) -> Rea
     noise = None
     if event.generic == "instructions":
         of_timers = _NOISE_OF_TIMERS if counts[ASKED_TO_WAIT] else 0
-        noise = NOISE_OF_A_HASHED_ADDRESS * max(0, counts[ADDRESSES_HASHED]) + of_timers or None
+        # In large tests, the type cache moved counts by up to 2%.
+        of_lookups = noise_of_type_cache(value) + value // 50 if counts[UNSTEERED] else 0
+        noise = NOISE_OF_A_HASHED_ADDRESS * max(0, counts[ADDRESSES_HASHED]) + of_timers + of_lookups or None
     elif event.generic == BLOCKED:
         # A wait until some moment is shorter by the work before it, whose time depends on the machine.
-        raw, noise = counts[ASKED_TO_WAIT], min(value, max(0, counts[ELAPSED] - value)) or None
+        waited = value - counts[SYNCED]
+        raw = counts[ASKED_TO_WAIT] + counts[SYNCED]
+        noise = min(waited, max(0, counts[ELAPSED] - waited)) or None
     return Reading(event.name, value, None, event.kind, event.unit, "valgrind", raw, noise=noise)
 
 

@@ -83,7 +83,7 @@ static void find_source(Function *function, Addr address) {
     VG_(sprintf)(path, "%s%s%s", whole ? "" : folder, whole ? "" : "/", file);
     function->source = path;
     function->line = line;
-    function->in_project |= is_in_project(path) && !is_interpreter(function->object);
+    function->in_project |= is_in_project(path) && !function->in_interpreter;
 }
 
 static UWord hash_of(const HChar *text) {
@@ -117,9 +117,10 @@ Function *function_at(Addr address) {
         function->name = VG_(strdup)("name", wanted.name);
         function->object = VG_(strdup)("object", wanted.object);
         function->role = role_of(function->name);
-        function->in_project = is_in_project(function->object) && !is_interpreter(function->object);
+        function->in_interpreter = is_interpreter(function->object);
+        function->in_project = is_in_project(function->object) && !function->in_interpreter;
         function->is_priced = VG_(strstr)(function->object, OUR_LIBRARIES) != NULL;
-        function->may_stall = options.stalls && !is_interpreter(function->object) && !function->is_priced;
+        function->may_stall = options.stalls && !function->in_interpreter && !function->is_priced;
         VG_(HT_add_node)(functions, function);
     }
     if (function->name[0])

@@ -25,7 +25,7 @@ typedef struct Function {
     const HChar *name, *object, *source;
     UInt line;
     Role role;
-    Bool in_project;
+    Bool in_project, in_interpreter;
     Bool is_priced; /* it is in the allocator's library; see ../price.h */
     Bool may_stall; /* stalls.c follows its accesses */
 } Function;

@@ -200,6 +200,8 @@ IRSB *instrument(VgCallbackClosure *closure UNUSED, IRSB *original, const VexGue
             add_accesses(&t, statement);
         if (t.function && t.function->may_stall)
             stalls_add(t.block, statement);
+        if (t.function && t.function->in_interpreter)
+            statement = type_cache_steered(t.block, original, statement, t.instruction);
         if (!cpuid_add_filtered(t.block, statement))
             addStmtToIRSB(t.block, statement);
         if (statement->tag == Ist_IMark)

@@ -109,6 +109,7 @@ static void end(ThreadId thread, Exchange *exchange) {
     waiting_end();
     heap_end();
     VG_(memcpy)(exchange->counts, is_ignored(thread) ? counts_put_aside : counts, sizeof counts);
+    exchange->counts[UNSTEERED] += !type_cache_is_steered();
     exchange->counts[FORKS] = processes_stop_following(FOR_REGION);
     if (exchange->flags & PROFILE && reports[FOR_REGION]) {
         XArray *text = text_new();

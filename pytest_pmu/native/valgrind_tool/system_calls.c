@@ -9,8 +9,9 @@
 #include "python.h"
 
 enum { TIMED_OUT = 110, ABSOLUTE_TIME = 1, MAP_FOR_STACK = 0x20000, LARGE_MAPPING = 1 << 20 };
-/* What a sync adds to the waiting that the program asks for, in nanoseconds, however quick the disk is. */
-enum { SYNC = 5000000 };
+enum { MSYNC_WAITS = 4, SYNC_RANGE_WAITS = 1 | 4 };
+/* In nanoseconds. A sync counts as this long, however quick or slow the disk is. */
+enum { MICROSECOND = 1000, MILLISECOND = 1000000, SYNC = 5 * MILLISECOND };
 
 /* Natively the clocks need no system call. */
 static Bool reads_clock(UInt number) {
@@ -70,37 +71,65 @@ static Bool moves_bytes(UInt number) {
     return False;
 }
 
-static Bool syncs(UInt number) {
+static Bool syncs(UInt number, const UWord *arguments) {
     return number == __NR_fsync || number == __NR_fdatasync || number == __NR_sync || number == __NR_syncfs ||
-           number == __NR_msync || number == __NR_sync_file_range;
+           (number == __NR_msync && arguments[2] & MSYNC_WAITS) ||
+           (number == __NR_sync_file_range && arguments[3] & SYNC_RANGE_WAITS);
 }
 
-/* Whether the call waited for as long as the program had asked it to. */
-static Bool timed_out(UInt number, SysRes result) {
+/* Of a timespec, whose `fraction` is 1, or a timeval. 0 if there is none. */
+static ULong time_at(Addr address, ULong fraction) {
+    const Long *time = (const Long *)address;
+    Bool readable = address && VG_(am_is_valid_for_client)(address, 2 * sizeof *time, VKI_PROT_READ);
+    return readable ? time[0] * 1000000000ULL + time[1] * fraction : 0;
+}
+
+static ULong milliseconds(Int timeout) { return timeout > 0 ? (ULong)timeout * MILLISECOND : 0; }
+
+static ULong timeout_of_futex(ThreadId thread, const UWord *arguments) {
+    UInt operation = arguments[1] & ~(VKI_FUTEX_PRIVATE_FLAG | VKI_FUTEX_CLOCK_REALTIME);
+    UWord clock = arguments[1] & VKI_FUTEX_CLOCK_REALTIME ? REALTIME_CLOCK : MONOTONIC_CLOCK;
+    if (operation == VKI_FUTEX_WAIT_BITSET && arguments[3])
+        return waiting_time_until(thread, clock, time_at(arguments[3], 1));
+    return operation == VKI_FUTEX_WAIT ? time_at(arguments[3], 1) : 0;
+}
+
+/* How long the program asks the call to wait at most, or 0. Some calls overwrite it. */
+static ULong timeout_of(ThreadId thread, UInt number, const UWord *arguments) {
     switch (number) {
 #ifdef __NR_poll
     case __NR_poll:
+        return milliseconds(arguments[2]);
     case __NR_select:
+        return time_at(arguments[4], MICROSECOND);
     case __NR_epoll_wait:
 #endif
-    case __NR_ppoll:
-    case __NR_pselect6:
     case __NR_epoll_pwait:
+        return milliseconds(arguments[3]);
     case __NR_nanosleep:
-    case __NR_clock_nanosleep:
-        return !sr_isError(result) && !sr_Res(result);
+        return time_at(arguments[0], 1);
+    case __NR_ppoll:
+    case __NR_rt_sigtimedwait:
+        return time_at(arguments[2], 1);
+    case __NR_semtimedop:
+        return time_at(arguments[3], 1);
+    case __NR_pselect6:
+        return time_at(arguments[4], 1);
+    case __NR_clock_nanosleep: {
+        ULong time = time_at(arguments[2], 1);
+        return arguments[1] & ABSOLUTE_TIME ? waiting_time_until(thread, arguments[0], time) : time;
     }
-    return sr_isError(result) && sr_Err(result) == (number == __NR_futex ? TIMED_OUT : VKI_EAGAIN);
+    case __NR_futex:
+        return timeout_of_futex(thread, arguments);
+    }
+    return 0;
 }
 
-/* For a call that timed out. Python's sleeps and locks give a time on the monotonic clock, not a duration. */
-static ULong deadline_of(UInt number, const UWord *arguments) {
-    const struct vki_timespec *time = NULL;
-    if (number == __NR_clock_nanosleep && arguments[0] == MONOTONIC_CLOCK && arguments[1] & ABSOLUTE_TIME)
-        time = (void *)arguments[2];
-    if (number == __NR_futex && (UInt)(arguments[1] & ~VKI_FUTEX_PRIVATE_FLAG) == VKI_FUTEX_WAIT_BITSET)
-        time = (void *)arguments[3];
-    return time ? time->tv_sec * 1000000000ULL + time->tv_nsec : 0;
+/* For a call that has a timeout. */
+static Bool timed_out(UInt number, SysRes result) {
+    if (number == __NR_futex || number == __NR_rt_sigtimedwait || number == __NR_semtimedop)
+        return sr_isError(result) && sr_Err(result) == (number == __NR_futex ? TIMED_OUT : VKI_EAGAIN);
+    return !sr_isError(result) && !sr_Res(result);
 }
 
 /* Memory that an allocator other than ours takes from the system. */
@@ -116,21 +145,26 @@ static void before_call(ThreadId thread, UInt number, UWord *arguments, UInt cou
     if (reads_clock(number))
         return;
     processes_before_call(number, arguments);
-    waiting_call_begins(thread);
+    waiting_call_begins(thread, timeout_of(thread, number, arguments));
 }
 
 static void after_call(ThreadId thread, UInt number, UWord *arguments, UInt count UNUSED, SysRes result) {
+    if (number == __NR_clock_gettime && arguments[0] == MONOTONIC_CLOCK && !sr_isError(result))
+        waiting_clock_was_read(thread, time_at(arguments[1], 1));
     if (reads_clock(number))
         return;
-    Bool asked = timed_out(number, result);
-    ULong blocked = waiting_call_ended(thread, asked ? deadline_of(number, arguments) : 0);
+    Bool asked = waiting_has_timeout(thread) && timed_out(number, result);
+    ULong waited = asked ? waiting_call_timed_out(thread) : waiting_call_ended(thread);
+    ULong synced = syncs(number, arguments) && !sr_isError(result) ? SYNC : 0;
+    ULong blocked = synced ? synced : waited;
     ULong counted = !is_left_out(number, arguments);
     ULong bytes = moves_bytes(number) && !sr_isError(result) ? sr_Res(result) : 0;
     region_enter_thread(thread); /* others may have run during the call */
     counts[SYSTEM_CALLS] += counted;
     counts[IO_BYTES] += bytes;
     counts[BLOCKED] += blocked;
-    counts[ASKED_TO_WAIT] += syncs(number) ? SYNC : asked ? blocked : 0;
+    counts[ASKED_TO_WAIT] += asked ? blocked : 0;
+    counts[SYNCED] += synced;
     counts[MAPPED_BYTES] += mapped_elsewhere(thread, number, arguments);
     Extras *line = counted || blocked ? python_extras() : NULL;
     if (line) {

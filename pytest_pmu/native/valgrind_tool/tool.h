@@ -21,6 +21,7 @@ typedef enum {
     INSTRUCTIONS,
     ALLOCATIONS,
     ADDRESSES_HASHED,
+    UNSTEERED, /* above 0 if type_cache.c has left any lookups to their addresses */
     FORKS,
     CONDITIONAL_BRANCHES,
     CONDITIONAL_MISSES,
@@ -41,7 +42,8 @@ typedef enum {
     IO_BYTES,
     MAPPED_BYTES,
     BLOCKED,
-    ASKED_TO_WAIT,
+    ASKED_TO_WAIT, /* the part of BLOCKED that was sleeps and timeouts */
+    SYNCED,        /* and the part that was syncs, at their nominal time */
     ELAPSED,
     /* These are of heap.c. */
     ALLOCATED_BYTES,
@@ -84,18 +86,26 @@ void stalls_add(IRSB *block, const IRStmt *statement);
 void system_calls_init(void);
 
 /* waiting.c */
-enum { MONOTONIC_CLOCK = 1 };
+enum { REALTIME_CLOCK, MONOTONIC_CLOCK };
 void waiting_begin(void);
 void waiting_end(void);
 void waiting_thread_created(ThreadId thread);
 void waiting_thread_ended(ThreadId thread);
 void waiting_thread_runs(ThreadId thread);
 void waiting_in_forked_child(void);
-void waiting_call_begins(ThreadId thread);
-ULong waiting_call_ended(ThreadId thread, ULong deadline);
+void waiting_clock_was_read(ThreadId thread, ULong time);
+ULong waiting_time_until(ThreadId thread, UWord clock, ULong deadline);
+void waiting_call_begins(ThreadId thread, ULong timeout);
+Bool waiting_has_timeout(ThreadId thread);
+ULong waiting_call_timed_out(ThreadId thread);
+ULong waiting_call_ended(ThreadId thread);
 
 /* cpuid.c */
 Bool cpuid_add_filtered(IRSB *block, IRStmt *statement);
+
+/* type_cache.c */
+IRStmt *type_cache_steered(IRSB *block, const IRSB *original, IRStmt *statement, Addr address);
+Bool type_cache_is_steered(void);
 
 /* processes.c */
 typedef enum { FOR_REGION, FOR_COMMAND, PURPOSES } Purpose;

@@ -24,6 +24,8 @@ typedef struct {
 typedef struct {
     Bool alive, in_call;
     Sample sample;
+    ULong called_at, timeout; /* of its latest call */
+    ULong clock_read;         /* what the monotonic clock last told it, until it waits for a deadline */
 } Thread;
 
 static Thread *threads;
@@ -84,23 +86,44 @@ void waiting_in_forked_child(void) {
     working = began = 0;
 }
 
-void waiting_call_begins(ThreadId thread) {
-    set_state(thread, True, True);
-    if (!began)
-        return;
-    idle_since = read_clock(MONOTONIC_CLOCK);
-    if (idle_since - threads[thread].sample.at > SHORT)
-        threads[thread].sample = sample();
+void waiting_clock_was_read(ThreadId thread, ULong time) { threads[thread].clock_read = time; }
+
+/* Python's sleeps and locks add their duration to a reading of the monotonic clock. Counting from that
+ * reading gives the duration back, however long the thread took to get here. */
+ULong waiting_time_until(ThreadId thread, UWord clock, ULong deadline) {
+    ULong read = threads[thread].clock_read;
+    ULong from = clock == MONOTONIC_CLOCK && read > began ? read : read_clock(clock);
+    threads[thread].clock_read = 0;
+    return deadline > from ? deadline - from : 0;
 }
 
-/* Gives the time for which the process was blocked until this call ended.
- * `deadline` is the time on the monotonic clock that the call waited for and reached, or else 0. */
-ULong waiting_call_ended(ThreadId thread, ULong deadline) {
+/* `timeout` is 0 if the call has none. */
+void waiting_call_begins(ThreadId id, ULong timeout) {
+    Thread *thread = &threads[id];
+    set_state(id, True, True);
+    thread->timeout = timeout;
+    if (!began && !timeout)
+        return;
+    idle_since = thread->called_at = read_clock(MONOTONIC_CLOCK);
+    if (began && idle_since - thread->sample.at > SHORT)
+        thread->sample = sample();
+}
+
+Bool waiting_has_timeout(ThreadId thread) { return threads[thread].timeout != 0; }
+
+/* Gives the call's timeout, less the time until the last other thread began to wait too. */
+ULong waiting_call_timed_out(ThreadId id) {
+    const Thread *thread = &threads[id];
+    Bool was_idle = began && !working;
+    ULong busy = idle_since - thread->called_at;
+    set_state(id, True, False);
+    return was_idle && thread->timeout > busy ? thread->timeout - busy : 0;
+}
+
+/* Gives the time for which the process was blocked until this call ended. */
+ULong waiting_call_ended(ThreadId thread) {
     Bool was_idle = began && !working;
     set_state(thread, True, False);
-    /* A thread that loses its CPU on the way into such a call sleeps less, or not at all. */
-    if (was_idle && deadline)
-        return deadline > idle_since ? deadline - idle_since : 0;
     if (!was_idle || read_clock(MONOTONIC_CLOCK) - idle_since < SHORT)
         return 0;
     Sample before = threads[thread].sample, after = threads[thread].sample = sample();

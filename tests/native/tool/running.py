@@ -8,8 +8,9 @@ import textwrap
 
 from pytest_pmu.backends.valgrind.tool.profile import profiles_in
 from pytest_pmu.native.tool import Tool, find_tool
-from tests.support.needs import ROOT
+from tests.support.needs import FREE_THREADED_PYTHON, ROOT
 
+PYTHONS = {"this": sys.executable, "stripped": "/usr/bin/python3", "free-threaded": FREE_THREADED_PYTHON}
 _PRELUDE = """\
 import json, os, sys
 from pathlib import Path

@@ -6,17 +6,11 @@ from collections import Counter
 
 import pytest
 
-from tests.native.tool.running import run_script
-from tests.support.needs import FREE_THREADED_PYTHON
+from tests.native.tool.running import PYTHONS, run_script
 
 pytestmark = pytest.mark.needs("valgrind", "cc")
 
 WORK = 2_000_000
-PYTHONS = {
-    "this": sys.executable,
-    "stripped": "/usr/bin/python3",
-    "free-threaded": FREE_THREADED_PYTHON,
-}
 
 # A comment gives the work that a line does itself, and then with all that it calls.
 SCRIPT = f"""

@@ -2,13 +2,17 @@
 
 import pytest
 
+from pytest_pmu.backends.valgrind.readings import readings_of
+from pytest_pmu.events.catalog import EventCatalog
 from tests.native.tool.running import compile_c, run_script
 
 pytestmark = pytest.mark.needs("valgrind", "cc")
 MS = 10**6
+ASKED = {"sleep": 30, "timeout": 40, "short sleeps": 1, "sync": 5, "no wait": 0}
+ASKED |= dict.fromkeys(("poll", "epoll", "usleep", "signal"), 7)
 
 SCRIPT = """
-    import ctypes, mmap, select, socket, subprocess, threading, time
+    import contextlib, ctypes, mmap, select, signal, socket, subprocess, threading, time
 
     zero, file = os.open("/dev/zero", os.O_RDONLY), os.open("file", os.O_WRONLY | os.O_CREAT)
     one, other = socket.socketpair()
@@ -18,6 +22,21 @@ SCRIPT = """
     count("sleep", lambda: time.sleep(0.03))
     count("timeout", lambda: (select.select([], [], [], 0.02), threading.Event().wait(0.02)))
     count("sync", lambda: os.fsync(file))
+    epoll, libc = select.epoll(), ctypes.CDLL(None)
+    count("poll", lambda: select.poll().poll(7))
+    count("epoll", lambda: epoll.poll(0.007))
+    count("usleep", lambda: libc.usleep(7000))
+    count("signal", lambda: signal.sigtimedwait([signal.SIGUSR1], 0.007))
+    count("short sleeps", lambda: [time.sleep(0.00001) for _ in range(100)])
+
+    def ask_for_nothing():
+        select.select([], [], [], 0)
+        select.select([], [one], [], 9)
+        libc.nanosleep(ctypes.c_void_p(8), None)
+        with contextlib.suppress(OSError): one.recv(1, socket.MSG_DONTWAIT)
+        with contextlib.suppress(OSError): os.fsync(one)
+
+    count("no wait", ask_for_nothing)
     count("mapping", lambda: mmap.mmap(-1, 3 << 20))
 
     def joined(target):
@@ -57,17 +76,22 @@ def test_calls_are_counted_without_those_for_clocks_and_memory(results):
     assert results.count("mapping", "bytes mapped by other allocators") == 3 << 20
 
 
-@pytest.mark.parametrize("case", ["sleep", "timeout", "own sleeper"])
-def test_a_sleep_or_timeout_is_waiting_that_the_code_asked_for(results, case):
-    assert results.count(case, "blocked-time") >= results.count(case, "time asked to wait") > 10 * MS
+def waiting(results, case):
+    groups = tuple(EventCatalog().parse("blocked-time"))
+    return readings_of(groups, results[case]["counts"], {})[0]
 
 
-def test_a_sleep_until_a_deadline_excludes_the_time_to_wake_up(results):
-    assert results.count("sleep", "blocked-time") <= 30 * MS
+@pytest.mark.parametrize(("case", "milliseconds"), ASKED.items())
+def test_waiting_that_the_code_asks_for_is_what_it_asked_for_on_any_machine(results, case, milliseconds):
+    assert waiting(results, case).raw == pytest.approx(milliseconds * MS, abs=1000)
 
 
-def test_a_sync_is_asked_for_however_quick_it_is(results):
-    assert results.count("sync", "time asked to wait") == 5 * MS
+def test_a_sleep_beside_other_threads_is_no_more_than_was_asked_for(results):
+    assert 10 * MS < waiting(results, "own sleeper").raw <= 30 * MS
+
+
+def test_a_sync_has_one_price_however_quick_the_disk_is(results):
+    assert (waiting(results, "sync").value, waiting(results, "sync").noise) == (5 * MS, None)
 
 
 def test_another_programs_time_is_waiting_that_was_not_asked_for(results):

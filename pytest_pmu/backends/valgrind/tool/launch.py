@@ -13,7 +13,7 @@ from pytest_pmu.model import Tally
 from pytest_pmu.unpatched import environment_at_start, os
 
 ENGINE_CONDITION = "valgrind engine"
-ENGINE = "pytest-pmu's tool, version 1"  # raise it when a change to the tool changes counts
+ENGINE = "pytest-pmu's tool, version 2"  # raise it when a change to the tool changes counts
 # The environment of a worker that cannot have our allocator.
 LIBC_MALLOC = {
     # Every allocation goes through libc, where it is counted.

@@ -3,15 +3,7 @@
 import ctypes
 from pathlib import Path
 
-from pytest_pmu.backends.valgrind import client
-from pytest_pmu.backends.valgrind.columns import (
-    ADDRESSES_HASHED,
-    ALLOCATIONS,
-    ASKED_TO_WAIT,
-    ELAPSED,
-    MAPPED,
-    RETAINED,
-)
+from pytest_pmu.backends.valgrind import client, columns
 from pytest_pmu.native.allocator import heap_counts
 from pytest_pmu.unpatched import os
 
@@ -19,11 +11,12 @@ BEGIN, END, BEGIN_COMMAND, END_COMMAND, DESCRIBE_PYTHON, END_WARMUP = range(0x50
 ALL_THREADS, CHILDREN, PROFILE = 1, 2, 4
 FORKS = "forks"
 COLUMNS = (
-    *("Ir", ALLOCATIONS, ADDRESSES_HASHED, FORKS),
+    *("Ir", columns.ALLOCATIONS, columns.ADDRESSES_HASHED, columns.UNSTEERED, FORKS),
     *("Bc", "Bcm", "Bi", "Bim"),
     *("Dr", "Dw", "I1mr", "ILmr", "D1mr", "DLmr", "D1mw", "DLmw"),
-    *("stalls", "syscalls", "io-bytes", MAPPED, "blocked-time", ASKED_TO_WAIT, ELAPSED),
-    *("allocated-bytes", "peak-memory", RETAINED),
+    *("stalls", "syscalls", "io-bytes", columns.MAPPED),
+    *("blocked-time", columns.ASKED_TO_WAIT, columns.SYNCED, columns.ELAPSED),
+    *("allocated-bytes", "peak-memory", columns.RETAINED),
 )
 
 
