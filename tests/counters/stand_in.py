@@ -92,7 +92,7 @@ class Kernel:
         monkeypatch.setattr(known_work, "has_loop", lambda: True)
         monkeypatch.setattr(known_work, "loop_of", lambda turns: partial(self.loop, turns))
         (instructions,) = self.catalog.parse("instructions")[0].events
-        monkeypatch.setattr(trust, "_instructions", lambda: instructions)
+        monkeypatch.setattr(trust, "instructions", lambda: instructions)
         remembered = [(probe, "_known"), (probe, "_held"), (layout, "_layouts"), (trust, "_known")]
         for module, name in [*remembered, (own_cost, "_known")]:
             monkeypatch.setattr(module, name, {})

@@ -2,15 +2,14 @@
 
 import ctypes
 from contextlib import closing
-from functools import cache
 
-from pytest_pmu.backends.allocator import NOISE_OF_A_HASHED_ADDRESS
+from pytest_pmu.backends.allocator import NOISE_OF_A_HASHED_ADDRESS, noise_of_type_cache
 from pytest_pmu.backends.checks import Work
+from pytest_pmu.backends.perf import trust
 from pytest_pmu.backends.protocol import Meter
 from pytest_pmu.counters.meter import PerfMeter
 from pytest_pmu.errors import NotCounted
-from pytest_pmu.events.catalog import EventCatalog
-from pytest_pmu.events.event import Pass
+from pytest_pmu.events.event import EventGroup
 from pytest_pmu.model import Number, Reading, Scope, Tally
 from pytest_pmu.native.call_costs import call_in_turn
 
@@ -18,7 +17,7 @@ from pytest_pmu.native.call_costs import call_in_turn
 class AllocatorMeter:
     """Gives another meter's counts the noise that the allocator knows of, and that rounds cannot show.
 
-    That is of objects which are hashed by address, and of giving memory back to the system.
+    That is of objects hashed by address, of the type cache, and of giving memory back to the system.
     """
 
     def __init__(self, meter: Meter) -> None:
@@ -36,13 +35,11 @@ class AllocatorMeter:
     def collect(self) -> Tally:
         hashed = self._hashed.value - self._hashed_before
         giving_back = self._giving_back.value - self._giving_back_before
-        noise = {
-            "instructions": NOISE_OF_A_HASHED_ADDRESS * hashed + giving_back,
-            "branches": giving_back,
-        }
         tally = self._meter.collect()
 
         def with_noise(reading: Reading) -> Reading:
+            of_addresses = NOISE_OF_A_HASHED_ADDRESS * hashed + noise_of_type_cache(reading.value or 0)
+            noise = {"instructions": of_addresses + giving_back, "branches": giving_back}
             return reading._replace(noise=noise.get(reading.name.partition(":")[0]) or reading.noise)
 
         return tally._replace(readings=tuple(map(with_noise, tally.readings)))
@@ -53,15 +50,11 @@ class AllocatorMeter:
 
 def instructions_of(work: Work) -> Number:
     """In the calling thread, with those of entering and leaving a region. Raises NotCounted."""
-    with closing(PerfMeter(_instructions(), Scope(threads=False, children=False))) as meter:
+    groups = (EventGroup((trust.instructions(),)),)
+    with closing(PerfMeter(groups, Scope(threads=False, children=False))) as meter:
         meter.prepare()
         call_in_turn(meter.begin, work, meter.end)
         (reading,) = meter.collect().readings
     if reading.value is None or reading.estimated:
         raise NotCounted(reading.name, reading.reason or "it had no counter for a part of the time")
     return reading.value
-
-
-@cache
-def _instructions() -> Pass:
-    return tuple(EventCatalog().parse("instructions"))

@@ -20,7 +20,7 @@ def access(event: Event) -> probe.Access:
 
 
 def counts_instructions() -> bool:
-    return access(_instructions()).reason is None
+    return access(instructions()).reason is None
 
 
 def _checked(event: Event) -> probe.Access:
@@ -28,8 +28,8 @@ def _checked(event: Event) -> probe.Access:
     if found.reason:
         return found
     # No work has a known count of cycles or misses, so instructions stand for the whole PMU.
-    if event != _instructions() and access(_instructions()).fault:
-        return access(_instructions())
+    if event != instructions() and access(instructions()).fault:
+        return access(instructions())
     if event.kind != "exact":
         return found
     try:
@@ -41,5 +41,5 @@ def _checked(event: Event) -> probe.Access:
 
 
 @cache
-def _instructions() -> Event:
+def instructions() -> Event:
     return EventCatalog().parse("instructions")[0].events[0]
