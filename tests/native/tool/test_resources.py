@@ -8,8 +8,8 @@ from tests.native.tool.running import compile_c, run_script
 
 pytestmark = pytest.mark.needs("valgrind", "cc")
 MS = 10**6
-ASKED = {"sleep": 30, "timeout": 40, "short sleeps": 1, "sync": 5, "no wait": 0}
-ASKED |= dict.fromkeys(("poll", "epoll", "usleep", "signal"), 7)
+ASKED = {"sleep": 30, "short sleeps": 1, "sync": 5, "no wait": 0}
+ASKED |= dict.fromkeys(("select", "poll", "epoll", "usleep", "signal"), 7)
 
 SCRIPT = """
     import contextlib, ctypes, mmap, select, signal, socket, subprocess, threading, time
@@ -20,7 +20,8 @@ SCRIPT = """
     count("bytes", lambda: (os.read(zero, 1000), os.write(file, bytes(200)), one.send(b"ab"), other.recv(9)))
     count("long read", lambda: os.read(zero, 200_000_000))
     count("sleep", lambda: time.sleep(0.03))
-    count("timeout", lambda: (select.select([], [], [], 0.02), threading.Event().wait(0.02)))
+    count("select", lambda: select.select([], [], [], 0.007))
+    count("lock", lambda: threading.Event().wait(0.03))
     count("sync", lambda: os.fsync(file))
     epoll, libc = select.epoll(), ctypes.CDLL(None)
     count("poll", lambda: select.poll().poll(7))
@@ -86,8 +87,10 @@ def test_waiting_that_the_code_asks_for_is_what_it_asked_for_on_any_machine(resu
     assert waiting(results, case).raw == pytest.approx(milliseconds * MS, abs=1000)
 
 
-def test_a_sleep_beside_other_threads_is_no_more_than_was_asked_for(results):
-    assert 10 * MS < waiting(results, "own sleeper").raw <= 30 * MS
+@pytest.mark.parametrize("case", ["own sleeper", "lock"])
+def test_a_wait_that_other_work_shortens_is_no_more_than_was_asked_for(results, case):
+    """Newer Pythons take their own work off a lock's timeout."""
+    assert 10 * MS < waiting(results, case).raw <= 30 * MS
 
 
 def test_a_sync_has_one_price_however_quick_the_disk_is(results):
