@@ -1,5 +1,6 @@
 """Whether a back end counts under the allocator whose cost never varies, and checking it."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -9,8 +10,8 @@ from typing import TypeVar
 from pytest_pmu.backends.checks import Check, Count
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION, Conditions, Launcher
 from pytest_pmu.errors import NotCounted, PmuError
-from pytest_pmu.model import Note
-from pytest_pmu.unpatched import environment_at_start
+from pytest_pmu.model import Note, Number
+from pytest_pmu.unpatched import environment_at_start, io
 
 NOISE_OF_A_HASHED_ADDRESS = 10
 """In instructions. How often such hashes collide depends on where objects lie, and no shift of the heap moves
@@ -30,6 +31,14 @@ def asked_for(size):
 asked_for(10)
 print(asked_for(1010) - asked_for(10))
 """
+
+
+def noise_of_type_cache(instructions: Number) -> int:
+    """For collisions in the interpreter's cache of type attributes, which no shift of the heap shows.
+
+    Across checkouts, tests of under 30,000 instructions were seen to vary by up to 18%.
+    """
+    return min(int(instructions) // 5, 3000)
 
 
 def with_allocator(launcher: _L) -> _L:
@@ -52,8 +61,9 @@ def allocator_conditions(count: Count) -> Conditions:
 
     try:
         return {ALLOCATOR_CONDITION: call_costs(path, count)}
-    except NotCounted:  # it is then there only to count memory
-        return {ALLOCATOR_CONDITION: "in use"}
+    except NotCounted:  # nothing then shows that two builds agree
+        with io.FileIO(path) as library:
+            return {ALLOCATOR_CONDITION: f"the build {hashlib.sha256(library.read()).hexdigest()[:16]}"}
 
 
 def allocator_check() -> Check:
