@@ -22,12 +22,11 @@ def short(row):
 def measure_gate(folder, names, seeds, baselines, comparisons, busy):
     unchanged, extras = [], []
     for _ in range(baselines):
-        recording = Checkout(folder, order := next(seeds), names)
+        recording = Checkout(folder, next(seeds), names)
         recording.pytest("-p", "pmu", "--pmu-record=base.pmu")
         baseline = recording.path / "base.pmu"
-        for number in range(comparisons):
-            # First runs are gated only in the baseline's order.
-            checkout = Checkout(folder, next(seeds), names, order=order if number % 2 == 0 else None)
+        for _ in range(comparisons):
+            checkout = Checkout(folder, next(seeds), names)
             with busy_processes(busy):
                 counts, others = checkout.compare(baseline)
             unchanged += counts

@@ -33,8 +33,7 @@ _FORMS = {
 class Checkout:
     """Each seed gives another path, environment size, set of imports, heap and test order."""
 
-    def __init__(self, parent, seed, names, *, size=100, forms=("body", "call"), order=None):
-        """`order` is the seed of the test order, if that is to be another checkout's."""
+    def __init__(self, parent, seed, names, *, size=100, forms=("body", "call")):
         chance = random.Random(seed)
         self.path = Path(parent) / f"{seed}{'x' * chance.randrange(60)}"
         self.path.mkdir(parents=True)
@@ -54,7 +53,7 @@ class Checkout:
             ]
             subprocess.run(library, check=True)
         tests = [_FORMS[form].format(name=n, copy=copy) for n in names for copy, form in enumerate(forms)]
-        random.Random(seed if order is None else order).shuffle(tests)
+        random.Random(seed).shuffle(tests)
         ballast = [chance.randrange(1, 900) for _ in range(chance.randrange(3000))]
         (self.path / "pytest.ini").write_text("[pytest]\n")
         (self.path / "test_workloads.py").write_text(

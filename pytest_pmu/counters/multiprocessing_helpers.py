@@ -4,16 +4,19 @@ The resource tracker does none of a test's work, and is left out. The fork serve
 which are counted only if it started inside the region.
 """
 
+import re
 from contextlib import suppress
 
 from pytest_pmu.counters import tasks
 from pytest_pmu.unpatched import os, sys, time
 
 _SECONDS_TO_WAIT = 60
+# That of multiprocessing, or of joblib's copy of it.
+_TRACKER_COMMAND = rb"\0-c\0from [a-z_.]+\.resource_tracker import main; ?main\([\w, ]*\)\0$"
 
 
 def is_resource_tracker(pid: int) -> bool:
-    return b".resource_tracker import main" in tasks.read_file(f"/proc/{pid}/cmdline")
+    return bool(re.search(_TRACKER_COMMAND, tasks.read_file(f"/proc/{pid}/cmdline")))
 
 
 def is_fork_server(pid: int) -> bool:

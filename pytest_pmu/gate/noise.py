@@ -143,3 +143,10 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
     values = [reading.value or 0 for reading in counted]
     nearest, figure = _typical(counted, values)
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
+
+
+def noise_left_in(reading: Reading) -> Number:
+    """Once other processes have measured a figure, their spread says more than that of its rounds."""
+    if reading.drift is None:
+        return reading.noise or 0
+    return max(reading.drift, _resolution(reading))

@@ -89,6 +89,15 @@ def readings_by_region(measurements: Iterable[Measurement]) -> dict[Region, tupl
     return known
 
 
+class Fixtures(NamedTuple):
+    """Fixtures of a wider scope than a function's. Tests with equal ones can share their set-up."""
+
+    names: tuple[str, ...]
+    variant: str
+    """What tells them from others of the same names, such as their parameters."""
+    of_class: bool
+
+
 class RegionResult(NamedTuple):
     """Every tally of one region in one pass."""
 

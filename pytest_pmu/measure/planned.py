@@ -9,7 +9,7 @@ from pytest_pmu.errors import did_you_mean
 from pytest_pmu.events.generic import EVERY
 from pytest_pmu.gate.ruling import Policy, Ruling, judge_bounds, rule, rule_on_stop
 from pytest_pmu.measure.aggregate import aggregate
-from pytest_pmu.measure.job import PassResult
+from pytest_pmu.measure.job import Fixtures, PassResult
 from pytest_pmu.measure.routing import Route
 from pytest_pmu.model import Measurement, Status
 
@@ -37,15 +37,6 @@ class Result(NamedTuple):
         if self.ruling:
             return self.ruling.action == "fail"
         return self.status is not None and self.status.kind == "failed"
-
-
-class Fixtures(NamedTuple):
-    """Fixtures of a wider scope than a function's. Tests with equal ones can share their set-up."""
-
-    names: tuple[str, ...]
-    variant: str
-    """What tells them from others of the same names, such as their parameters."""
-    of_class: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)

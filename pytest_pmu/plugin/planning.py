@@ -7,8 +7,9 @@ import pytest
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.ruling import Policy
+from pytest_pmu.measure.job import Fixtures
 from pytest_pmu.measure.plan import Planner
-from pytest_pmu.measure.planned import Figures, Fixtures, PlannedTest
+from pytest_pmu.measure.planned import Figures, PlannedTest
 from pytest_pmu.measure.routing import Circumstances, route
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.tracers import tracer_is_active

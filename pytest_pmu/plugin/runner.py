@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_pmu.backends.protocol import ProcessContext
-from pytest_pmu.measure.job import Job, PassResult
+from pytest_pmu.measure.job import Fixtures, Job, PassResult
 from pytest_pmu.measure.parameters import FreshParameters
-from pytest_pmu.measure.planned import Fixtures
 from pytest_pmu.measure.regions import Regions
 from pytest_pmu.metrics.catalog import MetricCatalog
 from pytest_pmu.plugin import conditions, private

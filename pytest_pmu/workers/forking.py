@@ -1,5 +1,6 @@
 """Inside a worker: forking, so that what a test does to its process reaches no other test."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` turns each number into an enum, slowly
 import atexit
 import stat
 import sys
@@ -29,8 +30,8 @@ class Forking:
             return False
         if sys.platform != "linux":
             return threading.active_count() == 1
-        threads = [each for each in tasks.threads_of("self") if tasks.thread_name(each) != _HARMLESS_THREAD]
-        return len(threads) <= 1 and not tasks.own_descendants()
+        others = (tasks.thread_name(each) for each in tasks.threads_of("self") if each != os.getpid())
+        return all(name == _HARMLESS_THREAD for name in others) and not tasks.own_descendants()
 
     def has_sockets(self) -> bool:
         return any(stat.S_ISSOCK(status.st_mode) for status in self._opened().values())
@@ -40,7 +41,7 @@ class Forking:
         before = self._state_of_files()
         _flush()
         # A signal to the process group is meant for the test.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        mask = _signal.pthread_sigmask(signal.SIG_BLOCK, _signal.valid_signals())
         try:
             if not (pid := os.fork()):
                 atexit._clear()  # what they would tidy up is the parent's
@@ -53,7 +54,7 @@ class Forking:
                 signal.sigwait([pending])
             return Ended(status, self._state_of_files() != before)
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            _signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _opened(self) -> dict[int, Any]:
         return {number: status for number, status in _descriptors().items() if number not in self._of_pytest}

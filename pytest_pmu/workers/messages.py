@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.events.event import Encoding, Event, EventGroup
-from pytest_pmu.measure.job import Job
-from pytest_pmu.measure.planned import Fixtures
+from pytest_pmu.measure.job import Fixtures, Job
 from pytest_pmu.model import Scope, Status
 from pytest_pmu.workers.start import Start
 
