@@ -105,3 +105,12 @@ def test_getting_started_goes_from_green_to_red_to_accepted(project):
     unchanged.expect(0, passed=1).says("Gate passed")
     slower.expect(1, failed=1).says("bytecodes rose", "mylib.py")
     accepted.expect(0, passed=1).says("Gate passed: 1 accepted")
+
+
+def test_the_page_of_notes_has_every_code_and_no_other():
+    sources = (file.read_text(encoding="utf-8") for file in ROOT.glob("pytest_pmu/**/*.py"))
+    codes = {code for text in sources for code in re.findall(r'\bNote\(\s*"([a-z-]+)",', text)}
+    first_cells = re.findall(
+        r"^\| (`.*?`) \|", (ROOT / "docs" / "notes.md").read_text(encoding="utf-8"), re.M
+    )
+    assert set(re.findall(r"`([a-z-]+)`", " ".join(first_cells))) == codes

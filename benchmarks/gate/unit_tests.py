@@ -1,6 +1,6 @@
 """Does the gate stay green on a real project's own unit tests, where their work has not changed?
 
-python benchmarks/gate/unit_tests.py CLONE             # of a project whose tests run, such as tomlkit or click
+python benchmarks/gate/unit_tests.py CLONE             # of a project such as tomlkit or click
 
 Each run is of a copy at another path, with another environment size and test order, and with unused data
 added to the package. Runs alternate between a stored baseline and --pmu-against.
@@ -43,7 +43,11 @@ class Copy:
 
     def passing_tests(self):
         run = subprocess.run(
-            [*self._pytest, "-rp"], cwd=self.path, env=self.env, capture_output=True, text=True
+            [*self._pytest, "-rp", "--continue-on-collection-errors"],
+            cwd=self.path,
+            env=self.env,
+            capture_output=True,
+            text=True,
         )
         return [
             line.removeprefix("PASSED ") for line in run.stdout.splitlines() if line.startswith("PASSED ")

@@ -31,6 +31,8 @@ class Result(NamedTuple):
     reports: Any = None
     status: Status | None = None
     """Like `reports`, that of the first pass."""
+    runs_plainly: bool = False
+    """pytest is to run the test once more, unmeasured, and report that run instead."""
 
     @property
     def fails(self) -> bool:

@@ -40,7 +40,7 @@ class _ReportedRun:
     test: str
     result: Result
     replay: Replay | None = None
-    """None where this run is the measured one."""
+    """None where pytest really runs the test."""
     subtest_failed: bool = False
 
 
@@ -117,6 +117,8 @@ class Dispatcher:
                 self._workers.progress.step("measuring", test, 1)
                 self.runner.begin(item, planned.route.jobs[0]._replace(test=test))
                 self._run = _ReportedRun(test, Result())
+            elif self._settings.steady and self.judged()[test].runs_plainly:
+                self._run = _ReportedRun(test, self.judged()[test])
             else:
                 result = self.judged()[test] if self._settings.steady else self._measured_now(item, planned)
                 reports = (result.reports or Reports()).from_plain(item)
@@ -147,6 +149,11 @@ class Dispatcher:
         run, test = self._run, self.planned.get(item)
         if self.runner.running or run is None or run.replay or not isinstance(test, PlannedTest):
             return (yield)
+        if run.result.runs_plainly:
+            returned = yield
+            if run.result.ruling:
+                enforce(item, run.result.ruling)
+            return returned
         regions = item.stash[REGIONS]
         undo = measure_body(item, regions)
         try:

@@ -91,7 +91,8 @@ class Gating:
             raise pytest.UsageError(redacted(explained(error))) from None
         finally:
             self._baseline.close()
-        judged = self._controller.judge_tests(results)
+        unmarked = {test: results[test] for test, planned in tests.items() if not planned.route.plan.marked}
+        judged = self._controller.judge_tests(results | _allowing_for_order(unmarked))
         self._dispatcher.judged = lambda: judged
         if self._file_for_xdist:
             slim = {test: _without_profiles(result) for test, result in judged.items()}
@@ -137,6 +138,21 @@ class Gating:
                 name.partition(".")[0] for name in (*pool.modules, *(list(sys.modules) if here else ()))
             }
             self._controller.packages |= versions(pool.start.sys_path, pool.root, modules)
+
+
+def _allowing_for_order(unmarked: Mapping[str, Result]) -> dict[str, Result]:
+    """One may have failed only for lack of the tests before it. pytest then runs them all as usual."""
+    alone = {test: each.status for test, each in unmarked.items() if each.fails and not each.ruling}
+    if not alone:
+        return {}
+    results = {test: each._replace(runs_plainly=True) for test, each in unmarked.items()}
+    for test, status in alone.items():
+        assert status
+        cause, brief = (
+            text and f"it fails when it runs alone: {text}" for text in (status.cause, status.brief)
+        )
+        results[test] = Result(status=Status("skipped", cause, brief=brief), runs_plainly=True)
+    return results
 
 
 def _collect_quietly(session: pytest.Session) -> None:
