@@ -40,12 +40,12 @@ def _typical(readings: Sequence[Reading], values: Sequence[Number]) -> tuple[Rea
     return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure
 
 
-def _without_undercounts(values: Sequence[Number], resolution: int) -> list[Number]:
+def _without_undercounts(values: Sequence[Number], floor: int) -> list[Number]:
     """A contended hypervisor can lose counts, so a round or two far below others that agree are left out."""
     ordered = sorted(values)
     for low in (2, 1) if len(values) >= _ENOUGH_ROUNDS else (1,):
         if len(rest := ordered[low:]) > 1:
-            least_gap = max(4 * (_median(rest) - rest[0]), 2 * NOISY_SPREAD * rest[0], resolution)
+            least_gap = max(4 * (_median(rest) - rest[0]), 2 * NOISY_SPREAD * rest[0], floor)
             if rest[0] - ordered[low - 1] > least_gap:
                 return rest
     return ordered
@@ -77,7 +77,7 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
     """One figure for the rounds. If any of them was not counted, neither is the figure."""
     if uncounted := next((reading for reading in rounds if reading.value is None), None):
         return uncounted
-    values, floor, exact = [each.value or 0 for each in rounds], _resolution(first), first.kind == "exact"
+    values, floor, exact = [each.value or 0 for each in rounds], resolution(first), first.kind == "exact"
     trusted = _without_undercounts(values, floor) if exact else values
     if first.name == BLOCKED:
         nearest, spread = _waiting_over_rounds(rounds)
@@ -111,10 +111,10 @@ def is_noisy(rounds: Sequence[Reading], spread: float) -> bool:
     values = [reading.value for reading in rounds if reading.value is not None]
     if not values or rounds[0].kind != "exact":
         return False
-    return max(values) - min(values) > max(spread * min(values), _resolution(rounds[0]), 1)
+    return max(values) - min(values) > max(spread * min(values), resolution(rounds[0]), 1)
 
 
-def _resolution(reading: Reading) -> int:
+def resolution(reading: Reading) -> int:
     return _RESOLUTION.get(reading.name.partition(":")[0], 0)
 
 
@@ -143,10 +143,3 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
     values = [reading.value or 0 for reading in counted]
     nearest, figure = _typical(counted, values)
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))
-
-
-def noise_left_in(reading: Reading) -> Number:
-    """Once other processes have measured a figure, their spread says more than that of its rounds."""
-    if reading.drift is None:
-        return reading.noise or 0
-    return max(reading.drift, _resolution(reading))

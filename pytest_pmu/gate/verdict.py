@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from pytest_pmu.events.extras import BLOCKED
 from pytest_pmu.events.names import wrapped_name
 from pytest_pmu.gate import extras
-from pytest_pmu.gate.noise import has_wide_tolerance, noise_left_in
+from pytest_pmu.gate.noise import has_wide_tolerance, resolution
 from pytest_pmu.gate.tolerance import Tolerance
 from pytest_pmu.model import OPTIONAL_CONDITIONS, Culprit, Measurement, Note, Number, Reading, Row, Verdict
 
@@ -96,7 +97,10 @@ def _noise(old: Figure, new: Figure) -> Number:
     if has_wide_tolerance(after):
         # Without today's rounds, or new work that comes only now and then would excuse itself.
         return max(before.noise or 0, before.drift or 0, after.drift or 0)
-    noise = max(noise_left_in(before), noise_left_in(after))
+    noise = max(before.noise or 0, before.drift or 0, after.noise or 0, after.drift or 0)
+    # The spread of processes says more than that of rounds, but not how a wait goes on another machine.
+    if after.drift is not None and (before.drift is not None or not was.values.get(BLOCKED)):
+        noise = max(before.drift or 0, after.drift, resolution(after))
     if 0 < now.warmup < was.warmup and before.first and before.value and not was.cached:
         # Less warm-up leaves some of the first run's cost, but specialisation saves at most half.
         noise = max(noise, min(before.first - before.value, before.value))

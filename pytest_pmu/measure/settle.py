@@ -18,7 +18,8 @@ Measure = Callable[[Sequence[PlannedTest], Figures, int], Figures]
 _MARGINS = {2: 25, 3: 6, 4: 2.5, 5: 1.5}
 _MOST_PROCESSES = 6
 _OF_THE_MOMENT = ("varying", "metric")
-# In two processes, the same two addresses may collide. So those must also beat the noise of the rounds.
+# Two addresses may collide in several processes. So a change must also beat the noise of the rounds, and in
+# two processes by this much.
 _MARGIN_OF_ROUNDS = 20
 
 
@@ -97,7 +98,8 @@ def _is_clear(row: Row, measurements: Sequence[Measurement], processes: int) -> 
     for reading in (each for m in of_region for each in m.readings if each.name == row.name):
         if change <= _MARGINS[processes] * (reading.drift or 0):
             return False
-        if processes == 2 and reading.kind == "exact" and change <= _MARGIN_OF_ROUNDS * (reading.noise or 0):
+        margin_of_rounds = _MARGIN_OF_ROUNDS if processes == 2 else 1
+        if reading.kind == "exact" and change <= margin_of_rounds * (reading.noise or 0):
             return False
     return True
 
