@@ -37,7 +37,11 @@ def _typical(readings: Sequence[Reading], values: Sequence[Number]) -> tuple[Rea
     """The figure for some of the readings' values, and the reading nearest to it."""
     exact = readings[0].kind == "exact"  # disturbances mostly add to such a count
     figure = min(values) if exact or default_tolerance(readings[0].name) else _median(values)
-    return min(readings, key=lambda reading: abs((reading.value or 0) - figure)), figure
+    return _nearest(readings, figure), figure
+
+
+def _nearest(readings: Sequence[Reading], figure: Number) -> Reading:
+    return min(readings, key=lambda reading: abs((reading.value or 0) - figure))
 
 
 def _without_undercounts(values: Sequence[Number], resolution: int) -> list[Number]:
@@ -84,7 +88,7 @@ def over_rounds(rounds: Sequence[Reading], first: Reading, *, gauge: bool) -> Re
         figure = nearest.value or 0
     elif gauge and exact and is_uneven(values):
         figure = round(statistics.fmean(values))
-        nearest = min(rounds, key=lambda each: abs((each.value or 0) - figure))
+        nearest = _nearest(rounds, figure)
         spread = math.ceil(_STANDARD_ERRORS * statistics.stdev(values) / math.sqrt(len(values)))
     else:
         nearest, figure = _typical(rounds, trusted)
@@ -141,5 +145,9 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
     if readings[0].value is None or len(counted) < 2:
         return readings[0]
     values = [reading.value or 0 for reading in counted]
-    nearest, figure = _typical(counted, values)
+    if all(each.kind == "exact" and is_uneven(each.rounds) for each in counted):
+        figure: Number = round(statistics.fmean(values))  # the least of several means would hide a rise
+        nearest = _nearest(counted, figure)
+    else:
+        nearest, figure = _typical(counted, values)
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))

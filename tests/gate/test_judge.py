@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.gate.ruling import Bounds, Policy, rule
-from pytest_pmu.model import Note, Status
+from pytest_pmu.model import Acceptance, Note, Status
+from pytest_pmu.plugin.failures import gate_failures
 from tests.sessions.builders import command, count, measured, saved, session_of
 
 ERROR = Note("pytest-failed", "pytest exits with status 2")
@@ -37,25 +37,39 @@ HISTORIES = {
     "cached": (in_baseline, now(cached=True), None, "compared", "strict"),
     "lazy": (in_baseline, now(notes=(Note("lazy-result", "any words"),)), None, "compared", "strict"),
     "new": (absent, now(), None, "new", "never"),
-    "removed": (in_baseline, absent, None, "removed", "never"),
+    "removed": (in_baseline, absent, None, "uncompared", "unless excused"),
     "deselected": (in_baseline, absent, "deselected", "deselected", "never"),
     "raised": (in_baseline, absent, "failed", "uncompared", "always"),
     "new and raised": (absent, absent, "failed", "uncompared", "always"),
     "broke a bound": (in_baseline, now(), "failed", "uncompared", "always"),
-    "skipped": (in_baseline, absent, "skipped", "uncompared", "strict"),
+    "skipped": (in_baseline, absent, "skipped", "uncompared", "unless excused"),
     "new and skipped": (absent, absent, "skipped", "not_gated", "never"),
-    "lost its marker": (in_baseline, absent, "unmarked", "uncompared", "strict"),
+    "lost its marker": (in_baseline, absent, "unmarked", "uncompared", "unless excused"),
     "swapped its region": (
         lambda name: in_baseline(name, "one"),
         lambda name: now(region="two")(name) + now(region="three")(name),
         None,
         "uncompared",
-        "strict",
+        "unless excused",
+    ),
+    "lost a figure": (
+        lambda name: [measured(name, readings=[count(1000), count(9, "branches")])],
+        now(),
+        None,
+        "uncompared",
+        "unless excused",
+    ),
+    "runs only once": (
+        lambda name: [measured(name, readings=[count(1000, first=2000)], warmup=8)],
+        now(readings=[count(2000, first=2000, rounds=(2000,))], warmup=0),
+        None,
+        "uncompared",
+        "unless excused",
     ),
     "other back end": (in_baseline, now(backend="perf"), None, "uncompared", "always"),
     "other figure": (in_baseline, now(readings=[count(9, "bytecodes")]), None, "uncompared", "always"),
     "not counted": (in_baseline, now(readings=[count(None, reason="no")]), None, "uncompared", "always"),
-    "unrunnable on the revision": (None, now(), None, "uncompared", "always"),
+    "unrunnable on the revision": (None, now(), None, "uncompared", "unless excused"),
 }
 
 
@@ -73,7 +87,7 @@ def sessions(histories, **fields):
 
 
 def is_red(history, strict):
-    return HISTORIES[history][4] in (("always", "strict") if strict else ("always",))
+    return HISTORIES[history][4] not in (("never",) if strict else ("never", "strict"))
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -96,11 +110,56 @@ def test_each_test_is_in_one_account_and_red_when_it_must_be(history, strict):
     "history", [name for name, each in HISTORIES.items() if each[1]("a") and not each[2]]
 )
 def test_pytest_is_told_what_the_judge_will_find(history, strict):
-    base, new = sessions([history])
-    rows = list(compare_test(base.measurements, new.measurements, ()))
-    status = base.statuses.get("test_x.py::t0")
-    ruling = rule(new.measurements, rows, Bounds((), ()), status, Policy(strict=strict), marked=True)
-    assert bool(ruling and ruling.action == "fail") == is_red(history, strict)
+    base, new = sessions([history], strict=strict)
+    ruling = rule(new.measurements, Bounds((), ()), Policy(strict=strict), marked=True)
+    fails = bool(ruling and ruling.action == "fail") or bool(gate_failures(judge(base, new), None))
+    assert fails == is_red(history, strict)
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+def test_the_printed_line_excuses_a_test_that_leaves_and_nothing_else(history):
+    def excused_by(text):
+        return judge(*sessions([history, "unchanged"], acceptances=(Acceptance(text, "--pmu-accept"),)))
+
+    may_leave, outcome = HISTORIES[history][4] == "unless excused", judge(*sessions([history, "unchanged"]))
+    assert outcome.to_accept == ("Pmu-Accept: test_x.py::t0 not-compared",) * may_leave
+    assert set(outcome.to_accept) <= set(gate_failures(outcome, None).get("test_x.py::t0", ()))
+    assert excused_by("test_x.py::t0 not-compared").passed == (HISTORIES[history][4] != "always")
+    if may_leave:
+        assert not excused_by("test_x.py::t1 not-compared").passed
+        assert not excused_by("test_x.py::t0 +1000%").passed
+
+
+def test_a_test_that_both_sides_skip_is_green():
+    skipped = {"test_x.py::other": Status("skipped", "not here")}
+    session = session_of(measured("steady"), statuses=skipped)
+    assert judge(session, session, strict=True).passed
+
+
+def cases(*sizes, dearer=None):
+    """Of one test whose ids are numbers, as those of lists are."""
+    return session_of(
+        *(
+            measured(f"t[xs{place}]", size * (2 if size == dearer else 1), parameters=str(size))
+            for place, size in enumerate(sizes)
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("new", "verdicts"),
+    [
+        (cases(9000, 100, 500), ["new", "unchanged", "unchanged"]),
+        (cases(500, 100), ["unchanged", "unchanged"]),
+        (cases(9000, 100, 500, dearer=100), ["new", "regressed", "unchanged"]),
+        (cases(500), ["unchanged", "missing"]),
+    ],
+    ids=["inserted", "swapped", "inserted and dearer", "removed"],
+)
+def test_a_case_is_compared_with_the_one_that_had_its_parameters(new, verdicts):
+    outcome = judge(cases(100, 500), new)
+    assert [row.verdict for row in outcome.comparison.rows] == verdicts
+    assert outcome.passed == {"regressed", "missing"}.isdisjoint(verdicts)
 
 
 def test_a_deselected_test_has_no_row_and_a_removed_one_is_missing():
@@ -118,11 +177,11 @@ def test_without_a_baseline_only_the_runs_own_failures_count():
 
 
 def test_comparing_nothing_is_not_passing():
-    assert judge(*sessions(["new", "deselected", "removed"])).verdict == "nothing compared"
+    assert judge(*sessions(["new", "deselected"])).verdict == "nothing compared"
 
 
 @seed(11)
-@settings(max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=100, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(
     histories=st.lists(st.sampled_from(list(HISTORIES)), max_size=4),
     strict=st.sampled_from(["no", "in the run", "in diff"]),

@@ -182,10 +182,15 @@ def test_sizes_that_could_show_no_growth_are_refused(sizes):
         scaling.checked_sizes(sizes)
 
 
-def test_two_processes_that_agree_do_not_settle_a_rise_near_the_noise():
-    for rise, is_clear in ((6_000, False), (30_000, True)):
-        again = exact(1_000_000 + rise, noise=1000, drift=0)
-        assert noise.is_clear(row(exact(1_000_000, noise=1000), again), [again]) == is_clear
+def test_a_large_rise_is_red_however_noisy_the_count():
+    noisy = exact(100_000, noise=300_000)
+    assert [row(noisy, exact(new)).verdict for new in (140_000, 220_000)] == ["inconclusive", "regressed"]
+
+
+def test_a_count_that_varies_much_has_a_note_on_random_input():
+    (note,) = row(exact(100_000, noise=30_000), exact(100_000)).notes
+    assert note.code == "varies" and "random input" in note.text
+    assert not row(exact(100_000, noise=300), exact(100_000)).notes
 
 
 def test_a_figure_that_the_baseline_could_not_count_is_not_compared():

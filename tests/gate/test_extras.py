@@ -5,17 +5,17 @@ from dataclasses import replace
 import pytest
 
 from pytest_pmu.errors import SpecError
-from pytest_pmu.events.extras import COLLECTOR_OFF, EXPLICIT_COLLECTION, TOLERANCES, checked_names
+from pytest_pmu.events.extras import COLLECTOR_OFF, TOLERANCES, checked_names
 from pytest_pmu.gate.compare import lost_figures
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.gate.noise import over_rounds
-from pytest_pmu.model import Frame, Measurement, Profile, Reading, Session
+from pytest_pmu.model import Frame, Measurement, Note, Profile, Reading, Session
 
 MS, MB = 10**6, 10**6
 FIRST, MEAN = "first(instructions)", "mean(instructions)"
 
 
-def side(name=None, value=None, *, work=1_000_000, after="a", digest=1, cold=False, named=False, **more):
+def side(name=None, value=None, *, work=1_000_000, after="", digest=1, cold=False, named=False, **more):
     main = Reading("instructions", work, kind="exact", rounds=(work,) * (1 if cold else 3), first=work)
     extra = [Reading(name, value, incidental=not named, extra=not named, **more)] if name else []
     profile = Profile("instructions", {(Frame("f", file="f.py", own=True, digest=digest),): work})
@@ -69,30 +69,24 @@ def test_what_only_follows_the_count_of_work_is_left_to_that(name):
     assert result(base, side(name, 3_000_000, work=100_000)) == "regressed"
 
 
-@pytest.mark.parametrize(
-    ("name", "unedited", "edited"),
-    [
-        (FIRST, "warning", "warning"),
-        (MEAN, "warning", "regressed"),
-        ("gc-instructions", "warning", "regressed"),
-        ("peak-memory", "regressed", "regressed"),
-    ],
-)
-def test_after_other_tests(name, unedited, edited):
-    base = side(name, 2_000_000)
-    assert result(base, side(name, 9_000_000)) == "regressed"
-    assert result(base, side(name, 9_000_000, after="b")) == unedited
-    assert result(base, side(name, 9_000_000, after="b", digest=2)) == edited
+@pytest.mark.parametrize("name", [FIRST, MEAN, "gc-instructions", "peak-memory"])
+@pytest.mark.parametrize("digest", [1, 2], ids=["unedited", "edited"])
+def test_a_rise_is_red_whether_or_not_a_function_was_edited(name, digest):
+    assert result(side(name, 2_000_000), side(name, 9_000_000, digest=digest)) == "regressed"
 
 
-def test_a_dearer_call_of_gc_collect_fails_only_if_code_was_edited():
-    def collecting(value, **more):
-        (measurement,) = side("gc-instructions", value, **more).measurements
-        return Session({}, (replace(measurement, notes=(EXPLICIT_COLLECTION,)),))
+@pytest.mark.parametrize("named", [False, True])
+def test_a_first_run_that_an_earlier_release_took_after_other_tests_is_not_compared_if_it_moved(named):
+    old = side(FIRST, 2_000_000, after="a", named=named)
+    assert judge(old, side(FIRST, 2_000_000, named=named)).passed
+    outcome = judge(old, side(FIRST, 9_000_000, named=named))
+    (test,) = outcome.accounts.uncompared
+    assert "after other tests" in test.cause and outcome.comparison.rows[1].verdict != "regressed"
 
-    assert result(side("gc-instructions", 0), collecting(90 * MB)) == "regressed"
-    assert result(collecting(30 * MB), collecting(90 * MB)) == "warning"
-    assert result(collecting(30 * MB), collecting(90 * MB, digest=2)) == "regressed"
+
+def test_a_new_or_dearer_call_of_gc_collect_is_red():
+    for before in (0, 30 * MB):
+        assert result(side("gc-instructions", before), side("gc-instructions", 90 * MB)) == "regressed"
 
 
 def test_fewer_instructions_with_more_cycles_are_a_warning():
@@ -102,33 +96,26 @@ def test_fewer_instructions_with_more_cycles_are_a_warning():
     assert result(base, side("estimated-cycles", 2_100_000, work=990_000)) == "unchanged"
 
 
-def test_a_named_figure_is_inconclusive_instead():
-    sides = side(FIRST, 2_000_000, named=True), side(FIRST, 9_000_000, after="b", named=True)
+def test_a_named_wait_that_load_may_explain_is_inconclusive_instead():
+    sides = side("blocked-time", MS, named=True), side("blocked-time", 5 * MS, named=True)
     assert result(*sides) == "inconclusive"
 
 
 @pytest.mark.parametrize(
-    ("asked", "fivefold", "if_edited", "twentyfold"),
-    [
-        (0, "warning", "warning", "warning"),
-        (4 * MS, "warning", "regressed", "regressed"),
-        (None, "warning", "warning", "regressed"),
-    ],
+    ("asked", "fivefold", "twentyfold"),
+    [(0, "warning", "warning"), (4 * MS, "regressed", "regressed"), (None, "warning", "regressed")],
 )
-def test_waiting_fails_only_where_a_busy_machine_cannot_explain_it(asked, fivefold, if_edited, twentyfold):
+def test_waiting_fails_only_where_a_busy_machine_cannot_explain_it(asked, fivefold, twentyfold):
     base = side("blocked-time", MS, raw=None if asked is None else 0)
     assert result(base, side("blocked-time", 5 * MS, raw=asked)) == fivefold
-    assert result(base, side("blocked-time", 5 * MS, raw=asked, digest=2)) == if_edited
     assert result(base, side("blocked-time", 20 * MS, raw=asked)) == twentyfold
 
 
-@pytest.mark.parametrize(
-    ("calls", "digest", "verdict"), [(3, 2, "regressed"), (3, 1, "warning"), (30, 2, "warning")]
-)
-def test_a_new_wait_for_something_else_fails_in_edited_code_that_makes_few_calls(calls, digest, verdict):
+@pytest.mark.parametrize(("calls", "verdict"), [(3, "regressed"), (30, "warning")])
+def test_a_new_wait_for_something_else_fails_in_code_that_makes_few_calls(calls, verdict):
     (was,) = side("blocked-time", 0, raw=0).measurements
     was = replace(was, readings=(*was.readings, Reading("syscalls", calls, incidental=True, extra=True)))
-    assert result(Session({}, (was,)), side("blocked-time", 40 * MS, raw=0, digest=digest)) == verdict
+    assert result(Session({}, (was,)), side("blocked-time", 40 * MS, raw=0)) == verdict
 
 
 def test_a_round_that_was_held_up_does_not_hide_a_later_sleep():
@@ -147,14 +134,12 @@ def test_a_round_whose_sleep_was_cut_short_is_not_believed():
 
 
 @pytest.mark.parametrize("asked", [True, False])
-def test_a_short_sleep_in_unedited_code_may_have_been_lost_to_load(asked):
-    def sleeping(time, **more):
-        return side("blocked-time", time, raw=time if asked else None, **more)
+def test_a_short_sleep_counts_as_it_comes_and_as_it_goes(asked):
+    def sleeping(time):
+        return side("blocked-time", time, raw=time if asked else None)
 
-    assert result(sleeping(0), sleeping(2 * MS)) == "warning"
-    assert result(sleeping(2 * MS), sleeping(0)) is None
-    assert result(sleeping(0), sleeping(2 * MS, digest=2)) == "regressed"
-    assert result(sleeping(0), sleeping(20 * MS)) == "regressed"
+    assert result(sleeping(0), sleeping(2 * MS)) == "regressed"
+    assert result(sleeping(2 * MS), sleeping(0)) == "improved"
 
 
 def test_a_peak_is_compared_without_the_collector_if_one_side_had_no_time_for_it():
@@ -164,8 +149,8 @@ def test_a_peak_is_compared_without_the_collector_if_one_side_had_no_time_for_it
     assert result(side("peak-memory", MB, raw=2 * MB), long) == "regressed"
 
 
-def test_one_reading_of_a_clock_is_a_warning():
-    assert result(side("blocked-time", 0, cold=True), side("blocked-time", 9 * MS, cold=True)) == "warning"
+def test_a_new_wait_in_a_test_that_runs_once_is_red():
+    assert result(side("blocked-time", 0, cold=True), side("blocked-time", 9 * MS, cold=True)) == "regressed"
 
 
 def test_occasional_work_does_not_excuse_itself_by_its_noise():
@@ -173,13 +158,20 @@ def test_occasional_work_does_not_excuse_itself_by_its_noise():
     assert result(side(MEAN, 1_000_000, noise=2_000_000), side(MEAN, 2_000_000)) == "unchanged"
 
 
-def test_one_that_either_side_lacks_fails_nothing():
+def test_one_that_either_side_did_not_ask_for_fails_nothing():
     with_it, without = side("peak-memory", 10 * MB), side()
     outcome = judge(without, with_it, strict=True)
     assert outcome.passed
     assert [note.code for note in outcome.comparison.rows[1].notes] == ["extras-not-in-baseline"]
     assert judge(with_it, without, strict=True).passed and not list(lost_figures(with_it, without))
-    assert result(with_it, side("peak-memory", 90 * MB, encoding="otherwise")) is None
+
+
+def test_one_that_is_lost_or_counted_otherwise_is_red_as_not_compared():
+    (measurement,) = side().measurements
+    lost = replace(measurement, notes=(Note("extras-not-counted", "not counted here: peak-memory"),))
+    for new in (Session({}, (lost,)), side("peak-memory", 90 * MB, encoding="otherwise")):
+        outcome = judge(side("peak-memory", 10 * MB), new)
+        assert not outcome.passed and outcome.to_accept == ("Pmu-Accept: t not-compared",)
 
 
 def test_extra_figures_alone_are_no_comparison():
