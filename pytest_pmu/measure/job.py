@@ -128,6 +128,8 @@ class PassResult(NamedTuple):
     """How that run ended, unless it passed."""
     error: str | None = None
     """Why the job could not be run, or did not get to its end."""
+    may_rerun: bool = True
+    """False after a kind of failure that the user wants no rerun for."""
     compiled: bool = False
     """The test imported a module that had no cached bytecode, and now has."""
 

@@ -68,7 +68,7 @@ class _Passes:
         if len(self._done) < len(self._jobs) and not (ended.failure or ended.error):
             return None
         result = self._test.conclude(self._done)
-        if result.fails and self._reruns:
+        if result.fails and self._reruns and ended.may_rerun:
             self._reruns, self._done = self._reruns - 1, []
             return None
         if not self._test.route.plan.repeats.steady:

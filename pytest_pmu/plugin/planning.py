@@ -1,6 +1,5 @@
 """From pytest's items to the tests that are to be measured."""
 
-import sys
 from collections.abc import Iterator, Sequence
 
 import pytest
@@ -58,9 +57,10 @@ def is_forked(item: pytest.Item) -> bool:
 
 
 def _reruns(item: pytest.Item) -> int:
-    if not item.config.pluginmanager.has_plugin("rerunfailures"):
+    plugin, marker = item.config.pluginmanager.get_plugin("rerunfailures"), item.get_closest_marker("flaky")
+    if plugin is None or (marker and not marker.kwargs.get("condition", True)):
         return 0
-    return int(sys.modules["pytest_rerunfailures"].get_reruns_count(item) or 0)
+    return int(plugin.get_reruns_count(item) or 0)
 
 
 def _wider_fixtures(item: pytest.Item) -> Iterator[Fixtures]:

@@ -97,6 +97,7 @@ def set_up_fixtures(item: Any, names: Sequence[str], holder: Any) -> None:
         item.config.pluginmanager.getplugin("capturemanager"),
     )
     own_names, item.fixturenames = item.fixturenames, list(names)
+    _attribute(item, "instance")  # this makes it, and the teardown of a unittest case expects one
     if capture:
         capture.resume_global_capture()  # what they print stays there, for the report of the test's set-up
     try:
@@ -219,3 +220,8 @@ def silence_terminal(config: pytest.Config) -> None:
     if config.pluginmanager.has_plugin("terminalreporter"):
         nowhere = os.open(os.devnull, os.O_WRONLY)  # it stays open, without a ResourceWarning at exit
         config.get_terminal_writer()._file = open(nowhere, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+
+
+def rules_out_a_rerun(item: pytest.Item) -> bool:
+    """Whether `only_rerun` or `rerun_except` of pytest-rerunfailures does, for its latest run."""
+    return any(getattr(item, "_terminal_errors", {}).values())

@@ -102,7 +102,10 @@ class Runner:
             result = regions.finish(failure)
         output = conditions.of_output(item.config, reports.phases) if job.repeats.steady else {}
         by_backend = {backend: {**own, **output} for backend, own in result.conditions.items()}
-        return result._replace(reports=reports, status=reports.status, conditions=by_backend)
+        may_rerun = not private.rules_out_a_rerun(item)
+        return result._replace(
+            reports=reports, status=reports.status, conditions=by_backend, may_rerun=may_rerun
+        )
 
     def _as_protocol(self, item: pytest.Item, action: Callable[[], object]) -> None:
         """Through the hook, for the plugins that wrap it, such as those for warnings and assertions."""

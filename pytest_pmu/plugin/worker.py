@@ -94,6 +94,9 @@ class WorkerPlugin:
             vars(config).update(workerinput={**briefing.workerinput, **seed}, workeroutput={})
         for name in ("lfplugin", "nfplugin"):  # they would write to the user's cache
             config.pluginmanager.set_blocked(name)
+        # Beside xdist it would start a thread, and so each test would need a new worker instead of a fork.
+        if reruns := config.pluginmanager.get_plugin("rerunfailures"):
+            vars(reruns)["HAS_PYTEST_HANDLECRASHITEM"] = False
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -141,11 +144,9 @@ class WorkerPlugin:
             self._send(KeyboardInterrupt())
         except (EOFError, ConnectionError):
             pass
-        except BaseException:
-            if self._pid != self._first_pid:  # a fork must not go on to end pytest's session
-                sys.excepthook(*sys.exc_info())
-                exit_fork(1)
-            raise
+        except BaseException:  # pytest would report it to a terminal that has been silenced
+            sys.excepthook(*sys.exc_info())
+            exit_fork(1)
         if self._pid != self._first_pid:
             exit_fork(_tear_down(session))
         return True

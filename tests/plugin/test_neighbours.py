@@ -144,6 +144,15 @@ SUITE = """
     def test_rerun_in_vain():
         work(10)
 
+    @pytest.mark.flaky(reruns=1, rerun_except="KeyError")
+    def test_no_rerun_of_this_error():
+        if first_time("error"):
+            raise KeyError
+
+    @pytest.mark.flaky(reruns=1, condition=False)
+    def test_no_rerun_here():
+        assert not first_time("condition")
+
     @pytest.mark.timeout(60)
     def test_timeout_not_reached():
         work(1)
@@ -175,8 +184,12 @@ SUITE = """
 
 @pytest.fixture(
     scope="module",
-    # Valgrind always runs in a child, so two runs show all that four would.
-    params=[(b, mode) for b in BACKENDS for mode in list(RUNS)[: 2 if b == "valgrind" else None]],
+    # What the last two runs add does not depend on the back end.
+    params=[
+        pytest.param((name, mode), marks=[pytest.mark.slow] * (name == "valgrind" or "spread" in mode))
+        for name in BACKENDS
+        for mode in list(RUNS)[: None if name == "python" else 2]
+    ],
     ids="-".join,
 )
 def run(request, tmp_path_factory):
@@ -233,9 +246,15 @@ def test_randomly_keeps_its_seed_in_every_repeat(run):
 
 def test_a_rerun_is_measured_afresh_and_is_the_one_kept(run):
     for test in ("test_rerun_after_a_broken_bound", "test_rerun_after_an_exception"):
-        assert run.outcomes[test] == ["rerun", "passed"]
+        # A recording has ended before pytest reports, so only the last attempt is seen.
+        assert run.outcomes[test] == (["passed"] if "recording" in run.mode else ["rerun", "passed"])
         assert run.counts[test, None] == one_unit(run)
     assert run.outcomes["test_rerun_in_vain"] == ["rerun", "failed"]
+
+
+def test_what_the_user_wants_no_rerun_for_gets_none(run):
+    for test in ("test_no_rerun_of_this_error", "test_no_rerun_here"):
+        assert run.outcomes[test][-1] == "failed"
 
 
 def test_a_timeout_ends_a_hung_test_and_spares_the_others(run):
