@@ -157,8 +157,10 @@ class Controller:
         return redacted_run(with_packages(run, self.packages))
 
     def _accept_command(self) -> str:
-        """Empty if there is nowhere to save this run."""
+        """Empty if this run will not be saved."""
         assert self._baseline and self._baseline.path and self._saver
+        if not self._store:
+            return ""
         try:
             files = (self._baseline.path, self._saver.path_if_red())
         except PmuError:
