@@ -88,6 +88,7 @@ def simulated(tmp_path_factory):
 
 
 @pytest.mark.needs("valgrind", "cc")
+@pytest.mark.slow
 class TestUnderValgrind:
     def test_the_failure_names_the_edited_caller_first(self, simulated):
         lines = simulated.compared.expect(1, failed=1, passed=1).out.splitlines()

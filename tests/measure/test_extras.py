@@ -143,7 +143,7 @@ def rows_of(project):
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param("valgrind", marks=pytest.mark.needs("valgrind")),
+        pytest.param("valgrind", marks=[pytest.mark.needs("valgrind"), pytest.mark.slow]),
         "python",
         pytest.param("perf", marks=pytest.mark.needs("pmu", "cc")),
     ],
@@ -219,10 +219,9 @@ def small(project):
     return project
 
 
-def test_another_selection_does_not_turn_a_first_call_red(small):
+def test_another_selection_does_not_move_a_first_call(small):
     small.pytest("--pmu-compare=base.pmu", "--pmu-strict", "-ktest_b", "--pmu-report=r.json").expect(0)
-    codes = [note["code"] for note in json.loads(small.read("r.json"))["notes"]]
-    assert "unconfirmed-rise" in codes and rows_of(small)["<lambda>", "first(bytecodes)"]["change"] > 1
+    assert rows_of(small)["<lambda>", "first(bytecodes)"]["change"] == 0
 
 
 def test_one_line_turns_them_off_and_such_a_baseline_still_gates(small):
@@ -262,6 +261,7 @@ def test_given_numbers_of_runs_are_kept(project):
 
 
 @pytest.mark.needs("valgrind")
+@pytest.mark.slow
 def test_a_long_test_that_became_short_and_large_is_red(project):
     test = "def test_it(pmu): pmu(lambda: (sum(range({})), bytes({})))"
     project.write("test_it.py", test.format(200_000, 1000))
@@ -273,6 +273,7 @@ def test_a_long_test_that_became_short_and_large_is_red(project):
 
 
 @pytest.mark.needs("valgrind")
+@pytest.mark.slow
 def test_the_count_of_code_that_waits_for_a_timer_allows_for_the_clock(project):
     project.write("test_it.py", "import time\ndef test_it(pmu): pmu(time.sleep, 0.02)")
     project.pytest("--pmu-record=a.pmu", "--pmu-backend=valgrind").expect(0)
@@ -325,7 +326,9 @@ NAMED_UNDER_VALGRIND = """
 """
 
 
-@pytest.mark.parametrize("backend", [pytest.param("valgrind", marks=pytest.mark.needs("valgrind")), "python"])
+@pytest.mark.parametrize(
+    "backend", [pytest.param("valgrind", marks=[pytest.mark.needs("valgrind"), pytest.mark.slow]), "python"]
+)
 def test_each_works_in_bounds_and_counts(project, backend):
     more = backend == "valgrind"
     project.write("test_it.py", (NAMED + NAMED_UNDER_VALGRIND * more).replace("WORK", BACKENDS[backend]))

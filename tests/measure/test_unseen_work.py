@@ -80,6 +80,7 @@ def test_control_characters_in_a_regions_name_leave_the_junit_file_well_formed(p
 
 @pytest.mark.needs("valgrind", "cc", "binutils")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it has x86 instructions")
+@pytest.mark.slow
 def test_commands_that_valgrind_cannot_run_or_has_no_symbols_for(project):
     project.write("avx512.c", 'int main(void) { __asm__("vpaddd %zmm0, %zmm0, %zmm0"); }')
     project.write(

@@ -22,6 +22,7 @@ TESTS = """
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_the_lines_that_a_failure_prints_turn_it_green_under_xdist_too(project):
     library = Library(project)
     library.write("shelf/__init__.py", code(100))

@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 import sys
 
 import pytest
 
 from tests.support.backends import LIBRARY
+from tests.support.comparing import causes, compare, verdicts
 
 TESTS = """
     import os, signal, pytest
@@ -17,7 +17,6 @@ TESTS = """
 
     def test_steady(): work(100)
 """
-REPORTS = ("--pmu-report=r.json", "--pmu-report=r.md", "--pmu-report=r.html", "--pmu-record=new.pmu")
 
 
 @pytest.fixture
@@ -31,29 +30,6 @@ def record(project, more="", *options):
     project.write("test_it.py", TESTS + more)
     project.pytest("--pmu-record=base.pmu", *options).expect(0)
     project.env["BRANCH"] = "1"
-
-
-def compare(project, *options, red):
-    """The JSON report, once every face has been seen to give the same answer."""
-    (project.path / "new.pmu").unlink(missing_ok=True)
-    result = project.pytest("--pmu-compare=base.pmu", *REPORTS, *options)
-    assert bool(result.status) == red, result.out
-    title = "Gate failed" if red else "Gate passed"
-    result.says(title)
-    assert title in project.read("r.md").partition("\n")[0] and f'"title":"{title}"' in project.read("r.html")
-    saved = re.search(r"^saved (\S+?);?(?: |$)", result.out, re.M)[1]
-    offline = json.loads(project.command("diff", "base.pmu", saved, "--format=json").expect(int(red)).out)
-    report = json.loads(project.read("r.json"))
-    assert report == offline and report["outcome"] == ("failed" if red else "passed")
-    return report
-
-
-def causes(report):
-    return {each["test"].rpartition("::")[2]: each["cause"] for each in report["not_compared"]}
-
-
-def verdicts(report):
-    return {row["test"].rpartition("::")[2]: row["verdict"] for row in report["rows"]}
 
 
 @pytest.mark.parametrize("parallel", [(), ("-p", "xdist", "-n", "2")], ids=["serial", "xdist"])
@@ -91,9 +67,11 @@ def test_a_file_that_cannot_be_imported_is_not_a_removed_one(project):
     assert "on import" in causes(report)["test_steady"] and report["tests"]["removed"] == 0
 
 
-def test_what_a_stopped_run_never_reached_is_not_compared(project):
-    record(project, "\n    def test_slower(): work(100 + BRANCH * 100)\n    def test_unreached(): pass")
-    assert list(causes(compare(project, "-x", red=True))) == ["test_unreached"]
+def test_a_run_that_stops_at_a_failure_has_still_compared_every_test(project):
+    record(project, "\n    def test_slower(): work(100 + BRANCH * 100)\n    def test_unreported(): pass")
+    report = compare(project, "-x", red=True)
+    assert verdicts(report)["test_unreported"] == "unchanged" and not causes(report)
+    assert "test_unreported" not in project.cases()
 
 
 def test_an_unmeasured_failure_is_in_the_answer_too(project):
@@ -108,32 +86,8 @@ def test_xfail_does_not_excuse_a_regression(project, strictness):
         project,
         f"\n    @pytest.mark.xfail(reason='flaky'{strictness})\n    def test_it(): work(100 + BRANCH * 200)",
     )
-    assert verdicts(compare(project, "--junitxml=junit.xml", red=True))["test_it"] == "regressed"
+    assert verdicts(compare(project, red=True))["test_it"] == "regressed"
     assert project.cases()["test_it"].outcome == "failure"
-
-
-def test_a_test_that_measures_less_than_it_did_comes_first_and_fails_a_strict_gate(project):
-    project.write("test_module.py", TESTS + "\n    if BRANCH: pytest.importorskip('absent')")
-    project.write(
-        "test_marker.py",
-        TESTS.replace("pytest.mark.pmu", "[] if 'BRANCH' in os.environ else pytest.mark.pmu"),
-    )
-    record(
-        project,
-        """
-    def test_skips(): BRANCH and pytest.skip("not today")
-    def test_xfails(): BRANCH and pytest.xfail("known")
-    @pytest.mark.skipif(BRANCH, reason="by a mark")
-    def test_marked(): pass
-    def test_swaps(pmu):
-        for name in ["two", "three"] if BRANCH else ["one"]:
-            with pmu.measure(name): work(10)
-    """,
-    )
-    report = compare(project, red=False)
-    assert len(report["not_compared"]) == 6 and not any(each["fails"] for each in report["not_compared"])
-    assert "not today" in causes(report)["test_skips"] and "'one'" in causes(report)["test_swaps"]
-    assert all(each["fails"] for each in compare(project, "--pmu-strict", red=True)["not_compared"])
 
 
 @pytest.mark.parametrize(
@@ -163,12 +117,13 @@ def test_deselected_tests_are_counted_and_only_removed_ones_are_missing(
     """,
     )
     gone.unlink()
-    report = compare(project, "--pmu-strict", *selection, red=False)
+    report = compare(project, "--pmu-strict", "--pmu-accept=test_ not-compared", *selection, red=False)
     assert (report["tests"]["deselected"], report["tests"]["removed"]) == (deselected, removed)
     assert [row["verdict"] for row in report["rows"]].count("missing") == removed
 
 
 @pytest.mark.needs("valgrind")
+@pytest.mark.slow
 def test_another_figure_than_the_baselines_is_not_comparable(project):
     project.write("pytest.ini", "[pytest]\npythonpath = .")
     project.write("test_named.py", TESTS.replace("mark.pmu", "mark.pmu(events='bytecodes')"))
@@ -179,6 +134,7 @@ def test_another_figure_than_the_baselines_is_not_comparable(project):
 
 @pytest.mark.needs("valgrind")
 @pytest.mark.parametrize("option", ["--pmu-record=base.pmu", "--pmu-record"])
+@pytest.mark.slow
 def test_recording_does_not_give_up_a_figure_that_cannot_be_counted_here(project, option):
     project.write(
         "test_it.py",
@@ -252,58 +208,6 @@ def test_a_first_run_that_overruns_the_budget_is_not_the_figure(project):
     assert [found[f"test_{name}"] for name in ("imports", "builds", "callable")] == ["regressed"] * 3
 
 
-ONCE = """
-    import re
-    runs = set()
-
-    def once(name):
-        assert name not in runs or "NUMBERS"  # a test that declares it need not enforce it
-        runs.add(name)
-        re.compile("(shared|pattern)+[a-z]{2,}")
-        work(100 + 1000 * ("SLOWER" in os.environ))
-
-    if "ADDED" in os.environ:
-        def test_added(): re.purge()
-    @pytest.mark.pmu(NUMBERS)
-    def test_first(): once("first")
-    @pytest.mark.pmu(NUMBERS)
-    def test_second(): once("second")
-"""
-
-
-@pytest.mark.parametrize("numbers", ["", "rounds=1, warmup=0"])
-def test_a_test_that_runs_once_is_compared_only_after_the_same_tests(project, numbers):
-    record(project, ONCE.replace("NUMBERS", numbers))
-    report = compare(project, "-k", "not first", red=False)
-    assert verdicts(report)["test_second"] == "inconclusive" and list(causes(report)) == ["test_second"]
-    compare(project, "-k", "not first", "--pmu-strict", red=True)
-    project.env.update(SLOWER="1", ADDED="1")
-    assert verdicts(compare(project, red=True))["test_second"] == "regressed"
-
-
-def test_an_edit_fails_a_test_that_runs_once_whatever_ran_before_it_and_on_a_rerun(project):
-    record(project, ONCE.replace("NUMBERS", "rounds=1, warmup=0"))
-    project.env["SLOWER"] = "1"
-    compare(project, "-p", "rerunfailures", "--reruns=1", "-k", "not second", red=True)
-    project.write("test_it.py", project.read("test_it.py").replace("work(100 +", "work(101 +"))
-    report = compare(project, "-k", "second", red=True)
-    assert verdicts(report) == {"test_second": "regressed"}
-    assert "other-predecessors" in [note["code"] for note in report["notes"]]
-
-
-def test_an_unmeasured_test_in_the_same_process_is_a_predecessor_too(project):
-    project.write("test_a.py", "import re\ndef test_unmarked(): re.compile('(a|b)+')")
-    record(
-        project,
-        """
-    import re
-    @pytest.mark.pmu(rounds=1, warmup=0, isolate=False)
-    def test_it(): re.compile('(a|b)+')
-    """,
-    )
-    assert verdicts(compare(project, "-m", "pmu", red=False))["test_it"] == "inconclusive"
-
-
 def test_a_test_that_failed_in_the_baseline_is_not_new(project):
     project.write("test_it.py", TESTS + "\n    def test_mended(): assert BRANCH")
     project.pytest("--pmu-record=base.pmu").expect(1)
@@ -317,15 +221,11 @@ def test_xfail_does_not_excuse_a_crash(project):
     assert "status 4" in causes(compare(project, red=True))["test_it"]
 
 
-def test_the_tests_of_a_crashed_xdist_worker_are_not_removed(project):
-    record(
-        project,
-        "\n    def test_it(): BRANCH and os._exit(4)\n    def test_last(): pass",
-        "-o",
-        "pmu_isolate=false",
-    )
-    options = ("-o", "pmu_isolate=false", "-p", "xdist", "-n1", "--max-worker-restart=0")
-    assert causes(compare(project, *options, red=True)).keys() == {"test_it", "test_last"}
+def test_a_crash_of_an_xdist_worker_is_red_and_loses_no_comparison(project):
+    project.write("test_a.py", "import os\ndef test_plain(): 'BRANCH' in os.environ and os._exit(4)")
+    record(project)
+    report = compare(project, "-p", "xdist", "-n1", "--max-worker-restart=0", red=True)
+    assert verdicts(report) == {"test_steady": "unchanged"} and "test_plain" in report["objections"][0]
 
 
 def test_a_recording_tells_diff_of_a_module_that_skips(project):
@@ -352,31 +252,6 @@ def test_a_doctest_is_repeated(project):
 def test_a_report_that_could_not_be_written_is_refused_before_any_test(project):
     record(project)
     project.pytest("--pmu-compare=base.pmu", "--pmu-report=library.py/r.json").expect(4).says("cannot write")
-
-
-def test_a_test_that_runs_once_is_not_blamed_for_compiling_an_import(project):
-    project.env.pop("PYTHONDONTWRITEBYTECODE", None)
-    project.write("late.py", "")
-    project.run(sys.executable, "-c", "import late")
-    for cached in project.path.glob("__pycache__/late*"):
-        os.utime(cached, (0, 0))
-    record(project, "\n    @pytest.mark.pmu(rounds=1, warmup=0)\n    def test_it(): import late")
-    project.write("late.py", "")
-    assert verdicts(compare(project, red=False))["test_it"] == "inconclusive"
-
-
-def test_a_test_that_can_no_longer_repeat_has_its_first_runs_compared(project):
-    record(
-        project,
-        """
-    runs = []
-    def test_it():
-        runs.append(work(9000 * (not runs)))
-        assert len(runs) < 99 - 97 * BRANCH
-    """,
-    )
-    report = compare(project, red=False)
-    assert verdicts(report)["test_it"] == "unchanged" and list(causes(report)) == ["test_it"]
 
 
 def test_one_round_that_undercounts_hides_no_regression(project):

@@ -101,7 +101,8 @@ def test_each_process_tears_down_the_fixtures_that_it_set_up(project):
     )
     result = project.pytest(*FORKED, *PYTHON.options, "-k", "not hangs")
     result.expect(1, passed=2, error=1).says("teardown of test_forked", "in teardown")
-    assert project.read("events.txt").split() == ["shared", "own", "forked", "/own", "/shared"]
+    in_the_worker = ["shared", "own", "forked", "/own", "/shared"]
+    assert project.read("events.txt").split() == ["shared", "/shared", *in_the_worker]
     limit = ("--pmu-record=base.pmu", "--pmu-timeout=1")
     project.pytest(*FORKED, *PYTHON.options, *limit, "-k", "hangs").expect(1, failed=1).says("hung")
 

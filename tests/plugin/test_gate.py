@@ -10,6 +10,7 @@ import pytest
 from pytest_pmu.sessions.reader import read_session
 from pytest_pmu.sessions.writer import write_session
 from tests.support.backends import EXACT, LIBRARY
+from tests.support.project import Project
 
 TESTS = """
     import pytest
@@ -21,13 +22,19 @@ TESTS = """
 """
 
 
-@pytest.fixture
-def recorded(project):
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("gate"))
     project.write("pytest.ini", "[pytest]\npmu_backend = python\npythonpath = .")
     project.write("library.py", LIBRARY)
     project.write("tests/test_it.py", TESTS)
     project.pytest("--pmu-record=base.pmu").expect(0, passed=2).says("saved base.pmu")
     return project
+
+
+@pytest.fixture
+def recorded(original, tmp_path):
+    return original.copy_to(tmp_path / "project")
 
 
 def compare(project, *options, extra=0, **keywords):
@@ -77,13 +84,40 @@ def test_the_marker_beats_the_option_which_beats_the_ini_key(recorded):
     compare(recorded, "--pmu-tolerance=bytecodes=5%", extra=0.1).expect(0)
 
 
-def test_a_misspelt_tolerance_is_not_green(recorded):
-    compare(recorded, "--pmu-tolerance=bytcodes=1%").expect(1, passed=2).says("Did you mean 'bytecodes'")
+def test_a_misspelt_tolerance_fails_as_a_test_of_its_own(recorded):
+    result = compare(recorded, "--pmu-tolerance=bytcodes=1%", "--junitxml=junit.xml")
+    result.expect(1, passed=2, failed=1).says("FAILED pytest-pmu")
+    assert "Did you mean 'bytecodes'" in recorded.cases()["pytest-pmu"].message
 
 
-def test_improved_new_and_missing_pass_and_are_listed(recorded):
+def test_improved_new_and_excused_tests_pass_and_are_listed(recorded):
     recorded.write("tests/test_it.py", TESTS.replace("test_steady", "test_renamed"))
-    compare(recorded, extra=-0.5).expect(0, passed=2).says("improved", "1 new", "1 missing")
+    result = compare(recorded, "--pmu-accept=test_steady not-compared", extra=-0.5)
+    result.expect(0, passed=2).says("1 improved", "1 new", "1 missing")
+
+
+def test_a_bound_or_a_metric_adds_to_what_is_gated(recorded):
+    source = """
+        import pytest
+        from library import work
+
+        @pytest.mark.pmu("peak-memory < 10MB")
+        def test_memory(): work(200)
+
+        @pytest.mark.pmu("python-calls < 10")
+        def test_calls(): work(200)
+
+        @pytest.mark.pmu(metrics={"twice": "2 * python-calls"})
+        def test_metric(): work(200)
+
+        @pytest.mark.pmu(events="python-calls", also=[])
+        def test_names_its_events(): work(200)
+    """
+    recorded.write("tests/test_it.py", source)
+    recorded.pytest("--pmu-record=base.pmu").expect(0, passed=4)
+    compare(recorded, "--junitxml=junit.xml", extra=9).expect(1, passed=1, failed=3)
+    red = {name for name, case in recorded.cases().items() if "bytecodes rose" in case.message}
+    assert red == {"test_memory", "test_calls", "test_metric"}
 
 
 LOGGING = """
@@ -186,11 +220,14 @@ def test_a_damaged_baseline_is_a_usage_error_and_is_left_alone(recorded, damage)
 def test_a_run_that_compared_or_recorded_nothing_is_red(recorded):
     before = (recorded.path / "base.pmu").read_bytes()
     recorded.write("tests/test_it.py", TESTS.replace("def test_", "def test_other_"))
-    compare(recorded).expect(1, passed=2).says("Nothing was compared")
-    recorded.pytest("--pmu-record=base.pmu", "--pmu-disable").expect(1, passed=2).says("Nothing was recorded")
+    compare(recorded).expect(1, passed=2, failed=2).says("2 tests not compared")
+    disabled = recorded.pytest("--pmu-record=base.pmu", "--pmu-disable")
+    disabled.expect(1, passed=2, failed=1).says("Nothing was recorded")
     recorded.write("tests/test_it.py", "def test_unmarked(): pass")
-    recorded.pytest("--pmu-record=base.pmu").expect(1, passed=1).says("Nothing was recorded")
-    compare(recorded).expect(1, passed=1)
+    recorded.pytest("--pmu-record=base.pmu").expect(1, passed=1, failed=1).says("Nothing was recorded")
+    assert "pytest-pmu accept" not in compare(recorded).expect(1, passed=1, failed=2).out  # nothing is saved
+    excused = compare(recorded, "--pmu-accept=test_ not-compared")
+    excused.expect(1, passed=1, failed=1).says("Nothing was compared")
     assert (recorded.path / "base.pmu").read_bytes() == before
 
 
@@ -208,6 +245,7 @@ def test_ids_do_not_depend_on_where_pytest_starts(project, anchor):
     )
 
 
+@pytest.mark.slow
 def test_workers_record_what_a_serial_run_does(recorded):
     recorded.pytest("-p", "xdist", "-n", "2", "--pmu-record=parallel.jsonl").expect(0, passed=2)
     assert recorded.values("parallel.jsonl", "bytecodes") == recorded.values("base.pmu", "bytecodes")
@@ -229,7 +267,7 @@ def test_the_last_attempt_of_a_rerun_is_recorded(project, backend):
     """
     project.write("test_it.py", backend.source(source))
     options = ("-p", "rerunfailures", "--reruns=1", "--pmu-record=a.pmu", *backend.options)
-    project.pytest(*options).expect(0, passed=1, rerun=1)
+    project.pytest(*options).expect(0, passed=1)
     assert project.values("a.pmu", backend.event)["test_it"] < 2000 * backend.turn
 
 

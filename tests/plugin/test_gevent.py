@@ -75,6 +75,7 @@ def test_a_rise_is_red_wherever_it_is_patched(project, place):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_both_sides_are_patched_against_a_revision(project):
     library = Library(project)
     library.commit("First")

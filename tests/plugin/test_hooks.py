@@ -45,7 +45,7 @@ SUITE = """
 
 @pytest.fixture
 def hooked(project):
-    project.write("pytest.ini", "[pytest]\npmu_metrics = overruled = 2 * bytecodes\n")
+    project.write("pytest.ini", "[pytest]\npmu_backend = python\npmu_metrics = overruled = 2 * bytecodes\n")
     project.write("conftest.py", CONFTEST)
     project.write("test_it.py", SUITE)
     project.env["RUNNER"] = "large"
@@ -95,6 +95,7 @@ def test_a_plain_run_tells_of_its_measurements_too(hooked):
     ],
 )
 def test_a_bad_answer_is_one_clear_error(project, hook, result, words):
+    project.write("pytest.ini", "[pytest]\npmu_backend = python")
     project.write("conftest.py", f"def pytest_pmu_{hook}(): return {result}")
     project.write("test_it.py", "import pytest\n@pytest.mark.pmu('bytecodes < 9')\ndef test_it(): pass")
     run = project.pytest("--pmu-record=base.pmu").expect(pytest.ExitCode.USAGE_ERROR).says(words)

@@ -210,6 +210,21 @@ def test_a_bound_that_cannot_be_counted_runs_and_never_passes_in_silence(project
     assert project.read("events.txt") == "ran\n"
 
 
+@pytest.mark.parametrize(
+    ("ci", "options", "status", "outcome"),
+    [
+        ("true", (), 1, "failed"),
+        ("true", ("-o", "pmu_unavailable=skip"), 0, "skipped"),
+        ("0", (), 0, "skipped"),
+    ],
+    ids=["in CI", "in CI, told to skip", "elsewhere"],
+)
+def test_where_nobody_reads_the_skips_it_fails(project, ci, options, status, outcome):
+    project.write("test_it.py", UNCOUNTABLE)
+    project.env["CI"] = ci
+    project.pytest(*options).expect(status, **{outcome: 1}).says("instructions", "counts only bytecodes")
+
+
 def test_what_measured_nothing_is_not_green(project):
     project.write(
         "test_it.py",
@@ -321,7 +336,7 @@ def test_recording_changes_no_outcome(project):
         """,
     )
     project.pytest().expect(0, passed=2)
-    project.pytest("--pmu-record").expect(0, passed=2)
+    project.pytest("--pmu-record", "--pmu-backend=python").expect(0, passed=2)
 
 
 def test_repeats_in_the_process_leave_the_item_as_other_plugins_expect(project):
@@ -411,7 +426,7 @@ def test_the_kernel_counts_threads_and_children_and_substitutes_nothing(project)
             assert counts["page-faults"] >= 100 and counts["task-clock"] > 0
         """,
     )
-    for options in ((), ("--pmu-record=a.pmu",)):
+    for options in ((), ("--pmu-record=a.pmu", "--pmu-events=page-faults")):
         project.pytest(*options).expect(0, passed=7).says("not counted")
     faults = project.values("a.pmu", "page-faults")
     assert faults["test_a_fixtures_child"] < 500

@@ -67,9 +67,8 @@ def test_a_quiet_log_has_each_test_and_each_suspect_that_is_measured_again(libra
     ("option", "line"),
     [("--pmu-against=main", "measuring on the baseline, 1 of 1"), ("--pmu-record", "measuring, 1 of 1")],
 )
-def test_it_comes_from_the_revisions_pytest_and_from_xdists_workers_while_a_test_runs(
-    library, tmp_path, option, line
-):
+@pytest.mark.slow
+def test_it_is_shown_for_either_side_and_under_xdist_while_a_test_runs(library, tmp_path, option, line):
     project, log = library.project, tmp_path / "log"
     project.write("tests/test_shelf.py", WAITS_FOR_ITS_LINE.format(log=str(log)))
     argv = project.pytest_argv(option, "-o", "pmu_events=bytecodes", "-p", "xdist", "-n", "1")

@@ -24,7 +24,9 @@ PYTHON = Backend("python", "bytecodes", 5)
 EXACT = [
     pytest.param(PYTHON, id="python"),
     pytest.param(
-        Backend("valgrind", "instructions", 100), id="valgrind", marks=pytest.mark.needs("valgrind", "cc")
+        Backend("valgrind", "instructions", 100),
+        id="valgrind",
+        marks=[pytest.mark.needs("valgrind", "cc"), pytest.mark.slow],
     ),
 ]
 

@@ -1,16 +1,18 @@
 """A scratch project, with pytest and the command run in processes of their own."""
 
-import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from tests.sessions.builders import command
+
 _OUTCOME = re.compile(r"(\d+) (passed|failed|skipped|xfailed|xpassed|error|rerun)")
-_NOT_INHERITED = ("PYTEST_", "COV_", "COVERAGE_", "GITHUB_", "FORCE_COLOR", "PY_COLORS")
+_NOT_INHERITED = ("CI", "PYTEST_", "COV_", "COVERAGE_", "GITHUB_", "FORCE_COLOR", "PY_COLORS")
 
 
 @dataclass
@@ -55,6 +57,13 @@ class Project:
         # Only the plugins that a test names with -p are loaded, which keeps each run short.
         self.env.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", COLUMNS="200")
         self.write("pytest.ini", "[pytest]\n")
+
+    def copy_to(self, path):
+        """So that several tests can start from one costly run."""
+        copy = Project(path)
+        shutil.copytree(self.path, path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+        copy.env = dict(self.env)
+        return copy
 
     def write(self, name, text):
         file = self.path / name
@@ -108,8 +117,9 @@ class Project:
 
     def measurements(self, session):
         """A session's measurements, as `show --format json` gives them."""
-        result = self.command("show", session, "--format", "json").expect(0)
-        return json.loads(result.out)["measurements"]
+        shown = command("show", self.path / session, "--format", "json")
+        assert shown.status == 0, shown.err
+        return shown.json["measurements"]
 
     def values(self, session, name):
         """One figure of each measurement, by the test's name and, where it has one, the region's."""

@@ -38,6 +38,7 @@ def test_what_it_wrote_last_is_shown(project, capture):
 
 
 @pytest.mark.needs("valgrind", "cc")
+@pytest.mark.slow
 def test_valgrinds_reason_for_giving_up_comes_with_a_remedy(project):
     project.write("test_it.py", TESTS)
     result = project.pytest("--pmu-backend=valgrind", "-k", "maps").expect(1, failed=1)

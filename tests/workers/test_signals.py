@@ -66,6 +66,7 @@ def test_handlers_mask_timers_and_delivery(project, backend):
 
 
 @pytest.mark.needs("perf_event")
+@pytest.mark.slow
 def test_a_timeout_also_ends_the_run_for_coverage(project):
     project.write(
         "test_it.py",

@@ -37,23 +37,17 @@ def test_it_has_pytests_flags_arguments_and_paths(project, flags):
     )
     python, *arguments = project.pytest_argv(*RECORD)
     result = project.run(python, *flags.split(), *arguments).expect(0, passed=2)
-    plain, measured = map(json.loads, project.read("events.txt").splitlines())
+    measured, plain = map(json.loads, project.read("events.txt").splitlines())
     assert measured[1:] == plain[1:] and (plain[0], measured[0]) == (1, 0)
     assert "As it exited" not in result.out
 
 
-def run_with(project, body, *options):
-    project.write("library.py", "later = []")
-    project.write(
-        "conftest.py",
-        """
-        from library import later
-
-        def pytest_sessionfinish(session):
-            for action in later: action(session)
-        """,
-    )
-    imports = "import atexit, os, signal, threading, pytest\nfrom library import later"
+def run_with(project, body, *options, at_the_end="pass"):
+    """`at_the_end` is for the measuring process, which alone has a fixed hash seed."""
+    project.env.pop("PYTHONHASHSEED", None)
+    hook = f"def pytest_sessionfinish(session):\n    if not sys.flags.hash_randomization: {at_the_end}"
+    project.write("conftest.py", f"import sys\n{hook}")
+    imports = "import atexit, os, signal, threading, pytest"
     project.write("test_it.py", f"{imports}\n@pytest.mark.pmu(rounds=1, warmup=0)\ndef test_it(): {body}")
     return project.pytest(*RECORD, *options)
 
@@ -63,14 +57,24 @@ def run_with(project, body, *options):
     [
         ("atexit.register(os.kill, os.getpid(), signal.SIGSEGV)", "SIGSEGV", ()),
         ("atexit.register(os._exit, 7)", "status 7", ("-p", "xdist", "-n", "1")),
-        ("later.append(lambda session: 1 / 0)", "ZeroDivisionError", ()),
-        ("later.append(lambda session: setattr(session, 'exitstatus', 3))", "status 3", ()),
-        ("threading.Thread(target=threading.Event().wait).start()", "did not exit", ("--pmu-timeout=5",)),
+        pytest.param(
+            "threading.Thread(target=threading.Event().wait).start()",
+            "did not exit",
+            ("--pmu-timeout=5",),
+            marks=pytest.mark.slow,
+        ),
     ],
-    ids=["crash", "status", "hook", "hook's status", "thread"],
+    ids=["crash", "status", "thread"],
 )
 def test_a_bad_exit_fails_the_run(project, body, cause, options):
     run_with(project, body, *options).expect(1, passed=1, error=1).says("measuring process", cause)
+
+
+@pytest.mark.parametrize(
+    ("hook", "cause"), [("1 / 0", "ZeroDivisionError"), ("session.exitstatus = 3", "status 3")]
+)
+def test_so_does_a_hook_that_fails_at_its_end(project, hook, cause):
+    run_with(project, "pass", at_the_end=hook).expect(1, passed=1, error=1).says("measuring process", cause)
 
 
 def test_a_process_that_another_test_forked_does_not_keep_it_from_exiting(project):

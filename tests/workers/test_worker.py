@@ -79,7 +79,7 @@ def test_a_death_fails_one_test_and_the_rest_go_on(project, backend):
     assert project.values("a.pmu", backend.event).keys() == {"test_before", "test_after"}
 
 
-def test_exitfirst_keyword_and_last_failed_behave_as_usual(project):
+def test_keyword_and_last_failed_select_and_exitfirst_stops_only_the_reporting(project):
     project.write(
         "test_it.py",
         """
@@ -95,7 +95,7 @@ def test_exitfirst_keyword_and_last_failed_behave_as_usual(project):
     project.pytest(*RECORD, "-x").expect(1, passed=1, failed=1)
     project.pytest(*RECORD, "--lf").expect(1, failed=1)
     project.pytest(*RECORD, "-k", "test_c").expect(0, passed=1)
-    assert project.read("events.txt").split() == ["a", "b", "b", "c"]
+    assert project.read("events.txt").split() == ["a", "b", "c", "b", "c"]
 
 
 def test_output_is_live_without_capture(project):
@@ -183,6 +183,7 @@ def test_an_interrupted_run_keeps_the_baseline_and_its_finished_measurements(pro
     assert project.values(recovered, "bytecodes").keys() == {"test_finished"}
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_a_test_that_ignores_it(project):
     project.write("test_it.py", WAITING)
     project.write("wait", "")
@@ -218,7 +219,7 @@ def test_a_full_disk_keeps_the_baseline(project):
             resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         """,
     )
-    project.pytest(*RECORD, "-p", "no:cacheprovider").expect(1, passed=1).says(
+    project.pytest(*RECORD, "-p", "no:cacheprovider").expect(1, passed=1, failed=1).says(
         "Nothing was replaced", "merge"
     )
     assert (project.path / "base.pmu").read_bytes() == before
@@ -263,6 +264,7 @@ def test_a_long_body_gets_few_repeats(project):
     assert project.read("events.txt") == "None\n" * 2  # the first run may have paid for lazy set-up
 
 
+@pytest.mark.slow
 def test_a_timeout_applies_to_each_run_and_still_fires(project):
     project.write(
         "test_it.py",

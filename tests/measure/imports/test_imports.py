@@ -78,6 +78,7 @@ def test_bytecodes_are_those_that_the_module_runs(project):
 
 
 @pytest.mark.needs("valgrind", "cc")
+@pytest.mark.slow
 def test_valgrinds_count_leaves_out_the_start(project):
     project.write("native.py", "sum(range(20_000))")
     project.write(

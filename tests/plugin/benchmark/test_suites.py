@@ -239,6 +239,7 @@ def test_the_suite_is_one_that_the_real_plugin_accepts(project):
 
 
 @pytest.mark.needs("valgrind")
+@pytest.mark.slow
 def test_instructions_under_valgrind_with_the_ini_key_and_workers(project):
     pytest.importorskip("xdist")
     write_suite(project).write("pytest.ini", "[pytest]\npmu_benchmark = true\naddopts = --benchmark-only")
