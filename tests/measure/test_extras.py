@@ -144,8 +144,8 @@ def rows_of(project):
     scope="module",
     params=[
         pytest.param("valgrind", marks=[pytest.mark.needs("valgrind"), pytest.mark.slow]),
-        "python",
-        pytest.param("perf", marks=pytest.mark.needs("pmu", "cc")),
+        pytest.param("python", marks=pytest.mark.slow),
+        pytest.param("perf", marks=[pytest.mark.needs("pmu", "cc"), pytest.mark.slow]),
     ],
 )
 def gated(request, tmp_path_factory):
@@ -283,7 +283,9 @@ def test_the_count_of_code_that_waits_for_a_timer_allows_for_the_clock(project):
 def test_a_broken_bound_says_which_run_it_is_of(project):
     project.write("test_it.py", "import pytest\n@pytest.mark.pmu('bytecodes < 2')\ndef test_it(): len([])")
     assert "first run" not in project.pytest().expect(1).out
-    project.pytest("--pmu-record=a.pmu").expect(1).says("is checked on the test's first run")
+    project.pytest("--pmu-record=a.pmu", "--pmu-backend=python").expect(1).says(
+        "is checked on the test's first run"
+    )
 
 
 NAMED = """

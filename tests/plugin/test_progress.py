@@ -53,6 +53,7 @@ def library(project):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_a_quiet_log_has_each_test_and_each_suspect_that_is_measured_again(library):
     library.write("shelf/__init__.py", code(110))
     out = library.gate("-q").expect(1, failed=3, passed=1).out

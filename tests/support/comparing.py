@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import chdir
 from xml.etree import ElementTree
 
 from tests.sessions.builders import command
@@ -23,7 +24,8 @@ def compare(project, *options, red):
     assert bool(int(suite.get("failures")) + int(suite.get("errors"))) == red, result.out
     assert bool(result.outcomes.keys() & {"failed", "error"}) == red, result.out
     saved = re.search(r"^saved (\S+?);?(?: |$)", result.out, re.M)[1]
-    offline = command("diff", project.path / "base.pmu", project.path / saved, "--format=json")
+    with chdir(project.path):
+        offline = command("diff", "base.pmu", saved, "--format=json")
     report = json.loads(project.read("r.json"))
     assert (offline.status, offline.json) == (int(red), report)
     assert report["outcome"] == ("failed" if red else "passed")

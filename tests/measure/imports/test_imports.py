@@ -132,6 +132,7 @@ def test_what_cannot_be_measured_says_why(project):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_against_a_revision(project):
     write_package(project)
     git = ("git", "-c", "user.name=a", "-c", "user.email=a@example.com")

@@ -164,6 +164,7 @@ def test_skips_failures_markers_and_raw_code(project):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_against_a_revision_both_sides_run_todays_benchmarks(project):
     write_suite(project)
     git = ("git", "-c", "user.name=a", "-c", "user.email=a@example.com")
