@@ -55,6 +55,9 @@ def _enable(config: pytest.Config, settings: Settings) -> None:
     if isinstance(settings.sample, str):
         catalog.events.parse(settings.sample)
     _pass_on_patches(config)
+    # pytest-testmon leaves out the tests that passed on the same code, and so all of a second attempt.
+    if settings.steady and (testmon := getattr(config, "testmon_config", None)):
+        testmon.select = False
     if hasattr(config, "workerinput"):
         settings = replace(settings, root=Path(config.workerinput.get(link.ROOT_KEY, settings.root)))
         dispatcher = Dispatcher(settings, catalog, Workers(config, settings), {})
@@ -74,9 +77,6 @@ def _enable(config: pytest.Config, settings: Settings) -> None:
     plugins.register(dispatcher, "pmu-dispatch")
     if settings.steady and settings.runs_tests:
         plugins.register(Gating(settings, baseline, workers, dispatcher, controller), "pmu-gating")
-        # pytest-testmon leaves out the tests that passed on the same code, and so all of a second attempt.
-        if testmon := plugins.get_plugin("TestmonSelect"):
-            plugins.unregister(testmon)
 
 
 def _pass_on_patches(config: pytest.Config) -> None:

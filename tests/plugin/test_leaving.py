@@ -187,13 +187,14 @@ def test_a_second_attempt_under_testmon_compares_every_test_again(project, plugi
     for _ in range(2):
         report = compare(project, *options, red=True)
         assert verdicts(report) == {"test_slower": "regressed", "test_steady": "unchanged"}
+        assert project.cases()["test_slower"].outcome == "failure"
 
 
 def test_a_case_that_is_inserted_at_the_front_is_new_and_the_others_are_still_gated(project):
     source = """
     @pmu
     @pytest.mark.parametrize("xs", [[9] * 500] * BRANCH + [[1] * 10, [2] * 100])
-    def test_each(xs): work(len(xs) * (1 + (BRANCH and xs[0] == 2)))
+    def test_each(xs): work(len(xs) * (1 + BRANCH * (xs[0] == 2)))
     """
     with_library(project).write("test_it.py", HEAD + source)
     project.pytest("--pmu-record=base.pmu").expect(0, passed=2)
