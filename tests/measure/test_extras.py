@@ -224,6 +224,7 @@ def test_another_selection_does_not_move_a_first_call(small):
     assert rows_of(small)["<lambda>", "first(bytecodes)"]["change"] == 0
 
 
+@pytest.mark.slow
 def test_one_line_turns_them_off_and_such_a_baseline_still_gates(small):
     small.env["SIZE"] = "5000000"
     small.pytest("--pmu-compare=base.pmu").expect(1, failed=1, passed=2)

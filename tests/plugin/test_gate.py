@@ -179,6 +179,7 @@ def test_another_host_is_no_obstacle(recorded):
     compare(recorded).expect(0, passed=2)
 
 
+@pytest.mark.slow
 def test_a_noisy_baseline_is_inconclusive_and_strict_refuses_that(recorded):
     rewrite(
         recorded.path / "base.pmu",

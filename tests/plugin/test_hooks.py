@@ -60,7 +60,9 @@ def figures(measurements):
     return sorted((each["test"], each["region"] or "", each["values"]) for each in measurements)
 
 
-@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n2")], ids=["serial", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [(), pytest.param(("-p", "xdist", "-n2"), marks=pytest.mark.slow)], ids=["serial", "xdist"]
+)
 def test_each_hook_acts_once_while_recording_and_comparing(hooked, workers):
     if workers:
         pytest.importorskip("xdist")

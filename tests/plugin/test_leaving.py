@@ -173,7 +173,8 @@ def test_a_folder_that_the_command_line_leaves_out_has_not_left(changed):
         assert "test_in_a_hidden_folder" not in causes(compare(changed, "-k", "steady", *selection, red=True))
 
 
-@pytest.mark.parametrize("plugins", [(), pytest.param(("-p", "xdist", "-n1"), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("plugins", [(), ("-p", "xdist", "-n1")], ids=["serial", "xdist"])
+@pytest.mark.slow
 def test_a_second_attempt_under_testmon_compares_every_test_again(project, plugins):
     pytest.importorskip("testmon")
     with_library(project).write(

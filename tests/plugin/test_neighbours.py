@@ -186,7 +186,7 @@ SUITE = """
     scope="module",
     # What the last two runs add does not depend on the back end.
     params=[
-        pytest.param((name, mode), marks=[pytest.mark.slow] * (name == "valgrind" or "spread" in mode))
+        pytest.param((name, mode), marks=[pytest.mark.slow] * (name == "valgrind" or mode != "plain"))
         for name in BACKENDS
         for mode in list(RUNS)[: None if name == "python" else 2]
     ],
