@@ -45,7 +45,7 @@ SUITE = """
 
 @pytest.fixture
 def hooked(project):
-    project.write("pytest.ini", "[pytest]\npmu_metrics = overruled = 2 * bytecodes\n")
+    project.write("pytest.ini", "[pytest]\npmu_backend = python\npmu_metrics = overruled = 2 * bytecodes\n")
     project.write("conftest.py", CONFTEST)
     project.write("test_it.py", SUITE)
     project.env["RUNNER"] = "large"
@@ -60,7 +60,9 @@ def figures(measurements):
     return sorted((each["test"], each["region"] or "", each["values"]) for each in measurements)
 
 
-@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n2")], ids=["serial", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [(), pytest.param(("-p", "xdist", "-n2"), marks=pytest.mark.slow)], ids=["serial", "xdist"]
+)
 def test_each_hook_acts_once_while_recording_and_comparing(hooked, workers):
     if workers:
         pytest.importorskip("xdist")
@@ -95,6 +97,7 @@ def test_a_plain_run_tells_of_its_measurements_too(hooked):
     ],
 )
 def test_a_bad_answer_is_one_clear_error(project, hook, result, words):
+    project.write("pytest.ini", "[pytest]\npmu_backend = python")
     project.write("conftest.py", f"def pytest_pmu_{hook}(): return {result}")
     project.write("test_it.py", "import pytest\n@pytest.mark.pmu('bytecodes < 9')\ndef test_it(): pass")
     run = project.pytest("--pmu-record=base.pmu").expect(pytest.ExitCode.USAGE_ERROR).says(words)

@@ -78,6 +78,7 @@ def test_bytecodes_are_those_that_the_module_runs(project):
 
 
 @pytest.mark.needs("valgrind", "cc")
+@pytest.mark.slow
 def test_valgrinds_count_leaves_out_the_start(project):
     project.write("native.py", "sum(range(20_000))")
     project.write(
@@ -131,6 +132,7 @@ def test_what_cannot_be_measured_says_why(project):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_against_a_revision(project):
     write_package(project)
     git = ("git", "-c", "user.name=a", "-c", "user.email=a@example.com")
