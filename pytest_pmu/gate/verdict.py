@@ -12,7 +12,7 @@ from pytest_pmu.model import OPTIONAL_CONDITIONS, Culprit, Measurement, Note, Nu
 Figure = tuple[Measurement, Reading]
 
 # However noisy an exact count is, a rise of this share fails, if it is also more than this amount.
-_LARGE_SHARE, _LARGE_AMOUNT = 0.5, 1000
+_LARGE_SHARE, _LARGE_AMOUNT = 0.6, 1000
 
 _ONLY_FIRST_RUNS = Note(
     "not-compared",

@@ -152,8 +152,8 @@ class WorkerPlugin:
         return True
 
     def _fork(self, session: pytest.Session) -> object:
-        if not self._forking.is_safe():
-            return self._pid
+        if obstacle := self._forking.obstacle():
+            return obstacle
         if ended := self._forking.fork():
             return ended
         self._pid = os.getpid()

@@ -23,15 +23,20 @@ class Forking:
         """Make it once pytest has opened its own files."""
         self._of_pytest = _descriptors().keys()
 
-    def is_safe(self) -> bool:
-        """A fork has no copy of a thread or a child process, and would share a pipe or an event loop."""
+    def obstacle(self) -> str | None:
+        """What rules out a fork, which would lack it or share it."""
+        if sys.platform == "linux":
+            threads = (tasks.thread_name(each) for each in tasks.threads_of("self") if each != os.getpid())
+            if any(name != _HARMLESS_THREAD for name in threads):
+                return "a thread"
+            if tasks.own_descendants():
+                return "a child process"
+        elif threading.active_count() > 1:
+            return "a thread"
         shareable = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFCHR, stat.S_IFSOCK)
         if any(stat.S_IFMT(status.st_mode) not in shareable for status in self._opened().values()):
-            return False
-        if sys.platform != "linux":
-            return threading.active_count() == 1
-        others = (tasks.thread_name(each) for each in tasks.threads_of("self") if each != os.getpid())
-        return all(name == _HARMLESS_THREAD for name in others) and not tasks.own_descendants()
+            return "a pipe or an event loop"
+        return None
 
     def has_sockets(self) -> bool:
         return any(stat.S_ISSOCK(status.st_mode) for status in self._opened().values())

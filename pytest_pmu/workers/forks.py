@@ -15,7 +15,7 @@ from pytest_pmu.measure.aggregate import deciding_round
 from pytest_pmu.measure.derived import outstanding_runs
 from pytest_pmu.measure.job import Job, PassResult, RegionResult
 from pytest_pmu.measure.planned import PlannedTest
-from pytest_pmu.model import Tally
+from pytest_pmu.model import Note, Tally
 from pytest_pmu.workers.messages import TEMPORARY, Calibrate, Collect, Collected, SetUp
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 from pytest_pmu.workers.snapshot import Snapshot
@@ -58,6 +58,7 @@ class Forks:
         """The worker's id for each test. It differs where a parameter is a path in a copied folder."""
         self._shared_a_socket = False
         """The latest job had one from fixtures that an earlier job had used."""
+        self._notes: tuple[Note, ...] = ()
         self.endings: list[Ending] = []
         self.modules: dict[str, str] = {}
         """The file of each module and shared library that was loaded."""
@@ -88,6 +89,7 @@ class Forks:
         self, steps: list[Step], job: Job, test: PlannedTest, following: Sequence[Step]
     ) -> PassResult:
         self._go_back_to(steps)
+        self._notes = ()
         if not self._worker:
             self._worker = self._start_worker()
             self._processes = [_Process([], self._snapshot(self._worker))]
@@ -109,7 +111,7 @@ class Forks:
                 raise
             return PassResult(error=str(error))
         self._end_latest()
-        return result
+        return result._replace(notes=(*result.notes, *self._notes))
 
     def _go_back_to(self, steps: Sequence[Step]) -> None:
         """To the latest process that has taken only the first of these steps, with its files as they were."""
@@ -132,11 +134,14 @@ class Forks:
     def _fork(self, worker: Worker, following: Sequence[Step]) -> None:
         """The last test to use some fixtures runs in their own process, so that their teardown is its own."""
         latest = self._processes[-1]
-        is_needed = not latest.steps[2:] or _begins_with(following, latest.steps)
-        if is_needed and worker.fork():
-            self._processes.append(_Process(list(latest.steps)))
-        else:
+        if latest.steps[2:] and not _begins_with(following, latest.steps):
             latest.files = None
+        elif obstacle := worker.fork():
+            latest.files = None
+            if _begins_with(following, latest.steps) and following:
+                self._notes = (_no_fork(latest.steps, obstacle),)
+        else:
+            self._processes.append(_Process(list(latest.steps)))
 
     def _snapshot(self, worker: Worker) -> Snapshot:
         return Snapshot({worker.folder / TEMPORARY: None, **self._folders})
@@ -200,6 +205,15 @@ class Forks:
             later=tuple(map(swapped, result.later)),
             collecting=result.collecting and swapped(result.collecting),
         )
+
+
+def _no_fork(steps: Sequence[Step], obstacle: str) -> Note:
+    owner = "a wider fixture"
+    if not steps[2:]:
+        owner = "the test's file" if steps[1:] else "a plugin or conftest.py"
+    return Note(
+        "no-fork", f"{owner} has started {obstacle}, so it is loaded anew for each test. That is slow"
+    )
 
 
 def _begins_with(steps: Sequence[Step], first: Sequence[Step]) -> bool:

@@ -72,7 +72,7 @@ class ListTests(NamedTuple):
 
 
 class Fork(NamedTuple):
-    """The answer is the id of the process that goes on: a fork's, or its own if forking is unsafe."""
+    """The answer is the fork's process id, or else a text: what the process has that rules one out."""
 
 
 class End(NamedTuple):

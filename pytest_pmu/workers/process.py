@@ -120,13 +120,13 @@ class Worker:
             raise answer
         return answer
 
-    def fork(self) -> bool:
-        """False if the process cannot be forked, and so goes on by itself."""
-        pid = self.ask(Fork())
-        if pid == self.pids[-1]:
-            return False
-        self.pids.append(pid)
-        return True
+    def fork(self) -> str | None:
+        """If the process cannot be forked, and so goes on by itself: what it has that is the cause."""
+        answer: int | str = self.ask(Fork())
+        if isinstance(answer, str):
+            return answer
+        self.pids.append(answer)
+        return None
 
     def end_fork(self) -> tuple[Ending, bool]:
         """Let the latest fork tear down its fixtures and exit. Also says whether it used open files."""

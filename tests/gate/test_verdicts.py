@@ -61,8 +61,8 @@ def test_a_change_must_pass_both_the_tolerance_and_the_noise(new, verdict):
 
 
 def test_the_new_runs_noise_counts_until_other_processes_have_measured_it():
-    assert row(exact(1000), exact(1100, noise=500)).verdict == "inconclusive"
-    assert row(exact(1000), exact(1100, noise=500, drift=10)).verdict == "regressed"
+    assert row(exact(10_000), exact(10_200, noise=500)).verdict == "inconclusive"
+    assert row(exact(10_000), exact(10_200, noise=500, drift=10)).verdict == "regressed"
     assert row(exact(1000), exact(1100, drift=500)).verdict == "inconclusive"
 
 

@@ -350,3 +350,49 @@ def test_two_xdist_workers_measure_at_once_each_under_its_own_id(tmp_path):
     project.pytest("--pmu-record=base.pmu", "-p", "xdist", "-n", "2").expect(0, passed=2)
     ids = sorted(json.loads(project.read(name)) for name in ("test_one", "test_two"))
     assert ids == [["gw0", "gw0"], ["gw1", "gw1"]]
+
+
+def test_what_rules_out_a_fork_is_named_and_each_test_still_runs_alone(project):
+    project.write(
+        "test_it.py",
+        """
+        import threading, pytest
+
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        seen = set()
+
+        @pytest.mark.pmu(backend="python")
+        @pytest.mark.parametrize("name", "ab")
+        def test_it(name):
+            seen.add(name)
+            assert seen == {name}
+        """,
+    )
+    project.pytest("--pmu-record").expect(0, passed=2).says("the test's file has started a thread")
+
+
+@pytest.mark.slow
+@pytest.mark.needs("valgrind", "cc")
+def test_the_memory_that_an_earlier_test_frees_moves_no_estimate_of_cycles(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        pytestmark = pytest.mark.pmu
+        held = []
+
+        def test_frees():
+            blocks = [bytearray(50_000) for _ in range(200)]
+            held[:] = blocks[: int(os.environ["HELD"])]
+
+        def test_after_it():
+            [bytearray(50_000) for _ in range(200)]
+        """,
+    )
+    estimates = []
+    for held in ("000", "200"):
+        project.env["HELD"] = held
+        project.pytest("--pmu-backend=valgrind", "--pmu-record=run.pmu").expect(0)
+        estimates.append(project.values("run.pmu", "estimated-cycles")["test_after_it"])
+    assert estimates[1] == pytest.approx(estimates[0], rel=0.02)
