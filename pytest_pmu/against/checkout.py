@@ -162,7 +162,8 @@ class Checkout:
         linked = {self.today / path for path in (*self._ignored.data, *self._ignored.code)}
         self.copier.synchronize(self.today, self.top, linked)
         self._hidden = set()
-        self.restore_copies()
+        self._copy_environment()
+        self.copier.complete()
 
     def restore_copies(self) -> None:
         """Undo what tests have done around the checkout: to the environment, and to the ends of its links."""

@@ -55,6 +55,7 @@ class Copier:
         self._left_out = {os.fspath(path) for path in (*left_out, *ours)}
         self._places: dict[str, str] = {}
         """What links lead to in place of each of the user's paths."""
+        self._planned: list[tuple[CopyStore, Listing]] = []
         self._waiting: list[tuple[CopyStore, Listing]] = []
         self._sizes: dict[str, int] = {}
         self._copied_anew = self._announced = 0
@@ -119,11 +120,7 @@ class Copier:
 
     def restore(self) -> None:
         """Undo what tests or a command have done to the copies in the stores."""
-        for root, place in list(self._places.items()):
-            if place != root:
-                self._planned_copy(
-                    root, self._lasting if place == self._lasting.base + root else self._passing
-                )
+        self._waiting = list(self._planned)
         self.complete()
 
     def original(self, path: Path) -> Path:
@@ -183,7 +180,6 @@ class Copier:
 
     def _planned_copy(self, root: str, store: CopyStore | None) -> str:
         """Without a `store`, its size decides which one it goes to."""
-        self._sizes.pop(root, None)
         listing = list_contents(root, self._left_out, self._without_copy, self._most_bytes - self._total())
         if not listing.is_writable and os.path.exists(root):
             return root
@@ -191,6 +187,7 @@ class Copier:
         self._check_size()
         is_large = listing.size >= LARGE_SIZE or len(listing.files) >= LARGE_COUNT
         store = store or (self._lasting if is_large else self._passing)
+        self._planned.append((store, listing))
         self._waiting.append((store, listing))
         if listing.folders:
             self.folders[Path(root)] = Path(store.base + root)

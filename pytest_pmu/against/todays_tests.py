@@ -47,8 +47,6 @@ class TodaysTests:
         }
         self.carried: set[Path] = set()
         """The files on the revision's side that are today's."""
-        self.carried_tests: set[Path] = set()
-        """Those of them that replace the revision's tests, as against its settings."""
 
     def find(self, top: Path, files: Iterable[Path]) -> set[Path]:
         """The test files and whole test folders among these, all relative to `top`."""
@@ -109,8 +107,6 @@ class TodaysTests:
                 if file in tracked or (top / file).is_symlink() or not is_compiled(top / file):
                     copier.synchronize(top / file, other / file, [top / file])
                     self.carried.add(other / file)
-                    if keep_in:
-                        self.carried_tests.add(other / file)
 
     def configuration(self, top: Path) -> set[Path]:
         """Every file that pytest might take its settings from."""

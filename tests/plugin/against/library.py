@@ -63,7 +63,7 @@ class Library:
         self.write = project.write
         self.repository = Repository(project)
         self.git, self.commit = self.repository.git, self.repository.commit
-        self.python = Path(sys.executable)
+        self.python, self._pytest = Path(sys.executable), [sys.executable, "-m", "pytest"]
         self.temporary = project.path.parent / "temporary"
         self.temporary.mkdir()
         project.env.update(TMPDIR=str(self.temporary), PYTHONDONTWRITEBYTECODE="", PIP_NO_INDEX="1")
@@ -77,18 +77,33 @@ class Library:
         self.commit("First")
         return self
 
+    def with_small_environment(self):
+        """Each run checks its copy of the environment several times, and the suite's own is large."""
+        self.activate("../small-environment")
+        self._pytest = [self.python, "-m", "pytest"]
+        return self
+
     def activate(self, folder=".venv"):
         """A virtual environment that borrows pytest and the build tools from the one that runs this suite."""
         prefix = self.project.path / folder
         venv.create(prefix, symlinks=True)
         self.python = prefix / "bin" / "python"
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": prefix}))
-        (self.site / "0-suite.pth").write_text("".join(f"{path}\n" for path in (*BORROWED, ROOT)))
+        self._pytest = [prefix / "bin" / "pytest"]
+        (self.site / "0-suite.pth").write_text("".join(f"{path}\n" for path in (*self._borrowed(), ROOT)))
         for name, module in (("pip", "pip._internal.cli.main"), ("pytest", "pytest")):
             script = prefix / "bin" / name
             script.write_text(f"#!{self.python}\nfrom {module} import main\nraise SystemExit(main())\n")
             script.chmod(0o755)
         self.project.env["PATH"] = f"{prefix / 'bin'}:{self.project.env['PATH']}"
+
+    def _borrowed(self):
+        """Under another name than site-packages, they do not count as a part of the environment."""
+        for number, folder in enumerate(BORROWED):
+            link = self.project.path.with_name(f"borrowed-{number}")
+            if not link.exists():
+                link.symlink_to(folder)
+            yield link
 
     def importable(self):
         """As after an editable install."""
@@ -121,9 +136,10 @@ class Library:
         return self.project.run(*self.gate_argv(*arguments), **options)
 
     def gate_argv(self, *arguments):
-        script = self.python.with_name("pytest")
-        start = [script] if self.python != Path(sys.executable) else [self.python, "-m", "pytest"]
-        return [*start, "-p", "pmu", *GATE, *arguments]
+        return [*self._pytest, "-p", "pmu", *GATE, *arguments]
+
+    def command(self, *arguments):
+        return self.project.run(self.python, "-m", "pytest_pmu", *arguments)
 
     def report(self):
         return json.loads(self.project.read("report.json"))
@@ -135,6 +151,9 @@ class Library:
             for row in rows
             if row["verdict"] and row["name"] == "bytecodes"
         }
+
+    def not_compared(self):
+        return {each["test"].partition("::")[2]: each["cause"] for each in self.report()["not_compared"]}
 
     def state(self, folder="."):
         """Every file's size and time, except caches and stored sessions."""
