@@ -1,6 +1,5 @@
 """Listing, comparing, copying and removing single files and folders."""
 
-import fcntl
 import filecmp
 import os
 import shutil
@@ -78,6 +77,8 @@ def copy_file(source: str | Path, target: str | Path) -> None:
     with open(source, "rb", buffering=0) as original, open(target, "xb", buffering=0) as copy:
         status, is_cloned = os.fstat(original.fileno()), False
         if sys.platform == "linux":
+            import fcntl
+
             with suppress(OSError):
                 fcntl.ioctl(copy, _FICLONE, original.fileno())
                 is_cloned = True
@@ -104,6 +105,15 @@ def remove_bytecode(folder: Path) -> None:
         if "__pycache__" in folders:
             folders.remove("__pycache__")
             remove(Path(parent, "__pycache__"))
+
+
+def put_in_order(folder: Path, spare: Path) -> None:
+    """Some file systems, such as tmpfs, list a folder's entries by when each was put there."""
+    for parent, folders, files in os.walk(folder):
+        for name in sorted((*folders, *files)):
+            with suppress(PermissionError):  # a build has made a folder read-only
+                os.rename(f"{parent}/{name}", spare)
+                os.rename(spare, f"{parent}/{name}")
 
 
 def link(target: Path, destination: Path) -> None:

@@ -33,8 +33,11 @@ DISGUISE = """
         return (names.get("__package__") or "").partition(".")[0] == "pytest_pmu"
 
     class Disguised:
+        __slots__ = ("module",)
+        __dict__ = property(lambda self: vars(self.module))
+
         def __init__(self, module):
-            vars(self)["module"] = module
+            object.__setattr__(self, "module", module)
 
         def __getattr__(self, name):
             dotted = f"{self.module.__name__}.{name}"
