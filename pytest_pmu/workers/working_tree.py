@@ -3,36 +3,42 @@
 A test may name one by its absolute path, and both sides would then run today's.
 """
 
+import os
 import re
 import subprocess
+from collections.abc import Callable
 from typing import Any
 
 from pytest_pmu import unpatched
-from pytest_pmu.unpatched import os
+
+_STARTERS = ("system", "execv", "execve", "posix_spawn", "posix_spawnp")
 
 
 def redirect_programs(working_tree: str, checkout: str) -> None:
-    """From here on, a file of the working tree that a command names is taken from the checkout."""
+    """From here on, a path in the working tree that a command is given leads to the checkout."""
     path = re.compile(rf"""(?<![\w./-]){re.escape(working_tree)}(?:/[^\s"';&|:]*)?(?![\w./-])""")
+    real = unpatched.os.path
 
     def in_checkout(found: re.Match[str]) -> str:
-        moved = checkout + found[0].removeprefix(working_tree)
-        return moved if os.path.lexists(found[0]) else found[0]  # it may be a part of a URL
+        # It may be a part of a URL, or lead to our own folder, if TMPDIR is in the working tree.
+        if not real.lexists(found[0]) or len(real.commonpath([found[0], checkout])) > len(working_tree):
+            return found[0]
+        return checkout + found[0].removeprefix(working_tree)
 
     def moved(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [moved(word) for word in value]
-        if isinstance(value, str | os.PathLike) and working_tree in os.fsdecode(value):
+        if type(value) in (list, tuple):
+            return type(value)(map(moved, value))
+        if type(value) is dict:
+            return dict(map(moved, value.items()))
+        if isinstance(value, str | bytes | os.PathLike) and working_tree in os.fsdecode(value):
             return path.sub(in_checkout, os.fsdecode(value))
         return value
 
-    def redirect(popen: Any) -> None:
-        start = popen._execute_child
+    def redirected(start: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments, **options: start(*moved(arguments), **options)
 
-        def start_moved(process: Any, args: Any, executable: Any, *others: Any) -> Any:
-            return start(process, moved(args), moved(executable), *others)
-
-        popen._execute_child = start_moved
-
-    redirect(subprocess.Popen)
-    redirect(unpatched.subprocess.Popen)  # that of `pmu.command`
+    popen: Any
+    for popen in (subprocess.Popen, unpatched.subprocess.Popen):  # `pmu.command` uses the second
+        popen._execute_child = redirected(popen._execute_child)
+    for name in _STARTERS:
+        setattr(os, name, redirected(getattr(os, name)))
