@@ -41,7 +41,7 @@ def check_baseline(
     checkout: Checkout,
     tests: Collection[str],
     imports: Imports,
-    used: Collection[Path],
+    used: Collection[str],
 ) -> None:
     """`tests` were measured on the revision, and `used` are its files that any process read."""
     root = invocation.root

@@ -42,14 +42,14 @@ class Checkout:
         self._prefixes = {prefix: scratch.path / f"env{n}" for n, prefix in enumerate(environment.prefixes())}
         self.copies = {**self._prefixes, self.today: self.top}
         """The working tree and the Python environment, each with its copy."""
-        self._parts = environment.own_parts()
-        is_other_software = environment.other_software(self._parts, (self.today, scratch.path))
+        self.parts = environment.own_parts()
+        is_other_software = environment.other_software(self.parts, (self.today, scratch.path))
         self.relocation = Relocation({**self.copies, scratch.path: scratch.path}, is_other_software)
         self.code = ProjectCode(self._root, self.today)
         self.tests = TodaysTests(invocation)
         self.installed = {copy for site in environment.site_folders() for copy in self.code.copies_in(site)}
         """Today's code in the site folders. The revision never sees it."""
-        self._hidden = set(self.installed)
+        self.hidden = set(self.installed)
         """The entries of the site folders that the copy of the environment lacks."""
         self.revision_files: dict[Path, Path] = {}
         """The code under comparison, which excludes today's tests. Each file has the place of today's."""
@@ -69,11 +69,11 @@ class Checkout:
         downloads = (prefix / "pkgs" for prefix in self._prefixes if (prefix / "conda-meta").exists())
         uncopied = [*downloads, *(self.today / path for path in self._left_out)]
         self.copier = Copier(scratch, self.relocation, uncopied, invocation.copy_limit, show)
-        self._environment = EnvironmentCopier(self.copier, self.relocation, self._parts)
+        self._environment = EnvironmentCopier(self.copier, self.relocation, self.parts)
 
     def check_size(self, *, with_ignored_code: bool) -> None:
         """Refuse what is too large to copy, before anything is built or measured."""
-        for part in self._parts:
+        for part in self.parts:
             self.copier.copy_of(part)
         for path in (*self._ignored.large, *(self._ignored.code if with_ignored_code else ())):
             if is_real_folder(self.today / path) and self.today / path not in self._prefixes:
@@ -131,7 +131,7 @@ class Checkout:
         installation.remove_test_runner()
         installation.complete_sources([Path(self.relocation.path(root)) for root in self.code.import_roots])
         shadowed = installation.shadowed()
-        self._hidden |= shadowed
+        self.hidden |= shadowed
         self.installed -= shadowed
 
     def finish(self) -> None:
@@ -161,7 +161,7 @@ class Checkout:
         """For today's side, if no command builds it: all that the working tree and the environment have."""
         linked = {self.today / path for path in (*self._ignored.data, *self._ignored.code)}
         self.copier.synchronize(self.today, self.top, linked)
-        self._hidden = set()
+        self.hidden = set()
         self._copy_environment()
         self.copier.complete()
 
@@ -185,7 +185,7 @@ class Checkout:
 
     def _copy_environment(self) -> None:
         for original, copy in self._prefixes.items():
-            self._environment.create(original, copy, self._hidden)
+            self._environment.create(original, copy, self.hidden)
 
     def _detach(self) -> None:
         """After git or a command has written files, and before any of them runs."""

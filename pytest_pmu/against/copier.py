@@ -123,6 +123,11 @@ class Copier:
         self._waiting = list(self._planned)
         self.complete()
 
+    def small_copies(self, but: Collection[Path]) -> dict[Path, Path]:
+        """Those that are cheap to look at before each test, each with its original."""
+        roots = (listing.root for store, listing in self._planned if store is self._passing)
+        return {Path(self._passing.base + root): Path(root) for root in roots if Path(root) not in but}
+
     def original(self, path: Path) -> Path:
         """The user's path, if this is that of a copy in a store."""
         for store in (self._passing, self._lasting):

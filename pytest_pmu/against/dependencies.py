@@ -9,9 +9,9 @@ from pytest_pmu.model import Note
 _OF_PYTEST = ("pytest", "pluggy", "iniconfig", "execnet", "coverage")
 
 
-def ungated_pins(changed_pins: Mapping[str, str], imported: Collection[str]) -> str | None:
-    """For a run without --pmu-install: why nothing in it counts as compared."""
-    names = [name for name in changed_pins if name in imported and not name.startswith(_OF_PYTEST)]
+def ungated_pins(changed_pins: Mapping[str, str], shared: Collection[str]) -> str | None:
+    """Why nothing counts as compared. `shared` are the imported packages that no side installed itself."""
+    names = [name for name in changed_pins if name in shared and not name.startswith(_OF_PYTEST)]
     if not names:
         return None
     files = listed({changed_pins[name] for name in names})

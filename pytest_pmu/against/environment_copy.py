@@ -63,7 +63,9 @@ class EnvironmentCopier:
                 remove(target)
                 copy_file(entry, target)
         elif text := self.moved_text(entry):
-            write_unless_equal(target, text)
+            if target.is_symlink() or not target.is_file() or target.read_bytes() != text:
+                remove(target)
+                target.write_bytes(text)
             shutil.copymode(entry, target)
         elif os.path.lexists(entry) and (stand_in := self.stand_in(entry)):
             link(target, self._moved_link(entry, target) or stand_in)
@@ -110,18 +112,3 @@ def moved_script(script: Path, relocation: Relocation) -> bytes | None:
             if text.startswith("#!") and (moved := relocation.script(text)) != text:
                 return os.fsencode(moved)
     return None
-
-
-def write_unless_equal(target: Path, text: bytes) -> None:
-    if target.is_symlink() or not target.is_file() or target.read_bytes() != text:
-        remove(target)
-        target.write_bytes(text)
-
-
-def copy_script(script: Path, target: Path, relocation: Relocation) -> bool:
-    """Write it with its interpreter moved. False if it is no script whose interpreter has moved."""
-    text = moved_script(script, relocation)
-    if text:
-        write_unless_equal(target, text)
-        target.chmod(0o755)
-    return bool(text)

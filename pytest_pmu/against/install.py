@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_pmu.against import environment
-from pytest_pmu.against.environment_copy import copy_script
+from pytest_pmu.against.environment_copy import moved_script
 from pytest_pmu.against.installed import Distribution, distributions
 from pytest_pmu.against.invocation import Command
 from pytest_pmu.against.relocation import Relocation
@@ -81,9 +81,7 @@ class Installation:
             "PMU_BUILD_DEST": os.fspath(self.dest),
         }
         expanded = command.text.replace("{dest}", shlex.quote(os.fspath(self.dest)))
-        status, output = self._scratch.run(
-            ["/bin/sh", "-c", expanded], folder, variables, tick, interval=5, grace=2
-        )
+        status, output = self._scratch.run(expanded, folder, variables, tick)
         if status:
             raise PmuError(
                 f"{command.option} failed with status {status}. It runs in a fresh checkout, which has "
@@ -136,8 +134,9 @@ class Installation:
         here = Relocation(dict.fromkeys(environment.prefixes(), self.prefix))
         for script in (each for folder in environment.script_folders() for each in folder.iterdir()):
             target = self.prefix / "bin" / script.name
-            if not os.path.lexists(target):
-                copy_script(script, target, here)
+            if not os.path.lexists(target) and (text := moved_script(script, here)):
+                target.write_bytes(text)
+                target.chmod(0o755)
 
     def import_path(self, variables: Mapping[str, str]) -> list[str]:
         """The `sys.path` that its Python starts with."""

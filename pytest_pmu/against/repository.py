@@ -61,13 +61,10 @@ class Repository:
             return git(self.top, "rev-parse", "--verify", "HEAD")
         return None
 
-    def changed_since(self, commit: str) -> list[Path]:
-        """The tracked files that differ from a commit's."""
-        # `git diff` would rewrite the index, but `git status` can be told not to.
-        status = git(self.top, "status", "-z", "--porcelain", "--no-renames", "--untracked-files=no")
-        staged = git(self.top, "diff-index", "-z", "--cached", "--name-only", commit, "--")
-        names = {entry[3:] for entry in status.split("\0") if entry[1:2] != " "} | {*staged.split("\0")}
-        return sorted(Path(name) for name in names if name)
+    def is_edited(self) -> bool:
+        """Whether a tracked file differs from HEAD's, or there is a module that git does not track."""
+        entries = git(self.top, "status", "-z", "--porcelain", "--untracked-files=all").split("\0")
+        return any(entry.endswith(".py") or not entry.startswith("??") for entry in entries if entry)
 
     def _is_shallow(self) -> bool:
         return git(self.top, "rev-parse", "--is-shallow-repository") == "true"

@@ -78,9 +78,12 @@ class Revision:
         figures = figures_in(results)
         failed = {test: result for test, result in results.items() if test not in figures}
         self.errors |= {test: _error_in(result) for test, result in failed.items()}
+        for name in results:  # the cache may have given these
+            self.facts.own_files.pop(name, None)
         old = [test for test in tests if test.id in failed and own.has(test.id, listed)]
         errors = "\n".join(_whole_error_in(failed[test.id]) for test in old)
-        if old and (files := own.files_for((test.id for test in old), errors)):
+        files = own.files_for((test.id for test in old), errors)
+        if old and files:
             show(f"\npmu: trying the rest with the test files of {self.label} ")
             results, again = self._record(old, following, 0, files)
             breakdown = breakdown and again
@@ -88,9 +91,11 @@ class Revision:
             for test in filter(lambda test: not own.is_rewritten(test), figures_in(results)):
                 figures[test] = results[test].measurements
                 self.facts.own_files[test] = sorted(map(os.fspath, files))
+        if files != own.changed:
+            self._try_skipped(old, own.changed)
         for test in (test.id for test in old if test.id not in figures):
             self.unrunnable[test] = self._why_unrunnable(test, rewritten=own.is_rewritten(test))
-        if breakdown and not figures:
+        if breakdown and not (figures or self.facts.used):  # the cache may hold the tests that did run
             raise PmuError(
                 "pytest did not get through the tests on that revision's code. If the project is compiled or "
                 "generates code, give --pmu-install or --pmu-build. If pytest's settings name a plugin or "
@@ -99,6 +104,12 @@ class Revision:
         self._note_facts(figures)
         return figures
 
+    def _try_skipped(self, tests: Sequence[PlannedTest], own_files: Collection[Path]) -> None:
+        """Today's settings, data or conftest.py may be what skips a test that the revision gates."""
+        gated = set(self.facts.gated).difference(self.facts.ran_own_version)
+        if skipped := [test for test in tests if test.id in gated and self.errors[test.id].kind == "skipped"]:
+            self.facts.ran_own_version += figures_in(self._record(skipped, {}, 0, own_files)[0])
+
     def _list_own_tests(self) -> tuple[OwnTests, Listed]:
         own, listed = OwnTests(self._side.checkout, self._context.invocation.root), Listed({}, ())
         with self._side.pool((), own.changed) as pool:
@@ -106,7 +117,9 @@ class Revision:
                 listed = pool.listed()
             except (WorkerLost, RunStopped) as error:
                 self.unlisted = _line_of(str(error))
-        self.facts.gated = [test for test, is_gated in listed.tests.items() if is_gated]
+            # With --pyargs, pytest may have found those of the built package, which are today's.
+            marked = (test for test, is_gated in listed.tests.items() if is_gated)
+            self.facts.gated = [test for test in marked if (pool.root / test.partition("::")[0]).exists()]
         self._side.imports.clear()
         return own, listed
 
@@ -125,18 +138,18 @@ class Revision:
             except RunStopped as stop:
                 raise PmuError(f"a test ended the run on that revision's code: {stop.args[0]}") from None
             pool.close()
-            modules = {name.partition(".")[0] for name in pool.modules}
-            self.facts.packages |= versions(pool.start.sys_path, pool.root, modules)
+            if not layout:
+                modules = {name.partition(".")[0] for name in pool.modules}
+                self.facts.packages |= versions(pool.start.sys_path, pool.root, modules)
         return results, next(iter(pool.never_started.values()), "")
 
     def _note_facts(self, tests: Collection[str]) -> None:
         checkout, imports, facts = self._side.checkout, self._side.imports, self.facts
-        used = set(reads.files_read(checkout.revision_files, {file for _, file in imports}))
-        if tests:
-            baseline_checks.check_baseline(self._context.invocation, checkout, tests, imports, used)
-        for file in used:
+        for file in reads.files_read(checkout.revision_files, {file for _, file in imports}):
             place = os.path.relpath(file, checkout.scratch.path)
             facts.used[place] = checkout.shown(checkout.revision_files[file]), code_digest(file)
+        if tests:
+            baseline_checks.check_baseline(self._context.invocation, checkout, tests, imports, facts.used)
         facts.libraries = sorted({*facts.libraries, *baseline_checks.libraries_of(checkout, imports)})
         facts.installed = self._side.installed
         facts.changed_pins = {name: os.fspath(file) for name, file in checkout.changed_pins.items()}

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ _PREFIX = "pmu-"  # short, as the path of a socket in a test's temporary folder 
 _LOCK = "pytest-pmu-against.lock"
 _ASIDE = "aside"
 _LOG_LINES = 25
+_TICK, _GRACE = 5, 2  # seconds: between signs of life, and for a command to tidy up after Ctrl-C
 # Its input closes when pytest ends. Without a line, pytest was killed, and its children may take a moment.
 _REMOVE_AFTER_PARENT = (
     'trap "" HUP INT TERM; read -r _ || sleep 1; rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
@@ -62,30 +63,20 @@ class Scratch:
         self._side = side
 
     def run(
-        self,
-        argv: Sequence[str],
-        folder: Path,
-        environment: Mapping[str, str],
-        poll: Callable[[], None],
-        *,
-        interval: float,
-        grace: float,
+        self, command: str, folder: Path, environment: Mapping[str, str], tick: Callable[[], None]
     ) -> tuple[int, str]:
-        """A program's exit status and the end of its output. Nothing that it starts outlives it.
-
-        `poll` is called every `interval` seconds. After Ctrl-C, the program has `grace` seconds to tidy up.
-        """
-        log = self.path / "output"
+        """A shell command's exit status and the end of its output. Nothing that it starts outlives it."""
+        argv, log = ["/bin/sh", "-c", command], self.path / "output"
         folder.mkdir(parents=True, exist_ok=True)
         variables = {**environment, "PWD": os.fspath(folder), "TMPDIR": os.fspath(self.folder("private"))}
         with (
             log.open("wb") as output,
-            running(argv, grace=grace, cwd=folder, env=variables, stdout=output, stderr=output) as process,
+            running(argv, grace=_GRACE, cwd=folder, env=variables, stdout=output, stderr=output) as process,
         ):
             while process.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(interval)
-                poll()
+                    process.wait(_TICK)
+                tick()
         said = log.read_text(encoding="utf-8", errors="replace")
         if NO_ROOM in " ".join(said.split()) or lack_of_room(self.path):
             raise PmuError(NO_ROOM)

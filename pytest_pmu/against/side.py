@@ -13,7 +13,7 @@ from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.against.start import start_in
-from pytest_pmu.copying import NEVER_COPIED, copy_file
+from pytest_pmu.copying import NEVER_COPIED, copy_file, put_in_order
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import NO_ROOM, lack_of_room
@@ -65,7 +65,8 @@ class Side:
             checkout.copier.synchronize(checkout.own_tests / file, checkout.top / file)
         checkout.copier.complete()
         working_tree = os.fspath(checkout.today), os.fspath(checkout.top)
-        site = Site({checkout.top: scratch.path / "backup"}, scratch.folder("w"), working_tree)
+        backups = {checkout.top: scratch.path / "backup", **checkout.copier.small_copies(but=checkout.parts)}
+        site = Site(backups, scratch.folder("w"), working_tree)
         with closing(self._context.open_pool(tests, start, site)) as pool:
             yield pool
         # Tests that failed for this would pass for ones that the revision cannot run.
@@ -73,7 +74,8 @@ class Side:
             raise PmuError(NO_ROOM)
         files = {Path(os.path.realpath(file)): name for name, file in sorted(pool.modules.items()) if file}
         self.imports |= {(name, checkout.copier.original(file)) for file, name in files.items()}
-        as_built.restore()
+        if not as_built.restore():
+            raise PmuError(f"a test has changed the backup of the checkout, in {scratch.path}.")
 
     def _build(self) -> tuple[Checkout, Start, Snapshot]:
         invocation, scratch, _, show = self._context
@@ -101,6 +103,7 @@ class Side:
             }
         elif not self._label:
             checkout.add_users_build()
+        put_in_order(checkout.top, scratch.path / "spare")
         backup, ignore = scratch.path / "backup", shutil.ignore_patterns(*NEVER_COPIED)
         shutil.copytree(checkout.top, backup, symlinks=True, ignore=ignore, copy_function=copy_file)
         return checkout, start_in(checkout, invocation), Snapshot({checkout.top: backup})

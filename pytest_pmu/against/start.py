@@ -20,13 +20,16 @@ def start_in(checkout: Checkout, invocation: Invocation) -> Start:
     words = [_moved(word, invocation, checkout) for word in users.arguments]
     words.insert(words.index("--") if "--" in words else len(words), _OWN_CACHE)
     python, sys_path = moved(environment.interpreter()), [moved(entry) for entry in users.sys_path]
+    copies = {**checkout.copier.folders, **checkout.copies}
     if installation := checkout.installation:
+        # With --pyargs, the tests are in the user's installed package.
+        built = {package: installation.site / package.name for package in checkout.hidden}
+        copies |= {package: copy for package, copy in built.items() if copy.is_dir()}
         python = os.fspath(installation.python)
         own = [entry for entry in installation.import_path(variables) if moved(entry) not in sys_path]
         sites = {*map(moved, environment.site_folders())}
         first = next((n for n, entry in enumerate(sys_path) if entry in sites), len(sys_path))
         sys_path[first:first] = own
-    copies = {**checkout.copier.folders, **checkout.copies}
     return Start(
         interpreter=(python, *users.interpreter[1:]),
         arguments=tuple(words),

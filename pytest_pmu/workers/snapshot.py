@@ -14,7 +14,10 @@ _Entry = str | tuple[int, int, int]
 
 class Snapshot:
     def __init__(self, folders: Mapping[Path, Path | None]) -> None:
-        """Each folder comes with its backup, if it has one. Links are not followed."""
+        """Each folder comes with its backup, if it has one. Links are not followed.
+
+        The path of one with a backup has no links in it.
+        """
         self._folders = folders
         self._entries = {folder: _entries_in(folder) for folder in folders}
 
@@ -26,6 +29,8 @@ class Snapshot:
         return all(self._restore(folder, backup) for folder, backup in self._folders.items())
 
     def _restore(self, folder: Path, backup: Path | None) -> bool:
+        if backup and folder.parent.resolve() != folder.parent:  # a test has put a link there
+            return False
         then, now = self._entries[folder], _entries_in(folder)
         lost = [name for name, entry in then.items() if now.get(name) != entry]
         if lost and not (backup and all(_entry_of(f"{backup}{name}") == then[name] for name in lost)):

@@ -57,10 +57,8 @@ class RevisionBaseline(Baseline):
         with self._naming_the_option():
             scratch = self._cleanup.enter_context(closing(Scratch(invocation.root)))
             context = Context(invocation, scratch, self._workers.pool, progress.show)
-            self._revision, self._today = (
-                Revision(context, self._commit, self._ref),
-                Side(context, self._commit, None),
-            )
+            self._revision = Revision(context, self._commit, self._ref)
+            self._today = Side(context, self._commit, None)
             if invocation.cache:
                 self._cache = Cache(invocation.cache, self._commit, cache_key(invocation, self._commit))
         if entry := self._cache and self._cache.load():
@@ -137,17 +135,14 @@ class RevisionBaseline(Baseline):
         return figures
 
     def _statuses(self, results: Mapping[str, Result], packages: Mapping[str, str]) -> dict[str, Status]:
-        revision = self._revision
+        revision, facts = self._revision, self._revision.facts
         measured = {test for test, result in results.items() if result.measurements}
         # One that today's run skips is missed only if the revision's own version of it could be measured.
-        left = (set(revision.facts.gated) - results.keys()) | (set(revision.facts.ran_own_version) - measured)
+        left = (set(facts.gated) - results.keys()) | (set(facts.ran_own_version) - measured)
         statuses = dict.fromkeys(left, Status("gated"))
-        command = self._invocation.command
-        if not (command and command.option == "--pmu-install"):
-            cause = dependencies.ungated_pins(
-                revision.facts.changed_pins, {*packages, *revision.facts.packages}
-            )
-            statuses |= dict.fromkeys(measured, Status("unrunnable", cause)) if cause else {}
+        imported, installed = {*packages, *facts.packages}, {*facts.installed, *self._today.installed}
+        if cause := dependencies.ungated_pins(facts.changed_pins, imported - installed):
+            statuses |= dict.fromkeys(measured, Status("unrunnable", cause))
         return statuses | {test: status for test, status in revision.unrunnable.items() if test in measured}
 
     def _objections(self, base: Figures, results: Mapping[str, Result]) -> list[str]:
@@ -172,14 +167,12 @@ class RevisionBaseline(Baseline):
             difference = f"changed since: {listed(changed)}" if changed else "none has changed since"
             files = "1 file" if len(facts.used) == 1 else f"{len(facts.used):,} files"
             yield Note("files-used", f"the baseline used {files} of its revision; {difference}")
-        if self._commit == repository.head() and not repository.changed_since(self._commit):
-            untracked = set(repository.files()) - set(repository.files(tracked_only=True))
-            if not any(file.suffix == ".py" for file in untracked):
-                yield Note(
-                    "baseline-is-head",
-                    "the baseline is HEAD, and nothing has been edited, so the code was compared with "
-                    "itself. To gate a pull request, name a commit of the branch that it goes into.",
-                )
+        if self._commit == repository.head() and not repository.is_edited():
+            yield Note(
+                "baseline-is-head",
+                "the baseline is HEAD, and nothing has been edited, so the code was compared with "
+                "itself. To gate a pull request, name a commit of the branch that it goes into.",
+            )
         if facts.own_files:
             files = listed({file for files in facts.own_files.values() for file in files})
             text = (
@@ -193,7 +186,7 @@ def errors_of(revision: Revision, *, verbose: bool) -> list[str]:
     lines = [
         f"on {revision.commit[:7]}, today's {test} gave: {status.cause}"
         for test, status in revision.errors.items()
-        if test not in revision.facts.own_files
+        if status.kind != "skipped" and test not in revision.facts.own_files
     ]
     if len(lines) > _ERRORS_SHOWN and not verbose:
         lines[_ERRORS_SHOWN:] = [f"and {len(lines) - _ERRORS_SHOWN:,} more (-v lists them)"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -141,8 +142,15 @@ class Library:
     def command(self, *arguments):
         return self.project.run(self.python, "-m", "pytest_pmu", *arguments)
 
-    def report(self):
-        return json.loads(self.project.read("report.json"))
+    def accept(self, result):
+        """Commit all on a branch, with the lines that a red run has printed."""
+        lines = dict.fromkeys(re.findall("(?m)^Pmu-Accept: .*", result.out))
+        assert lines, result.out
+        self.git("switch", "-C", "topic")
+        self.commit("Accept it\n\n" + "\n".join(lines))
+
+    def report(self, folder="."):
+        return json.loads(self.project.read(f"{folder}/report.json"))
 
     def verdicts(self):
         rows = self.report()["rows"]

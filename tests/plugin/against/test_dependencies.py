@@ -35,6 +35,7 @@ def row_of(library):
     return next(row for row in library.report()["rows"] if row["name"] == "bytecodes")
 
 
+@pytest.mark.slow
 def test_a_pin_among_the_tests_is_gated_with_pip_and_nothing_is_touched(library):
     pinned(library, "tests/requirements.txt")
     library.write("tests/build/generated.py", "")  # git ignores it, and both sides must have it
@@ -45,19 +46,35 @@ def test_a_pin_among_the_tests_is_gated_with_pip_and_nothing_is_touched(library)
     )
     failure, _, summary = result.expect(1, failed=1).out.partition("= pmu =")
     assert CHANGED in failure and "gear/__init__.py" in failure
-    assert "installed differently: gear 2 → 1" in summary and "that is not gated" not in summary
+    assert "installed differently: gear 2 → 1" in summary and "not compared" not in summary
     rows = json.loads(library.project.read("../report.json"))["rows"]
     assert all((CHANGED in row["notes"]) == (row["verdict"] == "regressed") for row in rows)
     assert library.state() == before
 
 
-def test_without_it_a_moved_pin_is_said_to_be_ungated_and_so_is_what_a_build_installs(library):
+def test_a_moved_pin_that_no_side_installs_is_red_each_time_until_it_is_excused(library):
     pinned(library)
-    result = library.gate("--pmu-build=pip install gear==2").expect(0, passed=1)
-    result.says("dependencies changed in requirements.txt, and that is not gated")
-    result.says("--pmu-build installed gear 2 (yours is 1), but both sides ran with your dependencies")
+    cause = "not compared: the pin of gear changed in requirements.txt"
+    library.gate().expect(1, failed=1).says(cause, "Give --pmu-install")
+    library.accept(library.gate().expect(1, failed=1).says(cause, "confirmed 1 of 1"))
+    library.gate().expect(0, passed=1)
 
 
+@pytest.mark.slow
+def test_what_counts_is_whether_a_side_installs_it_and_not_which_option_is_given(library):
+    pinned(library)
+    library.gate("--pmu-install=touch {dest}/other.py").expect(1, failed=1).says("the pin of gear changed")
+    build = f"--pmu-build={UV} pip install --no-index -r requirements.txt"
+    library.gate(build).expect(1, failed=1).says("bytecodes rose", CHANGED)
+
+
+def test_the_pin_of_a_package_that_no_test_imports_may_move(library):
+    library.write("requirements.txt", "gear==1")
+    library.flat().write("requirements.txt", "gear==2")
+    library.gate().expect(0, passed=1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["sync", "pip install ."])
 def test_uv_installs_each_side_for_subprocesses_too(library, command):
     library.publish("2", 100)
@@ -76,6 +93,7 @@ def test_uv_installs_each_side_for_subprocesses_too(library, command):
     assert library.verdicts() == {"test_work": "regressed", "test_subprocesses": "unchanged"}
 
 
+@pytest.mark.slow
 @pytest.mark.needs("cc")
 def test_a_compiled_project_is_built_for_both_sides_whatever_the_user_has_built(library):
     library.publish("1", 1)
@@ -92,6 +110,7 @@ def test_a_compiled_project_is_built_for_both_sides_whatever_the_user_has_built(
     library.gate(install, REPORT).expect(1, failed=1).says("come from the cache", "shelf/_fast.so")
 
 
+@pytest.mark.slow
 def test_what_it_refuses(library):
     pinned(library)
     install = f"--pmu-install={UV} pip install --no-index -r requirements.txt"
@@ -99,7 +118,8 @@ def test_what_it_refuses(library):
     library.project.pytest(install, "--pmu-record").expect(4).says("needs --pmu-against")
     library.gate("--pmu-install=true").expect(4).says("installed nothing")
     library.gate(install, "--pmu-build=make").expect(4).says("cannot be combined")
-    library.gate(install, "-o", "pmu_isolate=false").expect(1).says("ran in pytest's own process")
+    library.gate(install, "-o", "pmu_isolate=false").expect(1, failed=1).says("bytecodes rose")
+    library.gate(install, "--pdb", "--pmu-tolerance=50%").expect(1).says("ran in pytest's own process")
 
 
 def test_a_dependency_that_one_side_takes_from_the_users_environment(library):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugin.against.library import TEST, code
+from tests.plugin.against.library import TEST, Library, code
 
 pytestmark = pytest.mark.needs("git")
 
@@ -13,7 +13,9 @@ def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
     commit, before = library.git("rev-parse", "HEAD")[:7], library.state()
     result = library.gate().expect(1, failed=1)
     result.says(f"pmu: measuring today's tests on main ({commit}) .", f"baseline main: {commit} First")
-    result.says("work shelf/__init__.py:", "changed since: shelf/__init__.py", "If the cost is intended")
+    result.says(
+        "work shelf/__init__.py:", "changed since: shelf/__init__.py", "Pmu-Accept: tests/test_shelf.py"
+    )
     assert "pytest-pmu accept" not in result.out
     assert library.state() == before
     assert not list(library.temporary.glob("*pmu-*"))
@@ -67,7 +69,8 @@ def test_tests_data_and_settings_are_todays(library):
         """,
     )
     library.gate("--pmu-report=report.json").expect(1, passed=3, failed=1).says(
-        "tests/test_added.py gave: ModuleNotFoundError: No module named 'shelf.added'"
+        "tests/test_added.py::test_added gave: ModuleNotFoundError: No module named 'shelf.added'",
+        "the revision's own tests could not be listed",
     )
     assert library.verdicts() == {
         "test_work": "unchanged",
@@ -96,7 +99,7 @@ def test_the_selection_holds_and_failures_there_stop_nothing(library):
             shelf.work()
 
         @pytest.mark.pmu
-        def test_left_out():
+        def test_work():
             shelf.work()
 
         def test_unmarked():
@@ -122,6 +125,16 @@ def test_a_project_in_a_subfolder_with_tests_in_its_package_under_xdist(library)
     library.write("python/shelf/tests/__init__.py", "")
     library.write("python/shelf/tests/test_shelf.py", TEST)
     library.gate("python").expect(1, failed=1).says("bytecodes rose", "work shelf/__init__.py:")
+
+
+@pytest.mark.slow
+def test_the_suites_own_environment_with_tmpdir_in_the_working_tree(project):
+    library = Library(project).flat()
+    starts = "        subprocess.run([sys.executable, '-c', ''], check=True)"
+    tests = TEST.replace("import ", "import subprocess, sys, ").replace("pmu", "pmu(children=False)")
+    library.write("tests/test_shelf.py", tests + starts)
+    project.env["TMPDIR"] = str(library.write("temporary/.gitignore", "*").parent)
+    library.gate("--pmu-rounds=1", "--pmu-tolerance=50%").expect(0, passed=1).says("1 unchanged")
 
 
 def test_merge_base_ignores_what_the_branch_has_not_seen(library):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.plugin.against.library import SETUPTOOLS, TEST, code
 
-pytestmark = pytest.mark.needs("git")
+pytestmark = [pytest.mark.needs("git"), pytest.mark.slow]
 
 SCRIPT = '    [project.scripts]\n    shelf = "shelf:main"\n'
 HATCHLING = SETUPTOOLS.replace("setuptools.build_meta", "hatchling.build").replace("setuptools", "hatchling")
@@ -87,17 +87,18 @@ def test_a_compiled_project(library):
     )
     library.write("tests/test_shelf.py", TEST)
     library.commit("First")
-    library.write("fast.c", EXTENSION.replace("STEPS", "110"))
     library.activate()
     library.install("-e", ".")
+    library.write("fast.c", EXTENSION.replace("STEPS", "110"))  # the user has not built this
     library.gate().expect(1).says("different extension modules: only today's has shelf._fast", "--pmu-build")
-    in_place = "--pmu-build=python setup.py build_ext --inplace"
-    for build in (in_place, "--pmu-build=pip install . --no-deps --target {dest}"):
-        result = library.gate(build).expect(1, failed=1)
-        result.says("bytecodes rose", "work src/shelf/__init__.py:")
+    builds = {
+        "python setup.py build_ext --inplace": "src/shelf",
+        "pip install . --no-deps --target {dest}": "shelf",
+    }
+    for build, folder in builds.items():
+        result = library.gate(f"--pmu-build={build}").expect(1, failed=1)
+        result.says("bytecodes rose", f"work {folder}/__init__.py:")
         assert "extension modules" not in result.out
-    next(library.project.path.glob("src/shelf/*.so")).unlink()
-    library.gate(in_place).expect(1).says("only the revision has shelf._fast")
 
 
 @pytest.mark.needs("cc", "valgrind")
@@ -132,29 +133,23 @@ def test_a_shared_library_that_only_one_side_loads(library):
     library.write("steps.c", "int steps(void) { return 100; }")
     library.commit("Load a library")
     library.project.run("cc", "-shared", "-o", "shelf/libsteps.so", "steps.c").expect(0)
-    library.gate().expect(1, passed=1).says("only today's has libsteps.so")
+    library.write("shelf/__init__.py", loader.replace("range(steps())", "range(steps() * 0 + 1000)"))
+    for _ in range(2):  # the second run has the cache
+        result = library.gate().expect(1, passed=1, failed=1).says("only today's has libsteps.so")
+    result.says("confirmed 1 of 1")
 
 
-@pytest.mark.needs("cc")
-def test_a_difference_of_builds_is_told_from_one_of_sources(library):
-    loader = """
-        import ctypes, pathlib
-        steps = ctypes.CDLL(str(pathlib.Path(__file__).with_name("libsteps.so"))).steps
-
-        def work():
-            for _ in range(steps()):
-                pass
-    """
-    library.flat().write("shelf/__init__.py", loader)
-    source = "int steps(void) { int n = 0; for (int i = 0; i < 100; i++) n += EACH; return n; }"
-    library.write("steps.c", source)
-    library.commit("Load a library")
-    library.write("shelf/__init__.py", loader + "\n        # Python that has changed is no source of it.")
-    build = "cc -g -shared -o shelf/libsteps.so steps.c"
-    library.project.run("sh", "-c", f"{build} -O0 -DEACH=2").expect(0)
-    result = library.gate(f"--pmu-build={build} -O2 -DEACH=1").expect(4)
-    assert "tolerance" not in result.says("built differently: shelf/libsteps.so").out
-    result = library.gate(f"--pmu-build={build} -O0 -DEACH=2").expect(0, passed=1)
-    assert "machine code" not in result.out
-    library.write("steps.c", source.replace("100", "200"))
-    library.gate(f"--pmu-build={build} -O0 -DEACH=2").says("steps.c changed after today's code was built")
+@pytest.mark.parametrize(
+    ("option", "install"), [("--pmu-build", ["."]), ("--pmu-install", ["."]), ("--pmu-install", ["-e", "."])]
+)
+def test_tests_that_are_installed_with_the_package(library, option, install):
+    library.packaged()
+    library.write("src/shelf/__init__.py", code(100))
+    library.write("src/shelf/tests/__init__.py", "")
+    library.write("src/shelf/tests/test_shelf.py", TEST)
+    library.commit("First")
+    library.write("src/shelf/__init__.py", code(110))
+    library.activate()
+    library.install(*install)
+    result = library.gate("--pyargs", "shelf.tests", f"{option}=pip install --no-deps .")
+    result.expect(1, failed=1).says("bytecodes rose 9.")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugin.against.library import code
+from tests.plugin.against.library import TEST, code
 
 pytestmark = pytest.mark.needs("git")
 
@@ -35,24 +35,20 @@ NEW_TEST = """
 """
 
 
-def causes(library):
-    return {each["test"].partition("::")[2]: each["cause"] for each in library.report()["not_compared"]}
-
-
-@pytest.mark.parametrize("options", [(), ("-p", "xdist", "-n2")], ids=["plain", "xdist"])
-def test_a_new_import_beside_a_slowdown(library, options):
+def test_a_new_import_beside_a_slowdown(library):
     library.flat().write("tests/test_shelf.py", OLD)
     library.commit("More tests")
     library.write("shelf/__init__.py", code(1000) + ADDED)
     edited = OLD.replace("import work", "import added, work").replace("[work]", "[work, added]")
     library.write("tests/test_shelf.py", edited.replace("TIMES = 1", "TIMES = 0") + NEW_TEST)
-    library.gate("--pmu-report=report.json", *options).expect(1, failed=3, passed=3)
+    result = library.gate("--pmu-report=report.json").expect(1, failed=4, passed=2)
     slower = dict.fromkeys(("test_old", "test_cases[work]", "TestGroup::test_method"), "regressed")
     assert library.verdicts().items() >= (slower | {"test_cases[added]": "new", "test_new": "new"}).items()
-    assert causes(library).keys() == {"test_rewritten"}
-    assert "rename it" in causes(library)["test_rewritten"]
+    assert library.not_compared().keys() == {"test_rewritten"}
+    result.says("it has changed since", "Pmu-Accept: tests/test_shelf.py::test_rewritten not-compared")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "text"),
     [
@@ -75,7 +71,16 @@ def test_new_code_in_what_supports_the_tests(library, file, text):
     assert set(library.verdicts().values()) == {"regressed"}
 
 
-def test_a_fixed_test_fails_the_gate_until_the_advice_is_followed(library):
+@pytest.mark.slow
+def test_a_new_test_whose_conftest_needs_new_code_is_new_also_when_the_cache_has_the_others(library):
+    library.flat().write("shelf/__init__.py", code(100) + ADDED)
+    library.write("conftest.py", "from shelf import added")
+    library.write("tests/test_added.py", TEST)
+    library.gate().expect(0, passed=2)
+    library.gate().expect(0, passed=2).says("confirmed 1 of 2", "1 new")
+
+
+def test_a_fixed_test_fails_the_gate_until_the_printed_line_excuses_it(library):
     tests = """
         import os, pytest, shelf
 
@@ -105,7 +110,17 @@ def test_a_fixed_test_fails_the_gate_until_the_advice_is_followed(library):
     library.commit("First")
     library.write("shelf/__init__.py", code(100) + "\n        FIXED = True")
     library.write("tests/data/added", "")
-    library.gate("--pmu-report=report.json").expect(1, passed=5, skipped=1).says("rename it", "--deselect")
-    assert causes(library).keys() == {"test_fixed", "test_enabled"}
-    library.write("tests/test_shelf.py", tests.replace("test_fixed", "test_works_now"))
-    library.gate("--deselect=tests/test_shelf.py::test_enabled", "--pmu-strict").expect(0)
+    result = library.gate("--pmu-report=report.json").expect(1, failed=2, passed=3, skipped=1)
+    assert "rename" not in result.out
+    assert library.not_compared().keys() == {"test_fixed", "test_enabled"}
+    library.accept(result)
+    library.gate("--pmu-strict").expect(0, passed=5, skipped=1)
+
+
+@pytest.mark.slow
+def test_the_only_test_may_be_changed_by_a_fix(library):
+    library.flat().write("shelf/__init__.py", code(100).replace("pass", "pass\n            return 1"))
+    library.write("tests/test_shelf.py", TEST.replace("shelf.work()", "assert shelf.work() == 1"))
+    result = library.gate().expect(1, failed=1).says("it has changed since")
+    library.accept(result)
+    library.gate().expect(0, passed=1).says("accepted by")

@@ -22,6 +22,7 @@ def test_an_unknown_ref(library, ref, advice):
     library.flat().gate(f"--pmu-against={ref}").expect(4).says(advice)
 
 
+@pytest.mark.slow
 def test_a_shallow_clone(library):
     library.flat().git("branch", "side")
     library.commit("Second")
@@ -57,15 +58,15 @@ def test_code_that_lies_among_the_tests(library):
     library.gate().expect(4).says("both sides would run the same files")
 
 
+@pytest.mark.slow
 def test_no_test_can_run_there(library):
     library.commit("Empty")
     library.write("shelf/__init__.py", code(100))
     library.write("tests/test_shelf.py", TEST)
-    library.gate().expect(1, passed=1).says("no measured test could run on that revision")
+    library.gate().expect(1, passed=1, failed=1).says("no measured test could run on that revision")
     library.write("conftest.py", "import shelf")
-    assert (
-        "compared with itself" not in library.gate().expect(1, passed=1).says("No module named 'shelf'").out
-    )
+    result = library.gate().expect(4).says("did not get through", "No module named 'shelf'")
+    assert "compared with itself" not in result.out
     library.write("pytest.ini", "[pytest]\naddopts = -p shelf")
     library.gate().expect(4).says("did not get through", "No module named 'shelf'")
 

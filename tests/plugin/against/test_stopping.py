@@ -1,7 +1,6 @@
 """However a run is stopped, it leaves no folder, no process and nothing in git."""
 
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -53,6 +52,7 @@ def test_a_signal(library, number, during):
     assert library.state() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "number"),
     [
@@ -68,7 +68,7 @@ def test_a_signal_to_a_command(library, command, number):
     wait = f"echo $$ >{mark}.new; mv {mark}.new {mark}; exec sleep 300"
     library.project.env.update(WAIT=wait, WAIT_AT="100")
     words = [command, "HEAD" if command == "backfill" else "--against=HEAD"]
-    argv = [sys.executable, "-m", "pytest_pmu", *words, "--", "-p", "pmu", "--pmu-events=bytecodes"]
+    argv = [library.python, "-m", "pytest_pmu", *words, "--", "-p", "pmu", "--pmu-events=bytecodes"]
     with library.project.start(*argv, preexec_fn=default_signals) as process:
         wait_until(mark.exists)
         started = descendants_of(process.pid)

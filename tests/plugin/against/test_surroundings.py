@@ -53,12 +53,13 @@ def test_nothing_that_a_test_can_look_at_differs(library):
     before = library.state()
     library.gate("tests/test_look.py").expect(0, passed=1)
     runs = [json.loads(line) for line in seen.read_text().splitlines()]
-    assert len(runs) == 4
-    assert runs[:2] == runs[2:]
+    assert len(runs) == 6  # on each side, one that compiles the lazy module, a first and a later one
+    assert runs[:3] == runs[3:]
     assert runs[0]["left over"] == [None, "ignored"]
     assert library.state() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("install", [["."], ["-e", "."]], ids=["ordinary", "editable"])
 def test_a_built_package_is_in_the_same_place(library, install):
     library.write("pyproject.toml", SETUPTOOLS + '    [tool.setuptools]\n    package-dir = {shelf = "odd"}')
@@ -73,6 +74,7 @@ def test_a_built_package_is_in_the_same_place(library, install):
     assert len(set(seen.read_text().splitlines())) == 1
 
 
+@pytest.mark.slow
 def test_todays_side_has_its_ignored_code_and_the_revision_does_not(library):
     library.write(".gitignore", "__pycache__\ngenerated\ntable.txt\n")
     library.write(
@@ -91,7 +93,7 @@ def test_todays_side_has_its_ignored_code_and_the_revision_does_not(library):
     library.commit("First")
     library.write("generated/steps.py", "STEPS = 1")
     library.write("shelf/table.txt", "")
-    library.gate("--pmu-report=report.json").expect(1, passed=2).says("--pmu-build")
+    library.gate("--pmu-report=report.json").expect(1, failed=2).says("--pmu-build")
     assert len(library.report()["not_compared"]) == 2
     build = "--pmu-build=mkdir generated; echo STEPS = 1 >generated/steps.py; touch shelf/table.txt"
     library.gate(build).expect(0, passed=2).says("2 unchanged")
@@ -124,3 +126,34 @@ def test_only_the_users_own_paths_are_shown(library):
     assert library.verdicts()[f"test_path_in_id[{here}/tests/test_paths.py]"] == "unchanged"
     for text in (result.out, library.project.read("junit.xml"), library.project.read("report.json")):
         assert "/tree/" not in text and "/env0/" not in text
+
+
+STARTS_BY_ABSOLUTE_PATH = """
+    import os, subprocess, pytest, shelf
+
+    TREE = {tree!r}
+    PROGRAM = TREE + "/bin/steps"
+    pytestmark = pytest.mark.pmu(rounds=1, warmup=0, children=False)
+
+    @pytest.mark.parametrize("start", [
+        lambda: subprocess.run([PROGRAM]),
+        lambda: subprocess.run(f"true && {{PROGRAM}}", shell=True),
+        lambda: subprocess.run(["bin/steps"], cwd=TREE),
+        lambda: subprocess.run(["steps"], env={{**os.environ, "PATH": TREE + "/bin"}}),
+        lambda: os.system(PROGRAM),
+        lambda: os.waitpid(os.posix_spawn(PROGRAM, [PROGRAM], os.environ), 0),
+    ])
+    def test_program(start, capfd):
+        start()
+        assert capfd.readouterr().out == f"{{shelf.STEPS}}\\n"
+"""
+
+
+def test_a_program_that_is_named_by_its_path_in_the_working_tree_is_each_sides_own(library):
+    library.write("bin/steps", "#!/bin/sh\necho 100").chmod(0o755)
+    tests = STARTS_BY_ABSOLUTE_PATH.format(tree=str(library.project.path))
+    library.flat().write("tests/test_shelf.py", tests)
+    library.commit("Start a program")
+    library.write("bin/steps", "#!/bin/sh\necho 200")
+    library.write("shelf/__init__.py", code(200))
+    library.gate("--pmu-tolerance=50%").expect(0, passed=6).says("6 unchanged", "changed since: bin/steps")

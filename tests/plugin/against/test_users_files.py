@@ -1,15 +1,23 @@
 """Nothing that either side does in the checkout reaches the user's files."""
 
 import os
-import shutil
 import sys
 
 import pytest
 
+from pytest_pmu.copying import remove
 from tests.plugin.against.library import TEST, code
 
 pytestmark = pytest.mark.needs("git")
 MB = 1_000_000
+
+
+@pytest.fixture(autouse=True)
+def own_copies(project, tmp_path_factory):
+    """They are large, and other tests may be using the usual place."""
+    project.env["XDG_CACHE_HOME"] = str(cache := tmp_path_factory.mktemp("cache"))
+    yield
+    remove(cache)
 
 
 def contents(*folders):
@@ -68,6 +76,7 @@ def test_a_revision_that_deletes_its_data_deletes_none_of_the_users_or_of_todays
     assert contents(library.project.path) == before
 
 
+@pytest.mark.slow
 def test_what_the_revision_caches_is_gone_for_todays_side_and_for_the_next_run(library):
     library.write(".gitignore", "__pycache__\n.venv\ndata\nsmall\n")
     library.write("shelf/__init__.py", CACHES.replace("STEPS", "1000"))
@@ -106,12 +115,12 @@ DESTROYS = '''
             yield from below(os.path.join(path, name), seen)
         yield real
 
-    def destroy(*kept):
+    def destroy(side, *kept):
         """The files in `kept` are only written to, and keep their place."""
         seen = set()
         places = [each for path in sorted(given()) for each in below(path, seen)]
         with open(os.environ["LOG"], "a") as log:
-            print(*(os.path.basename(path) for path in places), file=log)
+            print(side, *(os.path.basename(path) for path in places), file=log)
         for number, path in enumerate(places):
             with suppress(OSError):
                 os.chmod(path, 0o777)
@@ -124,10 +133,12 @@ DESTROYS = '''
                         (shutil.rmtree if os.path.isdir(renamed) else os.unlink)(renamed)
 '''
 DESTROYS_AFTERWARDS = """
+    from destroy import destroy
+
     @pytest.fixture(autouse=True)
     def afterwards():
         yield
-        __import__("destroy").destroy(__file__, shelf.__file__)
+        destroy(shelf.STEPS, __file__, shelf.__file__)
 """
 EVERY_KIND = {
     *("raw-7", "small-input", "huge.bin", "loose.bin", "tracked.txt", "test-input", "linked-input"),
@@ -135,6 +146,7 @@ EVERY_KIND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["plain", "build", "install"])
 def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_given(library, mode):
     root, outside = library.project.path, library.project.path.parent / "outside"
@@ -172,7 +184,7 @@ def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_giv
     # As uv installs from its cache.
     hard_link = f"ln {outside}/linked-file {{dest}}/hard.txt"
     # The build spoils all that it is given, but for its own checkout and environment.
-    library.write(script := root.parent / "in_build.py", DESTROYS + "    destroy()")
+    library.write(script := root.parent / "in_build.py", DESTROYS + "    destroy(0)")
     in_build = f"ONLY_IN=files{root.parent} python {script}"
     options = {
         "plain": [],
@@ -183,7 +195,10 @@ def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_giv
     result = library.gate("--pmu-tolerance=100%", "--pmu-also=none", *options[mode])
     assert contents(root, outside) == before
     result.expect(0, passed=1)
-    *_, revision, today = (set(line.split()) for line in log.read_text().splitlines())
+    reached = [line.split() for line in log.read_text().splitlines()]
+    revision, today = (
+        next(set(names) for side, *names in reached if side == each) for each in ("100", "110")
+    )
     assert revision >= EVERY_KIND | {"input"}
     assert today >= EVERY_KIND
 
@@ -192,6 +207,7 @@ def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_giv
 def test_a_command_that_empties_the_environment_of_its_own_python_empties_a_copy(library, how):
     """As pip-sync does."""
     library.flat().activate()
+    library.importable()
     library.unpack(library.publish("1", 1))
     wipe = "import os, sysconfig\nos.remove(sysconfig.get_path('purelib') + '/gear/__init__.py')"
     library.write(".venv/bin/wipe", f"#!{library.python}\n{wipe}").chmod(0o755)
@@ -218,6 +234,7 @@ BESIDE_THE_DATA = """
 """
 
 
+@pytest.mark.slow
 def test_beside_a_resolved_link_are_its_neighbours_and_nothing_of_an_earlier_side(library):
     library.write(".gitignore", "__pycache__\ndata/*\n!data/.keep\ncorpus\n")
     library.write("shelf/__init__.py", BESIDE_THE_DATA)
@@ -233,10 +250,8 @@ def test_beside_a_resolved_link_are_its_neighbours_and_nothing_of_an_earlier_sid
         library.gate("--pmu-no-cache", "--pmu-tolerance=100%", "--pmu-also=none").expect(0, passed=1)
 
 
-def test_large_data_is_copied_once_and_too_much_is_refused(library, request):
-    # Other tests run at the same time, and may be using the copies in the usual place.
-    library.project.env["XDG_CACHE_HOME"] = str(cache := library.project.path.with_name("cache"))
-    request.addfinalizer(lambda: shutil.rmtree(cache))
+@pytest.mark.slow
+def test_large_data_is_copied_once_and_too_much_is_refused(library):
     library.flat().write(".gitignore", "__pycache__\ndata\n")
     large_file(library, "data/table")
     library.gate().expect(0, passed=1).says("pmu: copying", "Later runs copy only what has changed")

@@ -18,6 +18,7 @@ FINDS_STEPS = """
 """
 
 
+@pytest.mark.slow
 def test_a_submodule_that_is_edited_moved_or_gone(library):
     library.write("../inner/__init__.py", code(100))
     inside = ("-C", "../inner", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
@@ -40,6 +41,7 @@ def test_a_submodule_that_is_edited_moved_or_gone(library):
     library.gate().expect(4).says("its submodule old", "git submodule update --init")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("git-lfs")
 def test_files_in_git_lfs(library):
     library.git("lfs", "install", "--local")
@@ -56,7 +58,7 @@ def test_files_in_git_lfs(library):
 
     def gate_with(text):
         library.write("shelf/steps.txt", text)
-        return library.gate()
+        return library.gate("--pmu-no-cache")
 
     gate_with("y" * 1000).expect(0, passed=1).says("1 unchanged")  # from the clone's own store
     shutil.rmtree(store)

@@ -41,7 +41,7 @@ def _package():
 
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
-    files = {f"shelf/{file.name}": file.read_bytes() for file in _package().glob("*.py")}
+    files = {str(file.relative_to(_package().parent)): file.read_bytes() for file in _package().rglob("*.py")}
     if Path("fast.c").exists():
         binary, headers = Path(wheel_directory, "fast.so"), sysconfig.get_path("include")
         subprocess.run(["cc", "-g", "-shared", "-fPIC", f"-I{headers}", "-o", binary, "fast.c"], check=True)
