@@ -50,12 +50,14 @@ def test_patterns_act_as_in_pytest_and_add_up(base, new):
     assert values(base) == {"gone": 1000, "parse": 1100, "parse_all": 1000, "steady": 1001}
 
 
-def test_without_a_pattern_what_changed_is_moved_and_the_gate_turns_green(base, new):
+def test_without_a_pattern_what_changed_is_moved_and_pruning_turns_the_gate_green(base, new):
     assert command("diff", base, new).status == 1
     out = command("accept", base, new).out
     assert values(base) == {"added": 1000, "gone": 1000, "parse": 1100, "parse_all": 1200, "steady": 1000}
     for phrase in ("Accepted 3 tests", "Kept 1 test", "Left 1 unchanged test"):
         assert phrase in out
+    assert "Gate failed: 1 test not compared, 4 unchanged" in command("diff", base, new).out
+    command("accept", base, new, "--prune")
     assert command("diff", base, new).status == 0
     assert read_session(base).passed
 

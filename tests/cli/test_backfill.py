@@ -18,15 +18,15 @@ def history(project, *options):
 
 @pytest.mark.slow
 def test_releases_are_recorded_once_and_past_one_that_cannot_run(project):
-    library = Library(project)
+    library = Library(project).with_small_environment()
     for tag, text in (("v1", code(200)), ("v2", "import absent"), (None, code(150)), ("v3", code(100))):
         library.write("shelf/__init__.py", text)
         library.commit(f"Release {tag}")
         if tag:
             library.git("tag", "-am", tag, tag)
     library.write("tests/test_shelf.py", TEST)
-    project.command("backfill", "v3", *PYTEST).expect(0).says("1 recorded")
-    result = project.command("backfill", "--tags", "v1", "v1..v3", *PYTEST).expect(0)
+    library.command("backfill", "v3", *PYTEST).expect(0).says("1 recorded")
+    result = library.command("backfill", "--tags", "v1", "v1..v3", *PYTEST).expect(0)
     result.says("No module named 'absent'", "1 recorded, 1 recorded earlier, 1 could not run: v2")
     found = history(project)
     assert [each["revision"]["tag"] for each in found["sessions"]] == ["v1", "v3"]
@@ -34,7 +34,7 @@ def test_releases_are_recorded_once_and_past_one_that_cannot_run(project):
     assert [(shift["to"], shift["verdict"]) for shift in series["shifts"]] == [(1, "improved")]
     project.pytest("--pmu-compare").expect(4).says("there is no baseline")
     library.write("tests/test_shelf.py", TEST + "        shelf.work()\n")
-    project.command("backfill", "v[3-9]", *PYTEST).expect(0).says("1 recorded The sessions")
+    library.command("backfill", "v[3-9]", *PYTEST).expect(0).says("1 recorded The sessions")
     assert len(history(project)["sessions"]) == 2
     assert not list(library.temporary.glob("pmu-*"))
 

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_pmu.model import Status
 from tests.sessions.builders import command, count, measured, profile_of, saved
 
 
@@ -21,13 +22,20 @@ def diff(tmp_path):
         (measured("a", 1010), 1),
         (measured("a", backend="perf"), 1),
         (measured("a", readings=[count(None, reason="no PMU")]), 1),
-        (measured("other"), 2),
+        (measured("other"), 1),
     ],
 )
 def test_the_exit_status_is_the_verdict(diff, form, new, status):
     outcome = diff([measured("a")], [new], "--format", form)
     assert outcome.status == status
-    assert ("nothing was compared" in outcome.err) == (status == 2)
+    assert "nothing was compared" not in outcome.err
+
+
+@pytest.mark.parametrize("form", ["text", "json", "markdown", "html"])
+def test_a_run_that_selects_none_of_the_baselines_tests_gives_no_answer(diff, form):
+    left_out = {"test_x.py::a": Status("deselected")}
+    outcome = diff([measured("a")], [measured("other")], "--format", form, statuses=left_out)
+    assert outcome.status == 2 and "nothing was compared" in outcome.err
 
 
 def test_only_gated_figures_are_rows_and_count_as_compared(diff):
