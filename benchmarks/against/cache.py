@@ -1,11 +1,12 @@
 """How long a second `--pmu-against` on the same base takes, as a share of the first.
 
-    python benchmarks/against/cache.py [TESTS]     # needs valgrind and git; exits 1 if a share is over 0.6
+    python benchmarks/against/cache.py [TESTS]  # needs valgrind and git; exits 1 if the second is over 0.6
 
-The second run comes after an edit that costs nothing, and the third after one that fails the gate. The times
-are wall-clock and CPU, of pytest and all that it starts.
+The second run comes after an edit that costs nothing, and the third after one that fails the gate, so that
+its test is measured on the revision too. The times are wall-clock and CPU, of pytest and all that it starts.
 """
 
+import os
 import resource
 import subprocess
 import sys
@@ -39,8 +40,9 @@ DESCRIBE = "\ndef describe():\n    return [str(n) for n in range({})]\n"
 def gate(project: Path, source: str, status: int) -> tuple[float, float]:
     (project / "catalog.py").write_text(source)
     began, cpu = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command = [sys.executable, "-m", "pytest", "--pmu-against=HEAD", "--pmu-backend=valgrind"]
-    run = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-p", "pmu", "--pmu-against=HEAD", "--pmu-backend=valgrind"]
+    variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    run = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
     if run.returncode != status:
         sys.exit(run.stdout + run.stderr)
     return time.monotonic() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu
@@ -65,7 +67,7 @@ def main(tests: int) -> int:
     print(f"first: {first[0]:.1f} s, {first[1]:.1f} s of CPU, for {tests + 1} tests")
     for name, (wall, cpu) in later.items():
         print(f"{name}: {wall:.1f} s ({wall / first[0]:.2f}×), {cpu:.1f} s of CPU ({cpu / first[1]:.2f}×)")
-    return int(any(wall > TARGET * first[0] for wall, _ in later.values()))
+    return int(later["second, passing"][0] > TARGET * first[0])
 
 
 if __name__ == "__main__":
