@@ -33,6 +33,10 @@ if TYPE_CHECKING:
     from pytest_pmu.workers.pool import Pool
 
 _ERRORS_SHOWN = 5
+_UNLISTED = (
+    "pytest does not start with that revision's own tests and settings ({}), so a test that has left "
+    "the gate would not be missed. If none has, add this to a commit's message: Pmu-Accept: :: not-compared"
+)
 _NOTHING_RAN = (
     "nothing was compared, since no measured test could run on that revision. If the project is "
     "compiled or generates code, or its layout has changed, give --pmu-install or --pmu-build."
@@ -106,9 +110,6 @@ class RevisionBaseline(Baseline):
             *dependencies.borrowed("the revision", facts.packages, facts.installed, today.installed),
             *dependencies.borrowed("today's side", packages, today.installed, facts.installed),
         ]
-        if self._revision.unlisted:
-            text = "the revision's own tests could not be listed, so one that has left the gate is not missed"
-            self.warnings.append(Note("own-tests-unlisted", f"{text}: {self._revision.unlisted}"))
         notes = (*self._changes(), *dependencies.installed_differently(facts.installed, today.installed))
         self.notes = [note.text for note in (*notes, *self._notes)]
         self.notes += errors_of(self._revision, verbose=self._verbose)
@@ -153,9 +154,12 @@ class RevisionBaseline(Baseline):
             return [f"{listed(here)} ran in pytest's own process, without today's build. Leave out --pdb."]
         if found := check_today(checkout, self._today.imports, self._revision.facts.libraries):
             return found
-        measured_today = any(result.measurements for result in results.values())
-        if measured_today and not base and not any(map(lets_tests_leave, self.acceptances)):
+        if any(map(lets_tests_leave, self.acceptances)):
+            return []
+        if not base and any(result.measurements for result in results.values()):
             return [_NOTHING_RAN]
+        if self._revision.unlisted:
+            return [_UNLISTED.format(self._revision.unlisted)]
         return []
 
     def _changes(self) -> Iterator[Note]:

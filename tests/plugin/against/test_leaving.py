@@ -131,3 +131,11 @@ def test_the_line_of_a_branch_below_allows_nothing_once_that_is_squashed(library
     library.git("merge", "-X", "ours", "main", "-m", "Catch up")
     library.gate("--pmu-report=report.json").expect(1, failed=1)
     assert library.verdicts() == {"test_work": "regressed"}
+
+
+def test_it_is_red_if_the_revisions_own_tests_cannot_be_listed(library):
+    library.write("tests/conftest.py", "import a_package_that_is_gone")
+    library.flat()
+    library.write("tests/conftest.py", "")
+    library.gate().expect(1, passed=1, failed=1).says("a_package_that_is_gone", "Pmu-Accept: :: not-compared")
+    library.gate("--pmu-accept=:: not-compared").expect(0, passed=1)
