@@ -1,6 +1,7 @@
 """Measuring today's tests on the code of a git revision."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from pytest_pmu.against import baseline_checks, reads
 from pytest_pmu.against.digests import code_digest
 from pytest_pmu.against.own_tests import OwnTests
 from pytest_pmu.against.side import Context, Side
+from pytest_pmu.against.unchanged_tests import checksum_without_name
 from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
@@ -27,8 +29,8 @@ _LONGEST_ERROR = 300
 class Facts:
     """What measuring a revision has shown beside its figures. It is cached with them, as JSON."""
 
-    gated: list[str] = field(default_factory=list)
-    """The tests that the revision's own files mark."""
+    gated: dict[str, str] = field(default_factory=dict)
+    """The tests that the revision's own files mark, each with its `checksum_without_name`."""
     used: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The files that the tests read, by their place in the scratch folder: a name and a checksum."""
     libraries: list[str] = field(default_factory=list)
@@ -119,7 +121,13 @@ class Revision:
                 self.unlisted = _line_of(str(error))
             # With --pyargs, pytest may have found those of the built package, which are today's.
             marked = (test for test, is_gated in listed.tests.items() if is_gated)
-            self.facts.gated = [test for test in marked if (pool.root / test.partition("::")[0]).exists()]
+            marked = (test for test in marked if (pool.root / test.partition("::")[0]).exists())
+            self.facts.gated = {test: checksum_without_name(pool.root, test) for test in marked}
+            # A file that cannot be collected here and is gone today stands for the tests that it may mark.
+            for file in (pool.root / name for name in listed.failed):
+                is_gone = not (self._context.invocation.root / file.relative_to(pool.root)).exists()
+                if is_gone and file.is_file() and re.search(rb"pmu|benchmark", file.read_bytes()):
+                    self.facts.gated[os.path.relpath(file, pool.root)] = ""
         self._side.imports.clear()
         return own, listed
 
@@ -174,7 +182,8 @@ def _error_in(result: Result) -> Status:
 
 def _line_of(text: str) -> str:
     lines = secrets_now().hide_in_quote(text).splitlines()
-    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])[:_LONGEST_ERROR]
+    ends = " ".join(dict.fromkeys((lines[0], lines[-1].strip())))
+    return next((line[1:].strip() for line in lines if line.startswith("E ")), ends)[:_LONGEST_ERROR]
 
 
 def _whole_error_in(result: Result) -> str:

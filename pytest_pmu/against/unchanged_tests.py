@@ -3,8 +3,11 @@
 import ast
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+
+from pytest_pmu.against.digests import digest_of
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 # What pytest applies to a test that does not name it.
@@ -13,11 +16,23 @@ _IMPLICIT = ("pytest", "setup", "teardown", "setUp", "tearDown")
 
 def defines(file: Path, test: str) -> bool:
     """Whether the file spells out the function of a test id."""
-    return _find(_parse(file.read_bytes()), _names_in(test)) is not None
+    return _function_in(file, _names_in(test)) is not None
 
 
 def is_unchanged(old_file: Path, new_file: Path, test: str) -> bool:
     return _is_unchanged(old_file.read_bytes(), new_file.read_bytes(), _names_in(test))
+
+
+def checksum_without_name(root: Path, test: str) -> str:
+    """Equal for a test that has only been renamed or moved. Empty if its file does not spell it out."""
+    with suppress(OSError):
+        if function := _function_in(root / test.partition("::")[0], _names_in(test)):
+            return digest_of(list(map(ast.dump, function.body)), test.partition("[")[2])[:16]
+    return ""
+
+
+def _function_in(file: Path, names: tuple[str, ...]) -> _Definition | None:
+    return _find(_parsed_once(file.read_bytes()), names)
 
 
 def _names_in(test: str) -> tuple[str, ...]:
@@ -38,6 +53,9 @@ def _parse(source: bytes) -> list[ast.stmt]:
             return _WithoutTolerances().visit(ast.parse(source)).body  # type: ignore[no-any-return]
     except (SyntaxError, ValueError):
         return []
+
+
+_parsed_once = lru_cache(maxsize=4)(_parse)  # for those who leave the tree as it is
 
 
 class _WithoutTolerances(ast.NodeTransformer):

@@ -20,6 +20,8 @@ _CACHED_RATIO = 5
 _CACHED_FLOOR = 100
 _CACHED_FLOOR_OF_INSTRUCTIONS = 20_000
 _CACHE_HIT = 3000  # instructions
+# Code that has never run pays up to about this many for the interpreter's own caches.
+_COLD_START = 500_000
 _WHOLE_SLEEP = 0.95
 
 
@@ -127,11 +129,13 @@ def noise_of(values: Sequence[Number]) -> Number:
 
 
 def looks_cached(reading: Reading, *, lazy_imports: bool) -> bool:
-    """Whether warm-up erased the work. Imports explain any fall, except one to the cost of a cache hit."""
+    """Whether warm-up erased the work. Set-up explains a fall, except one to the cost of a cache hit."""
     first, steady = reading.first, reading.value
     if reading.kind not in ("exact", "faults") or reading.incidental or first is None or steady is None:
         return False
-    if lazy_imports and not (reading.name.startswith("instructions") and steady < _CACHE_HIT):
+    of_instructions = reading.name.startswith("instructions")
+    is_set_up = lazy_imports or (of_instructions and first - steady < _COLD_START)
+    if is_set_up and not (of_instructions and steady < _CACHE_HIT):
         return False
     few = reading.name in ("bytecodes", "python-calls") or reading.kind == "faults"
     return first > _CACHED_RATIO * steady and first - steady > (

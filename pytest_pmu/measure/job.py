@@ -90,12 +90,11 @@ def readings_by_region(measurements: Iterable[Measurement]) -> dict[Region, tupl
 
 
 class Fixtures(NamedTuple):
-    """Fixtures of a wider scope than a function's. Tests with equal ones can share their set-up."""
+    """Those of a test's wider fixtures whose set-up it shares with the tests that have equal ones."""
 
     names: tuple[str, ...]
     variant: str
     """What tells them from others of the same names, such as their parameters."""
-    of_class: bool
 
 
 class RegionResult(NamedTuple):

@@ -47,11 +47,13 @@ class PlannedTest:
     route: Route
     policy: Policy
     file: Path
-    fixtures: tuple[Fixtures, ...] = ()
+    fixtures: Fixtures | None = None
     parameters: str = ""
     """As in `Measurement`."""
     reruns: int = 0
     """How often another plugin would run it again if it failed."""
+    group: str = ""
+    """Tests of one group must not run at the same time, as xdist's --dist says."""
 
     def conclude(self, passes: Sequence[PassResult]) -> Result:
         plan, first = self.route.plan, passes[0]

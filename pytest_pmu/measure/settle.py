@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pytest_pmu.gate.acceptance import acceptances_by_test, accepted
 from pytest_pmu.gate.compare import compare_test, figures_of
-from pytest_pmu.gate.noise import over_processes
+from pytest_pmu.gate.noise import is_uneven, over_processes
 from pytest_pmu.measure.planned import Figures, PlannedTest
 from pytest_pmu.model import Acceptance, Measurement, Reading, Row
 
@@ -26,16 +26,18 @@ _MARGIN_OF_ROUNDS = 20
 class _Side:
     """One side's figures from each process that has measured them."""
 
-    def __init__(self, figures: Figures, measure: Measure | None) -> None:
-        self.figures, self._original, self._measure = dict(figures), figures, measure
+    def __init__(self, figures: Figures, other: Figures, measure: Measure | None) -> None:
+        self.figures, self._original, self._other, self._measure = dict(figures), figures, other, measure
         self._readings: defaultdict[tuple[str, str | None, str], list[Reading]] = defaultdict(list)
 
     def measure_again(self, tests: Sequence[PlannedTest], layout: int) -> None:
         if self._measure is None:
             return
         for test, measurements in self._measure(tests, self._original, layout).items():
-            for (region, name), (_, reading) in figures_of(measurements).items():
-                self._readings[test, region, name].append(reading)
+            firsts = [figures_of(side[test]) for side in (self._original, self._other)]
+            for key, (_, reading) in figures_of(measurements).items():
+                if not _found_work_done(reading, [first[key][1] for first in firsts if key in first]):
+                    self._readings[(test, *key)].append(reading)
             self.figures[test] = tuple(map(self._merged, self._original[test]))
 
     def _merged(self, original: Measurement) -> Measurement:
@@ -44,6 +46,13 @@ class _Side:
             for each in original.readings
         )
         return replace(original, readings=tuple(readings))
+
+
+def _found_work_done(later: Reading, firsts: Sequence[Reading]) -> bool:
+    """Luck does not halve the count of both sides. Such a process has found what an earlier one left."""
+    if later.value is None or later.unit == "ns" or any(is_uneven(each.rounds) for each in (later, *firsts)):
+        return False
+    return all(later.value < (first.value or 0) / 2 for first in firsts)
 
 
 def settle(
@@ -56,7 +65,7 @@ def settle(
     acceptances: Sequence[Acceptance],
 ) -> tuple[Figures, Figures]:
     """The figures of both sides, once none is in doubt. A stored baseline has no `measure_base`."""
-    sides = _Side(base, measure_base), _Side(new, measure_new)
+    sides = _Side(base, new, measure_base), _Side(new, base, measure_new)
     accepting = acceptances_by_test(acceptances, base)
 
     def is_in_doubt(test: str, processes: int) -> bool:
@@ -121,3 +130,15 @@ def unconfirmed(
         return True
 
     return [test for test in tests if not is_confirmed(test.id)]
+
+
+def out_of_step(
+    tests: Sequence[PlannedTest], base: Figures, cached: Figures, new: Figures
+) -> list[PlannedTest]:
+    """Those that today's side ran as often as the cache said, and not as often as the revision now has."""
+
+    def runs(figures: Figures, test: str) -> set[tuple[str | None, int, int]]:
+        return {(each.region, each.warmup, each.rounds) for each in figures.get(test, ())}
+
+    both = (test for test in tests if test.id in base and test.id in new)
+    return [test for test in both if runs(base, test.id) not in (runs(cached, test.id), runs(new, test.id))]

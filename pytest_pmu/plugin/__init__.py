@@ -47,6 +47,7 @@ _SETTINGS = (
     ("tables", None, "string", "a folder of vendor events, in the layout of Linux's pmu-events"),
     ("storage", None, "string", "the folder of sessions (default .pmu)"),
     ("compression_level", None, "int", "zstd's level for sessions"),
+    ("shared_fixtures", None, "args", "fixtures with a teardown that measured tests may share"),
     ("isolate", None, "bool", "false keeps measured tests in pytest's own process"),
     (
         "unavailable",

@@ -150,7 +150,7 @@ class Controller:
         header = self._header if self._saver or self._settings.reports else Session({})
         measurements, statuses = self._store.measurements, dict(self._statuses)
         if self._baseline:
-            statuses = self._selection.of_absent(self._baseline.session, statuses, measurements) | statuses
+            statuses |= self._selection.of_absent(self._baseline.session, statuses, measurements)
             # As in a file, so that `diff` gives the same report.
             measurements = tuple(sorted(measurements, key=lambda each: each.key))
         run = replace(header, measurements=measurements, statuses=statuses, partial=stopped)

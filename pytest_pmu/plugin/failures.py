@@ -54,6 +54,8 @@ def _selecting(test: str) -> str:
 def report_failure(session: pytest.Session, name: str, text: str) -> None:
     """As a test of its own, where none that ran can carry it, so that the terminal and JUnit are red too."""
     path, _, function = name.partition("::")
+    if reporter := session.config.pluginmanager.get_plugin("terminalreporter"):
+        reporter.ensure_newline()
     session.config.hook.pytest_runtest_logstart(nodeid=name, location=(path, None, function or name))
     session.testscollected += 1  # any earlier, the line before would end at less than 100%
     for when, outcome, message in (

@@ -22,7 +22,7 @@ from pytest_pmu.measure.job import Executor, RunStopped
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
 from pytest_pmu.measure.record import record
 from pytest_pmu.measure.settings import Settings
-from pytest_pmu.measure.settle import settle
+from pytest_pmu.measure.settle import out_of_step, settle
 from pytest_pmu.model import Status
 from pytest_pmu.plugin import link, private
 from pytest_pmu.plugin.baseline import Baseline
@@ -106,9 +106,12 @@ class Gating:
         base = baseline.figures(tests)
         with self._today(tests) as executor:
             results = record(executor, tests, base, on_result=self._controller.keep)
+        followed, base = base, baseline.confirmed(tests, base, figures_in(results))
+        if stale := out_of_step(tests, base, followed, figures_in(results)):
+            with self._today(stale) as executor:
+                results |= record(executor, stale, base, on_result=self._controller.keep)
         new: Figures = figures_in(results)
         if settings.compare:
-            base = baseline.confirmed(tests, base, new)
             tolerances, acceptances = settings.tolerances, baseline.acceptances
             base, new = settle(
                 tests, base, new, baseline.measure, self._measure_again, tolerances, acceptances

@@ -1,23 +1,20 @@
 """From pytest's items to the tests that are to be measured."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pytest
 
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.ruling import Policy
-from pytest_pmu.measure.job import Fixtures
 from pytest_pmu.measure.plan import Planner
 from pytest_pmu.measure.planned import Figures, PlannedTest
 from pytest_pmu.measure.routing import Circumstances, route
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.tracers import tracer_is_active
 from pytest_pmu.metrics.catalog import MetricCatalog
-from pytest_pmu.plugin import private
 from pytest_pmu.plugin.identity import parameter_checksum, test_id
+from pytest_pmu.plugin.shared_fixtures import shared_fixtures
 from pytest_pmu.workers import pinning
-
-_DJANGO_DATABASE = "django_db_setup"
 
 
 def plan_tests(
@@ -46,8 +43,16 @@ def plan_tests(
         if not (way.isolated or settings.steady):
             planned[item] = PlannedTest(test, way, policy, item.path)
             continue
-        fixtures, reruns = tuple(_wider_fixtures(item)), _reruns(item) if settings.steady else 0
-        planned[item] = PlannedTest(test, way, policy, item.path, fixtures, parameter_checksum(item), reruns)
+        planned[item] = PlannedTest(
+            test,
+            way,
+            policy,
+            item.path,
+            shared_fixtures(item),
+            parameter_checksum(item),
+            _reruns(item) if settings.steady else 0,
+            _xdist_group(item),
+        )
     return planned
 
 
@@ -64,18 +69,8 @@ def _reruns(item: pytest.Item) -> int:
     return int(plugin.get_reruns_count(item) or 0)
 
 
-def _wider_fixtures(item: pytest.Item) -> Iterator[Fixtures]:
-    if not isinstance(item, pytest.Function) or private.is_skipped(item):
-        return
-    scopes = private.fixture_scopes(item)
-    of_file = [name for name, scope in scopes.items() if scope not in ("function", "class")]
-    # pytest-django asks for it only as the test runs, and creating a database for each test would be slow.
-    needs_database = item.get_closest_marker("django_db") or getattr(item.cls, "databases", None)
-    if needs_database and "django_test_environment" in scopes and _DJANGO_DATABASE not in of_file:
-        of_file.append(_DJANGO_DATABASE)
-    if of_file:
-        yield Fixtures(tuple(of_file), private.fixtures_variant(item, of_file), of_class=False)
-    of_class = [name for name, scope in scopes.items() if scope == "class"]
-    if of_class and item.parent and item.cls:
-        variant = item.parent.nodeid + private.fixtures_variant(item, of_class)
-        yield Fixtures(tuple(of_class), variant, of_class=True)
+def _xdist_group(item: pytest.Item) -> str:
+    dist, marker = item.config.getoption("dist", None), item.get_closest_marker("xdist_group")
+    if dist == "loadgroup" and marker:
+        return str(marker.args[0] if marker.args else marker.kwargs.get("name", "default"))
+    return str(item.path) if dist in ("loadfile", "loadscope") else ""

@@ -75,27 +75,28 @@ def is_skipped(item: pytest.Item) -> bool:
     return False
 
 
-def fixture_scopes(item: pytest.Function) -> dict[str, str]:
+def fixture_definitions(item: pytest.Function) -> dict[str, Any]:
     """Of the fixtures that are known before it runs, in the order of their set-up."""
     definitions = _attribute(item, "_fixtureinfo").name2fixturedefs
-    return {name: definitions[name][-1].scope for name in item.fixturenames if definitions.get(name)}
+    found: dict[str, Any] = {}
+    seen = set()
+
+    def add(name: str) -> None:
+        if name not in seen and definitions.get(name):
+            seen.add(name)
+            for needed in definitions[name][-1].argnames:
+                add(needed)
+            found[name] = definitions[name][-1]
+
+    for name in item.fixturenames:
+        add(name)
+    return found
 
 
-def fixtures_variant(item: pytest.Function, names: Sequence[str]) -> str:
-    """Equal for two tests of this process if these fixtures have the same definitions and parameters."""
-    definitions = _attribute(item, "_fixtureinfo").name2fixturedefs
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return repr(
-        [(id(definitions[name][-1]), id(parameters.get(name))) for name in names if name in definitions]
-    )
-
-
-def set_up_fixtures(item: Any, names: Sequence[str], holder: Any) -> None:
-    """Only these, which then stay alive with the node `holder`. pytest keeps an error for the test itself."""
-    state, capture = (
-        _attribute(item.session, "_setupstate"),
-        item.config.pluginmanager.getplugin("capturemanager"),
-    )
+def set_up_fixtures(item: Any, names: Sequence[str]) -> None:
+    """Only these, which then stay alive with the item's module. pytest keeps an error for the test itself."""
+    state = _attribute(item.session, "_setupstate")
+    capture = item.config.pluginmanager.getplugin("capturemanager")
     own_names, item.fixturenames = item.fixturenames, list(names)
     _attribute(item, "instance")  # this makes it, and the teardown of a unittest case expects one
     if capture:
@@ -103,7 +104,7 @@ def set_up_fixtures(item: Any, names: Sequence[str], holder: Any) -> None:
     try:
         with suppress(Exception, pytest.fail.Exception, pytest.skip.Exception):
             state.setup(item)
-        state.teardown_exact(holder)
+        state.teardown_exact(item.getparent(pytest.Module))
     finally:
         if capture:
             capture.suspend_global_capture()
@@ -121,6 +122,13 @@ def disown_fixtures(session: pytest.Session) -> None:
     """In a fork: the fixtures that are alive can be used, and are the parent's to tear down."""
     for finalizers, _ in _attribute(_attribute(session, "_setupstate"), "stack").values():
         finalizers.clear()
+    # Held, since a context manager that is collected may yet run its exit.
+    session.stash[pytest.StashKey[object]()] = _attribute(session.config, "_cleanup_stack").pop_all()
+
+
+def clean_up(config: pytest.Config) -> None:
+    """Call what `add_cleanup` has been given in this fork."""
+    _attribute(config, "_cleanup_stack").close()
 
 
 def tear_down_quietly(

@@ -48,8 +48,7 @@ class Runner:
         Regions(job, self._context, self._catalog).calibrate()
 
     def set_up(self, item: pytest.Item, fixtures: Fixtures) -> None:
-        holder = item.parent if fixtures.of_class else item.getparent(pytest.Module)
-        self._as_protocol(item, partial(private.set_up_fixtures, item, fixtures.names, holder))
+        self._as_protocol(item, partial(private.set_up_fixtures, item, fixtures.names))
 
     def begin(self, item: pytest.Item, job: Job) -> Regions:
         """Measure the item's next run. For a job of one run, that can be pytest's own."""

@@ -1,7 +1,8 @@
 """Telling a test that the user left out of the run from one that is gone, or could not be collected."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from fnmatch import fnmatch
+import os
+import re
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from pytest_pmu.plugin.identity import test_id
 from pytest_pmu.plugin.reports import status_of
 
 _UNMARKED = Status("unmarked", "it has no pmu marker or fixture")
-_VANISHED = Status("unmarked", "a setting, a conftest.py or a plugin keeps pytest from collecting it")
+_LEFT_OUT = Status("unmarked", "pytest's settings, a conftest.py or a plugin leave it out of the run")
+# --lf, --sw, and the shards of pytest-split and pytest-test-groups. pytest-shard has `num_shards`.
+_OPTIONS_THAT_SELECT = ("lf", "stepwise", "splits", "test-group-count")
 
 
 class Selection:
@@ -61,16 +64,20 @@ class Selection:
     def of_absent(
         self, baseline: Session, statuses: Mapping[str, Status], measurements: Sequence[Measurement]
     ) -> dict[str, Status]:
-        """For the tests that the baseline gates, and that the run has no word of. A removed one has none."""
-        expected = {each.test for each in baseline.measurements}
-        expected.update(test for test, status in baseline.statuses.items() if status.kind == "gated")
+        """For the tests that the baseline gates and the run does not measure. A removed one has none."""
+        of_revision = {test for test, status in baseline.statuses.items() if status.kind == "gated"}
+        expected = of_revision | {each.test for each in baseline.measurements}
+        expected -= {test for test, status in statuses.items() if status.kind != "deselected"}
         found = {}
-        for test in expected - statuses.keys() - {each.test for each in measurements}:
+        for test in expected - {each.test for each in measurements}:
             # As under `-m pmu`. It has lost its marker, unless the baseline's tests needed none.
             if self._has_marker.get(test) is False and not baseline.has_unmarked:
                 found[test] = _UNMARKED
             elif not test.startswith(tuple(self._stopped)) and (status := self.why_absent(test)):
-                found[test] = status
+                by_project = status.kind == "deselected" and self._is_left_out_by_project(
+                    test, test in of_revision
+                )
+                found[test] = _LEFT_OUT if by_project else status
         return found
 
     def why_absent(self, test: str) -> Status | None:
@@ -86,26 +93,28 @@ class Selection:
             return None
         if status := next((each for name, each in self._stopped.items() if test.startswith(name)), None):
             return status
-        if file not in self._searched and self._was_asked_for((self._root / file).resolve()):
-            return _VANISHED
         return Status("deselected")
 
-    def _was_asked_for(self, file: Path) -> bool:
-        """Whether the command line leaves it to the project to collect this file."""
-        config = self._config
-        if config.getoption("lf", False) or config.getoption("pyargs", False):
+    def _is_left_out_by_project(self, test: str, selected_on_revision: bool) -> bool:
+        """Only the command line may leave a gated test out. A revision was listed with the same one."""
+        config, file = self._config, test.partition("::")[0]
+        if (
+            any(config.getoption(name, None) for name in _OPTIONS_THAT_SELECT)
+            or config.getoption("num_shards", 1) > 1
+        ):
             return False
-        if any(map(file.is_relative_to, self._paths(config.getoption("ignore") or ()))):
+        if test in self._has_marker:
+            return selected_on_revision or not self._is_given(r"-[a-zA-Z]*[km]|--deselect")
+        if file in self._searched:  # the arguments name other tests of its file
             return False
-        globs = self._paths(config.getoption("ignore_glob") or ())
-        if any(fnmatch(str(path), str(glob)) for glob in globs for path in (file, *file.parents)):
-            return False
-        if config.args_source == config.ArgsSource.TESTPATHS:
+        if selected_on_revision:
             return True
-        return any(map(file.is_relative_to, self._paths(config.args)))
+        paths = (config.invocation_params.dir / argument.partition("::")[0] for argument in config.args)
+        is_in_paths = any((self._root / file).resolve().is_relative_to(path.resolve()) for path in paths)
+        has_paths = config.args_source != config.ArgsSource.TESTPATHS
+        return (is_in_paths or not has_paths) and not self._is_given("--ignore|--pyargs")
 
-    def _paths(self, arguments: Iterable[str]) -> list[Path]:
-        return [
-            (self._config.invocation_params.dir / str(each).partition("::")[0]).resolve()
-            for each in arguments
-        ]
+    def _is_given(self, option: str) -> bool:
+        """On the command line, in PYTEST_ADDOPTS, or perhaps in a file of arguments."""
+        words = (*self._config.invocation_params.args, *os.environ.get("PYTEST_ADDOPTS", "").split())
+        return any(re.match(f"{option}|@", str(word)) for word in words)

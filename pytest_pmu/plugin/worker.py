@@ -64,12 +64,22 @@ class WorkerPlugin:
         self._runner = Runner(context, catalog, self._report_progress, self._bytecode)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, object, object]:
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+    ) -> Generator[None, object, object]:
         private.prepare(early_config)
         gc.freeze()  # collections then skip pytest's own objects
         gc.enable()
-        early_config.known_args_namespace.cov_source = []  # pytest-cov starts this early
-        return (yield)
+        options = early_config.known_args_namespace
+        options.cov_source = []  # pytest-cov starts this early
+        if self._briefing.test_file is None:
+            return (yield)
+        paths, options.file_or_dir = options.file_or_dir, [self._briefing.test_file]
+        result = yield
+        options.file_or_dir = paths
+        if any(word.startswith("-") for word in parser.parse_known_and_unknown_args(args)[1]):
+            early_config.pytest_load_initial_conftests(early_config)  # another folder's declares that option
+        return result
 
     # No wrapper, since it must run inside the one that begins the capture.
     @pytest.hookimpl(tryfirst=True, specname="pytest_load_initial_conftests")
@@ -148,7 +158,11 @@ class WorkerPlugin:
             sys.excepthook(*sys.exc_info())
             exit_fork(1)
         if self._pid != self._first_pid:
-            exit_fork(_tear_down(session))
+            status = _tear_down(session)
+            try:
+                private.clean_up(session.config)
+            finally:
+                exit_fork(status)
         return True
 
     def _fork(self, session: pytest.Session) -> object:
@@ -209,8 +223,13 @@ class WorkerPlugin:
             test_id(item, self._root): bool(item.get_closest_marker("pmu")) and not private.is_skipped(item)
             for item in session.items
         }
-        files = (config.rootpath / report.nodeid for report in self._collections if report.passed)
-        return messages.Listed(tests, tuple(os.path.relpath(file, self._root) for file in files))
+        files = {
+            os.path.relpath(config.rootpath / each.nodeid, self._root): each for each in self._collections
+        }
+        collected = tuple(file for file, report in files.items() if report.passed)
+        return messages.Listed(
+            tests, collected, tuple(file for file, report in files.items() if report.failed)
+        )
 
     def _run(self, job: Job) -> PassResult:
         item = self._items[job.test]

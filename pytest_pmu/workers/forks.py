@@ -1,6 +1,6 @@
 """Giving each test a process that has done only what that test needs, and that starts from the same files.
 
-A test needs some steps: calibrating, collecting its file, setting up its wider fixtures. Each step is taken
+A test needs some steps: calibrating, collecting its file, setting up its shared fixtures. Each step is taken
 in a fork of the process that took the earlier ones, so tests share the work of their common steps and nothing
 else. A process that cannot be forked takes the step itself, and is replaced for the next test.
 """
@@ -31,8 +31,8 @@ _ORDER_REMEDY = (
 
 def steps_before(job: Job, test: PlannedTest, start: Start) -> list[Step]:
     kind = (job.backend, job.groups, job.scope, job.profiling, bool(job.sample))
-    setups = (SetUp(fixtures, test.id) for fixtures in test.fixtures)
-    return [Calibrate(kind, job), Collect(start.copy_of(test.file)), *setups]
+    steps: list[Step] = [Calibrate(kind, job), Collect(start.copy_of(test.file))]
+    return [*steps, SetUp(test.fixtures, test.id)] if test.fixtures else steps
 
 
 @dataclass(slots=True)
@@ -41,6 +41,10 @@ class _Process:
     files: Snapshot | None = None
     """As it left them. None if no further test may start from it."""
     has_sockets: bool = False
+
+    @property
+    def has_fixtures(self) -> bool:
+        return any(isinstance(step, SetUp) for step in self.steps)
 
 
 class Forks:
@@ -74,11 +78,11 @@ class Forks:
             result = result if again.failure else again
         if self._shared_a_socket and result.failure and result.status and result.status.kind == "failed":
             # An earlier test may have closed or confused a connection of its fixtures, so it gets its own.
-            result = self._run_after(steps[:2], job._replace(stops_if_compiling=False), test, [])
+            result = self._run_after(steps[:-1], job._replace(stops_if_compiling=False), test, [])
         return result
 
     def end_fixtures(self) -> None:
-        while self._processes and self._processes[-1].steps[2:]:
+        while self._processes and self._processes[-1].has_fixtures:
             self._end_latest()
 
     def close(self) -> None:
@@ -127,14 +131,15 @@ class Forks:
         if isinstance(answer, Collected):
             self._collected = self._start.with_users_paths(answer)
             self._ids = dict(zip(self._collected.parameters, answer.parameters, strict=True))
+        elif isinstance(step, SetUp):
+            self._processes[-1].has_sockets = answer
         self._processes[-1].steps.append(step)
-        self._processes[-1].has_sockets = answer is True
         self._processes[-1].files = self._snapshot(worker)
 
     def _fork(self, worker: Worker, following: Sequence[Step]) -> None:
         """The last test to use some fixtures runs in their own process, so that their teardown is its own."""
         latest = self._processes[-1]
-        if latest.steps[2:] and not _begins_with(following, latest.steps):
+        if latest.has_fixtures and not _begins_with(following, latest.steps):
             latest.files = None
         elif obstacle := worker.fork():
             latest.files = None
@@ -208,9 +213,10 @@ class Forks:
 
 
 def _no_fork(steps: Sequence[Step], obstacle: str) -> Note:
-    owner = "a wider fixture"
-    if not steps[2:]:
-        owner = "the test's file" if steps[1:] else "a plugin or conftest.py"
+    owners = {Collect: "the test's file", SetUp: "a wider fixture"}
+    owner = next(
+        (owners[type(step)] for step in steps[-1:] if type(step) in owners), "a plugin or conftest.py"
+    )
     return Note(
         "no-fork", f"{owner} has started {obstacle}, so it is loaded anew for each test. That is slow"
     )

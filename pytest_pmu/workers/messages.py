@@ -26,7 +26,7 @@ SECONDS_BETWEEN_REPORTS = 0.5
 
 
 class Briefing(NamedTuple):
-    """It says nothing of the tests, so that the worker's state cannot depend on which are selected."""
+    """It lists no tests, so that the worker's state cannot depend on which are selected."""
 
     start: Start
     tables: Path | None
@@ -40,6 +40,8 @@ class Briefing(NamedTuple):
     """xdist's."""
     working_tree: tuple[str, str] | None = None
     """Under --pmu-against: the user's, and the checkout that stands for it."""
+    test_file: str | None = None
+    """pytest starts with the conftest.py files that it would for this file, whichever paths it is given."""
     launcher: Launcher = Launcher()
     folder: Path = Path()
 
@@ -99,6 +101,7 @@ class Listed(NamedTuple):
     """Each with whether it is gated: it has the marker, and no mark skips it."""
     files: tuple[str, ...]
     """Those that were collected without an error."""
+    failed: tuple[str, ...] = ()
 
 
 class Progress(NamedTuple):

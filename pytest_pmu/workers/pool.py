@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -19,8 +20,16 @@ from pytest_pmu.workers.messages import Briefing, Listed, ListTests
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 from pytest_pmu.workers.snapshot import Snapshot
 
-_Kind = tuple[Launcher, int]
-"""Jobs with the same launcher and layout can share a worker."""
+
+class _Kind(NamedTuple):
+    """Jobs of one kind can share a worker."""
+
+    launcher: Launcher
+    layout: int
+    conftest: Path | None
+    """The innermost one above their tests."""
+
+
 _OnResult = Callable[[Job, PassResult], None]
 
 
@@ -87,7 +96,7 @@ class Pool:
 
     def listed(self) -> Listed:
         """Raises WorkerLost."""
-        worker = self._start_worker((Launcher(), 0), core=0, number=0, restore=True)
+        worker = self._start_worker(_Kind(Launcher(), 0, None), None, core=0, restore=True)
         listed: Listed = worker.ask(ListTests())
         worker.end()
         return self.start.with_users_paths(listed)
@@ -104,10 +113,14 @@ class Pool:
         ranks: dict[object, int] = {}
 
         def rank(job: Job) -> list[int]:
-            path = (job.launcher, *self._steps(job))
+            path = (job.launcher, self._kind(job), *self._steps(job))
             return [ranks.setdefault(path[: end + 1], len(ranks)) for end in range(len(path))]
 
         return sorted(jobs, key=rank)
+
+    def _kind(self, job: Job) -> _Kind:
+        conftests = (folder / "conftest.py" for folder in self._tests[job.test].file.parents)
+        return _Kind(job.launcher, job.layout, next(filter(Path.exists, conftests), None))
 
     def _steps(self, job: Job) -> list[Step]:
         return steps_before(job, self._tests[job.test], self.start)
@@ -124,13 +137,20 @@ class Pool:
     ) -> None:
         """The cores share the checkout. Once a test changes that, the other jobs stay in `waiting`."""
         errors: list[BaseException] = []
+        cores: dict[str, int] = {}
+
+        def may_take(job: Job, core: int) -> bool:
+            return cores.get(self._tests[job.test].group, core) == core
 
         def run_next(forks: dict[_Kind, Forks], core: int) -> bool:
             with self._lock:
-                if not waiting:
+                if not (own := list(islice((job for job in waiting if may_take(job, core)), 2))):
                     return False
-                begin(job := waiting.popleft())
-                following = self._following(waiting)
+                waiting.remove(job := own[0])
+                if group := self._tests[job.test].group:
+                    cores[group] = core
+                begin(job)
+            following = self._following(own[1:])
             result = self._run_job(job, following, forks, core, alone=False)
             with self._lock:
                 if not self._checkout.is_current():
@@ -167,30 +187,37 @@ class Pool:
     def _run_job(
         self, job: Job, following: list[Step], forks: dict[_Kind, Forks], core: int, *, alone: bool
     ) -> PassResult:
-        kind = job.launcher, job.layout
+        kind, test = self._kind(job), self._tests[job.test]
         for other in forks.keys() - {kind}:
+            if other.launcher == kind.launcher:
+                forks[other].close()
             forks[other].end_fixtures()  # they may own a port or a file
         if kind not in forks:
-            start_worker = partial(self._start_worker, kind, core, len(forks), restore=alone)
+            start_worker = partial(
+                self._start_worker, kind, self.start.copy_of(test.file), core, restore=alone
+            )
             watched = self._site.checkout if self._site and alone else {}
             forks[kind] = Forks(start_worker, self.start, watched)
         if kind not in self.never_started:
             try:
-                return forks[kind].run(job, self._tests[job.test], following)
+                return forks[kind].run(job, test, following)
             except (WorkerLost, OSError) as error:
                 self.never_started[kind] = explained(error)
         advice = "" if self._site else " To measure in pytest's own process instead, say isolate=False."
         return PassResult(error=f"Could not start measuring.{advice}\n{self.never_started[kind]}")
 
-    def _start_worker(self, kind: _Kind, core: int, number: int, *, restore: bool) -> Worker:
+    def _start_worker(self, kind: _Kind, test_file: str | None, core: int, *, restore: bool) -> Worker:
         if restore:
             self._restore_checkout()
         if self._site:
-            folder = self._site.folder / f"{core:02}-{number}"
+            places = (self._site.folder / f"{core:02}-{number}" for number in count())
+            folder = next(place for place in places if not place.exists())
             folder.mkdir()
         else:
             folder = Path(tempfile.mkdtemp(prefix="pytest-pmu-"))
-        briefing = self._briefing._replace(launcher=kind[0], folder=folder, workerinput=self._inputs[core])
+        briefing = self._briefing._replace(
+            test_file=test_file, launcher=kind.launcher, folder=folder, workerinput=self._inputs[core]
+        )
         if xdist := briefing.workerinput:
             variables = {
                 **briefing.start.environment,
@@ -199,7 +226,7 @@ class Pool:
                 "PYTEST_XDIST_TESTRUNUID": xdist["testrunuid"],
             }
             briefing = briefing._replace(start=replace(briefing.start, environment=variables))
-        return Worker(briefing, kind[1], self._tick, capture=self._capture)
+        return Worker(briefing, kind.layout, self._tick, capture=self._capture)
 
     def _restore_checkout(self) -> None:
         if not self._checkout.restore():

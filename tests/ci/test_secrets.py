@@ -173,6 +173,7 @@ def test_a_pull_request(planted, hosting, api, tmp_path):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_a_job_with_no_answer(planted, hosting, api):
     hosting.commit("Start")
     hosting.git("switch", "-c", "other")

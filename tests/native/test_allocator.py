@@ -61,6 +61,7 @@ def test_a_program_gets_the_same_results_as_under_glibc(seed):
     assert [pair for pair in zip(ours, glibcs, strict=True) if pair[0] != pair[1]][:3] == []
 
 
+@pytest.mark.slow
 def test_giving_memory_back_disturbs_no_other_thread_and_no_fork():
     passes(built(EXERCISE), "giving_back")
 
@@ -90,6 +91,7 @@ CHANGING_SIZES = {
 
 
 @pytest.mark.parametrize("case", CHANGING_SIZES)
+@pytest.mark.slow
 def test_resident_memory_stays_near_that_under_glibc(case):
     program = f"""
 import random

@@ -185,9 +185,11 @@ def test_a_noisy_baseline_is_inconclusive_and_strict_refuses_that(recorded):
         recorded.path / "base.pmu",
         readings=lambda m: tuple(r._replace(noise=r.value / 5) for r in m.readings),
     )
-    compare(recorded, extra=0.1).expect(0, passed=2).says("inconclusive", "20%")
-    compare(recorded, "--pmu-strict", extra=0.1).expect(1, passed=1, failed=1)
-    compare(recorded, extra=0.3).expect(1, passed=1, failed=1)
+    once = ("-o", "pmu_isolate=false")  # in pytest's own process, nothing is measured again
+    compare(recorded, *once, extra=0.1).expect(0, passed=2).says("inconclusive", "20%")
+    compare(recorded, *once, "--pmu-strict", extra=0.1).expect(1, passed=1, failed=1)
+    compare(recorded, *once, extra=0.3).expect(1, passed=1, failed=1)
+    compare(recorded, extra=0.1).expect(1, passed=1, failed=1)  # six processes that agree outweigh that noise
 
 
 def test_a_rise_in_one_process_alone_is_not_confirmed(recorded):

@@ -396,3 +396,61 @@ def test_the_memory_that_an_earlier_test_frees_moves_no_estimate_of_cycles(proje
         project.pytest("--pmu-backend=valgrind", "--pmu-record=run.pmu").expect(0)
         estimates.append(project.values("run.pmu", "estimated-cycles")["test_after_it"])
     assert estimates[1] == pytest.approx(estimates[0], rel=0.02)
+
+
+def test_the_conftest_of_another_selected_folder_warms_nothing(project):
+    project.write("pytest.ini", "[pytest]\npythonpath = .\npmu_backend = python\n")
+    project.write(
+        "lib.py", "import functools\n@functools.cache\ndef table(): return [n for n in range(9000)]"
+    )
+    project.write(
+        "tests/b/conftest.py",
+        "import lib\nlib.table()\ndef pytest_addoption(parser): parser.addoption('--b')",
+    )
+    for folder in "ab":
+        project.write(
+            f"tests/{folder}/test_{folder}.py", "import lib\ndef test_it(pmu): pmu(lambda: lib.table())"
+        )
+    project.pytest("--pmu-record=base.pmu", "tests/a", "tests/b").expect(0)
+    assert not moved(compare(project, "tests/a", red=False))
+    project.pytest("--pmu-record=other.pmu", "tests/a", "tests/b", "--b=1").expect(0, passed=2)
+
+
+def test_a_result_that_the_first_process_leaves_in_the_working_tree_hides_no_rise(project):
+    project.write(
+        "test_it.py",
+        """
+        import os, pytest
+
+        @pytest.mark.pmu(backend="python", rounds=1, warmup=0)
+        def test_it():
+            turns = os.environ["TURNS"]
+            if not os.path.exists(turns):
+                for _ in range(int(turns)): pass
+                os.mkdir(turns)
+        """,
+    )
+    project.env["TURNS"] = "1000"
+    project.pytest("--pmu-record=base.pmu").expect(0)
+    project.env["TURNS"] = "9000"
+    assert verdicts(compare(project, red=True)) == {"test_it": "regressed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dist", ["loadgroup", "loadfile"])
+def test_tests_that_xdist_keeps_together_are_not_measured_at_once(project, dist):
+    project.write(
+        "test_it.py",
+        """
+        import os, time, pytest
+
+        @pytest.mark.pmu(backend="python", rounds=1, warmup=0)
+        @pytest.mark.xdist_group("lock")
+        @pytest.mark.parametrize("number", range(4))
+        def test_it(number):
+            os.mkdir("lock")
+            time.sleep(0.3)
+            os.rmdir("lock")
+        """,
+    )
+    project.pytest("--pmu-record", "-p", "xdist", "-n2", f"--dist={dist}").expect(0, passed=4)

@@ -205,3 +205,23 @@ def test_a_case_that_is_inserted_at_the_front_is_new_and_the_others_are_still_ga
         ("test_each[xs1]", "unchanged"),
         ("test_each[xs2]", "regressed"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("conftest.py", "def pytest_collection_modifyitems(items): del items[1:]"),
+        ("pytest.ini", "[pytest]\naddopts = --ignore=test_b.py"),
+        ("pytest.ini", "[pytest]\naddopts = -k 'not test_b'"),
+    ],
+    ids=["hook", "ignore", "keyword"],
+)
+def test_only_the_command_line_may_leave_a_gated_test_out(project, file, text):
+    for name in "ab":
+        project.write(
+            f"test_{name}.py", f"import pytest\n@pytest.mark.pmu(backend='python')\ndef test_{name}(): pass"
+        )
+    project.pytest("--pmu-record=base.pmu").expect(0)
+    compare(project, "--ignore=test_b.py", red=False)
+    project.write(file, text)
+    assert "leave it out of the run" in causes(compare(project, red=True))["test_b"]

@@ -38,6 +38,7 @@ def test_it_is_the_marker_and_leaves_other_keywords_to_an_outer_one(project):
     project.pytest().expect(1, passed=1, failed=1).says("::test_beyond", "bytecodes < 100")
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_its_mistakes_and_the_fixtures_results(project):
     pytest.importorskip("mypy")
     project.write(

@@ -30,7 +30,7 @@ def with_extras(test, instructions=100_000, memory=1_000_000, **fields):
     readings = [
         count(instructions),
         count(memory, "peak-memory", kind="varying", unit="B", **unnamed),
-        count(3, "syscalls", **unnamed),
+        count(3, "syscalls", kind="varying", **unnamed),
         count(instructions // 10, "allocations", incidental=True),
     ]
     return measured(test, readings=readings, **fields)

@@ -212,7 +212,7 @@ def test_a_test_is_one_row_and_its_other_figures_are_inside(show):
     assert page.texts(".figures td.new") == ["40 MB", "2,000"]
     assert "Not gated:" not in page.evaluate("document.body.innerText")
     page.click(".all-figures")
-    assert page.texts(".figures td.name") == ["peak-memory", "instructions", "syscalls", "allocations"]
+    assert page.texts(".figures td.name") == ["peak-memory", "instructions", "allocations", "syscalls"]
     assert "Detects: " in page.texts(".figures + p")[0] and "Not gated: " in page.texts(".figures + p")[0]
     page.click(".figures tbody tr:nth-child(2)")
     assert page.texts(".story")[0].startswith("instructions fell 98%")

@@ -106,7 +106,7 @@ def test_output_is_live_without_capture(project):
     assert project.pytest(*RECORD, "-s").expect(0, passed=1).out.count("said aloud") == 1
 
 
-def test_a_wider_fixture_lives_once_and_its_teardown_error_is_reported(project):
+def test_a_shared_fixture_lives_once_and_its_teardown_error_is_reported(project):
     project.write(
         "test_it.py",
         """
@@ -124,7 +124,8 @@ def test_a_wider_fixture_lives_once_and_its_teardown_error_is_reported(project):
         def test_b(shared): pass
         """,
     )
-    project.pytest(*RECORD).expect(1, passed=2, error=1).says("teardown of test_b", "said in teardown")
+    result = project.pytest(*RECORD, "-o", "pmu_shared_fixtures=shared").expect(1, passed=2, error=1)
+    result.says("teardown of test_b", "said in teardown")
     assert project.read("events.txt") == "up\n"
 
 

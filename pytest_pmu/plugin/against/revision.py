@@ -1,6 +1,7 @@
 """A git revision as the baseline of this pytest run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -15,8 +16,9 @@ from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.revision import Revision
 from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.against.side import Context, Side
+from pytest_pmu.against.unchanged_tests import checksum_without_name
 from pytest_pmu.errors import PmuError
-from pytest_pmu.gate.acceptance import lets_tests_leave
+from pytest_pmu.gate.acceptance import lets_tests_leave, parse_terms
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.settle import unconfirmed
@@ -95,13 +97,13 @@ class RevisionBaseline(Baseline):
         if not doubted:
             return base
         kept = base.keys() - {test.id for test in doubted}
-        return self._stored({**{test: base[test] for test in kept}, **self._measure(doubted, new, 0)})
+        return self._stored({**{test: base[test] for test in kept}, **self._measure(doubted, {}, 0)})
 
     def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
         facts, today = self._revision.facts, self._today
         measurements = sorted((each for test in base.values() for each in test), key=lambda each: each.key)
         session = replace(
-            self.session, measurements=tuple(measurements), statuses=self._statuses(results, packages)
+            self.session, measurements=tuple(measurements), statuses=self._statuses(base, results, packages)
         )
         # Only its marked tests count as gated, and a run with or without --pmu-all has both sides alike.
         self.session = with_packages(replace(session, has_unmarked=False), facts.packages)
@@ -135,16 +137,32 @@ class RevisionBaseline(Baseline):
             self._notes.append(Note("not-cached", f"the baseline's results were not cached: {error}"))
         return figures
 
-    def _statuses(self, results: Mapping[str, Result], packages: Mapping[str, str]) -> dict[str, Status]:
+    def _statuses(
+        self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]
+    ) -> dict[str, Status]:
         revision, facts = self._revision, self._revision.facts
         measured = {test for test, result in results.items() if result.measurements}
         # One that today's run skips is missed only if the revision's own version of it could be measured.
-        left = (set(facts.gated) - results.keys()) | (set(facts.ran_own_version) - measured)
+        left = self._gone(results.keys(), compared=measured & base.keys()) | (
+            set(facts.ran_own_version) - measured
+        )
         statuses = dict.fromkeys(left, Status("gated"))
         imported, installed = {*packages, *facts.packages}, {*facts.installed, *self._today.installed}
         if cause := dependencies.ungated_pins(facts.changed_pins, imported - installed):
             statuses |= dict.fromkeys(measured, Status("unrunnable", cause))
         return statuses | {test: status for test, status in revision.unrunnable.items() if test in measured}
+
+    def _gone(self, tests: Collection[str], compared: Collection[str]) -> set[str]:
+        """The revision's tests that today's run lacks, unless one was compared under another id."""
+        gated = self._revision.facts.gated
+        gone, added = gated.keys() - tests, set(compared) - gated.keys()
+        gone -= {test.partition("[")[0] for test in added}  # it has gained a parameter
+        checksums = Counter(checksum_without_name(self._invocation.root, test) for test in added if gone)
+        for test in sorted(gone):
+            if gated[test] and checksums[gated[test]]:
+                checksums[gated[test]] -= 1
+                gone.remove(test)
+        return gone
 
     def _objections(self, base: Figures, results: Mapping[str, Result]) -> list[str]:
         checkout = self._today.checkout
@@ -154,11 +172,10 @@ class RevisionBaseline(Baseline):
             return [f"{listed(here)} ran in pytest's own process, without today's build. Leave out --pdb."]
         if found := check_today(checkout, self._today.imports, self._revision.facts.libraries):
             return found
-        if any(map(lets_tests_leave, self.acceptances)):
-            return []
-        if not base and any(result.measurements for result in results.values()):
+        leaving = [parse_terms(each.text).pattern for each in self.acceptances if lets_tests_leave(each)]
+        if not (base or leaving) and any(result.measurements for result in results.values()):
             return [_NOTHING_RAN]
-        if self._revision.unlisted:
+        if self._revision.unlisted and "::" not in leaving:
             return [_UNLISTED.format(self._revision.unlisted)]
         return []
 

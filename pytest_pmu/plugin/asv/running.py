@@ -83,7 +83,7 @@ class _Surroundings:
 def _cache_of(
     sources: Sequence[Any], config: pytest.Config, folders: pytest.TempPathFactory
 ) -> tuple[Path, object]:
-    """The folder to run in, and a copy of what `setup_cache` gave. That runs once in each process."""
+    """The folder to run in, and a copy of what `setup_cache` gave. That runs once in a process."""
     __tracebackhide__ = True
     function = attribute(sources, "setup_cache")
     if function is None:

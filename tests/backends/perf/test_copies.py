@@ -59,6 +59,7 @@ def test_without_our_settings_a_larger_copy_is_free(stepper):
         pytest.param({"LD_PRELOAD": "libm.so.6"}, [1024, 4096, 32_768], id="no allocator"),
     ],
 )
+@pytest.mark.slow
 def test_in_the_launchers_environment_they_grow_with_the_size(
     stepper, monkeypatch, tmp_path, request, variables, sizes
 ):

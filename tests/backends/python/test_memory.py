@@ -1,5 +1,7 @@
 """`peak-memory` under the `python` back end, in a process that uses tracemalloc itself."""
 
+import pytest
+
 TEST = """
     import pytest
 
@@ -11,6 +13,7 @@ TEST = """
 """
 
 
+@pytest.mark.slow
 def test_a_rise_fails_although_tracemalloc_was_on_already(project):
     project.env["PYTHONTRACEMALLOC"] = "1"
     project.write("test_it.py", TEST.replace("SIZE", "1000"))

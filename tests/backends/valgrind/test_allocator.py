@@ -9,7 +9,7 @@ from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION
 from pytest_pmu.native.build import SOURCES
 from tests.support.needs import ROOT
 
-pytestmark = pytest.mark.needs("valgrind", "allocator")
+pytestmark = [pytest.mark.slow, pytest.mark.needs("valgrind", "allocator")]
 VALGRIND = "--pmu-backend=valgrind"
 
 MUCH_MEMORY = """

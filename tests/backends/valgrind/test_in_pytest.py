@@ -5,7 +5,7 @@ import pytest
 from tests.support.backends import LIBRARY
 from tests.support.project import Project
 
-pytestmark = pytest.mark.needs("valgrind", "cc", "perf_event")
+pytestmark = [pytest.mark.slow, pytest.mark.needs("valgrind", "cc", "perf_event")]
 
 TESTS = """
     import os, random, subprocess, time, pytest

@@ -12,7 +12,7 @@ from pytest_pmu.backends.valgrind.tool.launch import ENGINE_CONDITION
 from pytest_pmu.sessions.reader import read_session
 from tests.support.project import Project
 
-pytestmark = pytest.mark.needs("valgrind", "cc")
+pytestmark = [pytest.mark.slow, pytest.mark.needs("valgrind", "cc")]
 
 LIBRARY = """
     import subprocess

@@ -6,7 +6,7 @@ import pytest
 
 from tests.native.tool.running import compile_c, run_script
 
-pytestmark = pytest.mark.needs("valgrind", "cc")
+pytestmark = [pytest.mark.slow, pytest.mark.needs("valgrind", "cc")]
 
 WORK = 20_000_000
 # Each letter of the argument is one step. "w" is WORK instructions.

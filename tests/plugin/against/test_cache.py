@@ -96,3 +96,28 @@ def test_a_base_that_was_once_not_counted_is_measured_again_and_a_slowdown_stays
     trouble.unlink()
     for _ in range(2):
         library.gate().expect(1, failed=1, passed=1).says("come from the cache", "bytecodes rose", MEASURED)
+
+
+@pytest.mark.slow
+def test_a_run_that_could_not_repeat_leaves_no_cold_figure_in_the_cache(library):
+    def shelf(turns, repeats):
+        return f"""
+            import functools
+            calls = []
+
+            @functools.cache
+            def table(): return [n for n in range(200_000)]
+
+            def work():
+                assert {repeats} or not calls
+                calls.append(table())
+                for _ in range({turns}): pass
+        """
+
+    library.flat().write("shelf/__init__.py", shelf(100, True))
+    library.commit("Cached")
+    library.write("shelf/__init__.py", shelf(110, False))
+    for _ in range(2):
+        library.gate().expect(1, failed=1).says("it ran only once")
+    library.write("shelf/__init__.py", shelf(110, True))
+    library.gate().expect(1, failed=1).says("bytecodes rose")

@@ -70,7 +70,7 @@ def test_tests_data_and_settings_are_todays(library):
     )
     library.gate("--pmu-report=report.json").expect(1, passed=3, failed=1).says(
         "tests/test_added.py::test_added gave: ModuleNotFoundError: No module named 'shelf.added'",
-        "the revision's own tests could not be listed",
+        "pytest does not start with that revision's own tests",
     )
     assert library.verdicts() == {
         "test_work": "unchanged",

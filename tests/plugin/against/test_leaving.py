@@ -31,7 +31,7 @@ BEFORE = """
     def test_deleted(): shelf.work()
 
     @pytest.mark.pmu
-    def test_renamed(): shelf.work()
+    def test_renamed(): shelf.work(), 'and edited'
 
     @pytest.mark.pmu
     @pytest.mark.skip
@@ -45,7 +45,7 @@ EDITS = {
     "@pytest.mark.pmu\n    def test_unmarked": "def test_unmarked",
     "(pmu): pmu(shelf.work)": "(): shelf.work()",
     "@pytest.mark.pmu\n    def test_deleted(): shelf.work()": "",
-    "test_renamed": "test_with_a_new_name",
+    "test_renamed(): shelf.work(), 'and edited'": "test_with_a_new_name(): shelf.work(), 2",
 }
 CONFTEST = """
     import pytest
@@ -65,7 +65,7 @@ CAUSES = {
     **dict.fromkeys(("test_skipped", "test_skipped_by_conftest", "test_skipped_without_data"), "was skipped"),
     **dict.fromkeys(("test_unmarked", "test_without_fixture"), "no pmu marker or fixture"),
     **dict.fromkeys(("test_deleted", "test_renamed", "test_in_deleted_file"), "deleted or renamed"),
-    **dict.fromkeys(("test_in_ignored_file", "test_outside_testpaths"), "keeps pytest from collecting it"),
+    **dict.fromkeys(("test_in_ignored_file", "test_outside_testpaths"), "leave it out of the run"),
 }
 
 
@@ -138,4 +138,29 @@ def test_it_is_red_if_the_revisions_own_tests_cannot_be_listed(library):
     library.flat()
     library.write("tests/conftest.py", "")
     library.gate().expect(1, passed=1, failed=1).says("a_package_that_is_gone", "Pmu-Accept: :: not-compared")
+    library.gate("--pmu-accept=test_unrelated not-compared").expect(1)
     library.gate("--pmu-accept=:: not-compared").expect(0, passed=1)
+
+
+def test_the_changes_own_settings_leave_no_test_out_and_a_file_that_cannot_be_collected_is_missed(library):
+    library.write("pytest.ini", "[pytest]\naddopts = -k 'not long'")
+    library.write("tests/test_other.py", TEST)
+    library.write("tests/test_optional.py", TEST.replace("shelf", "shelf, absent", 1))
+    library.flat().git("rm", "tests/test_optional.py")
+    library.write(
+        "tests/test_other.py", TEST.replace("pytest.mark.pmu", "pytest.mark.pmu\n    @pytest.mark.long")
+    )
+    library.gate().expect(1, passed=1, failed=2).says(
+        "Pmu-Accept: tests/test_other.py::test_work not-compared",
+        "Pmu-Accept: tests/test_optional.py not-compared",
+    )
+    library.gate("--pmu-accept=test_other or tests/test_optional.py not-compared").expect(0, passed=1)
+
+
+def test_a_test_that_is_compared_under_a_new_id_has_not_left(library):
+    library.write("tests/test_other.py", TEST.replace("shelf.work()", "shelf.main()"))
+    library.flat().git("mv", "tests/test_shelf.py", "tests/test_moved.py")
+    library.write("tests/test_moved.py", TEST.replace("test_work", "test_renamed"))
+    parametrized = "@pytest.mark.parametrize('n', [1])\n    def test_work(n)"
+    library.write("tests/test_other.py", TEST.replace("def test_work()", parametrized))
+    library.gate().expect(0, passed=2).says("2 unchanged")
