@@ -18,7 +18,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import NO_ROOM, lack_of_room
 from pytest_pmu.workers.pool import Pool, Site
-from pytest_pmu.workers.snapshot import Snapshot
+from pytest_pmu.workers.snapshot import FolderSnapshot
 from pytest_pmu.workers.start import Start
 
 OpenPool = Callable[[Sequence[PlannedTest], Start, Site], Pool]
@@ -38,7 +38,7 @@ class Side:
     def __init__(self, context: Context, commit: str, label: str | None) -> None:
         """With a `label` it is that commit's code. Without one it is today's."""
         self._context, self._commit, self._label = context, commit, label
-        self._built: tuple[Checkout, Start, Snapshot] | None = None
+        self._built: tuple[Checkout, Start, FolderSnapshot] | None = None
         self._is_fresh = True
         """Nothing has run since it was built."""
         self.imports: Imports = set()
@@ -77,7 +77,7 @@ class Side:
         if not as_built.restore():
             raise PmuError(f"a test has changed the backup of the checkout, in {scratch.path}.")
 
-    def _build(self) -> tuple[Checkout, Start, Snapshot]:
+    def _build(self) -> tuple[Checkout, Start, FolderSnapshot]:
         invocation, scratch, _, show = self._context
         command = invocation.command
         checkout = Checkout(invocation, Repository(invocation.root), scratch, show)
@@ -106,4 +106,4 @@ class Side:
         put_in_order(checkout.top, scratch.path / "spare")
         backup, ignore = scratch.path / "backup", shutil.ignore_patterns(*NEVER_COPIED)
         shutil.copytree(checkout.top, backup, symlinks=True, ignore=ignore, copy_function=copy_file)
-        return checkout, start_in(checkout, invocation), Snapshot({checkout.top: backup})
+        return checkout, start_in(checkout, invocation), FolderSnapshot({checkout.top: backup})

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_pmu.ci.job import Job
+from pytest_pmu.ci.job import CiJob
 from pytest_pmu.errors import PmuError
 from pytest_pmu.git import GitFailed, git
 
@@ -14,7 +14,7 @@ def fetch_history(folder: Path) -> None:
         _fetch(folder, git(folder, "rev-parse", "HEAD"), "--unshallow")
 
 
-def find_base(folder: Path, job: Job) -> str:
+def find_base(folder: Path, job: CiJob) -> str:
     if not (job.target or job.target_branch):
         raise PmuError(
             "this run is of no pull request and no push, so it has no base of its own. "

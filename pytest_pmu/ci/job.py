@@ -23,7 +23,7 @@ class Thread:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class CiJob:
     service: Literal["github", "gitlab", ""] = ""
     target: str = ""
     """The commit that the change is to go on top of."""
@@ -40,7 +40,7 @@ class Job:
     """The page that has the job's artifacts."""
 
 
-def find_job(variables: Mapping[str, str]) -> Job:
+def find_job(variables: Mapping[str, str]) -> CiJob:
     try:
         if variables.get("GITHUB_ACTIONS") == "true":
             return _github(variables)
@@ -51,10 +51,10 @@ def find_job(variables: Mapping[str, str]) -> Job:
             f"the variables or the event of this CI job are incomplete ({error!r}). "
             "In your own container, pass them on, or unset GITHUB_ACTIONS or GITLAB_CI."
         ) from None
-    return Job()
+    return CiJob()
 
 
-def _github(variables: Mapping[str, str]) -> Job:
+def _github(variables: Mapping[str, str]) -> CiJob:
     kind, repository = variables["GITHUB_EVENT_NAME"], variables["GITHUB_REPOSITORY"]
     if kind == "pull_request_target":
         raise PmuError(
@@ -63,7 +63,7 @@ def _github(variables: Mapping[str, str]) -> Job:
         )
     event: dict[str, Any] = json.loads(Path(variables["GITHUB_EVENT_PATH"]).read_bytes())
     run = int(variables["GITHUB_RUN_ID"])
-    job = Job("github", run=run, url=f"{variables['GITHUB_SERVER_URL']}/{repository}/actions/runs/{run}")
+    job = CiJob("github", run=run, url=f"{variables['GITHUB_SERVER_URL']}/{repository}/actions/runs/{run}")
     if request := event.get("pull_request"):
         issues = f"/repos/{quote(repository)}/issues"
         comments = f"{issues}/{int(request['number'])}/comments"
@@ -81,8 +81,8 @@ def _github(variables: Mapping[str, str]) -> Job:
     return _of_a_push(job, variables.get("GITHUB_REF_NAME", ""), default, event.get("before", ""))
 
 
-def _gitlab(variables: Mapping[str, str]) -> Job:
-    job = Job("gitlab", run=int(variables["CI_PIPELINE_ID"]), url=variables.get("CI_JOB_URL", ""))
+def _gitlab(variables: Mapping[str, str]) -> CiJob:
+    job = CiJob("gitlab", run=int(variables["CI_PIPELINE_ID"]), url=variables.get("CI_JOB_URL", ""))
     if number := variables.get("CI_MERGE_REQUEST_IID"):
         project = int(variables["CI_MERGE_REQUEST_PROJECT_ID"])
         notes = f"/projects/{project}/merge_requests/{int(number)}/notes"
@@ -100,7 +100,7 @@ def _gitlab(variables: Mapping[str, str]) -> Job:
     return _of_a_push(job, branch, default, variables.get("CI_COMMIT_BEFORE_SHA", ""))
 
 
-def _of_a_push(job: Job, branch: str, default: str, before: str) -> Job:
+def _of_a_push(job: CiJob, branch: str, default: str, before: str) -> CiJob:
     """The default branch is compared with what it was before, and any other with the default branch."""
     if branch != default:
         return replace(job, target_branch=default)

@@ -18,7 +18,7 @@ from pytest_pmu.ci.annotations import annotations, code_quality_report, github_c
 from pytest_pmu.ci.api import ApiError
 from pytest_pmu.ci.base import fetch_history, find_base
 from pytest_pmu.ci.comment import keep_comment
-from pytest_pmu.ci.job import Job, find_job
+from pytest_pmu.ci.job import CiJob, find_job
 from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.trailers import trailers_in
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _pytest_command(arguments: argparse.Namespace, job: Job) -> list[str]:
+def _pytest_command(arguments: argparse.Namespace, job: CiJob) -> list[str]:
     try:
         given = [*shlex.split(arguments.args), *arguments.pytest_args] or ["-m", "pmu"]
     except ValueError as error:
@@ -135,7 +135,7 @@ def _hide_token(folder: Path) -> None:
 
 
 @contextmanager
-def _commands_stopped(job: Job) -> Iterator[None]:
+def _commands_stopped(job: CiJob) -> Iterator[None]:
     """GitHub's runner obeys lines of output such as `::error::…`, and a test's id or message could be one."""
     if job.service != "github":
         yield
@@ -158,7 +158,7 @@ def _no_answer(output: str) -> str:
 
 
 def _publish(
-    arguments: argparse.Namespace, job: Job, report: dict[str, Any], text: str, *, passed: bool
+    arguments: argparse.Namespace, job: CiJob, report: dict[str, Any], text: str, *, passed: bool
 ) -> None:
     rows = report.get("rows", ())
     found = annotations(rows, Path(), job.head) if rows else []
@@ -179,7 +179,7 @@ def _publish(
         _comment(job, arguments.name, text, create=arguments.comment == "always" or moved or not passed)
 
 
-def _comment(job: Job, name: str, text: str, *, create: bool) -> None:
+def _comment(job: CiJob, name: str, text: str, *, create: bool) -> None:
     """Whatever goes wrong here, the verdict stands."""
     if job.thread is None:
         return
@@ -201,7 +201,7 @@ def _comment(job: Job, name: str, text: str, *, create: bool) -> None:
         print(f"pytest-pmu: comment {result}")
 
 
-def _say(job: Job, level: str, text: str) -> None:
+def _say(job: CiJob, level: str, text: str) -> None:
     text = printable(text)
     print(
         workflow_command(level, text, title="pytest-pmu") if job.service == "github" else f"{level}: {text}"

@@ -246,12 +246,12 @@ class WorkerPlugin:
         limit, now = self._runner.timeouts.limit, time.monotonic()
         if limit != self._reported[0] or now > self._reported[1] + SECONDS_BETWEEN_REPORTS:
             self._reported = limit, now
-            self._send(messages.Progress(limit))
+            self._send(messages.RunBegins(limit))
 
     def _answer(self, answer: object) -> None:
         if new := sys.modules.keys() - self._modules:
             self._modules |= new
-            self._send(messages.Imported({name: _file_of(sys.modules.get(name)) for name in new}))
+            self._send(messages.NewModules({name: _file_of(sys.modules.get(name)) for name in new}))
         self._send(answer)
 
     def _send(self, message: object) -> None:

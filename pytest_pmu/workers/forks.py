@@ -18,7 +18,7 @@ from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.model import Note, Tally
 from pytest_pmu.workers.messages import TEMPORARY, Calibrate, Collect, Collected, SetUp
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
-from pytest_pmu.workers.snapshot import Snapshot
+from pytest_pmu.workers.snapshot import FolderSnapshot
 from pytest_pmu.workers.start import Start
 
 Step = Calibrate | Collect | SetUp
@@ -38,7 +38,7 @@ def steps_before(job: Job, test: PlannedTest, start: Start) -> list[Step]:
 @dataclass(slots=True)
 class _Process:
     steps: list[Step]
-    files: Snapshot | None = None
+    files: FolderSnapshot | None = None
     """As it left them. None if no further test may start from it."""
     has_sockets: bool = False
 
@@ -53,7 +53,7 @@ class Forks:
     def __init__(
         self, start_worker: Callable[[], Worker], start: Start, folders: Mapping[Path, Path | None]
     ) -> None:
-        """`folders` are as for `Snapshot`. Tests may write to them, as they may to the worker's TMPDIR."""
+        """`folders` are as for `FolderSnapshot`. Tests may write to them, as to the worker's TMPDIR."""
         self._start_worker, self._start, self._folders = start_worker, start, folders
         self._worker: Worker | None = None
         self._processes: list[_Process] = []
@@ -148,8 +148,8 @@ class Forks:
         else:
             self._processes.append(_Process(list(latest.steps)))
 
-    def _snapshot(self, worker: Worker) -> Snapshot:
-        return Snapshot({worker.folder / TEMPORARY: None, **self._folders})
+    def _snapshot(self, worker: Worker) -> FolderSnapshot:
+        return FolderSnapshot({worker.folder / TEMPORARY: None, **self._folders})
 
     def _end_latest(self) -> None:
         worker = self._worker

@@ -1,7 +1,7 @@
 """What pytest's process and a worker say to each other, over a socket that only they hold.
 
 A worker is sent a `Briefing`, and then steps and jobs, each of which it answers. After `Fork`, its fork does
-the answering, until `End`. Any answer may follow `Progress` or `Imported`. It ends when the socket closes.
+the answering, until `End`. Any answer may follow `RunBegins` or `NewModules`. It ends when the socket closes.
 """
 
 import pickle
@@ -21,7 +21,7 @@ from pytest_pmu.workers.start import Start
 
 CAPTURE_FILES = ("stdout", "stderr")  # in a worker's folder: the files of pytest's capture
 TEMPORARY = "tmp"  # there too: its TMPDIR
-# Runs that follow each other sooner share one `Progress`, since a message costs milliseconds under valgrind.
+# Runs that follow each other sooner share one `RunBegins`, since a message costs milliseconds under valgrind.
 SECONDS_BETWEEN_REPORTS = 0.5
 
 
@@ -104,13 +104,11 @@ class Listed(NamedTuple):
     failed: tuple[str, ...] = ()
 
 
-class Progress(NamedTuple):
-    """A run begins."""
-
+class RunBegins(NamedTuple):
     timeout: float | None
 
 
-class Imported(NamedTuple):
+class NewModules(NamedTuple):
     modules: Mapping[str, str]
     """The file of each one that is new since the last such message."""
 

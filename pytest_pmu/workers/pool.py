@@ -18,7 +18,7 @@ from pytest_pmu.unpatched import NativeThread, _thread, tempfile
 from pytest_pmu.workers.forks import Forks, Step, steps_before
 from pytest_pmu.workers.messages import Briefing, Listed, ListTests
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
-from pytest_pmu.workers.snapshot import Snapshot
+from pytest_pmu.workers.snapshot import FolderSnapshot
 
 
 class _Kind(NamedTuple):
@@ -43,7 +43,7 @@ class Site(NamedTuple):
     """Where the workers of --pmu-against run."""
 
     checkout: Mapping[Path, Path | None]
-    """With its backup, as for `Snapshot`."""
+    """With its backup, as for `FolderSnapshot`."""
     folder: Path
     """For the workers' own folders, which so have the same paths on both sides."""
     working_tree: tuple[str, str]
@@ -68,7 +68,7 @@ class Pool:
         self._briefing, self._display, self._capture, self._site = briefing, display, capture, site
         self._tests = {test.id: test for test in tests}
         self._inputs: list[Mapping[str, Any] | None] = [*xdist_inputs] or [briefing.workerinput]
-        self._checkout = Snapshot(site.checkout if site else {})
+        self._checkout = FolderSnapshot(site.checkout if site else {})
         self._forks: dict[_Kind, Forks] = {}
         self.never_started: dict[_Kind, str] = {}
         """Why a worker could not be started. Each further attempt could take as long as the timeout."""

@@ -21,8 +21,8 @@ from pytest_pmu.workers.messages import (
     End,
     Ended,
     Fork,
-    Imported,
-    Progress,
+    NewModules,
+    RunBegins,
     send,
 )
 from pytest_pmu.workers.watchdog import Watchdog
@@ -225,9 +225,9 @@ class Worker:
                     raise self._lost(complaint())
                 continue
             match self._connection.recv():
-                case Progress(timeout):
+                case RunBegins(timeout):
                     watchdog.restart(timeout)
-                case Imported(modules):
+                case NewModules(modules):
                     self.modules |= modules
                 case answer:
                     return answer

@@ -12,7 +12,7 @@ _FOLDER = "a folder"
 _Entry = str | tuple[int, int, int]
 
 
-class Snapshot:
+class FolderSnapshot:
     def __init__(self, folders: Mapping[Path, Path | None]) -> None:
         """Each folder comes with its backup, if it has one. Links are not followed.
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pytest_pmu.workers.snapshot import Snapshot
+from pytest_pmu.workers.snapshot import FolderSnapshot
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def folders(tmp_path):
 
 def test_it_undoes_edits_and_follows_no_link_that_took_a_folders_place(folders):
     checkout, backup = folders
-    snapshot = Snapshot({checkout: backup})
+    snapshot = FolderSnapshot({checkout: backup})
     (checkout / "package").rename(checkout / "moved")
     (checkout / "package").symlink_to(backup / "package")
     (checkout / "link").unlink()
@@ -29,7 +29,7 @@ def test_it_undoes_edits_and_follows_no_link_that_took_a_folders_place(folders):
 
 def test_without_a_backup_it_can_only_remove_what_was_added(folders):
     checkout, _ = folders
-    snapshot = Snapshot({checkout: None})
+    snapshot = FolderSnapshot({checkout: None})
     (checkout / "added").touch()
     assert snapshot.restore() and snapshot.is_current()
     (checkout / "package/file").write_text("changed")
@@ -38,7 +38,7 @@ def test_without_a_backup_it_can_only_remove_what_was_added(folders):
 
 def test_it_removes_nothing_through_a_link_above_the_folder(folders):
     checkout, backup = folders
-    snapshot = Snapshot({checkout: backup})
+    snapshot = FolderSnapshot({checkout: backup})
     (backup / "of the user").touch()
     shutil.rmtree(checkout.parent)
     checkout.parent.symlink_to(backup.parent)
