@@ -97,8 +97,12 @@ def set_up_fixtures(item: Any, names: Sequence[str]) -> None:
     """Only these, which then stay alive with the item's module. pytest keeps an error for the test itself."""
     state = _attribute(item.session, "_setupstate")
     capture = item.config.pluginmanager.getplugin("capturemanager")
-    own_names, item.fixturenames = item.fixturenames, list(names)
-    _attribute(item, "instance")  # this makes it, and the teardown of a unittest case expects one
+
+    def set_up() -> None:
+        for name in names:
+            item._request.getfixturevalue(name)
+
+    vars(item).update(setup=set_up, teardown=tuple)
     if capture:
         capture.resume_global_capture()  # what they print stays there, for the report of the test's set-up
     try:
@@ -108,7 +112,7 @@ def set_up_fixtures(item: Any, names: Sequence[str]) -> None:
     finally:
         if capture:
             capture.suspend_global_capture()
-    item.fixturenames = own_names
+    del item.setup, item.teardown
     item._initrequest()
     forget_run(item)
 

@@ -80,3 +80,41 @@ def test_a_check_in_a_teardown_fails_in_any_order(project, order):
     )
     result = project.pytest(*RECORD, *(f"test_it.py::test_{name}" for name in order))
     result.expect(1, passed=2, error=1).says("ERROR at teardown of test_a")
+
+
+DJANGO_TESTS = {
+    "fixture": "def test_it(db): add_group()",
+    "marker": "@pytest.mark.django_db\ndef test_it(): add_group()",
+    "two_tests": "@pytest.mark.parametrize('n', 'ab')\ndef test_it(transactional_db, n): add_group()",
+    "case": "class TestIt(TestCase):\n    def test_a(self): add_group()\n    def test_b(self): add_group()",
+}
+
+
+@pytest.mark.slow
+def test_djangos_database_is_created_once_for_a_file_however_its_tests_ask_for_it(project, events):
+    pytest.importorskip("pytest_django")
+    project.write(
+        "settings.py",
+        """
+        INSTALLED_APPS = ["django.contrib.contenttypes", "django.contrib.auth"]
+        DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}}
+        """,
+    )
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+        from library import note
+
+        @pytest.fixture(scope="session")
+        def django_db_setup(django_db_setup): note("created")
+        """,
+    )
+    start = (
+        "import pytest\nfrom django.contrib.auth.models import Group\nfrom django.test import TestCase\n"
+        "pytestmark = pytest.mark.pmu\ndef add_group(): Group.objects.create(name='unique')\n"
+    )
+    for name, test in DJANGO_TESTS.items():
+        project.write(f"test_{name}.py", start + test)
+    project.pytest(*RECORD, "-p", "django", "--ds=settings", "--pmu-warmup=1").expect(0, passed=6)
+    assert events() == ["created"] * len(DJANGO_TESTS)
