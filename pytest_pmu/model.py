@@ -296,9 +296,7 @@ class Row:
     @property
     def moved(self) -> bool:
         """Whether it changed by more than its tolerance. Reports mention an extra figure only then."""
-        if self.verdict is None:
-            return any(note.code == "unconfirmed-rise" for note in self.notes)
-        return self.verdict not in ("unchanged", "new", "missing")
+        return self.verdict not in (None, "unchanged", "new", "missing")
 
     @property
     def change(self) -> float | None:

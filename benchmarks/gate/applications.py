@@ -30,6 +30,14 @@ class Application:
         return cpu_time([sys.executable, "-m", "pytest", "-q", *self._plugins, *arguments], self, (status,))
 
 
+def commit_all(folder):
+    """Make it a repository, so that it can be gated against HEAD."""
+    (folder / ".gitignore").write_text("__pycache__\n")
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "First"]):
+        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
+
+
 def cpu_time(command, project, statuses):
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     run = subprocess.run(command, cwd=project.path, env=project.env, capture_output=True, text=True)

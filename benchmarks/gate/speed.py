@@ -4,6 +4,7 @@ python benchmarks/gate/speed.py                        # all parts
 python benchmarks/gate/speed.py small long             # against pytest-codspeed, and with no extra figures
 python benchmarks/gate/speed.py applications           # against the last release, and red against green
 python benchmarks/gate/speed.py parallel               # -n 2 against a serial run, in wall-clock time
+python benchmarks/gate/speed.py native                 # --pmu-against with the native check and without
 """
 
 import argparse
@@ -11,14 +12,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from applications import REGRESSIONS, Application
+from applications import REGRESSIONS, Application, commit_all
 from suite import Checkout, chosen
 
 LAST_RELEASE = "15ec570"
 CALLGRIND = ("env", "CODSPEED_ENV=local", "valgrind", "--tool=callgrind", "--instr-atstart=no")
 RECORD = ("--pmu-backend=valgrind", "--pmu-record=base.pmu")
+NO_NATIVE_CHECK = (
+    "--pmu-also=peak-memory,allocated-bytes,first,mean,gc-instructions,syscalls,io-bytes,blocked-time,"
+    "estimated-cycles"
+)
 NO_EXTRAS = "--pmu-also=none"
 UNMARKED = "".join(f"def test_{number}():\n    assert sum(range(400_000))\n" for number in range(500))
 NAMES = [name for name in chosen([]) if not name.startswith(("numpy", "c_"))]
@@ -122,7 +128,21 @@ def red(folder):
     )
 
 
-PARTS = {part.__name__: part for part in (small, long, parallel, unmarked, applications, red)}
+def native(folder):
+    names = [name for name in NAMES if not name.startswith("addresses")][:20]
+    projects = {
+        f"{2 * len(NAMES)} small tests": Checkout(folder, 0, NAMES),
+        f"{len(names)} long tests": Checkout(folder, 1, names, size=LONG_SIZE, forms=("call",)),
+        **{name: Application(name, folder / name) for name in REGRESSIONS},
+    }
+    for label, project in projects.items():
+        commit_all(project.path)
+        options = ("-p", "pmu", "--pmu-backend=valgrind", "--pmu-against=HEAD", "--pmu-no-cache")
+        gate = partial(project.pytest, *options)
+        yield label, gate, "without the native check", partial(gate, NO_NATIVE_CHECK), 1.25
+
+
+PARTS = {part.__name__: part for part in (small, long, parallel, unmarked, applications, red, native)}
 
 
 def main():

@@ -49,7 +49,7 @@ class Revision:
         """`name` is what the user calls the commit."""
         self.commit, self._context = commit, context
         self.label = commit[:7] if name == commit else f"{name} ({commit[:7]})"
-        self._side = Side(context, commit, self.label)
+        self.side = Side(context, commit, self.label)
         self._own: tuple[OwnTests, Listed] | None = None
         self.facts = Facts()
         self.errors: dict[str, Status] = {}
@@ -64,15 +64,19 @@ class Revision:
         if not layout:
             return self._measure_first(tests, following)
         figures: dict[str, Sequence[Measurement]] = {}
-        by_files: dict[tuple[str, ...], list[PlannedTest]] = {}
-        for test in tests:
-            by_files.setdefault(tuple(self.facts.own_files.get(test.id, ())), []).append(test)
-        for files, group in by_files.items():
-            figures |= figures_in(self._record(group, following, layout, list(map(Path, files)))[0])
+        for files, group in self.by_own_files(tests).items():
+            figures |= figures_in(self._record(group, following, layout, files)[0])
         return figures
 
+    def by_own_files(self, tests: Sequence[PlannedTest]) -> dict[tuple[Path, ...], list[PlannedTest]]:
+        """The tests by the revision's own test files that they were measured with."""
+        groups: dict[tuple[Path, ...], list[PlannedTest]] = {}
+        for test in tests:
+            groups.setdefault(tuple(map(Path, self.facts.own_files.get(test.id, ()))), []).append(test)
+        return groups
+
     def _measure_first(self, tests: Sequence[PlannedTest], following: Figures) -> Figures:
-        checkout, show = self._side.checkout, self._context.show
+        checkout, show = self.side.checkout, self._context.show
         own, listed = self._own = self._own or self._list_own_tests()
         reads.forget_reads(checkout.revision_files)
         show(f"\npmu: measuring today's tests on {self.label} ")
@@ -113,8 +117,8 @@ class Revision:
             self.facts.ran_own_version += figures_in(self._record(skipped, {}, 0, own_files)[0])
 
     def _list_own_tests(self) -> tuple[OwnTests, Listed]:
-        own, listed = OwnTests(self._side.checkout, self._context.invocation.root), Listed({}, ())
-        with self._side.pool((), own.changed) as pool:
+        own, listed = OwnTests(self.side.checkout, self._context.invocation.root), Listed({}, ())
+        with self.side.pool((), own.changed) as pool:
             try:
                 listed = pool.listed()
             except (WorkerLost, RunStopped) as error:
@@ -128,7 +132,7 @@ class Revision:
                 is_gone = not (self._context.invocation.root / file.relative_to(pool.root)).exists()
                 if is_gone and file.is_file() and re.search(rb"pmu|benchmark", file.read_bytes()):
                     self.facts.gated[os.path.relpath(file, pool.root)] = ""
-        self._side.imports.clear()
+        self.side.imports.clear()
         return own, listed
 
     def _record(
@@ -140,7 +144,7 @@ class Revision:
             if not layout:
                 self._context.show("." if result.measurements else "n")
 
-        with self._side.pool(tests, own_files) as pool:
+        with self.side.pool(tests, own_files) as pool:
             try:
                 results = record(pool, tests, following, layout, show)
             except RunStopped as stop:
@@ -152,14 +156,14 @@ class Revision:
         return results, next(iter(pool.never_started.values()), "")
 
     def _note_facts(self, tests: Collection[str]) -> None:
-        checkout, imports, facts = self._side.checkout, self._side.imports, self.facts
+        checkout, imports, facts = self.side.checkout, self.side.imports, self.facts
         for file in reads.files_read(checkout.revision_files, {file for _, file in imports}):
             place = os.path.relpath(file, checkout.scratch.path)
             facts.used[place] = checkout.shown(checkout.revision_files[file]), code_digest(file)
         if tests:
             baseline_checks.check_baseline(self._context.invocation, checkout, tests, imports, facts.used)
         facts.libraries = sorted({*facts.libraries, *baseline_checks.libraries_of(checkout, imports)})
-        facts.installed = self._side.installed
+        facts.installed = self.side.installed
         facts.changed_pins = {name: os.fspath(file) for name, file in checkout.changed_pins.items()}
 
     def _why_unrunnable(self, test: str, *, rewritten: bool) -> Status:

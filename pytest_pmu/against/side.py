@@ -15,6 +15,7 @@ from pytest_pmu.against.scratch import Scratch
 from pytest_pmu.against.start import start_in
 from pytest_pmu.copying import NEVER_COPIED, copy_file, put_in_order
 from pytest_pmu.errors import PmuError
+from pytest_pmu.measure.job import Job, PassResult
 from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import NO_ROOM, lack_of_room
 from pytest_pmu.workers.pool import Pool, Site
@@ -34,6 +35,22 @@ class Context(NamedTuple):
     """It gets the progress as text: a line for each step, which grows by a character for each test."""
 
 
+class Turns:
+    """An `Executor` that puts its side's files in place for each use. Its workers wait in between."""
+
+    def __init__(self, pool: Pool, move_in: Callable[[], None]) -> None:
+        self.root, self._pool, self._move_in = pool.root, pool, move_in
+
+    def run(self, jobs: Sequence[Job], activity: str, on_result: Callable[[Job, PassResult], None]) -> None:
+        self._move_in()
+        self._pool.run(jobs, activity, on_result)
+
+    def end_workers(self) -> None:
+        self._move_in()
+        self._pool.close()
+        self._pool.never_started.clear()
+
+
 class Side:
     def __init__(self, context: Context, commit: str, label: str | None) -> None:
         """With a `label` it is that commit's code. Without one it is today's."""
@@ -48,13 +65,32 @@ class Side:
     @property
     def checkout(self) -> Checkout:
         """Its files are then in their place."""
-        self._context.scratch.switch_to("revision" if self._label else "today")
+        self._move_in()
         self._built = self._built or self._build()
         return self._built[0]
 
     @contextmanager
     def pool(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Pool]:
         """`own_files` are taken from the revision's own tests, in the place of today's."""
+        with self._pool(tests, own_files) as pool:
+            yield pool
+        files = {Path(os.path.realpath(file)): name for name, file in sorted(pool.modules.items()) if file}
+        self.imports |= {(name, self.checkout.copier.original(file)) for file, name in files.items()}
+
+    @contextmanager
+    def taking_turns(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Turns]:
+        """As `pool`, while the other side is in use too."""
+        with self._pool(tests, own_files) as pool:
+            try:
+                yield Turns(pool, self._move_in)
+            finally:
+                self._move_in()
+
+    def _move_in(self) -> None:
+        self._context.scratch.switch_to("revision" if self._label else "today")
+
+    @contextmanager
+    def _pool(self, tests: Sequence[PlannedTest], own_files: Collection[Path]) -> Iterator[Pool]:
         checkout, scratch = self.checkout, self._context.scratch
         assert self._built
         _, start, as_built = self._built
@@ -72,8 +108,6 @@ class Side:
         # Tests that failed for this would pass for ones that the revision cannot run.
         if lack_of_room(scratch.path):
             raise PmuError(NO_ROOM)
-        files = {Path(os.path.realpath(file)): name for name, file in sorted(pool.modules.items()) if file}
-        self.imports |= {(name, checkout.copier.original(file)) for file, name in files.items()}
         if not as_built.restore():
             raise PmuError(f"a test has changed the backup of the checkout, in {scratch.path}.")
 

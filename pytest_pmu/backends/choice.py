@@ -7,6 +7,7 @@ from functools import cache
 
 from pytest_pmu.backends.protocol import Backend
 from pytest_pmu.events.event import Event, EventGroup, Pass, not_counted
+from pytest_pmu.events.extras import NATIVE
 from pytest_pmu.model import Note, Reading
 
 # In the order in which `auto` tries them.
@@ -14,8 +15,9 @@ _CLASSES = {
     "perf": "pytest_pmu.backends.perf.backend:PerfBackend",
     "valgrind": "pytest_pmu.backends.valgrind.backend:ValgrindBackend",
     "python": "pytest_pmu.backends.python.backend:PythonBackend",
+    NATIVE: "pytest_pmu.backends.native.backend:NativeBackend",
 }
-CHOICES = ("auto", *_CLASSES)
+CHOICES = ("auto", *(name for name in _CLASSES if name != NATIVE))
 KERNEL_BACKEND = "perf"
 """The back end that captures and the figures of `pmu_counters` belong to."""
 TRACING_BACKEND = "python"
@@ -85,6 +87,8 @@ def _place(
     event: Event, choice: str, preferred: str | None, why_no_worker: str
 ) -> tuple[str | None, dict[str, str]]:
     """The back end for an event, if any, and why those that were tried before it cannot count it."""
+    if event.source == NATIVE:
+        choice = NATIVE
     chosen = choice in _CLASSES and backend_named(choice).claims(event, chosen=True)
     reasons: dict[str, str] = {}
     for name in [choice] if chosen else sorted(_CLASSES, key=lambda name: name != preferred):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from pytest_pmu.backends.checks import Check
 from pytest_pmu.events.event import Event, EventGroup, Pass
-from pytest_pmu.model import Measurement, Note, Scope, Tally
+from pytest_pmu.model import Frame, Measurement, Note, Scope, Tally
 from pytest_pmu.unpatched import sys
 
 if TYPE_CHECKING:
@@ -60,6 +60,22 @@ class ProcessContext:
     """Only in a worker: what started it."""
 
 
+class Cost(NamedTuple):
+    """What a step before a test took natively. The fields are in the order of `NATIVE_FIGURES`."""
+
+    cpu_time: int = 0
+    wall_time: int = 0
+    resident_bytes: int = 0
+
+
+class ImportedModule(NamedTuple):
+    importer: str
+    frame: Frame
+    checksum: int
+    cost: Cost
+    """Without the imports that it caused."""
+
+
 @dataclass(frozen=True)
 class Launcher:
     """How a worker process is started, and what pytest's process does for it. This one adds nothing.
@@ -75,10 +91,15 @@ class Launcher:
     """For the measurements that its worker takes."""
     why_no_allocator: str = field(default="", kw_only=True, compare=False)
     """Why the allocator is wanted and cannot be used here, with the remedy."""
+    times_preparation: bool = field(default=False, kw_only=True)
+    """Its worker tells what importing and the shared fixtures have cost."""
 
     slowdown: ClassVar[float] = 1.0
     """How many times slower than natively everything in the worker may run."""
     fixes_addresses: ClassVar[bool] = False
+    random_addresses: ClassVar[bool] = False
+    seconds_between_looks: ClassVar[float] = 0.1
+    """How often `look_at` is called."""
     label: ClassVar[str] = ""
     """For messages, after "The measuring process"."""
     withheld: ClassVar[tuple[str, ...]] = ()
@@ -99,6 +120,9 @@ class Launcher:
         """Called in the worker before pytest starts."""
         if self.allocator:
             self.allocator.enter()
+
+    def look_at(self, folder: Path, pid: int) -> None:
+        """Called in pytest's process while it waits for the worker's process `pid`."""
 
     def with_profiles(self, folder: Path, tally: Tally, root: Path) -> Tally:
         """Turn the `raw_profile` of a tally of the latest job into profiles."""
@@ -139,6 +163,8 @@ class Backend(ABC):
     """The runs after which its counts are steady."""
     children_inherit_meters: ClassVar[bool] = False
     """A process that starts while a meter is open is counted by it from then on."""
+    leaves_process_alone: ClassVar[bool] = False
+    """The garbage collector, tracers and a fork server go on in its regions."""
 
     @abstractmethod
     def claims(self, event: Event, *, chosen: bool) -> bool:

@@ -20,12 +20,13 @@ EventSource = Literal[
     "heap",  # peak-memory, allocated-bytes
     "process",  # io-bytes, blocked-time
     "simulator",  # estimated-cycles
+    "native",  # cpu-time, wall-time, peak-rss, retained-bytes
     "derived",  # first(event), mean(event), gc-instructions: from several runs' counts of another event
 ]
 ONLY_BACKEND: Mapping[str, str] = {"allocator": "valgrind", "simulator": "valgrind", "interpreter": "python"}
 """For the sources that the kernel cannot count: the back end that users are told to look to."""
-ONLY_IN_TESTS = ("heap", "process", "derived")
-"""The other such sources. Several back ends count them, in a measured test."""
+ONLY_IN_TESTS = ("heap", "process", "native", "derived")
+"""The other such sources. They are counted in a measured test, whichever back end is chosen."""
 
 
 @dataclass(frozen=True, slots=True)

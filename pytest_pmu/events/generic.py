@@ -58,6 +58,10 @@ _EVENTS = (
     Generic("blocked-time", "process", unit="ns"),
     Generic("estimated-cycles", "simulator"),
     Generic("gc-instructions", "derived"),
+    Generic("cpu-time", "native", unit="ns"),
+    Generic("wall-time", "native", unit="ns"),
+    Generic("peak-rss", "native", unit="B"),
+    Generic("retained-bytes", "native", unit="B"),
 )
 ALIASES = {
     "cpu-cycles": "cycles",

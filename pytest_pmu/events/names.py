@@ -1,5 +1,6 @@
 """Tells whether two event names mean the same count, from their text alone and without reading a file."""
 
+import re
 from functools import lru_cache
 
 from pytest_pmu.events import generic
@@ -7,6 +8,7 @@ from pytest_pmu.events.modifiers import are_modifiers
 from pytest_pmu.events.syntax import WRAPPED
 
 _CHANGES_THE_COUNT = frozenset("ukhIGHR")
+_PART = re.compile(r"(test|first-test|setup|import)\((.*)\)")
 _KERNEL_ONLY = {"context-switches", "cpu-migrations", "cgroup-switches", "syscalls"}
 
 
@@ -14,6 +16,12 @@ def wrapped_name(name: str) -> tuple[str, str]:
     """("first", "cycles") for `first(cycles)`, and ("", "cycles") for `cycles`."""
     found = WRAPPED.fullmatch(name)
     return (found[1].lower(), found[2].strip()) if found else ("", name)
+
+
+def part_and_figure(name: str) -> tuple[str, str]:
+    """As `wrapped_name`, and also ("import", "cpu-time") for a part of a test that no marker can name."""
+    found = _PART.fullmatch(name)
+    return (found[1], found[2]) if found else wrapped_name(name)
 
 
 def split_modifiers(name: str) -> tuple[str, str]:
@@ -49,5 +57,5 @@ def is_time(name: str) -> bool:
 
 def unit_of(name: str) -> str:
     """Empty for a plain count, and for a name that is not the same on every machine."""
-    known = generic.find(split_modifiers(wrapped_name(name)[1])[0])
+    known = generic.find(split_modifiers(part_and_figure(name)[1])[0])
     return known.unit if known else ""

@@ -8,6 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pytest_pmu.errors import SpecError, did_you_mean
+from pytest_pmu.events.extras import CPU_TIME, WALL_TIME, is_native
+from pytest_pmu.events.names import part_and_figure
 from pytest_pmu.gate.tolerance import Tolerance, name_key, parse_tolerance
 from pytest_pmu.model import Acceptance, Note, Row, Session
 from pytest_pmu.sessions.selection import select
@@ -16,7 +18,6 @@ from pytest_pmu.sessions.selection import select
 _LAST_AMOUNT = re.compile(r'(?:^|\s)(?:(?:"(?P<quoted>[^"]+)"|(?P<name>\S+))=)?(?P<amount>[-+][^\s\]]*)$')
 _WHOLE_ID = re.compile(r"[^:]+::[^\s\[]+(?:\[.*\])?")
 _MAIN_COUNT = re.compile(r"(?:instructions|bytecodes)(?::\w+)?")
-_FIRST_OR_MEAN = re.compile(r"(?:first|mean)\((.*)\)")
 _FORM = (
     "Write the tests and then the rise, as in 'test_parse +5%' or 'test_parse +5% syscalls=+2', "
     "or else 'test_parse not-compared'."
@@ -36,10 +37,17 @@ class AcceptanceTerms(NamedTuple):
     """The tests need not be compared."""
 
     def amount_for(self, name: str) -> Tolerance | None:
-        """The amount with no name is for the main count, with its `first(…)` and `mean(…)`."""
-        inner = _FIRST_OR_MEAN.fullmatch(name)
-        unnamed = self.amounts.get(None) if is_main_count(inner[1] if inner else name) else None
-        return self.amounts.get(name_key(name), unnamed)
+        """The amount with no name is for the main count, with its `first(…)` and `mean(…)`.
+
+        That of a native figure is for all its parts, and that of `cpu-time` for `wall-time` too.
+        """
+        figure = part_and_figure(name)[1]
+        keys: list[str | None] = [name_key(name)]
+        if is_main_count(figure):
+            keys.append(None)
+        elif is_native(name):
+            keys += [figure, CPU_TIME] if figure == WALL_TIME else [figure]
+        return next((self.amounts[key] for key in keys if key in self.amounts), None)
 
 
 def is_main_count(name: str) -> bool:

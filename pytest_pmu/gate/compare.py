@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError, did_you_mean
+from pytest_pmu.events.extras import is_native_time
 from pytest_pmu.gate.acceptance import acceptances_by_test, accepted
+from pytest_pmu.gate.real_costs import reconciled
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance, tolerance_for
 from pytest_pmu.gate.verdict import Figure, bare_row, judged_row
 from pytest_pmu.model import (
@@ -38,11 +40,10 @@ def compare(base: Session, new: Session, tolerances: Sequence[str] = ()) -> Comp
     before, after = by_test(base.measurements), by_test(new.measurements)
     acceptances = acceptances_by_test(new.acceptances, before)
     layers = (tuple(tolerances), new.tolerances)
-    rows = (
-        accepted(row, acceptances[test])
-        for test in sorted(before.keys() | after.keys())
-        for row in compare_test(before.get(test, ()), after.get(test, ()), layers)
-    )
+    rows = []
+    for test in sorted(before.keys() | after.keys()):
+        own = compare_test(before.get(test, ()), after.get(test, ()), layers)
+        rows += reconciled([accepted(row, acceptances[test]) for row in own], after.get(test, ()))
     return Comparison(base, new, tuple(rows))
 
 
@@ -104,7 +105,10 @@ def compare_test(
         if old and reading.incidental and not old[1].incidental:  # what the baseline gates stays gated
             reading = reading._replace(incidental=False, extra=False)
         tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
-        if old is not None and old[1].value is not None:
+        if is_native_time(reading.name) and not (old and old[1].encoding == reading.encoding):
+            if not reading.extra and reading.value is not None:  # times that were taken apart say nothing
+                rows.append(bare_row(measurement, reading, None, reading.value, None))
+        elif old is not None and old[1].value is not None:
             rows.append(judged_row(old, (measurement, reading), tolerance))
         elif reading.extra:
             row = bare_row(measurement, reading, None, reading.value, None)
@@ -120,7 +124,7 @@ def compare_test(
             rows.append(row)
     yield from rows
     for key, (measurement, reading) in before.items():
-        if key in after or reading.value is None:
+        if key in after or reading.value is None or is_native_time(reading.name):
             continue
         if not tolerance_for(reading, (measurement.tolerances, *layers)):
             continue
@@ -160,18 +164,24 @@ def lost_figures(earlier: Session, later: Session) -> Iterator[LostFigure]:
 
 
 def _is_gated(measurement: Measurement, reading: Reading, session: Session) -> bool:
-    return reading.value is not None and bool(
-        tolerance_for(reading, (measurement.tolerances, session.tolerances))
+    return (
+        reading.value is not None
+        and not is_native_time(reading.name)
+        and bool(tolerance_for(reading, (measurement.tolerances, session.tolerances)))
     )
 
 
-def _following_a_rename(base: Sequence[Measurement], new: Sequence[Measurement]) -> Sequence[Measurement]:
+def renamed_regions(base: Sequence[Measurement], new: Sequence[Measurement]) -> dict[str | None, str | None]:
     """`pmu(fn)` names its region after `fn`, which the change under test may have renamed or wrapped."""
     was, now = {each.region for each in base}, {each.region for each in new}
-    if was == now or len(was - now) != 1 or len(now - was) != 1 or None in was ^ now:
-        return base
-    (renamed,) = now - was
-    return [each if each.region in now else replace(each, region=renamed) for each in base]
+    if len(was - now) != 1 or len(now - was) != 1 or None in was ^ now:
+        return {}
+    return dict(zip(was - now, now - was, strict=True))
+
+
+def _following_a_rename(base: Sequence[Measurement], new: Sequence[Measurement]) -> Sequence[Measurement]:
+    renamed = renamed_regions(base, new)
+    return [replace(each, region=renamed[each.region]) if each.region in renamed else each for each in base]
 
 
 def figures_of(measurements: Sequence[Measurement]) -> dict[tuple[str | None, str], Figure]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pytest_pmu.errors import SpecError
-from pytest_pmu.events.extras import default_tolerance
-from pytest_pmu.events.names import identity
+from pytest_pmu.events.extras import IN_TURNS, default_tolerance, is_native, is_native_time
+from pytest_pmu.events.names import identity, part_and_figure
 from pytest_pmu.gate.noise import has_wide_tolerance
 from pytest_pmu.metrics.tokens import BYTES
 from pytest_pmu.model import Number, Reading
@@ -110,8 +110,10 @@ def _layer(settings: tuple[str, ...]) -> _Layer:
 
 def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolerance | None:
     """The tolerance that gates a figure, if any. The first layer of settings that speaks of it wins."""
+    if is_native_time(reading.name) and not reading.encoding.startswith(IN_TURNS):
+        return None
     if has_wide_tolerance(reading):
-        return _wide_tolerance(reading.name, tuple(layers))
+        return wide_tolerance(reading.name, tuple(layers))
     gated_by_default = reading.kind in ("exact", "faults") and not reading.incidental
     for layer in map(_layer, layers):
         if named := layer.named and layer.named.get(name_key(reading.name)):
@@ -124,16 +126,22 @@ def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolera
 
 
 @lru_cache(maxsize=1024)
-def _wide_tolerance(name: str, settings: tuple[tuple[str, ...], ...]) -> Tolerance:
+def wide_tolerance(name: str, settings: tuple[tuple[str, ...], ...]) -> Tolerance:
     """A bare tolerance is meant for exact counts, so here it can only widen the figure's own."""
     layers = list(map(_layer, settings))
     if named := next(filter(None, (layer.named.get(name_key(name)) for layer in layers)), None):
         return named
     own = parse_tolerance(default_tolerance(name) or "")[1]
+    # That of `cpu-time` holds for `import(cpu-time)` too, which keeps its own amount if that is larger.
+    figure = part_and_figure(name)[1] if is_native(name) else name
+    if named := next(filter(None, (layer.named.get(figure) for layer in layers)), None):
+        return named if named.absolute >= own.absolute else _with_share(named.share, own)
     bare = next(filter(None, (layer.bare for layer in layers)), own)
-    if bare.share <= own.share:
-        return own
-    return Tolerance(f"{bare.share * 100:g}%+{own.text.partition('+')[2]}", bare.share, own.absolute)
+    return own if bare.share <= own.share else _with_share(bare.share, own)
+
+
+def _with_share(share: float, own: Tolerance) -> Tolerance:
+    return Tolerance(f"{share * 100:g}%+{own.text.partition('+')[2]}", share, own.absolute)
 
 
 def _with_fault_slack(bare: Tolerance) -> Tolerance:

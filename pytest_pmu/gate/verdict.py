@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pytest_pmu.events.extras import BLOCKED
+from pytest_pmu.events.extras import BLOCKED, NATIVE
 from pytest_pmu.events.names import wrapped_name
 from pytest_pmu.gate import extras
 from pytest_pmu.gate.noise import has_wide_tolerance, resolution
@@ -38,7 +38,7 @@ def bare_row(
     return Row(
         measurement.test,
         measurement.region,
-        measurement.backend,
+        NATIVE if reading.backend == NATIVE else measurement.backend,
         reading.name,
         base,
         new,
@@ -51,7 +51,7 @@ def bare_row(
 def judged_row(old: Figure, new: Figure, tolerance: Tolerance | None) -> Row:
     """The baseline's figure has a value."""
     (was, before), (now, after) = old, new
-    before, after = extras.peaks_taken_alike(before, after)
+    before, after = extras.taken_alike(before, after)
     if after.value is None:
         row = bare_row(now, after, before.value, None, "regressed" if tolerance else None)
         return replace(row, reason=f"no longer measurable: {after.reason}")
@@ -134,6 +134,8 @@ def _obstacle(old: Figure, new: Figure) -> str | None:
     """What differs beside the code and would change the count, or else the side that has only an estimate."""
     (was, before), (now, after) = old, new
     pairs = [("back end", was.backend, now.backend), ("event encoding", before.encoding, after.encoding)]
+    if after.backend == NATIVE:  # it had a process of its own, whichever back end counted the work
+        del pairs[0]
     if was.conditions != now.conditions:
         # What only one side has, such as an engine, comes first: it may be why other fields differ.
         shared = was.conditions.keys() & now.conditions.keys()

@@ -12,11 +12,16 @@ from pytest_pmu.measure.derived import collects_explicitly, derived_reading, ext
 from pytest_pmu.measure.extras import as_extra, note_of_absent
 from pytest_pmu.measure.job import PassResult, Region, RegionResult
 from pytest_pmu.measure.routing import Route
-from pytest_pmu.model import Measurement, Profile, Reading, Tally
+from pytest_pmu.model import Measurement, Note, Profile, Reading, Tally
 
 RECORDED = "recorded"
 """In place of a back end, for the figures of `pmu.record`."""
 _OF_EXACT_COUNTS = frozenset({ALLOCATOR_CONDITION, COPIES_CONDITION})
+_UNCOUNTED_WORK = Note(
+    "uncounted-work",
+    "a child process that was started before the region worked during each round. Only cpu-time, wall-time "
+    "and peak-rss include that work",
+)
 _Passes = list[tuple[RegionResult, PassResult]]
 
 
@@ -166,8 +171,11 @@ def _measurement(
         conditions = {**its_pass.conditions.get(backend, {}), **conditions}
         notes += its_pass.notes + each.notes
         notes += (note for note in each.first.notes if note.code == "own-allocator")  # it maps only once
-        for tally in each.rounds or (each.first,):
-            notes += tally.notes
+        runs = each.rounds or (each.first,)
+        own = [note for tally in runs for note in tally.notes]
+        if route.plan.repeats.steady and sum(note.code == "earlier-child" for note in own) >= len(runs):
+            own = [_UNCOUNTED_WORK if note.code == "earlier-child" else note for note in own]
+        notes += own
         deciding = deciding_round(each)
         if GC in by_name and collects_explicitly(each):
             notes.append(EXPLICIT_COLLECTION)

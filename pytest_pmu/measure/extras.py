@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pytest_pmu.backends.choice import TRACING_BACKEND, backend_named
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Event, EventGroup
-from pytest_pmu.events.extras import BLOCKED, GC, PEAK, WORK
+from pytest_pmu.events.extras import BLOCKED, ESTIMATE, GC, PEAK, RETAINED, TOLERANCES, WORK, is_native
 from pytest_pmu.events.names import identity
 from pytest_pmu.measure.job import Job, Wanted
 from pytest_pmu.measure.plan import Plan
@@ -17,11 +17,13 @@ from pytest_pmu.model import Note, Reading
 class WithExtras(NamedTuple):
     jobs: list[Job]
     names: tuple[str, ...] = ()
-    """Of all that are wanted, whether this machine can count them or not."""
+    """Of all that are wanted of these jobs, whether this machine can count them or not."""
+    native: tuple[str, ...] = ()
+    """The names of those that the native check is to take."""
 
 
-def with_extras(plan: Plan, jobs: Sequence[Job]) -> WithExtras:
-    """Each job also gets the derived figures that the test names."""
+def with_extras(plan: Plan, jobs: Sequence[Job], *, in_turns: bool) -> WithExtras:
+    """Each job also gets the derived figures that the test names. `in_turns` is as in `Circumstances`."""
     jobs = [_deriving(job, plan.request.derived, "named") for job in jobs]
     # Where it is counted twice, the figure that is kept is the later one.
     counting = [(at, e) for at, job in enumerate(jobs) for e in _events(job) if identity(e.name) in WORK]
@@ -29,7 +31,11 @@ def with_extras(plan: Plan, jobs: Sequence[Job]) -> WithExtras:
         return WithExtras(jobs)
     at, work = max(counting, key=lambda each: (each[1].generic == WORK[0], each[0]))
     job, named = jobs[at], {identity(e.name) for each in jobs for e in (*_events(each), *each.derived)}
-    specs = (f"{name}({work.spec})" if name in ("first", "mean") else name for name in plan.also)
+    native = tuple(filter(is_native, plan.also))
+    also = [name for name in plan.also if name not in native]
+    if in_turns and plan.also == tuple(TOLERANCES):  # the clock says it better
+        also.remove(ESTIMATE)
+    specs = (f"{name}({work.spec})" if name in ("first", "mean") else name for name in also)
     wanted = [plan.catalog.events.parse(spec)[0].events[0] for spec in specs]
     wanted = [event for event in dict.fromkeys(wanted) if identity(event.name) not in named]
     assert job.backend
@@ -40,7 +46,7 @@ def with_extras(plan: Plan, jobs: Sequence[Job]) -> WithExtras:
     added = (EventGroup((replace(event, kind="varying"),)) for event in able if event.source != "derived")
     job = job._replace(groups=(*job.groups, *added), launcher=launcher)
     jobs[at] = _deriving(job, [event for event in able if event.source == "derived"], "if free")
-    return WithExtras(jobs, tuple(event.name for event in wanted))
+    return WithExtras(jobs, tuple(event.name for event in wanted), native)
 
 
 def _tracing_memory(job: Job, peak: Event) -> Job:
@@ -67,6 +73,8 @@ def _deriving(job: Job, derived: Sequence[Event], wanted: Wanted) -> Job:
     names = {identity(event.name): event.name for event in _events(job)}
     own = [replace(e, symbol=names[identity(e.symbol)]) for e in derived if identity(e.symbol) in names]
     kinds, repeats = {event.generic for event in own}, job.repeats
+    if RETAINED in names:
+        repeats = repeats._replace(mean="named")  # it takes the same later runs
     if "mean" in kinds and repeats.mean == "no":
         repeats = repeats._replace(mean=wanted)
     if (GC in kinds or PEAK in names) and repeats.collector == "no":

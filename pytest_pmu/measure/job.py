@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from pytest_pmu.backends.protocol import Launcher, Profiling
+from pytest_pmu.backends.protocol import Cost, ImportedModule, Launcher, Profiling
 from pytest_pmu.events.event import Event, Pass
 from pytest_pmu.model import Measurement, Note, Number, Reading, Scope, Status, Tally
 
 Region = str | None
 """A region's name; None is the test's whole body."""
+WHOLE_TEST = ""
+"""In place of a region's name, in a pass of the native check: the test with its function fixtures."""
 Wanted = Literal["no", "if free", "named"]
 """Whether a figure needs further runs. "if free" takes them unless the numbers of runs are given."""
 
@@ -47,6 +49,30 @@ class Repeats(NamedTuple):
         return self.exactly_once or not (self.warms_up or self.warmup or (self.rounds or 1) > 1)
 
 
+class NativeTask(NamedTuple):
+    """What a job of the native check does, beyond one that measures the figures which a test names."""
+
+    budget: float = 0.1
+    """For a region's later runs, in seconds."""
+    later_runs: Mapping[Region, int] = {}
+    """How many to make, where the other side or the counting has settled that."""
+    in_turns: bool = False
+    """Nothing may run beside it, and afterwards its side must own nothing that the other side needs."""
+    sampled: str = ""
+    """The figure whose lines it finds, instead of measuring."""
+    whole: bool = False
+    """It samples outside the regions too."""
+    own_fixtures: bool = False
+    """It shares none, so that their set-up is sampled too."""
+
+
+class Preparation(NamedTuple):
+    """What the steps before a test cost natively."""
+
+    modules: Mapping[str, ImportedModule] = {}
+    fixtures: Cost = Cost()
+
+
 class Job(NamedTuple):
     test: str
     backend: str | None = None
@@ -79,6 +105,7 @@ class Job(NamedTuple):
     """Why no figure at all is to be had, whatever its name."""
     stops_if_compiling: bool = False
     """If its first run compiles a module, it makes no further runs, since it is then to be run again."""
+    native: NativeTask | None = None
 
 
 def readings_by_region(measurements: Iterable[Measurement]) -> dict[Region, tuple[Reading, ...]]:
@@ -140,6 +167,7 @@ class PassResult(NamedTuple):
     """False after a kind of failure that the user wants no rerun for."""
     compiled: bool = False
     """The test imported a module that had no cached bytecode, and now has."""
+    preparation: Preparation = Preparation()
 
 
 class RunStopped(Exception):

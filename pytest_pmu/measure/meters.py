@@ -98,11 +98,14 @@ class Meters:
             sampler = SamplingMeter(job.sample, job.scope, self._catalog.events, self._context.root)
             self.samplers[region] = sampler
             return SpanCounter(lambda: sampler)
+        steadied = bool(job.backend and not backend_named(job.backend).leaves_process_alone)
         if not (count and backend):
-            return SpanCounter(suspend_tracers=bool(job.backend))
+            return SpanCounter(suspend_tracers=steadied)
         return SpanCounter(
             lambda: WithoutEstimates(backend.open(groups, job.scope, self._context, job.profiling)),
             [event.name for group in groups for event in group.events if backend.calibrates(event)],
             (backend.name, *(group.spec for group in groups), job.scope),
+            suspend_tracers=steadied,
+            ends_fork_server=steadied,
             inherited_by_children=backend.children_inherit_meters,
         )

@@ -6,6 +6,7 @@ from pytest_pmu.events.event import not_counted
 from pytest_pmu.measure import attribution
 from pytest_pmu.measure.aggregate import summarise
 from pytest_pmu.measure.job import Executor, Job, PassResult, Region, RegionResult
+from pytest_pmu.measure.native.figures import with_memory
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
 from pytest_pmu.measure.schedule import repeat_failed
 from pytest_pmu.model import Reading, Tally
@@ -36,6 +37,8 @@ def record(
     while going:
         jobs = [passes.next_job() for passes in going.values()]
         executor.run(jobs, "measuring again" if layout else "measuring", take)
+    for test, measurements in with_memory(executor, tests, figures_in(results)).items():
+        results[test] = results[test]._replace(measurements=tuple(measurements))
     if not layout:
         kept = [test for test in tests if test.route.plan.repeats.steady and results[test.id].measurements]
         for test, measurements in attribution.profiled(executor, kept, figures_in(results)).items():

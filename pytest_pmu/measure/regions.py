@@ -92,6 +92,7 @@ class Regions:
         """The span for the test's body, unless the test is known to measure regions instead."""
         if not self.job.body or self._names or self._results.keys() - {None}:
             return None
+        self._before_body()
         self._body = self._span(None, shape)
         return self._body
 
@@ -178,19 +179,14 @@ class Regions:
         """Run the whole test as often as its regions need. A run gives None, or why it did not pass."""
 
         async def repeat_test(kind: Kind, round_number: int) -> Mapping[Region, Tally] | str:
-            self._phase = "warmup" if kind is Kind.UNCOUNTED else "round"
-            self._round = round_number
-            self._names, self._tallies = {}, {}
+            self._begin_test_run(kind, round_number)
             return run_again() or self._tallies
 
         started = schedule.clocks()
         self._before_run(0)
         if (failure := first_run()) or not self.body_finished:
             return failure or "it did not finish"
-        first = {
-            region: each.first for region, each in self._results.items() if each.per_run and each.backend
-        }
-        if first:
+        if first := self._first_tallies_of_test():
             backend = backend_named(self.job.backend or KERNEL_BACKEND)
             usual = _WARMUP_OF_COMMANDS if self._only_commands else backend.warmup, schedule.ROUNDS
             repeats = self.job.repeats
@@ -268,6 +264,18 @@ class Regions:
                 later=tuple(run.tallies[region] for run in made.later if region in run.tallies),
                 collecting=made.collecting and made.collecting.tallies.get(region),
             )
+
+    def _first_tallies_of_test(self) -> dict[Region, Tally]:
+        """Of the regions that run once in each run of the test."""
+        return {region: each.first for region, each in self._results.items() if each.per_run and each.backend}
+
+    def _begin_test_run(self, kind: Kind, round_number: int) -> None:
+        self._phase = "warmup" if kind is Kind.UNCOUNTED else "round"
+        self._round = round_number
+        self._names, self._tallies = {}, {}
+
+    def _before_body(self) -> None:
+        """For a subclass."""
 
     def _before_run(self, round_number: int) -> None:
         self._on_run()

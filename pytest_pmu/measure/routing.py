@@ -12,6 +12,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.events.event import Pass, not_counted
 from pytest_pmu.measure.extras import with_extras
 from pytest_pmu.measure.job import Job
+from pytest_pmu.measure.native_job import native_job
 from pytest_pmu.measure.plan import Plan
 from pytest_pmu.model import Measurement, Note, Reading
 
@@ -41,6 +42,8 @@ class Circumstances:
     traced: bool
     in_worker: bool = False
     """The test must run in a worker, whatever it counts and says of `isolate`."""
+    in_turns: bool = False
+    """The baseline's code is at hand, so the two sides can be timed in turns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +62,18 @@ class Route:
     """The names of the extra figures that are wanted."""
     traced_run: bool = False
     """A tracer sees nothing of the measured runs, so the test runs once more for it."""
+    native: Job | None = None
+    """The job of the native check, which follows the others."""
 
     @property
     def single_run(self) -> bool:
         """pytest's own run of the test is all that it takes."""
         return not self.isolated and len(self.jobs) == 1 and self.jobs[0].repeats.body_runs_once
+
+    @property
+    def in_turns(self) -> bool:
+        """Its native check needs both sides."""
+        return bool(self.native and self.native.native and self.native.native.in_turns)
 
     def jobs_for(self, test: str, baseline: Sequence[Measurement]) -> list[Job]:
         return [
@@ -128,7 +138,8 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
         template._replace(backend=name, groups=groups, launcher=launcher, profiling=profiling)
         for name, groups, launcher in runs
     ]
-    jobs, extras = with_extras(plan, jobs)
+    jobs, extras, wanted = with_extras(plan, jobs, in_turns=circumstances.in_turns)
+    native = native_job(plan, template, wanted, in_turns=circumstances.in_turns) if isolated else None
     if sample:
         launcher = backend_named(KERNEL_BACKEND).launcher((), plan.scope)
         once = plan.repeats._replace(steady=False)
@@ -140,7 +151,7 @@ def _route(plan: Plan, circumstances: Circumstances, preferred: frozenset[tuple[
     if unseen and plan.repeats.exactly_once:
         notes += (_UNSEEN,)
     traced_run = unseen and not plan.repeats.exactly_once
-    return Route(plan, tuple(jobs), tuple(uncounted), incidental, isolated, notes, extras, traced_run)
+    return Route(plan, tuple(jobs), tuple(uncounted), incidental, isolated, notes, extras, traced_run, native)
 
 
 def _assign(plan: Plan, circumstances: Circumstances, preferred: Mapping[str, str]) -> Assignment:

@@ -91,9 +91,11 @@ class SpanCounter:
         *,
         suspend_tracers: bool = True,
         inherited_by_children: bool = False,
+        ends_fork_server: bool = True,
     ) -> None:
         self._open_meter, self._calibrated, self._kind = open_meter, calibrated, kind
         self._suspend_tracers, self._inherited_by_children = suspend_tracers, inherited_by_children
+        self._ends_fork_server = ends_fork_server
         self._modules = self._collections = 0
         self.collector: Collector = "off"
         self._costs: dict[Shape, Mapping[str, Number]] = {}
@@ -169,7 +171,7 @@ class SpanCounter:
             self.begin, self.end = partial(self._meter.begin), partial(self._meter.end)
 
     def _collect(self) -> None:
-        if self._open_meter:
+        if self._open_meter and self._ends_fork_server:
             multiprocessing_helpers.settle()
         if self._meter and self.end is not _NOTHING:
             self.begin = self.end = _NOTHING

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pytest_pmu.events.extras import PEAK
+from pytest_pmu.events.extras import PEAK, RSS
 from pytest_pmu.model import Profile, Reading, Stack, Tally
 
 _NESTED = "this back end cannot follow memory through a region that holds another. Measure them apart."
@@ -13,7 +13,7 @@ def joined(pieces: Sequence[Tally]) -> Tally:
     if len(pieces) == 1:
         return pieces[0]
     readings = tuple(_sum(column) for column in zip(*(piece.readings for piece in pieces), strict=True))
-    readings = tuple(_peak(pieces, at) if each.name == PEAK else each for at, each in enumerate(readings))
+    readings = tuple(_peak(pieces, at) if r.name in (PEAK, RSS) else r for at, r in enumerate(readings))
     profiles = [piece.profile for piece in pieces if piece.profile]
     costs: Counter[Stack] = sum((Counter(profile.costs) for profile in profiles), Counter())
     return Tally(

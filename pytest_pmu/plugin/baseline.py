@@ -40,6 +40,10 @@ class Baseline:
         """Its figures, without any that only a cache vouches for and that differ from today's."""
         return base
 
+    def timed(self, tests: Sequence[PlannedTest], base: Figures, new: Figures) -> tuple[Figures, Figures]:
+        """The figures of both sides with those of the native check, if its code is at hand."""
+        return base, new
+
     def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
         """Take its settled figures, and what today's side gave and imported."""
 

@@ -116,6 +116,7 @@ class Gating:
             base, new = settle(
                 tests, base, new, baseline.measure, self._measure_again, tolerances, acceptances
             )
+            base, new = baseline.timed(tests, base, new)
             baseline.complete(base, results, self._controller.packages)
             new = self._with_lines(tests, new)
         return {test: each._replace(measurements=tuple(new.get(test, ()))) for test, each in results.items()}

@@ -33,7 +33,8 @@ def plan_tests(
         # Both sides of --pmu-against must run alike, and xdist's controller runs no test itself.
         apart = settings.against is not None or config.pluginmanager.has_plugin("dsession")
         in_worker = apart or is_forked(item)
-        circumstances = Circumstances(debugging or not pinning.can_isolate(), traced, in_worker)
+        debugging = debugging or not pinning.can_isolate()
+        circumstances = Circumstances(debugging, traced, in_worker, in_turns=bool(settings.against))
         try:
             plan = planner.plan(marks, getattr(item, "function", int), getattr(item, "fixturenames", ()))
             way = route(plan, circumstances, baseline.get(test, ()))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.events.extras import NATIVE
 from pytest_pmu.measure.job import Fixtures, Job, PassResult
 from pytest_pmu.measure.parameters import FreshParameters
 from pytest_pmu.measure.regions import Regions
@@ -45,15 +46,22 @@ class Runner:
         self._action: Callable[[], object] | None = None
 
     def calibrate(self, job: Job) -> None:
-        Regions(job, self._context, self._catalog).calibrate()
+        self._regions(job, tuple).calibrate()
 
     def set_up(self, item: pytest.Item, fixtures: Fixtures) -> None:
         self._as_protocol(item, partial(private.set_up_fixtures, item, fixtures.names))
 
     def begin(self, item: pytest.Item, job: Job) -> Regions:
         """Measure the item's next run. For a job of one run, that can be pytest's own."""
-        item.stash[REGIONS] = Regions(job, self._context, self._catalog, partial(self._before_run, item, job))
+        item.stash[REGIONS] = self._regions(job, partial(self._before_run, item, job))
         return item.stash[REGIONS]
+
+    def _regions(self, job: Job, on_run: Callable[[], object]) -> Regions:
+        if job.backend != NATIVE:
+            return Regions(job, self._context, self._catalog, on_run)
+        from pytest_pmu.measure.native.regions import NativeRegions
+
+        return NativeRegions(job, self._context, self._catalog, on_run)
 
     def run_ahead(self, item: pytest.Item, job: Job, keep_for: pytest.Item | None) -> PassResult:
         """As `run`, outside the item's reported run. It ends the fixtures that `keep_for` does not share."""

@@ -9,13 +9,14 @@ from collections.abc import Generator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from multiprocessing.connection import Connection
+from operator import sub
 from types import ModuleType
 from typing import Any
 
 import pytest
 
 from pytest_pmu import greenlets
-from pytest_pmu.backends.protocol import ProcessContext
+from pytest_pmu.backends.protocol import Cost, ProcessContext
 from pytest_pmu.events.catalog import EventCatalog
 from pytest_pmu.measure.job import Job, PassResult, RunStopped
 from pytest_pmu.measure.search_path import steady_program_search
@@ -183,12 +184,14 @@ class WorkerPlugin:
                 self._runner.calibrate(job)
             case messages.SetUp(fixtures, test):
                 random.seed(0)
+                before = self._cost_so_far()
                 self._runner.set_up(self._items[test], fixtures)
-                return self._forking.has_sockets()
+                cost = Cost(*map(sub, self._cost_so_far(), before))
+                return messages.FixturesReady(self._forking.has_sockets(), cost)
             case messages.Collect(file):
                 vars(session.config.option).update(_NO_SELECTION)
                 self._collect(session, [file])
-                return self._collected()
+                return self._with_imports(self._collected())
             case messages.ListTests():
                 return self._listed(session)
         return None
@@ -199,6 +202,8 @@ class WorkerPlugin:
             session.config.hook.pytest_collection(session=session)
         except pytest.UsageError as error:
             self._collections.append(pytest.CollectReport("", "failed", str(error), None))
+        if any("pmu" in getattr(item, "fixturenames", ()) for item in self._items.values()):
+            from pytest_pmu.plugin import fixture  # noqa: F401  # once, and not in each test's fork
         gc.collect()
         gc.freeze()
 
@@ -209,6 +214,21 @@ class WorkerPlugin:
                 status = reports.status_of("failed" if report.failed else "skipped", report)
                 return messages.Collected(parameters, report.longreprtext, status)
         return messages.Collected(parameters)
+
+    def _cost_so_far(self) -> Cost:
+        if not self._briefing.launcher.times_preparation:
+            return Cost()
+        from pytest_pmu.backends.native.imports import cost_so_far
+
+        return cost_so_far()
+
+    def _with_imports(self, collected: messages.Collected) -> messages.Collected:
+        if not self._briefing.launcher.times_preparation:
+            return collected
+        from pytest_pmu.backends.native.imports import end_timing
+
+        owns_something = Forking.owns_something(but=self._connection.fileno())
+        return collected._replace(modules=end_timing(self._root), owns_something=owns_something)
 
     def _listed(self, session: pytest.Session) -> messages.Listed:
         """pytest would collect nothing if one of today's arguments named a test that is not here."""

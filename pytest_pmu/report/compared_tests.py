@@ -115,8 +115,6 @@ def _precedence(row: Row) -> tuple[bool, int, float]:
     """A figure that was compared says more of its test than one that was added or dropped."""
     if not row.moved:
         return True, 3 * row.extra + {"unchanged": 0, None: 2}.get(row.verdict, 1), 0
-    if row.verdict is None:  # a doubt about a figure that is not gated gives the test no verdict
-        return True, 2, 0
     return False, 2 * _RANK[row.verdict] + bool(row.reason), -weighed(_size(row), extra=row.extra)
 
 

@@ -10,7 +10,7 @@ from pytest_pmu.report.figures import format_share, format_value
 from pytest_pmu.sessions.ids import readable
 
 _NO_ANSWER = ("not-counted", "not-comparable")
-_PROMINENT = ("accepted", "packages-changed", "unconfirmed-rise")
+_PROMINENT = ("accepted", "packages-changed", "not-improved", "faster")
 _LABELS_NAMED = 2
 _CACHED = Note(
     "cached",

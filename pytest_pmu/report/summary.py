@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from pytest_pmu.events.extras import NATIVE, is_native
 from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
 from pytest_pmu.report.compared_tests import STATUSES, count_statuses
 from pytest_pmu.report.figures import counted, finite, format_detectable
@@ -104,8 +105,7 @@ class Sides:
     """The measurements behind a comparison's rows."""
 
     def __init__(self, comparison: Comparison) -> None:
-        self._base = {measurement.key: measurement for measurement in comparison.base.measurements}
-        self._new = {measurement.key: measurement for measurement in comparison.new.measurements}
+        self._base, self._new = _by_key(comparison.base), _by_key(comparison.new)
 
     def base(self, row: Row) -> Measurement | None:
         return self._base.get((row.test, row.region or "", row.backend))
@@ -124,8 +124,15 @@ class Sides:
         return any(each.name == row.name and not each.incidental for each in (now.readings if now else ()))
 
 
+def _by_key(session: Session) -> dict[tuple[str, str, str], Measurement]:
+    """The figures of the native check are kept with the counts."""
+    holding = (each for each in session.measurements if any(r.backend == NATIVE for r in each.readings))
+    native = {(*each.key[:2], NATIVE): each for each in holding}
+    return native | {each.key: each for each in session.measurements}
+
+
 def _marks_of(measurement: Measurement | None, name: str) -> dict[str, str]:
-    if measurement is not None:
+    if measurement is not None and not is_native(name):
         for reading in measurement.readings:
             if reading.name == name:
                 return marks_by_code(measurement, reading)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_pmu.errors import SessionError
+from pytest_pmu.events.extras import IN_TURNS
 from pytest_pmu.gate.compare import compare_test
 from pytest_pmu.gate.tolerance import tolerance_for
 from pytest_pmu.model import Measurement, Number, Reading, Row, Session, Verdict
@@ -201,6 +202,8 @@ def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], pr
         layers = (tuple(tolerances), session.tolerances)
         for measurement in session.measurements:
             for reading in measurement.readings:
+                if reading.encoding.startswith(IN_TURNS):  # it says nothing beside another run's
+                    continue
                 key = (measurement.test, measurement.region or "", reading.name)
                 if key not in trackers:
                     trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name), gate)

@@ -41,6 +41,14 @@ class Forking:
     def has_sockets(self) -> bool:
         return any(stat.S_ISSOCK(status.st_mode) for status in self._opened().values())
 
+    @staticmethod
+    def owns_something(but: int) -> bool:
+        """Whether it has a lock on a file, or a socket other than that one."""
+        own = {number: status for number, status in _descriptors().items() if number not in (0, 1, 2, but)}
+        if any(stat.S_ISSOCK(status.st_mode) for status in own.values()):
+            return True
+        return any(b"lock:" in tasks.read_file(f"/proc/self/fdinfo/{number}") for number in own)
+
     def fork(self) -> Ended | None:
         """None in the fork. In this process it returns once the fork has ended."""
         before = self._state_of_files()

@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_pmu.backends.choice import backend_named
+from pytest_pmu.backends.protocol import Cost
 from pytest_pmu.measure.aggregate import deciding_round
 from pytest_pmu.measure.derived import outstanding_runs
-from pytest_pmu.measure.job import Job, PassResult, RegionResult
+from pytest_pmu.measure.job import Job, PassResult, Preparation, RegionResult
 from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.model import Note, Tally
 from pytest_pmu.workers.messages import TEMPORARY, Calibrate, Collect, Collected, SetUp
@@ -32,7 +33,9 @@ _ORDER_REMEDY = (
 def steps_before(job: Job, test: PlannedTest, start: Start) -> list[Step]:
     kind = (job.backend, job.groups, job.scope, job.profiling, bool(job.sample))
     steps: list[Step] = [Calibrate(kind, job), Collect(start.copy_of(test.file))]
-    return [*steps, SetUp(test.fixtures, test.id)] if test.fixtures else steps
+    if test.fixtures is None or (job.native and job.native.own_fixtures):
+        return steps
+    return [*steps, SetUp(test.fixtures, test.id)]
 
 
 @dataclass(slots=True)
@@ -63,6 +66,7 @@ class Forks:
         self._shared_a_socket = False
         """The latest job had one from fixtures that an earlier job had used."""
         self._notes: tuple[Note, ...] = ()
+        self._preparation = Preparation()
         self.endings: list[Ending] = []
         self.modules: dict[str, str] = {}
         """The file of each module and shared library that was loaded."""
@@ -84,6 +88,12 @@ class Forks:
     def end_fixtures(self) -> None:
         while self._processes and self._processes[-1].has_fixtures:
             self._end_latest()
+
+    def give_way(self) -> None:
+        """End the processes that may own a port or a file, so that the other side can have its turn."""
+        self.end_fixtures()
+        if self._collected.owns_something:
+            self.close()
 
     def close(self) -> None:
         while self._processes:
@@ -115,7 +125,8 @@ class Forks:
                 raise
             return PassResult(error=str(error))
         self._end_latest()
-        return result._replace(notes=(*result.notes, *self._notes))
+        preparation = self._preparation if test.fixtures else self._preparation._replace(fixtures=Cost())
+        return result._replace(notes=(*result.notes, *self._notes), preparation=preparation)
 
     def _go_back_to(self, steps: Sequence[Step]) -> None:
         """To the latest process that has taken only the first of these steps, with its files as they were."""
@@ -129,10 +140,12 @@ class Forks:
         self._fork(worker, following)
         answer = worker.ask(step)
         if isinstance(answer, Collected):
-            self._collected = self._start.with_users_paths(answer)
+            self._preparation = Preparation(answer.modules)
+            self._collected = self._start.with_users_paths(answer._replace(modules={}))
             self._ids = dict(zip(self._collected.parameters, answer.parameters, strict=True))
         elif isinstance(step, SetUp):
-            self._processes[-1].has_sockets = answer
+            self._processes[-1].has_sockets = answer.has_sockets
+            self._preparation = self._preparation._replace(fixtures=answer.cost)
         self._processes[-1].steps.append(step)
         self._processes[-1].files = self._snapshot(worker)
 

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_pmu.backends.protocol import Launcher
+from pytest_pmu.backends.protocol import Cost, ImportedModule, Launcher
 from pytest_pmu.events.event import Encoding, Event, EventGroup
 from pytest_pmu.measure.job import Fixtures, Job
 from pytest_pmu.model import Scope, Status
@@ -63,7 +63,7 @@ class Collect:
 
 @dataclass(frozen=True)
 class SetUp:
-    """A step: set up some of a test's fixtures. The answer is whether the process now holds a socket."""
+    """A step: set up some of a test's fixtures. The answer is `FixturesReady`."""
 
     fixtures: Fixtures
     test: str = field(compare=False)
@@ -94,6 +94,15 @@ class Collected(NamedTuple):
     error: str = ""
     status: Status | None = None
     """That of the error."""
+    modules: Mapping[str, ImportedModule] = {}
+    """All that the process has imported, if it times that."""
+    owns_something: bool = False
+    """It has a socket or a lock, which the same process on the other side may need."""
+
+
+class FixturesReady(NamedTuple):
+    has_sockets: bool
+    cost: Cost
 
 
 class Listed(NamedTuple):

@@ -87,12 +87,15 @@ class Pool:
         def begin(job: Job) -> None:
             self._display.step(activity, job.test, len(jobs))
 
-        if len(self._inputs) > 1 and len(waiting) > 1:
+        in_turns = any(job.native and job.native.in_turns for job in jobs)
+        if len(self._inputs) > 1 and len(waiting) > 1 and not in_turns:
             self._run_in_parallel(waiting, begin, on_result)
         while waiting:
             begin(job := waiting.popleft())
             result = self._run_job(job, self._following(waiting), self._forks, core=0, alone=True)
             on_result(job, result)
+        for forks in self._forks.values() if in_turns else ():
+            forks.give_way()
 
     def listed(self) -> Listed:
         """Raises WorkerLost."""

@@ -4,13 +4,13 @@ import marshal
 import math
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from pytest_pmu.errors import PmuError
-from pytest_pmu.measure.job import RunStopped
+from pytest_pmu.measure.job import Job, RunStopped
 from pytest_pmu.unpatched import open, os, select, shutil, signal, subprocess
 from pytest_pmu.workers import pinning
 from pytest_pmu.workers.deaths import cause_of_death, explanation, last_words
@@ -83,7 +83,8 @@ class Worker:
         paths.write_bytes(marshal.dumps(tuple(map(str, start.sys_path)), 2))
         launch = self.launcher.command(self.folder, start.root)
         bootstrap = ["-c", _BOOTSTRAP, str(layout), str(theirs.fileno()), os.fspath(paths)]
-        with theirs, self._log.open("ab") as log, pinning.fixed_addresses():
+        addresses = nullcontext() if self.launcher.random_addresses else pinning.fixed_addresses()
+        with theirs, self._log.open("ab") as log, addresses:
             self._process = subprocess.Popen(
                 [*launch, *pinning.pinned_interpreter(start), *bootstrap],
                 cwd=start.directory,
@@ -163,7 +164,7 @@ class Worker:
         return Watchdog(self._process.pid, math.inf, max(waiting, _SECONDS_TO_EXIT), waiting)
 
     def _exchange(self, message: object, watchdog: Watchdog, complaint: Callable[[], str]) -> Any:
-        self._log_start = self._log.stat().st_size
+        self._log_start, self._runs_job = self._log.stat().st_size, isinstance(message, Job)
         try:
             send(self._connection, message)
             return self._answer(watchdog, complaint)
@@ -217,7 +218,9 @@ class Worker:
     def _answer(self, watchdog: Watchdog, complaint: Callable[[], str]) -> Any:
         while True:
             self._tick()
-            if not self._has_sent(_POLL_SECONDS):
+            if not self._has_sent(self.launcher.seconds_between_looks):
+                if self._runs_job:
+                    self.launcher.look_at(self.folder, self.pids[-1])
                 if self._process.poll() is not None and not self._has_sent(0):
                     raise EOFError  # its children hold the socket open
                 if watchdog.expired():

@@ -4,22 +4,18 @@ A trace function reads one figure between any two such lines. That is slow, and 
 """
 
 import tracemalloc
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from traceback import walk_stack
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from pytest_pmu.events.extras import BLOCKED, PEAK
-from pytest_pmu.files import is_our_file
-from pytest_pmu.model import Frame, Line, Profile, Stack, Tally
-from pytest_pmu.profiles.frames import python_frame
-from pytest_pmu.profiles.lines import with_source
+from pytest_pmu.model import Tally
+from pytest_pmu.profiles.places import OwnFrames, Place, profile_of_places
 from pytest_pmu.unpatched import open, os, sys, threading, time
 
-_Place = tuple[tuple[Frame, int], ...]
-"""The project's functions on the stack, outermost first, each with its line."""
 _Gauge = Generator[int, None, None]
 """Each value is how much a figure has risen since the one before."""
 
@@ -71,10 +67,10 @@ _GAUGES = {
 class LineMeter:
     def __init__(self, figure: str, root: Path) -> None:
         self._figure, self._root = figure, root
-        self._codes: dict[int, tuple[CodeType, Frame | None]] = {}
+        self._own_frame = OwnFrames(root)
 
     def prepare(self) -> None:
-        self._costs: Counter[_Place] = Counter()
+        self._costs: Counter[Place] = Counter()
         self._running: FrameType | None = None
         self._line, self._tracing = 0, True
         self._rises = _GAUGES[self._figure](self._figure)
@@ -98,20 +94,12 @@ class LineMeter:
         self._rises.close()
 
     def collect(self) -> Tally:
-        return Tally((), extra_profiles=(self._profile(),) if self._costs else ())
+        if not self._costs:
+            return Tally(())
+        return Tally((), extra_profiles=(profile_of_places(self._figure, self._costs, self._root),))
 
     def close(self) -> None:
         pass
-
-    def _own_frame(self, frame: FrameType) -> Frame | None:
-        code = frame.f_code
-        if id(code) not in self._codes:  # hashing a code object is slow
-            found = python_frame(code.co_qualname, code.co_filename, code.co_firstlineno, self._root)
-            self._codes[id(code)] = (
-                code,
-                found if found.own and not is_our_file(code.co_filename) else None,
-            )
-        return self._codes[id(code)][1]
 
     def _trace(self, frame: FrameType, event: str, _argument: object) -> Any:
         if not (self._tracing and self._own_frame(frame)):
@@ -129,24 +117,10 @@ class LineMeter:
         if (rise := next(self._rises)) > 0 and self._running:
             self._costs[self._place()] += rise
 
-    def _place(self) -> _Place:
+    def _place(self) -> Place:
         place, frame = [], self._running
         while frame and frame not in self._outer:
             if own := self._own_frame(frame):
                 place.append((own, self._line if frame is self._running else frame.f_lineno))
             frame = frame.f_back
         return tuple(reversed(place))
-
-    def _profile(self) -> Profile:
-        stacks: Counter[Stack] = Counter()
-        own: Counter[tuple[Frame, int]] = Counter()
-        inclusive: Counter[tuple[Frame, int]] = Counter()
-        for place, cost in self._costs.items():
-            stacks[tuple(frame for frame, _ in place)] += cost
-            own[place[-1]] += cost
-            inclusive.update(dict.fromkeys(place, cost))
-        lines = defaultdict(list)
-        for (frame, number), cost in inclusive.items():
-            lines[frame.function, frame.file].append(Line(number, own[frame, number], cost))
-        known = {function: with_source(found, self._root / function[1]) for function, found in lines.items()}
-        return Profile(self._figure, dict(stacks), lines=known)

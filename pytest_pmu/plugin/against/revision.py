@@ -19,6 +19,7 @@ from pytest_pmu.against.side import Context, Side
 from pytest_pmu.against.unchanged_tests import checksum_without_name
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.acceptance import lets_tests_leave, parse_terms
+from pytest_pmu.measure.native.turns import in_turns
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.settle import unconfirmed
@@ -98,6 +99,20 @@ class RevisionBaseline(Baseline):
             return base
         kept = base.keys() - {test.id for test in doubted}
         return self._stored({**{test: base[test] for test in kept}, **self._measure(doubted, {}, 0)})
+
+    def timed(self, tests: Sequence[PlannedTest], base: Figures, new: Figures) -> tuple[Figures, Figures]:
+        progress = self._workers.progress
+        tests = [test for test in tests if test.route.native and test.id in base and test.id in new]
+        for files, group in self._revision.by_own_files(tests).items():
+            progress.suffix, progress.total = "", len(group)
+            with (
+                self._naming_the_option(),
+                self._revision.side.taking_turns(group, files) as revision,
+                self._today.taking_turns(group) as today,
+            ):
+                base, new = in_turns(group, (revision, today), (base, new), self._tolerances)
+        progress.total = 0
+        return base, new
 
     def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
         facts, today = self._revision.facts, self._today

@@ -1,0 +1,1 @@
+"""The native check: what a test costs in time and memory when nothing counts its instructions."""
