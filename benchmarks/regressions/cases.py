@@ -1,13 +1,15 @@
 """The cases, read from SET/LIBRARY.toml, and throw-away checkouts of a project that holds them.
 
-A set is a folder beside this file. `first` was at hand while the default tolerances were chosen, and `later`
-is for cases written afterwards. A case is a table, whose name is that of its module:
+A set is a folder beside this file. `first` and `uncounted` were at hand while the default tolerances were
+chosen, and `later` and `uncounted-later` were written afterwards. The `uncounted` sets hold costs that no
+count of a region's instructions shows. A case is a table, whose name is that of its module:
 
 change       one sentence on what the pull request did
 kind         such as "waiting" or "memory held"
 costs        what grows by half or more: "time" (the mean of the calls after the first), "first call",
-             "memory" (tracemalloc's peak) or "resident memory" (for a library with its own allocator)
-application  the module shop/NAME.py, in which `«before¦after»` marks the changes, all in one function
+             "memory" (tracemalloc's peak), "retained memory" (what it holds after each further call),
+             "resident memory" (with ended children) or "whole test" (with its fixtures and its module)
+application  the module shop/NAME.py, in which `«before¦after»` marks the changes, in at most one function
 test         a file with one test, which calls `benchmark(function, *args)`. The module is imported as `app`.
 
 project/ holds what the cases share: Django's settings, two models and the `orders` fixture.
@@ -25,9 +27,12 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+sys.path.append(str(Path(__file__).parents[1] / "gate"))
+from applications import commit_all
+
 HERE = Path(__file__).parent
 SETS = sorted({path.parent.name for path in HERE.glob("*/*.toml")})
-COSTS = ("time", "first call", "memory", "resident memory")
+COSTS = ("time", "first call", "memory", "retained memory", "resident memory", "whole test")
 _CHANGE = re.compile("«(.*?)¦(.*?)»", re.S)
 
 
@@ -49,7 +54,7 @@ class Case(NamedTuple):
 
     @property
     def edited(self):
-        """The qualified names of the functions that differ. A valid case has one."""
+        """The qualified names of the functions that differ. A valid case has at most one."""
         before, after = (dict(_functions(ast.parse(self.source(changed=side)))) for side in (False, True))
         return [name for name in before | after if before.get(name) != after.get(name)]
 
@@ -72,8 +77,8 @@ def load(set_name, patterns):
                 sys.exit(f"{path}: {name} is also in {cases[name].library}.toml. Rename one.")
             if case.costs not in COSTS:
                 sys.exit(f"{path}: {name}: `costs` must be one of {COSTS}.")
-            if len(case.edited) != 1:
-                sys.exit(f"{path}: {name} must change one function, and changes {case.edited}.")
+            if len(case.edited) > 1:
+                sys.exit(f"{path}: {name} may change one function, and changes {case.edited}.")
             cases[name] = case
     return [
         case
@@ -116,14 +121,23 @@ class Checkout:
         self.pytest("plain_fixture", *arguments)
         return {case.name: self.read(f"plain/test_{case.name}.json") for case in self.cases}
 
+    def against(self):
+        """As `compare`, with the code before the changes as the revision."""
+        commit_all(self.path)
+        for case in self.cases:
+            (self.path / "shop" / f"{case.name}.py").write_text(case.source(changed=True))
+        return self._gate("--pmu-against=HEAD")
+
     def record(self):
         self.pytest("pmu", "--pmu-benchmark", "--pmu-record=base.pmu")
         return self.path / "base.pmu"
 
     def compare(self, baseline):
         """The rows by case: the gated ones, worst first, and then those that are only reported."""
-        options = ("--pmu-benchmark", f"--pmu-compare={baseline}", "--pmu-report=report.json")
-        self.pytest("pmu", *options, statuses=(0, 1))
+        return self._gate(f"--pmu-compare={baseline}")
+
+    def _gate(self, baseline):
+        self.pytest("pmu", "--pmu-benchmark", baseline, "--pmu-report=report.json", statuses=(0, 1))
         report = self.read("report.json")
         rows = report["rows"] + report["reported"] + report["extras"]
         return {case.name: [row for row in rows if _is_of(case, row["test"])] for case in self.cases}

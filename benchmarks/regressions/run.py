@@ -1,11 +1,12 @@
 """Does the gate, at default settings, catch realistic regressions and stay green on unchanged code?
 
-python benchmarks/regressions/run.py                         # the parts plain, gate, peer and memray
+python benchmarks/regressions/run.py                         # all parts
 python benchmarks/regressions/run.py --part gate --set later polars fsync
 python benchmarks/regressions/run.py --unchanged 10 --busy 2
 
 plain   measures each case with neither plugin, and refuses one that costs less than 50% more
-gate    records the code before the change with pytest-pmu, and compares the code after it
+gate    gates the change with --pmu-against
+stored  records the code before the change, and compares the code after it. It has no target
 peer    does the same with pytest-benchmark, and also compares the unchanged code
 memray  compares `peak-memory` with memray's peak, wherever either is above 1 MB
 
@@ -21,11 +22,9 @@ from functools import cached_property
 from pathlib import Path
 
 from cases import SETS, Checkout, load
-
-sys.path.append(str(Path(__file__).parents[1] / "gate"))
 from unchanged import busy_processes, print_largest_moves
 
-PARTS = ("plain", "gate", "peer", "memray")
+PARTS = ("plain", "gate", "stored", "peer", "memray")
 PLAIN_RUNS = 3
 PEER_THRESHOLD = 0.1
 # Code that is part of a function's text, and that Python names apart.
@@ -52,7 +51,8 @@ def described(row):
 
 def is_edited_function(case, culprit):
     function = COMPREHENSION.sub("", culprit["function"])
-    return [function] == case.edited and culprit["file"] == f"shop/{case.name}.py"
+    is_named = case.edited in ([function], []) or function.startswith("import ")
+    return is_named and culprit["file"] == f"shop/{case.name}.py"
 
 
 class Benchmark:
@@ -80,8 +80,9 @@ class Benchmark:
     def plain_run(self, label, changed):
         costs = self.checkout(label, changed=changed).plain()
         for case in self.cases:
-            if case.costs == "resident memory":  # pages that another case freed would hide the growth
-                costs |= Checkout(self.folder, f"{label}-{case.name}", [case], changed=changed).plain()
+            if case.costs in ("resident memory", "whole test"):  # what another case left would hide them
+                alone = Checkout(self.folder, f"{label}-{case.name}", [case], changed=changed)
+                costs |= alone.plain(*["--whole-test"] * (case.costs == "whole test"))
         return costs
 
     def plain(self):
@@ -111,13 +112,21 @@ class Benchmark:
         return not refused
 
     def gate(self):
+        return self.print_verdicts(self.checkout("gate").against())
+
+    def stored(self):
+        self.print_verdicts(self.changed_rows)
+        return True
+
+    def print_verdicts(self, rows_by_case):
         results, named = Counter(), 0
         for case in self.cases:
             # A figure that could not be counted fails a run too, but has not seen the regression.
-            rows = counted(self.changed_rows[case.name])
+            rows = counted(rows_by_case[case.name])
             red, improved = with_verdict(rows, "regressed"), with_verdict(rows, "improved")
             result = "red" if red else "ONLY IMPROVED" if improved else "GREEN" if rows else "NOT COMPARED"
             results[result] += 1
+            results["improved"] += bool(improved)
             print(f"{case.name:26}{case.kind:18}{result:15}{', '.join(map(described, red))}")
             for verdict in ("improved", "inconclusive"):
                 if others := with_verdict(rows, verdict):
@@ -127,14 +136,15 @@ class Benchmark:
                 named += 1
             elif red:
                 first = culprits[0]["function"] if culprits else "none"
-                print(f"{'':59}FIRST CULPRIT: {first}, not {case.edited[0]}")
+                print(f"{'':59}FIRST CULPRIT: {first}, not {case.edited or 'its module'}")
         total = len(self.cases)
-        backends = {row["backend"] for rows in self.changed_rows.values() for row in rows}
+        backends = {row["backend"] for rows in rows_by_case.values() for row in rows}
         print(f"back end: {', '.join(sorted(backends))}")
-        print(f"red: {results['red']} of {total} (target: 95%)")
+        print(f"red: {results['red']} of {total} (target: 98%)")
         print(f"only `improved`: {results['ONLY IMPROVED']} (target: none)")
+        print(f"with any figure that reads `improved`: {results['improved']}")
         print(f"the edited function is first in the first failing row: {named} of {total} (target: 85%)")
-        return results["red"] >= 0.95 * total and not results["ONLY IMPROVED"] and named >= 0.85 * total
+        return results["red"] >= 0.98 * total and not results["ONLY IMPROVED"] and named >= 0.85 * total
 
     def peer(self):
         """The rule of --benchmark-compare-fail, applied to its JSON. The peer has no target to meet."""

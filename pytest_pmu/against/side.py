@@ -72,25 +72,6 @@ class Side:
     @contextmanager
     def pool(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Pool]:
         """`own_files` are taken from the revision's own tests, in the place of today's."""
-        with self._pool(tests, own_files) as pool:
-            yield pool
-        files = {Path(os.path.realpath(file)): name for name, file in sorted(pool.modules.items()) if file}
-        self.imports |= {(name, self.checkout.copier.original(file)) for file, name in files.items()}
-
-    @contextmanager
-    def taking_turns(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Turns]:
-        """As `pool`, while the other side is in use too."""
-        with self._pool(tests, own_files) as pool:
-            try:
-                yield Turns(pool, self._move_in)
-            finally:
-                self._move_in()
-
-    def _move_in(self) -> None:
-        self._context.scratch.switch_to("revision" if self._label else "today")
-
-    @contextmanager
-    def _pool(self, tests: Sequence[PlannedTest], own_files: Collection[Path]) -> Iterator[Pool]:
         checkout, scratch = self.checkout, self._context.scratch
         assert self._built
         _, start, as_built = self._built
@@ -108,8 +89,22 @@ class Side:
         # Tests that failed for this would pass for ones that the revision cannot run.
         if lack_of_room(scratch.path):
             raise PmuError(NO_ROOM)
+        files = {Path(os.path.realpath(file)): name for name, file in sorted(pool.modules.items()) if file}
+        self.imports |= {(name, checkout.copier.original(file)) for file, name in files.items()}
         if not as_built.restore():
             raise PmuError(f"a test has changed the backup of the checkout, in {scratch.path}.")
+
+    @contextmanager
+    def taking_turns(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Turns]:
+        """As `pool`, while the other side is in use too."""
+        with self.pool(tests, own_files) as pool:
+            try:
+                yield Turns(pool, self._move_in)
+            finally:
+                self._move_in()
+
+    def _move_in(self) -> None:
+        self._context.scratch.switch_to("revision" if self._label else "today")
 
     def _build(self) -> tuple[Checkout, Start, FolderSnapshot]:
         invocation, scratch, _, show = self._context

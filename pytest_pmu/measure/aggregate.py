@@ -19,8 +19,8 @@ RECORDED = "recorded"
 _OF_EXACT_COUNTS = frozenset({ALLOCATOR_CONDITION, COPIES_CONDITION})
 _UNCOUNTED_WORK = Note(
     "uncounted-work",
-    "a child process that was started before the region worked during each round. Only cpu-time, wall-time "
-    "and peak-rss include that work",
+    "a child process that was started before the region worked in each round, and is not counted. Only "
+    "cpu-time, wall-time and peak-rss include it",
 )
 _Passes = list[tuple[RegionResult, PassResult]]
 

@@ -28,6 +28,8 @@ class _Kind(NamedTuple):
     layout: int
     conftest: Path | None
     """The innermost one above their tests."""
+    is_native_check: bool = False
+    """It runs tests whose output, and whatever goes wrong as they exit, another worker has reported."""
 
 
 _OnResult = Callable[[Job, PassResult], None]
@@ -123,7 +125,7 @@ class Pool:
 
     def _kind(self, job: Job) -> _Kind:
         conftests = (folder / "conftest.py" for folder in self._tests[job.test].file.parents)
-        return _Kind(job.launcher, job.layout, next(filter(Path.exists, conftests), None))
+        return _Kind(job.launcher, job.layout, next(filter(Path.exists, conftests), None), bool(job.native))
 
     def _steps(self, job: Job) -> list[Step]:
         return steps_before(job, self._tests[job.test], self.start)
@@ -229,7 +231,7 @@ class Pool:
                 "PYTEST_XDIST_TESTRUNUID": xdist["testrunuid"],
             }
             briefing = briefing._replace(start=replace(briefing.start, environment=variables))
-        return Worker(briefing, kind.layout, self._tick, capture=self._capture)
+        return Worker(briefing, kind.layout, self._tick, capture=self._capture or kind.is_native_check)
 
     def _restore_checkout(self) -> None:
         if not self._checkout.restore():
@@ -243,7 +245,8 @@ class Pool:
 
     def _close(self, forks: dict[_Kind, Forks]) -> None:
         while forks:
-            _, each = forks.popitem()
+            kind, each = forks.popitem()
             each.close()
-            self.endings += (ending for ending in each.endings if ending.text)
-            self.modules |= each.modules
+            if not kind.is_native_check:
+                self.endings += (ending for ending in each.endings if ending.text)
+                self.modules |= each.modules

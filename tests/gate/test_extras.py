@@ -26,11 +26,11 @@ def side(name=None, value=None, *, work=1_000_000, after="", digest=1, cold=Fals
 
 
 def result(base, new, *tolerances):
-    """The extra figure's verdict, or "warning". Strictness must never fail on one that is not red."""
+    """The extra figure's verdict. Strictness must never fail on one that is not red."""
     outcome = judge(base, new, tolerances, strict=True)
     main, row = outcome.comparison.rows
     assert outcome.passed == (not main.fails and not row.fails) or not row.extra
-    return "warning" if row.moved and not row.verdict else row.verdict
+    return row.verdict
 
 
 @pytest.mark.parametrize(
@@ -89,11 +89,12 @@ def test_a_new_or_dearer_call_of_gc_collect_is_red():
         assert result(side("gc-instructions", before), side("gc-instructions", 90 * MB)) == "regressed"
 
 
-def test_fewer_instructions_with_more_cycles_are_a_warning():
-    base = side("estimated-cycles", 2_000_000)
-    assert result(base, side("estimated-cycles", 2_100_000, work=700_000)) == "warning"
-    assert result(base, side("estimated-cycles", 1_700_000, work=700_000)) == "unchanged"
-    assert result(base, side("estimated-cycles", 2_100_000, work=990_000)) == "unchanged"
+def test_fewer_instructions_with_more_estimated_cycles_are_not_improved():
+    def of_instructions(cycles):
+        sides = side("estimated-cycles", 2_000_000), side("estimated-cycles", cycles, work=700_000)
+        return judge(*sides).comparison.rows[0].verdict
+
+    assert (of_instructions(2_500_000), of_instructions(1_700_000)) == ("unchanged", "improved")
 
 
 def test_a_named_wait_that_load_may_explain_is_inconclusive_instead():
@@ -103,19 +104,12 @@ def test_a_named_wait_that_load_may_explain_is_inconclusive_instead():
 
 @pytest.mark.parametrize(
     ("asked", "fivefold", "twentyfold"),
-    [(0, "warning", "warning"), (4 * MS, "regressed", "regressed"), (None, "warning", "regressed")],
+    [(0, "unchanged", "unchanged"), (4 * MS, "regressed", "regressed"), (None, "unchanged", "regressed")],
 )
 def test_waiting_fails_only_where_a_busy_machine_cannot_explain_it(asked, fivefold, twentyfold):
     base = side("blocked-time", MS, raw=None if asked is None else 0)
     assert result(base, side("blocked-time", 5 * MS, raw=asked)) == fivefold
     assert result(base, side("blocked-time", 20 * MS, raw=asked)) == twentyfold
-
-
-@pytest.mark.parametrize(("calls", "verdict"), [(3, "regressed"), (30, "warning")])
-def test_a_new_wait_for_something_else_fails_in_code_that_makes_few_calls(calls, verdict):
-    (was,) = side("blocked-time", 0, raw=0).measurements
-    was = replace(was, readings=(*was.readings, Reading("syscalls", calls, incidental=True, extra=True)))
-    assert result(Session({}, (was,)), side("blocked-time", 40 * MS, raw=0)) == verdict
 
 
 def test_a_round_that_was_held_up_does_not_hide_a_later_sleep():
@@ -139,7 +133,7 @@ def test_a_short_sleep_counts_as_it_comes_and_as_it_goes(asked):
         return side("blocked-time", time, raw=time if asked else None)
 
     assert result(sleeping(0), sleeping(2 * MS)) == "regressed"
-    assert result(sleeping(2 * MS), sleeping(0)) == "improved"
+    assert result(sleeping(2 * MS), sleeping(0)) == ("improved" if asked else "unchanged")
 
 
 def test_a_peak_is_compared_without_the_collector_if_one_side_had_no_time_for_it():

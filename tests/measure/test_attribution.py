@@ -117,11 +117,11 @@ class TestUnderValgrind:
         assert "test_nested leaf" in inner
         assert "test_nested encode" not in inner
 
-    def test_a_wider_fixture_is_warm_in_the_profile_and_is_set_up_once(self, simulated):
+    def test_a_wider_fixture_is_warm_in_the_profile_and_is_not_set_up_for_it(self, simulated):
         found = stacks(simulated.base["test_cold_again"], "instructions")
         assert "test_cold_again Lazy.get encode" in found
         assert "test_cold_again Lazy.get leaf" not in found
-        assert simulated.events == ["up", "down"]
+        assert simulated.events == ["up", "down"] * 2  # for the counts, and for the native check
 
 
 ASKING = """

@@ -174,7 +174,7 @@ def test_each_change_is_red_by_its_figure_with_its_line(gated):
 
 def test_a_test_that_got_cheaper_and_larger_says_both(gated):
     work = BACKENDS[gated.backend]
-    gated.result.says("peak-memory in 'read' rose", f"{work} in 'read' fell")
+    gated.result.says("peak-memory in 'read' rose", f"{work} fell, but peak-memory rose")
 
 
 def test_waiting_for_its_own_thread_is_not_being_blocked(gated):
@@ -258,7 +258,8 @@ def test_given_numbers_of_runs_are_kept(project):
         """,
     )
     project.pytest("--pmu-record=a.pmu", "--pmu-backend=python", "--pmu-strict").expect(0, passed=3)
-    assert [len(project.read(name)) for name in ("once", "five", "none")] == [1, 5, 5]
+    # The native check has a second process, unless its figures are left out.
+    assert [len(project.read(name)) for name in ("once", "five", "none")] == [2 * 1, 2 * 5, 5]
 
 
 @pytest.mark.needs("valgrind")

@@ -325,9 +325,10 @@ def test_the_first_run_stands_when_only_a_repeat_fails(run):
 
 
 def test_a_body_runs_as_often_as_asked(run):
-    assert run.events["once"] == 1
-    assert run.events["five"] == run.events["fixture"] == 5
-    assert (run.events["outside"], run.events["inside"]) == (1, 3)
+    processes = 2  # for the counts, and for the native check
+    assert run.events["once"] == processes
+    assert run.events["five"] == run.events["fixture"] == 5 * processes
+    assert (run.events["outside"], run.events["inside"]) == (processes, 3 * processes)
     assert len(run.measurements["test_five"]["readings"][0]["rounds"]) == 3
 
 

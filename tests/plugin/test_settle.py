@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.backends import LIBRARY
-from tests.support.project import Project
+from tests.support.project import NO_NATIVE_CHECK, Project
 
 CONFTEST = """
     import os, pytest
@@ -54,7 +54,7 @@ def compare(project, extra, *options):
 
 @pytest.mark.parametrize(("extra", "summary"), [(1, "3 regressed"), (-0.1, "3 improved")])
 def test_a_rise_or_a_fall_takes_one_further_process_and_one_set_up_for_each_file(recorded, extra, summary):
-    compare(recorded, extra).expect(int(extra > 0)).says(summary)
+    compare(recorded, extra, NO_NATIVE_CHECK).expect(int(extra > 0)).says(summary)
     assert recorded.read("events.txt").split() == ["first"] * 3 + ["again"] * 3
 
 

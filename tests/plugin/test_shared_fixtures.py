@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.backends import LIBRARY
+from tests.support.project import NO_NATIVE_CHECK
 
-RECORD = ("--pmu-backend=python", "--pmu-record=base.pmu", "--pmu-timeout=20")
+RECORD = ("--pmu-backend=python", "--pmu-record=base.pmu", "--pmu-timeout=20", NO_NATIVE_CHECK)
 TESTS = """
     import os, threading, pytest
     from library import note

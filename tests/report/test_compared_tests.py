@@ -21,7 +21,7 @@ from tests.sessions.builders import command, count, measured, saved, session_of
         (100_000, 1_100_000, "unchanged", ["instructions"]),
         (200_000, 2_100_000, "regressed", ["instructions", "peak-memory"]),
         (101_000, 9_000_000, "regressed", ["peak-memory", "instructions"]),
-        (2000, 2_000_000, "regressed", ["peak-memory", "instructions"]),
+        (2000, 2_000_000, "regressed", ["peak-memory"]),
         (100_000, 1000, "improved", ["peak-memory"]),
     ],
 )

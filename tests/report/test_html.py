@@ -204,12 +204,12 @@ def test_history_is_charted_by_itself_and_beside_a_comparison(show, tmp_path, mi
 def test_a_test_is_one_row_and_its_other_figures_are_inside(show):
     base = [with_extras(name) for name in ("green", "streamed")]
     page = show(
-        compared(base, [with_extras("green", memory=1_001_000), with_extras("streamed", 2000, 40_000_000)])
+        compared(base, [with_extras("green", memory=1_001_000), with_extras("streamed", 102_000, 40_000_000)])
     )
     assert page.texts(".row > .name") == ["peak-memory", "instructions"]
     assert page.texts(".row .badge") == ["▲regressed", "=unchanged"]
-    assert page.texts(".also") == ["also instructions\xa0-98%"]
-    assert page.texts(".figures td.new") == ["40 MB", "2,000"]
+    assert page.texts(".also") == ["also instructions\xa0+2%"]
+    assert page.texts(".figures td.new") == ["40 MB", "102,000"]
     assert "Not gated:" not in page.evaluate("document.body.innerText")
     page.click(".all-figures")
     assert page.texts(".figures td.name") == ["peak-memory", "instructions", "allocations", "syscalls"]

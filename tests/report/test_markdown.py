@@ -77,8 +77,8 @@ def test_an_extra_figure_is_mentioned_only_if_it_moved():
         compared(base, [with_extras("green"), with_extras("streamed", 2000, 40_000_000)]), "markdown"
     )
     assert text.startswith("### ❌ Gate failed: 1 regressed, 1 unchanged\n")
-    assert "1 MB → 40 MB" in text and "improved: `instructions` -98%" in text
-    assert text.count("peak-memory") == text.count("::green") == 1 and "syscalls" not in text
+    assert "1 MB → 40 MB" in text and "fell, but peak-memory rose" in text and "improved" not in text
+    assert text.count("::green") == 1 and "syscalls" not in text
 
 
 def test_an_acceptance_and_the_line_to_paste_are_not_folded():

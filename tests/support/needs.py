@@ -74,6 +74,7 @@ CHECKS = {
     "git": _program("git", "git"),
     "git-lfs": _program("git-lfs", "git-lfs"),
     "guest": _guest,
+    "linux": lambda: None if sys.platform == "linux" else "needs Linux",
     "libpfm": _library("pfm", "libpfm4"),
     "perf": _program("perf", "linux-perf"),
     "perf_event": _event("page-faults"),

@@ -11,6 +11,11 @@ from xml.etree import ElementTree
 
 from tests.sessions.builders import command
 
+NO_NATIVE_CHECK = (
+    "--pmu-also=peak-memory,allocated-bytes,first,mean,gc-instructions,syscalls,io-bytes,blocked-time,"
+    "estimated-cycles"
+)
+"""For a test of how often the counting runs something. The native check runs it in further processes."""
 _OUTCOME = re.compile(r"(\d+) (passed|failed|skipped|xfailed|xpassed|error|rerun)")
 _NOT_INHERITED = ("CI", "PYTEST_", "COV_", "COVERAGE_", "GITHUB_", "FORCE_COLOR", "PY_COLORS")
 

@@ -61,8 +61,8 @@ def test_handlers_mask_timers_and_delivery(project, backend):
     project.write("test_it.py", TESTS)
     options = ("--pmu-record=a.pmu", *backend.options)
     project.pytest(*options, preexec_fn=ignore_one_and_block_one).expect(0, passed=2)
-    plain, measured = project.read("seen.txt").splitlines()
-    assert measured == plain
+    measured, native, plain = project.read("seen.txt").splitlines()
+    assert measured == native == plain
 
 
 @pytest.mark.needs("perf_event")

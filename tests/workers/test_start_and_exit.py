@@ -37,8 +37,8 @@ def test_it_has_pytests_flags_arguments_and_paths(project, flags):
     )
     python, *arguments = project.pytest_argv(*RECORD)
     result = project.run(python, *flags.split(), *arguments).expect(0, passed=2)
-    measured, plain = map(json.loads, project.read("events.txt").splitlines())
-    assert measured[1:] == plain[1:] and (plain[0], measured[0]) == (1, 0)
+    measured, native, plain = map(json.loads, project.read("events.txt").splitlines())
+    assert measured[1:] == native[1:] == plain[1:] and (plain[0], measured[0]) == (1, 0)
     assert "As it exited" not in result.out
 
 

@@ -9,8 +9,9 @@ import time
 import pytest
 
 from tests.support.backends import EXACT, LIBRARY, PYTHON
+from tests.support.project import NO_NATIVE_CHECK
 
-RECORD = ("--pmu-record=base.pmu", *PYTHON.options)
+RECORD = ("--pmu-record=base.pmu", NO_NATIVE_CHECK, *PYTHON.options)
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 

@@ -55,10 +55,10 @@ def in_turns(
     for check in checks:
         completed[0][check.test.id], completed[1][check.test.id] = check.measurements(encoding)
     failing = {check.test: check.failing_row() for check in checks}
-    return (
-        culprits.with_sampled_lines(sides[0], failing, completed[0]),
-        culprits.with_sampled_lines(sides[1], failing, completed[1]),
-    )
+    for side, its_figures in zip(sides, completed, strict=True):
+        its_figures |= culprits.with_sampled_lines(side, failing, its_figures)
+        side.end_workers()
+    return completed
 
 
 def _group_of(test: PlannedTest) -> object:

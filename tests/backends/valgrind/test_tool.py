@@ -10,7 +10,7 @@ import pytest
 from pytest_pmu.backends.protocol import ALLOCATOR_CONDITION
 from pytest_pmu.backends.valgrind.tool.launch import ENGINE_CONDITION
 from pytest_pmu.sessions.reader import read_session
-from tests.support.project import Project
+from tests.support.project import NO_NATIVE_CHECK, Project
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("valgrind", "cc")]
 
@@ -77,7 +77,9 @@ def new_project(folder):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     project = new_project(tmp_path_factory.mktemp("tool"))
-    project.pytest("--pmu-backend=valgrind", "--pmu-record=base.jsonl", "--junitxml=junit.xml")
+    project.pytest(
+        "--pmu-backend=valgrind", "--pmu-record=base.jsonl", "--junitxml=junit.xml", NO_NATIVE_CHECK
+    )
     cases, runs = project.cases(), project.read("runs.txt").split()
     edited = LIBRARY
     for old, new in EDITS.items():

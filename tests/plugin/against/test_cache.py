@@ -3,6 +3,7 @@
 import pytest
 
 from tests.plugin.against.library import code
+from tests.support.project import NO_NATIVE_CHECK
 
 pytestmark = pytest.mark.needs("git")
 
@@ -38,7 +39,8 @@ MEASURED = "pmu: measuring today's tests"
 
 
 @pytest.mark.slow
-def test_a_fresh_runner_that_confirms_every_test_neither_checks_the_revision_out_nor_builds_it(library):
+def test_without_the_native_check_a_cache_that_confirms_every_test_spares_the_checkout(library):
+    library.project.env["PYTEST_ADDOPTS"] = NO_NATIVE_CHECK
     library.flat().write("shelf/__init__.py", code(100) + "\n        # A remark.")
     library.project.env.update(GITHUB_RUN_ID="1")
     library.gate("--pmu-build=true").expect(0, passed=1).says(MEASURED, "pmu: building main")
@@ -63,7 +65,7 @@ def test_an_input_that_the_key_lacks_neither_hides_a_slowdown_nor_makes_one_up(l
         rows.write_text(size)
         log.write_text("")
         library.project.env["CI_ROWS"] = size
-        library.gate("--pmu-report=report.json").expect(0 if factor == 1 else 1)
+        library.gate("--pmu-report=report.json", NO_NATIVE_CHECK).expect(0 if factor == 1 else 1)
         runs = map(str.split, log.read_text().splitlines())
         return list(library.verdicts().values()), {name for name, side in runs if side == "revision"}
 

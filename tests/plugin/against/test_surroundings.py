@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.plugin.against.library import SETUPTOOLS, TEST, code
+from tests.support.project import NO_NATIVE_CHECK
 
 pytestmark = pytest.mark.needs("git")
 
@@ -51,7 +52,7 @@ def test_nothing_that_a_test_can_look_at_differs(library):
     library.project.env["SEEN"] = str(seen := library.temporary / "seen")
     library.project.env["PYTHONPATH"] = str(library.project.path)
     before = library.state()
-    library.gate("tests/test_look.py").expect(0, passed=1)
+    library.gate("tests/test_look.py", NO_NATIVE_CHECK).expect(0, passed=1)
     runs = [json.loads(line) for line in seen.read_text().splitlines()]
     assert len(runs) == 6  # on each side, one that compiles the lazy module, a first and a later one
     assert runs[:3] == runs[3:]
