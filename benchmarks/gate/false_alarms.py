@@ -23,7 +23,11 @@ from suite import Checkout, chosen
 from unchanged import busy_processes, print_largest_moves
 
 EDITED = ("workloads.py", "services.py", "report.py", "shop/views.py")
-OPTIONS = ("--pmu-backend=python", "--pmu-also=cpu-time,wall-time,peak-rss,retained-bytes")
+OPTIONS = (
+    "--pmu-backend=python",
+    "--pmu-max-time=0.01",
+    "--pmu-also=cpu-time,wall-time,peak-rss,retained-bytes",
+)
 
 
 def gate(folder, seed):
