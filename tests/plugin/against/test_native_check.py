@@ -5,12 +5,16 @@ Each costs several times as much, so that a busy machine cannot hide it.
 
 import os
 import re
+import shlex
 import socket
 import tempfile
 import textwrap
 from typing import NamedTuple
 
 import pytest
+
+from tests.plugin.against.library import code
+from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.needs("git", "linux")
 
@@ -173,8 +177,8 @@ IN_HARDWARE = {
 def write(library, changes, side):
     library.write("shelf/__init__.py", "")
     for name, change in changes.items():
-        code = re.sub("«(.*?)¦(.*?)»", lambda found: found[1 + side], change.code)
-        library.write(f"shelf/{name}_.py", f"{HEADER}{SPIN}{code}\n")
+        source = re.sub("«(.*?)¦(.*?)»", lambda found: found[1 + side], change.code)
+        library.write(f"shelf/{name}_.py", f"{HEADER}{SPIN}{source}\n")
         test = textwrap.dedent(change.test)
         library.write(f"tests/test_{name}.py", f"{HEADER}import pytest, shelf.{name}_ as app\n{test}\n")
 
@@ -265,17 +269,17 @@ def test_the_printed_line_accepts_a_time_and_the_figures_can_be_left_out_or_wide
 
 
 def test_more_work_in_less_time_is_red_and_says_so(library):
-    code = "def work():\n    for _ in range(«100¦200»):\n        pass\n    spin(«30_000¦1»)"
-    changed(library, {"faster": Change(code, "")})
+    source = "def work():\n    for _ in range(«100¦200»):\n        pass\n    spin(«30_000¦1»)"
+    changed(library, {"faster": Change(source, "")})
     library.gate().expect(1).says("bytecodes rose", "it takes less time all the same")
 
 
 def test_a_test_that_runs_once_does_so_in_each_process_and_is_timed(library):
-    code = "calls = []\ndef work():\n    calls.append(1)\n    open({!r}, 'a').write(str(len(calls)))\n"
+    source = "calls = []\ndef work():\n    calls.append(1)\n    open({!r}, 'a').write(str(len(calls)))\n"
     log = library.temporary.parent / "log"
     test = MARKED.replace("pmu", "pmu(rounds=1, warmup=0)")
     changes = {
-        "once": Change(code.format(str(log)) + "    spin(«5000¦80_000»)", r"first\(cpu-time\)", "", test)
+        "once": Change(source.format(str(log)) + "    spin(«5000¦80_000»)", r"first\(cpu-time\)", "", test)
     }
     check_red(changed(library, changes), changes, library.gate("--pmu-report=report.json"))
     assert set(log.read_text()) == {"1"}
@@ -302,11 +306,11 @@ OWNERS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("owner", OWNERS)
 def test_what_only_one_side_can_own_at_a_time_keeps_working(library, owner, unused_port):
-    code = textwrap.dedent(OWNERS[owner]).format(
+    source = textwrap.dedent(OWNERS[owner]).format(
         port=unused_port, path=str(library.temporary.parent / "owned")
     )
     # pytest's own process imports it too, and so must own nothing.
-    guarded = "if os.getcwd() != {!r}:\n{}".format(str(library.project.path), textwrap.indent(code, "    "))
+    guarded = "if os.getcwd() != {!r}:\n{}".format(str(library.project.path), textwrap.indent(source, "    "))
     library.write("conftest.py", f"{HEADER}import pytest\n{guarded}\n")
     changes = {"kernel": IN_TIME["kernel"]}
     check_red(changed(library, changes), changes, library.gate("--pmu-report=report.json"))
@@ -320,15 +324,29 @@ def unused_port():
 
 def test_a_test_keeps_its_cpus_and_has_neither_our_allocator_nor_fixed_addresses(library):
     log = library.temporary.parent / "log"
-    code = f"""def work():
+    source = f"""def work():
         facts = len(os.sched_getaffinity(0)), "pytest_pmu_allocator" in open("/proc/self/maps").read()
         print(*facts, int(open("/proc/self/personality").read(), 16), file=open({str(log)!r}, "a"))"""
-    changed(library, {"facts": Change(code, "")}).gate("--pmu-tolerance=100%").expect(0)
+    changed(library, {"facts": Change(source, "")}).gate("--pmu-tolerance=100%").expect(0)
     assert log.read_text().splitlines()[-1] == f"{len(os.sched_getaffinity(0))} False 0"
 
 
 def test_a_test_that_only_today_fails_natively_has_left_the_gate(library):
-    code = "import gc\ndef work():\n    assert «True¦not gc.isenabled()»"
+    source = "import gc\ndef work():\n    assert «True¦not gc.isenabled()»"
     test = "@pytest.mark.pmu(also='cpu-time', tolerance='100%')\ndef test():\n    app.work()\n"
-    result = changed(library, {"fails": Change(code, "", "", test)}).gate().expect(1)
+    result = changed(library, {"fails": Change(source, "", "", test)}).gate().expect(1)
     result.says("it fails when it runs natively", "AssertionError", "not-compared")
+
+
+def test_the_recipe_for_rises_that_add_up(library):
+    (recipe,) = re.findall(r"(?m)^pytest (.*git describe.*)", (ROOT / "docs/recipes.md").read_text())
+    library.flat().write("shelf/__init__.py", code(1000))
+    library.commit("Release")
+    library.git("tag", "v1")
+    for steps in range(1004, 1044, 4):
+        library.write("shelf/__init__.py", code(steps))
+        library.commit("A little more")
+    library.gate("--pmu-against=HEAD~1").expect(0, passed=1)
+    library.project.run("sh", "-c", f"{shlex.join(map(str, library.gate_argv()))} {recipe}").expect(
+        1, failed=1
+    )

@@ -17,7 +17,7 @@ from pytest_pmu.native.allocator import heap_counts
 _OWN_ALLOCATOR = Note(
     "own-allocator",
     "some memory was mapped without malloc, as by the allocator of polars or pyarrow. "
-    "peak-memory and allocated-bytes leave that memory out",
+    "peak-memory and allocated-bytes leave that memory out, and peak-rss has it",
 )
 
 
