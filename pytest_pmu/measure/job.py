@@ -49,6 +49,16 @@ class Repeats(NamedTuple):
         return self.exactly_once or not (self.warms_up or self.warmup or (self.rounds or 1) > 1)
 
 
+class Sampling(NamedTuple):
+    """Which figure a job of the native check samples, and when."""
+
+    figure: str
+    outside_regions: bool
+    in_first_run: bool
+    own_fixtures: bool
+    """The job shares none, so that their set-up is sampled too."""
+
+
 class NativeTask(NamedTuple):
     """What a job of the native check does, beyond one that measures the figures which a test names."""
 
@@ -58,12 +68,8 @@ class NativeTask(NamedTuple):
     """How many to make, where the other side or the counting has settled that."""
     in_turns: bool = False
     """Nothing may run beside it, and afterwards its side must own nothing that the other side needs."""
-    sampled: str = ""
-    """The figure whose lines it finds, instead of measuring."""
-    whole: bool = False
-    """It samples outside the regions too."""
-    own_fixtures: bool = False
-    """It shares none, so that their set-up is sampled too."""
+    sampling: Sampling | None = None
+    """With it, the job finds lines instead of measuring."""
 
 
 class Preparation(NamedTuple):

@@ -227,7 +227,7 @@ class WorkerPlugin:
             return collected
         from pytest_pmu.backends.native.imports import end_timing
 
-        owns_something = Forking.owns_something(but=self._connection.fileno())
+        owns_something = self._forking.owns_something(but=self._connection.fileno())
         return collected._replace(modules=end_timing(self._root), owns_something=owns_something)
 
     def _listed(self, session: pytest.Session) -> messages.Listed:

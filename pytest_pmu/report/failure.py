@@ -6,6 +6,7 @@ from pytest_pmu.events.names import unit_of
 from pytest_pmu.model import Culprit, Frame, LineChange, Row
 from pytest_pmu.report.compared_tests import worst_first
 from pytest_pmu.report.figures import format_delta, format_detectable, format_part, format_value, is_huge
+from pytest_pmu.report.glossary import PARTS_OF_A_TEST
 from pytest_pmu.report.text import clipped, columns, printable
 
 HOW_TO_ACCEPT = "If that is intended, add this to the message of a commit on this branch:"
@@ -32,6 +33,8 @@ def _places(row: Row) -> tuple[str, ...]:
 
 def sentence(row: Row) -> str:
     subject = f"{row.name} in {row.region!r}" if row.region else row.name
+    if meaning := PARTS_OF_A_TEST.get(row.name.partition("(")[0]):
+        subject = f"{row.name}, {meaning},"
     base, new = format_value(row.base, row.unit), format_value(row.new, row.unit)
     if row.verdict == "not-comparable":
         return (

@@ -18,6 +18,13 @@ MEANINGS = {
     "recovered": "moved, and is back within the tolerance of where it began",
     "steady": "stayed within the tolerance of where it began",
 }
+PARTS_OF_A_TEST = {
+    "test": "of the whole test with its function fixtures",
+    "first-test": "of the first run of the whole test with its function fixtures",
+    "import": "of importing the modules that have changed",
+    "setup": "of the shared fixtures and of importing the project's other modules",
+}
+"""For a figure such as `test(cpu-time)`, which belongs to no one region."""
 _FIGURES = {
     "instructions": "the machine instructions that ran",
     "bytecodes": "the Python bytecode instructions that ran",
@@ -33,10 +40,7 @@ _FIGURES = {
     "wall-time": "the time that passed, without any spent waiting for a CPU",
     "peak-rss": "how far the resident memory of all its processes rose",
     "retained-bytes": "the memory that each further call leaves allocated",
-    "test": "of the whole test, with its function fixtures",
-    "first-test": "of the first run of the whole test, with its function fixtures",
-    "import": "of importing the modules that have changed",
-    "setup": "of importing the project's other modules, and of the shared fixtures",
+    **PARTS_OF_A_TEST,
     "first": "the count of the first run, before any cache was warm",
     "mean": "the mean over the runs, which includes work that only some of them do",
 }

@@ -21,7 +21,7 @@ _HARMLESS_THREAD = "jemalloc_bg_thd"
 class Forking:
     def __init__(self) -> None:
         """Make it once pytest has opened its own files."""
-        self._of_pytest = _descriptors().keys()
+        self._of_pytest, self._first_pid = _descriptors().keys(), os.getpid()
 
     def obstacle(self) -> str | None:
         """What rules out a fork, which would lack it or share it."""
@@ -41,13 +41,14 @@ class Forking:
     def has_sockets(self) -> bool:
         return any(stat.S_ISSOCK(status.st_mode) for status in self._opened().values())
 
-    @staticmethod
-    def owns_something(but: int) -> bool:
+    def owns_something(self, but: int) -> bool:
         """Whether it has a lock on a file, or a socket other than that one."""
         own = {number: status for number, status in _descriptors().items() if number not in (0, 1, 2, but)}
         if any(stat.S_ISSOCK(status.st_mode) for status in own.values()):
             return True
-        return any(b"lock:" in tasks.read_file(f"/proc/self/fdinfo/{number}") for number in own)
+        # A fork does not inherit a lock that `lockf` took.
+        files = (f"/proc/{pid}/fdinfo/{number}" for pid in (os.getpid(), self._first_pid) for number in own)
+        return any(b"lock:" in tasks.read_file(file) for file in files)
 
     def fork(self) -> Ended | None:
         """None in the fork. In this process it returns once the fork has ended."""

@@ -33,7 +33,8 @@ _ORDER_REMEDY = (
 def steps_before(job: Job, test: PlannedTest, start: Start) -> list[Step]:
     kind = (job.backend, job.groups, job.scope, job.profiling, bool(job.sample))
     steps: list[Step] = [Calibrate(kind, job), Collect(start.copy_of(test.file))]
-    if test.fixtures is None or (job.native and job.native.own_fixtures):
+    sampling = job.native and job.native.sampling
+    if test.fixtures is None or (sampling and sampling.own_fixtures):
         return steps
     return [*steps, SetUp(test.fixtures, test.id)]
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from pytest_pmu.events.extras import RETAINED
+from pytest_pmu.events.extras import RETAINED, RSS
 from pytest_pmu.events.names import part_and_figure
-from pytest_pmu.measure.job import WHOLE_TEST, Executor, Job, PassResult
+from pytest_pmu.measure.job import WHOLE_TEST, Executor, Job, PassResult, Sampling
 from pytest_pmu.measure.native.figures import failure_of, job_for, running_once, with_readings
 from pytest_pmu.measure.planned import Figures, PlannedTest
 from pytest_pmu.model import Line, Measurement, Profile, Row, Stack
@@ -15,48 +15,44 @@ _PROCESSES = 3  # a short run gives only a few samples
 
 
 def with_sampled_lines(
-    executor: Executor, failing: Mapping[PlannedTest, Row | None], figures: Figures
+    executor: Executor, failing: Mapping[PlannedTest, Sequence[Row]], figures: Figures
 ) -> Figures:
-    """Each test has the row to explain, if any. Without samples, the count of work names the culprits."""
-    rows, jobs = {}, []
-    for test, row in failing.items():
-        has_profile = row and any(p.event == row.name for each in figures[test.id] for p in each.profiles)
-        if row and row.name != RETAINED and not has_profile:
-            rows[test.id] = row
-            jobs += [_sampling_job(test, row, figures[test.id])] * _PROCESSES
-    taken: dict[str, list[Profile]] = {test: [] for test in rows}
-    add_digests = Digests(executor.root).added_to
-
-    def take(job: Job, result: PassResult) -> None:
-        if not failure_of(result) and (profile := result.regions[-1].first.profile):
-            taken[job.test].append(add_digests(profile._replace(event=rows[job.test].name)))
-
-    executor.run(jobs, "sampling", take)
-    completed = dict(figures)
-    for test_id, row in rows.items():
-        having = [each for each in figures[test_id] if row.name in each.values]
-        measurement = next((each for each in having if each.region == row.region), having[0])
-        if profile := _scaled(taken[test_id], measurement.values[row.name]):
-            completed[test_id] = with_readings(
-                figures[test_id], {}, (), {(measurement.region, row.name): profile}
-            )
+    """With profiles for those rows of each test. Without samples, the count of work names the culprits."""
+    completed, add_digests = dict(figures), Digests(executor.root).added_to
+    for test, rows in failing.items():
+        known = {profile.event for each in figures[test.id] for profile in each.profiles}
+        for row in (row for row in rows if row.name not in known and row.name != RETAINED):
+            having = [each for each in figures[test.id] if row.name in each.values]
+            measurement = next((each for each in having if each.region == row.region), having[0])
+            taken = _sampled(executor, _sampling_job(test, row.name, figures[test.id]))
+            if profile := _scaled(row.name, taken, measurement.values[row.name]):
+                found = {(measurement.region, row.name): add_digests(profile)}
+                completed[test.id] = with_readings(completed[test.id], {}, (), found)
     return completed
 
 
-def _sampling_job(test: PlannedTest, row: Row, measurements: Sequence[Measurement]) -> Job:
-    part, figure = part_and_figure(row.name)
-    later_runs = {} if part == "" else running_once(measurements)
-    if part == "test":
-        del later_runs[WHOLE_TEST]
-        later_runs.pop(None, None)
-    whole, own_fixtures = part not in ("", "first"), part == "setup"
-    job = job_for(
-        test, measurements, later_runs=later_runs, sampled=figure, whole=whole, own_fixtures=own_fixtures
+def _sampling_job(test: PlannedTest, name: str, measurements: Sequence[Measurement]) -> Job:
+    part, figure = part_and_figure(name)
+    later_runs = running_once(measurements) if part else {}
+    if part == "test":  # the test is repeated, and its callables are not
+        later_runs = {region: 0 for region in later_runs if region not in (WHOLE_TEST, None)}
+    sampling = Sampling(
+        figure,
+        outside_regions=part not in ("", "first"),
+        in_first_run=figure == RSS or part not in ("", "test"),
+        own_fixtures=part == "setup",
     )
-    return job._replace(groups=())
+    return job_for(test, measurements, later_runs=later_runs, sampling=sampling)._replace(groups=())
 
 
-def _scaled(profiles: Sequence[Profile], total: float) -> Profile | None:
+def _sampled(executor: Executor, job: Job) -> list[Profile]:
+    results: list[PassResult] = []
+    executor.run([job] * _PROCESSES, "sampling", lambda _, result: results.append(result))
+    profiles = (result.regions[-1].first.profile for result in results if not failure_of(result))
+    return [profile for profile in profiles if profile]
+
+
+def _scaled(name: str, profiles: Sequence[Profile], total: float) -> Profile | None:
     """Their sum, with costs that add up to the figure."""
     costs: Counter[Stack] = Counter()
     lines: dict[tuple[str, str], dict[int, Line]] = {}
@@ -77,7 +73,7 @@ def _scaled(profiles: Sequence[Profile], total: float) -> Profile | None:
         return line._replace(cost=round(line.cost * share), inclusive=round(line.inclusive * share))
 
     return Profile(
-        profiles[0].event,
+        name,
         {stack: round(cost * share) for stack, cost in costs.items()},
         lines={function: tuple(map(scaled, sorted(known.values()))) for function, known in lines.items()},
     )

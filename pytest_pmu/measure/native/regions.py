@@ -24,22 +24,26 @@ _OVERRUN = 20  # making as many runs as the other side matters more than the bud
 class NativeRegions(Regions):
     _whole: RegionResult | None = None
     _whole_meter: NativeMeter | None = None
-    _calls_are_limited = False
+    _calls_are_limited = _is_repeating = False
 
     def run_test(
         self, first_run: Callable[[], str | None], run_again: Callable[[], str | None]
     ) -> str | None:
-        task, sampler = self.job.native, None
-        if task is None:
+        if self.job.native is None:
             return super().run_test(first_run, run_again)
-        if task.sampled:
-            sampler = Sampler(task.sampled, self.context.root, lambda: task.whole or self.meters.inside_span)
-            sampler.start()
+        if (sampling := self.job.native.sampling) is None:
+            return self._run_whole_test(first_run, run_again)
+
+        def is_wanted() -> bool:
+            in_time = sampling.in_first_run or self._is_repeating
+            return in_time and (sampling.outside_regions or self.meters.inside_span)
+
+        sampler = Sampler(sampling.figure, self.context.root, is_wanted)
+        sampler.start()
         try:
             return self._run_whole_test(first_run, run_again)
         finally:
-            if sampler:
-                self._whole = RegionResult(WHOLE_TEST, NATIVE, Tally((), profile=sampler.stop()))
+            self._whole = RegionResult(WHOLE_TEST, NATIVE, Tally((), profile=sampler.stop()))
 
     def finish(self, failure: str | None = None) -> PassResult:
         result = super().finish(failure)
@@ -126,7 +130,9 @@ class NativeRegions(Regions):
         done, began = 0, clocks.wall_time()
         while count is None or done < count:
             self._before_run(0)
+            self._is_repeating = True
             ended = await run_again(Kind.COUNTED, 0)
+            self._is_repeating = False
             if isinstance(ended, str):
                 self._notes.append(schedule.repeat_failed(ended))
                 self._calls_are_limited = True

@@ -54,7 +54,7 @@ def in_turns(
     encoding = IN_TURNS + secrets.token_hex(4)
     for check in checks:
         completed[0][check.test.id], completed[1][check.test.id] = check.measurements(encoding)
-    failing = {check.test: check.failing_row() for check in checks}
+    failing = {check.test: check.failing_rows() for check in checks}
     for side, its_figures in zip(sides, completed, strict=True):
         its_figures |= culprits.with_sampled_lines(side, failing, its_figures)
         side.end_workers()
@@ -118,9 +118,9 @@ class _Check:
         before = {(region, name): each for (_, name), each in self.preparation.figures(self._layers).items()}
         return self._pairs.figures(self._layers) | before
 
-    def failing_row(self) -> Row | None:
+    def failing_rows(self) -> list[Row]:
         rows = self._pairs.rows(self._layers, self._rows_of_counts) + self.preparation.rows(self._layers, ())
-        return next((row for row in rows if row.fails), None)
+        return [row for row in rows if row.fails]
 
     def measurements(self, encoding: str) -> tuple[Sequence[Measurement], Sequence[Measurement]]:
         old_names = {new: old for old, new in self._renamed.items()}

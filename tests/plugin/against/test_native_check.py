@@ -288,6 +288,7 @@ def test_a_test_that_runs_once_does_so_in_each_process_and_is_timed(library):
 OWNERS = {
     "a module's port": "server = socket.socket()\nserver.bind(('127.0.0.1', {port}))\nserver.listen()",
     "a module's lock": "import fcntl\nfile = open({path!r}, 'w')\nfcntl.flock(file, fcntl.LOCK_EX)",
+    "a process's lock": "import fcntl\nfile = open({path!r}, 'w')\nfcntl.lockf(file, fcntl.LOCK_EX)",
     "a shared fixture's port": """
         @pytest.fixture(scope="session", autouse=True)
         def server():
