@@ -38,6 +38,9 @@ def gate(folder, counting, seed):
     checkout = Checkout(folder, seed, [name for name in chosen([]) if not name.startswith("c_")])
     for suite in ("services", "pandas_report", "django_shop"):
         shutil.copytree(SUITES / suite, checkout.path, dirs_exist_ok=True)
+    if counting == "bytecodes":  # that back end cannot count other processes. They are timed all the same.
+        for path in (checkout.path / name for name in ("test_services.py", "test_frames.py")):
+            path.write_text(path.read_text().replace("mark.pmu", "mark.pmu(children=False, threads=False)"))
     commit_all(checkout.path)
     for name in EDITED:
         with (checkout.path / name).open("a") as file:

@@ -1,10 +1,12 @@
 """Holding a test's counts against its clock and memory, so that its rows say one true thing, once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_pmu.events.extras import (
     BLOCKED,
+    CPU_TIME,
     ESTIMATE,
     PARTS,
     PEAK,
@@ -30,7 +32,8 @@ _UNCOUNTED = (
 
 def reconciled(rows: Sequence[Row], measurements: Sequence[Measurement]) -> list[Row]:
     """The rows of one test, with its measurements on today's side."""
-    rows = without_repeats(rows)
+    clocks = {row.region: row for row in rows if row.name == CPU_TIME}
+    rows = without_repeats([_settled_by(clocks.get(row.region), row) for row in rows])
     notes = {(each.region, note.code): note.text for each in measurements for note in each.notes}
     is_timed = any(is_native_time(row.name) and row.tolerance for row in rows)
     for at, row in enumerate(rows):
@@ -42,6 +45,21 @@ def reconciled(rows: Sequence[Row], measurements: Sequence[Measurement]) -> list
         return [_not_improved(row, worse) for row in rows]
     faster = {row.region: row for row in rows if row.name == WALL_TIME and _is_beyond_noise(row, -1)}
     return [_with_time(row, faster[row.region]) if row.region in faster else row for row in rows]
+
+
+def fails_within_noise(row: Row) -> bool:
+    """Whether a count fails only because its rise is too large for any noise to excuse."""
+    is_work = row.name.partition(":")[0] in WORK
+    return is_work and row.verdict == "regressed" and 0 < (row.change or 0) <= (row.noise or 0)
+
+
+def _settled_by(clock: Row | None, row: Row) -> Row:
+    """Threads that race can multiply a count by chance. A real rise of that size would show in the clock."""
+    if not (clock and clock.verdict in ("unchanged", "improved") and fails_within_noise(row)):
+        return row
+    if (row.change or 0) <= (clock.detectable or math.inf):
+        return row
+    return replace(row, verdict="inconclusive")
 
 
 def without_repeats(rows: Sequence[Row]) -> list[Row]:

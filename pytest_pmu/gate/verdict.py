@@ -21,8 +21,8 @@ _ONLY_FIRST_RUNS = Note(
 )
 _VARIES = Note(
     "varies",
-    "the count differs much between runs of the same code. The usual cause is random input, as from "
-    "secrets, uuid4() or default_rng(): give it a seed, or use fixed data.",
+    "the count differs much between runs of the same code. The usual causes are threads that race, and "
+    "random input, as from secrets, uuid4() or default_rng(): give that a seed, or use fixed data.",
 )
 _VARYING_SHARE = 0.05
 _AFTER_OTHER_TESTS = "the release that recorded the baseline took first runs after other tests, and not alone"

@@ -42,8 +42,8 @@ def test_values_that_scatter_by_a_third_never_stand():
         assert not stands(pairs[:settled])
 
 
-def side(work=1000_000, *, run="a", notes=(), accept="", **figures):
-    readings = [Reading("instructions", work, kind="exact", rounds=(work,) * 3)]
+def side(work=1000_000, *, run="a", notes=(), accept="", noise=None, **figures):
+    readings = [Reading("instructions", work, kind="exact", rounds=(work,) * 3, noise=noise)]
     for name, value in figures.items():
         name = name.replace("_", "-")
         unit, encoding = ("ns", IN_TURNS + run) if "time" in name else ("B", "")
@@ -65,6 +65,19 @@ def test_fewer_instructions_that_take_longer_are_red_and_not_improved():
 def test_nor_are_they_improved_if_the_time_rose_within_its_tolerance():
     assert verdicts(side(cpu_time=10), side(500_000, cpu_time=12)) == ["unchanged", "unchanged"]
     assert verdicts(side(cpu_time=10), side(500_000, cpu_time=10)) == ["improved", "unchanged"]
+
+
+def test_the_clock_settles_a_large_rise_that_lies_within_the_counts_noise():
+    noisy = {"work": 3000_000, "noise": 5000_000}
+    assert verdicts(side(cpu_time=10), side(**noisy, cpu_time=10)) == ["inconclusive", "unchanged"]
+    assert verdicts(side(cpu_time=10), side(**noisy, cpu_time=30)) == ["regressed", None]
+    assert verdicts(side(cpu_time=10), side(3000_000, cpu_time=10))[0] == "regressed"
+
+
+def test_a_clock_that_is_too_coarse_or_was_read_apart_settles_nothing():
+    noisy = {"work": 3000_000, "noise": 5000_000}
+    assert verdicts(side(cpu_time=0.001), side(**noisy, cpu_time=0.001))[0] == "regressed"
+    assert verdicts(side(cpu_time=10), side(**noisy, run="b", cpu_time=10)) == ["regressed"]
 
 
 def test_a_time_that_only_follows_another_figure_has_no_verdict():

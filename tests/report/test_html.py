@@ -215,7 +215,7 @@ def test_a_test_is_one_row_and_its_other_figures_are_inside(show):
     assert page.texts(".figures td.name") == ["peak-memory", "instructions", "allocations", "syscalls"]
     assert "Detects: " in page.texts(".figures + p")[0] and "Not gated: " in page.texts(".figures + p")[0]
     page.click(".figures tbody tr:nth-child(2)")
-    assert page.texts(".story")[0].startswith("instructions fell 98%")
+    assert page.texts(".story")[0].startswith("instructions rose 2%")
 
 
 def test_the_source_has_the_change_beside_each_line_and_folds_the_rest(show):

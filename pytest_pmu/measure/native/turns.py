@@ -3,11 +3,12 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import Protocol
 
 from pytest_pmu.events.extras import IN_TURNS, is_native_time
 from pytest_pmu.gate.compare import compare_test, renamed_regions
+from pytest_pmu.gate.real_costs import fails_within_noise
 from pytest_pmu.measure.job import Executor, PassResult, Region
 from pytest_pmu.measure.native import culprits
 from pytest_pmu.measure.native.figures import (
@@ -77,7 +78,7 @@ class _Check:
     ) -> None:
         self.test, self.counted, self.preparation = test, counted, preparation
         self._layers = (test.route.plan.tolerances, tolerances)
-        self._rows_of_counts = list(compare_test(*counted, (tolerances,)))
+        self._rows_of_counts = list(filterfalse(fails_within_noise, compare_test(*counted, (tolerances,))))
         self._renamed = renamed_regions(*counted)
         self._pairs = Pairs()
         self.later_runs: dict[Region, int] = {}

@@ -251,12 +251,14 @@ def test_with_a_stored_baseline_the_work_of_a_pool_fails_with_the_remedy(library
     changes = {
         "pool": Change("def work(pool):\n    pool.apply(spin, [30_000])", "", "", POOL.format(method="fork"))
     }
-    library.write("pytest.ini", "[pytest]\npythonpath = .\npmu_events = bytecodes\npmu_tolerance = 100%\n")
+    library.write("pytest.ini", "[pytest]\npythonpath = .\npmu_events = bytecodes\n")
     write(library, changes, 0)
+    # A pool's own threads spin for as long as the machine lets them.
+    test = library.project.read("tests/test_pool.py") + "pytestmark = pytest.mark.pmu(threads=False)\n"
+    library.write("tests/test_pool.py", test)
     library.project.pytest("--pmu-record=base.pmu").expect(0)
     library.project.pytest("--pmu-compare=base.pmu").expect(1).says("is not counted", "children=False")
-    test = library.project.read("tests/test_pool.py")
-    library.write("tests/test_pool.py", test + "pytestmark = pytest.mark.pmu(children=False)\n")
+    library.write("tests/test_pool.py", test.replace("threads=False", "threads=False, children=False"))
     library.project.pytest("--pmu-compare=base.pmu").expect(0, passed=1)
 
 

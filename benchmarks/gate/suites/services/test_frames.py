@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-pytestmark = [pytest.mark.pmu(threads=False), pytest.mark.parametrize("rows", [10_000, 200_000])]
+pytestmark = [pytest.mark.pmu, pytest.mark.parametrize("rows", [10_000, 200_000])]
 
 
 def sales(rows):

@@ -6,8 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import services
 
-# The python back end cannot count other processes. They are timed all the same.
-pytestmark = [pytest.mark.pmu(children=False, threads=False), pytest.mark.parametrize("size", [1, 3, 8])]
+pytestmark = [pytest.mark.pmu, pytest.mark.parametrize("size", [1, 3, 8])]
 PLAIN = ["in_threads", "through_a_queue", "in_a_new_pool", "in_a_program", "in_a_python", "asleep"]
 
 
