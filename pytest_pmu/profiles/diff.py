@@ -82,6 +82,16 @@ def extra_culprits(
     return tuple(_with_lines(each, before, after) for each in listed)
 
 
+def edited_functions(base: Sequence[Profile], new: Sequence[Profile]) -> list[Frame]:
+    """Those of the project that ran on both sides, and differ between them."""
+    earlier = {profile.event: profile for profile in base}
+    edited: dict[Identity, Frame] = {}
+    for profile in new:
+        if profile.event in earlier:
+            edited |= _edited(earlier[profile.event], profile)
+    return [edited[key] for key in sorted(edited)]
+
+
 def _is_of_extra(profile: Profile) -> bool:
     return profile.samples is None and bool(default_tolerance(profile.event))
 

@@ -124,7 +124,7 @@ class NativeRegions(Regions):
         given = _given_runs(repeats)
         earlier = next((task.later_runs[region] for region in first if region in task.later_runs), None)
         count = 0 if earlier == 0 else given
-        self._calls_are_limited |= count is not None
+        self._calls_are_limited |= given is not None
         sums = {region: _Sum(tally) for region, tally in first.items()}
         heap = _HeapSizes(wanted=count != 0 and self._wants_retained(first))
         done, began = 0, clocks.wall_time()

@@ -137,6 +137,13 @@ ELSEWHERE = {
         r"test\(cpu-time\)",
         test="@pytest.fixture(autouse=True)\ndef built():\n    app.build()\n" + MARKED,
     ),
+    "teardown": Change(
+        "def close():\n    spin(«2000¦30_000»)\ndef work():\n    pass",
+        r"test\(cpu-time\)",
+        "spin(",
+        "@pytest.fixture\ndef closed():\n    yield\n    app.close()\n"
+        "def test(pmu, closed):\n    pmu(app.work)",
+    ),
     "cache_filled_by_a_fixture": Change(
         "@functools.cache\ndef work():\n    spin(«10_000¦100_000»)",
         r"first-test\(cpu-time\)",
@@ -268,6 +275,12 @@ def test_the_printed_line_accepts_a_time_and_the_figures_can_be_left_out_or_wide
     library.gate("--pmu-tolerance=cpu-time=9000%", "--pmu-tolerance=wall-time=9000%").expect(0)
     library.accept(library.gate().expect(1).says("cpu-time rose", "(sampled)"))
     library.gate().expect(0).says("1 accepted")
+
+
+def test_a_leak_in_the_same_work_names_the_edited_function(library):
+    source = "kept = []\ndef work():\n    kept.append(bytes(50_000 + len(kept)))\n    del kept[«1¦99»:]"
+    changed(library, {"leak": Change(source, "")})
+    library.gate().expect(1).says("retained-bytes rose", "it ran edited code: work (shelf/leak_.py:6)")
 
 
 def test_more_work_in_less_time_is_red_and_says_so(library):
