@@ -61,7 +61,7 @@ class ProcessContext:
 
 
 class Cost(NamedTuple):
-    """What a step before a test took natively. The fields are in the order of `NATIVE_FIGURES`."""
+    """What a step before a test took natively."""
 
     cpu_time: int = 0
     wall_time: int = 0
@@ -74,6 +74,8 @@ class ImportedModule(NamedTuple):
     checksum: int
     cost: Cost
     """Without the imports that it caused."""
+    imports: frozenset[str] = frozenset()
+    """The modules that it asks for, whether they had been loaded already or not."""
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,7 @@ class Counters:
     def start(self) -> None:
         """Begins a region."""
         self._next_span("call")
+        self.stop  # noqa: B018  # another name may have taken its place in the interpreter's cache
         try:
             self._first = call(self._begin)
         except OSError:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 
 from pytest_pmu.errors import SpecError
+from pytest_pmu.events.extras import CPU_TIME, is_native, is_native_time
+from pytest_pmu.events.names import part_and_figure
 from pytest_pmu.gate.acceptance import NOT_COMPARED, can_be_accepted, is_main_count, parse_terms
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.model import Acceptance, Row
@@ -26,7 +28,7 @@ def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool
     red = {row.test for row in rows if can_be_accepted(row) and (row.fails or strict)}
     rising = defaultdict(list)
     for row in rows:
-        if row.test in red and (can_be_accepted(row) or _is_nearly_red(row)):
+        if row.test in red and (can_be_accepted(row) or _is_nearly_red(row) or _repeats_one_of(row, rows)):
             rising[row.test].append(row)
     names = {test: _nameable(test) for test in sorted(red)}
     joinable = {test: rising[test] for test, name in names.items() if _is_one_word(name)}
@@ -87,6 +89,22 @@ def _is_nearly_red(row: Row) -> bool:
     return row.change * row.allowed > 0 and abs(row.change) > max(abs(row.allowed) - row.noise, row.noise)
 
 
+def _repeats_one_of(row: Row, rows: Sequence[Row]) -> bool:
+    """Of two native figures that rose together, the next run may fail the other."""
+    if row.verdict or not is_native(row.name) or _rise(row) <= abs((row.allowed or 0) * (row.base or 0)):
+        return False
+    return any(r.test == row.test and r.fails and r.unit == row.unit and is_native(r.name) for r in rows)
+
+
+def _name_in_a_line(row: Row, rows: Sequence[Row]) -> str:
+    """The amount of a native figure holds for all its parts, and that of `cpu-time` for `wall-time` too."""
+    if not is_native(row.name):
+        return row.name
+    if is_native_time(row.name) and any(part_and_figure(each.name)[1] == CPU_TIME for each in rows):
+        return CPU_TIME
+    return part_and_figure(row.name)[1]
+
+
 def _nameable(test: str) -> str:
     """The id, or its function's if a commit message could not hold its parameters."""
     try:
@@ -118,8 +136,10 @@ def _amounts(rows: Sequence[Row]) -> str:
     main = [row for row in rows if is_main_count(row.name) and _rise(row) > 0]
     words = [_amount(main)] if main else []
     unnamed = parse_terms(f":: {words[0]}") if main else None
-    for name in dict.fromkeys(row.name for row in rows if row not in main):
-        named = [row for row in rows if row.name == name]
+    by_name = defaultdict(list)
+    for row in (row for row in rows if row not in main):
+        by_name[_name_in_a_line(row, rows)].append(row)
+    for name, named in by_name.items():
         amount = unnamed and unnamed.amount_for(name)
         if not (amount and all(0 < _with_margin(row) <= amount.allowance(row.base or 0) for row in named)):
             words.append(f'"{name}"={_amount(named)}' if " " in name else f"{name}={_amount(named)}")

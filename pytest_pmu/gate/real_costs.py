@@ -22,11 +22,13 @@ from pytest_pmu.model import Measurement, Note, Row
 # How many times its own change a row may account for in another. More once it is accepted, or the next run
 # could fail on a row that the printed `Pmu-Accept` line does not name.
 _ACCOUNTS_FOR = {"regressed": 2, "improved": 2, "accepted": 3}
+# More time than this for each of a count's steps has another cause, such as a wait or the kernel.
+_MOST_NS_FOR = {"instructions": 1, "bytecodes": 100}
 _BEFORE_THE_TEST = ("import", "setup")
 _NOTABLE_RISE_OF_ESTIMATE = 0.1
 _UNCOUNTED = (
-    "a process that was started outside the region does some of its work, which is not counted. Gate it with "
-    "--pmu-against, which times all processes, or say children=False to gate this one alone"
+    "a process that was started outside the region does some of its work, which is not counted. Gate its "
+    "cpu-time, which takes --pmu-against, or say children=False to gate this process alone"
 )
 
 
@@ -41,6 +43,8 @@ def reconciled(rows: Sequence[Row], measurements: Sequence[Measurement]) -> list
             rows[at] = _not_compared(row, cause)
         elif (row.region, "uncounted-work") in notes and not is_timed:
             rows[at] = _not_compared(row, _UNCOUNTED)
+        elif row.verdict == "improved" and (row.region, "lazy-result") in notes:
+            rows[at] = replace(row, verdict="unchanged", culprits=())
     if worse := next(filter(_says_worse, rows), None):
         return [_not_improved(row, worse) for row in rows]
     faster = {row.region: row for row in rows if row.name == WALL_TIME and _is_beyond_noise(row, -1)}
@@ -107,8 +111,8 @@ def _share_of(row: Row, cause: Row) -> float:
         return 0
     if part in ("", "first") and row.region != cause.region:
         return 0
-    if its_figure.partition(":")[0] in WORK and row.unit == "ns":
-        return (row.base or 0) * (cause.change or 0)
+    if (work := its_figure.partition(":")[0]) in WORK and row.unit == "ns":
+        return min(abs((row.base or 0) * (cause.change or 0)), abs(_difference(cause)) * _MOST_NS_FOR[work])
     is_alike = row.unit == cause.unit == "ns" or (figure == RSS and its_figure in (RSS, PEAK))
     return _difference(cause) if is_alike else 0
 

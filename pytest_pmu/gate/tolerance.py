@@ -129,9 +129,10 @@ def tolerance_for(reading: Reading, layers: Iterable[tuple[str, ...]]) -> Tolera
 def wide_tolerance(name: str, settings: tuple[tuple[str, ...], ...]) -> Tolerance:
     """A bare tolerance is meant for exact counts, so here it can only widen the figure's own."""
     layers = list(map(_layer, settings))
-    if named := next(filter(None, (layer.named.get(name_key(name)) for layer in layers)), None):
-        return named
     own = parse_tolerance(default_tolerance(name) or "")[1]
+    if named := next(filter(None, (layer.named.get(name_key(name)) for layer in layers)), None):
+        needs_floor = is_native(name) and not (named.absolute or named.guards_fall)
+        return _with_share(named.share, own) if needs_floor else named
     # That of `cpu-time` holds for `import(cpu-time)` too, which keeps its own amount if that is larger.
     figure = part_and_figure(name)[1] if is_native(name) else name
     if named := next(filter(None, (layer.named.get(figure) for layer in layers)), None):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_pmu.errors import did_you_mean
+from pytest_pmu.events.extras import NATIVE
 from pytest_pmu.events.generic import EVERY
 from pytest_pmu.gate.ruling import Policy, Ruling, judge_bounds, rule, rule_on_stop
 from pytest_pmu.measure.aggregate import aggregate
@@ -78,7 +79,8 @@ class PlannedTest:
         if self.parameters:
             measurements = tuple(replace(each, parameters=self.parameters) for each in measurements)
         bounds = judge_bounds(plan.request.bounds, for_bounds)
-        if bounds.broken and any(r.per_run and r.warmup and not r.warmup_given for r in first.regions):
+        counted = (each for each in first.regions if each.backend != NATIVE)
+        if bounds.broken and any(r.per_run and r.warmup and not r.warmup_given for r in counted):
             bounds = bounds._replace(broken=(*bounds.broken, _BOUND_OF_THE_FIRST_RUN))
         ruling = rule(measurements, bounds, self.policy, marked=plan.marked)
         return result._replace(measurements=measurements, ruling=ruling)

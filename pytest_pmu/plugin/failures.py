@@ -32,12 +32,12 @@ def gate_failures(outcome: Outcome, accept_command: str | None) -> dict[str, lis
     for test, its_rows in rows.items():
         if red := [row for row in its_rows if row.fails or (new.strict and row.verdict == "inconclusive")]:
             shown = [*red, *(row for row in its_rows if row.verdict == "improved")]
-            failures[test][:0] = [failure_message(shown), _how_to_accept(red, accept_command)]
+            failures[test][:0] = [failure_message(shown), _how_to_accept(red, its_rows, accept_command)]
     return dict(failures)
 
 
-def _how_to_accept(rows: Sequence[Row], accept_command: str | None) -> str:
-    if all(row.new is None or row.verdict == "not-comparable" for row in rows):
+def _how_to_accept(red: Sequence[Row], rows: Sequence[Row], accept_command: str | None) -> str:
+    if all(row.new is None or row.verdict == "not-comparable" for row in red):
         return ""
     if accept_command is None:
         lines = lines_to_accept(rows, (), strict=True)

@@ -47,7 +47,9 @@ def sentence(row: Row) -> str:
         return f"{subject} was {base} ({row.backend}) and is {row.reason or 'missing'}"
     terms = [f"tolerance {row.tolerance}"] if row.tolerance else []
     if row.noise is not None:
-        terms.append(f"noise {format_part(row.noise, row)}")
+        as_amount = row.base and row.unit and row.noise > 1
+        noise = format_value(row.noise * row.base, row.unit) if as_amount else format_part(row.noise, row)
+        terms.append(f"noise {noise}")
     motion = "rose" if row.new > row.base else "fell" if row.new < row.base else "moved"
     amount = "from zero" if row.change is None else format_part(row.change, row)
     if is_huge(row.change):

@@ -43,6 +43,7 @@ def test_values_that_scatter_by_a_third_never_stand():
 
 
 def side(work=1000_000, *, run="a", notes=(), accept="", noise=None, **figures):
+    work, noise = 100 * work, noise and 100 * noise  # as many as take some milliseconds
     readings = [Reading("instructions", work, kind="exact", rounds=(work,) * 3, noise=noise)]
     for name, value in figures.items():
         name = name.replace("_", "-")
@@ -85,6 +86,20 @@ def test_a_time_that_only_follows_another_figure_has_no_verdict():
     assert verdicts(base, side(2000_000, cpu_time=22, wall_time=22)) == ["regressed", None, None]
     assert verdicts(base, side(1050_000, cpu_time=50, wall_time=50)) == ["regressed", "regressed", None]
     assert verdicts(base, side(cpu_time=14, wall_time=90)) == ["unchanged", None, "regressed"]
+
+
+def test_a_few_more_instructions_do_not_account_for_a_long_wait():
+    assert verdicts(side(10, wall_time=10), side(20, wall_time=22)) == ["regressed", "regressed"]
+
+
+def test_the_printed_line_holds_whichever_of_two_times_fails_the_next_run():
+    base, new = side(cpu_time=10, wall_time=10), side(cpu_time=30, wall_time=60)
+    (line,) = judge(base, replace(new, against="abc")).to_accept
+    assert judge(base, side(cpu_time=38, wall_time=55, accept=line.removeprefix("Pmu-Accept: "))).passed
+
+
+def test_a_lazy_result_is_never_improved():
+    assert verdicts(side(), side(10, notes=(Note("lazy-result", ""),))) == ["unchanged"]
 
 
 def test_accepting_instructions_does_not_accept_a_far_greater_rise_in_time():

@@ -1,8 +1,10 @@
 """Inside a worker: what each module's import costs, without the imports that it causes."""
 
+import builtins
 import sys
 import zlib
 from _thread import get_ident
+from collections import defaultdict
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from operator import add, sub
@@ -23,7 +25,8 @@ class _Timer:
         """Each with its importer and its file."""
         self._open: list[tuple[str, Cost]] = [("", Cost())]
         """The imports that are under way, each with what its inner ones have cost."""
-        self._thread = get_ident()
+        self.asked_for: defaultdict[str, set[str]] = defaultdict(set)
+        self._thread, self._import = get_ident(), builtins.__import__
         self._machinery: Any = sys.modules["_frozen_importlib"]
         self._load, self._get_code = self._machinery._load_unlocked, SourceFileLoader.get_code
 
@@ -36,10 +39,24 @@ class _Timer:
             __tracebackhide__ = True
             return self._apart(spec.name, spec.origin or "", lambda: self._load(spec))
 
+        def ask_for(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            __tracebackhide__ = True
+            module = self._import(name, globals, locals, fromlist, level)
+            if level:
+                package = globals.get("__package__") or ""
+                name = f"{package.rsplit('.', level - 1)[0]}.{name}".rstrip(".")
+            self.asked_for[self._open[-1][0]].update((name, *(f"{name}.{each}" for each in fromlist or ())))
+            return module
+
+        self._ask_for = builtins.__import__ = ask_for
         self._machinery._load_unlocked = load
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 
     def stop(self) -> None:
+        if builtins.__import__ is self._ask_for:  # the project may have put its own around it
+            builtins.__import__ = self._import
         self._machinery._load_unlocked = self._load
         SourceFileLoader.get_code = self._get_code  # type: ignore[method-assign]
 
@@ -70,10 +87,12 @@ def cost_so_far() -> Cost:
 def end_timing(root: Path) -> dict[str, ImportedModule]:
     """Those that were imported since `start_timing`. `root` is the project's folder."""
     _timer.stop()
-    return {
-        name: ImportedModule(importer, python_frame(f"import {name}", file, 0, root), _checksum(file), cost)
-        for name, (importer, file, cost) in _timer.modules.items()
-    }
+    modules = {}
+    for name, (importer, file, cost) in _timer.modules.items():
+        frame = python_frame(f"import {name}", file, 0, root)
+        imports = frozenset(_timer.asked_for[name] & _timer.modules.keys())
+        modules[name] = ImportedModule(importer, frame, _checksum(file), cost, imports)
+    return modules
 
 
 def _checksum(file: str) -> int:

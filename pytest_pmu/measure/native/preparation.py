@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
-from pytest_pmu.backends.protocol import Cost, ImportedModule
-from pytest_pmu.events.extras import NATIVE_FIGURES
+from pytest_pmu.backends.protocol import ImportedModule
+from pytest_pmu.events.extras import CPU_TIME, RSS, WALL_TIME
 from pytest_pmu.measure.job import Preparation
 from pytest_pmu.model import Frame
+
+_FIELDS = {CPU_TIME: "cpu_time", WALL_TIME: "wall_time", RSS: "resident_bytes"}  # of `Cost`
 
 
 class Spent(NamedTuple):
@@ -20,7 +23,7 @@ def spent_on(own: Preparation, other: Preparation, figures: Collection[str]) -> 
     """By name: the `import(…)` and `setup(…)` of these figures on one side, given the other.
 
     `import` is of the modules that differ between the sides. `setup` is of the project's other modules, and
-    of the fixtures. A module that only one side imports is charged to its importer. Any other library is
+    of the fixtures. A module that only one side needs is charged to its importer. Any other library is
     left out, since whichever module asks for it first pays for it.
     """
     modules, spent = own.modules, {}
@@ -28,19 +31,26 @@ def spent_on(own: Preparation, other: Preparation, figures: Collection[str]) -> 
         name for name, each in modules.items() if other.modules.get(name, each).checksum != each.checksum
     }
     payers = {name: _payer(name, modules, other.modules) for name in modules}
-    for at, figure in enumerate(NATIVE_FIGURES[: len(Cost._fields)]):
+    # A test may import on both sides what a changed package needs on only one.
+    packages = {name.partition(".")[0] for name in changed}
+    needed_by_other = _needed_by(other.modules, packages, ())
+    for name, importer in _needed_by(modules, packages, changed).items():
+        if name not in needed_by_other and importer in changed:
+            payers[name] = importer
+    for figure, field in _FIELDS.items():
         if figure not in figures:
             continue
+        cost_in = attrgetter(field)
         of_changed: Counter[Frame] = Counter()
         of_others: Counter[Frame] = Counter()
         for name, payer in payers.items():
             if payer in changed:
-                of_changed[modules[payer].frame._replace(own=True)] += modules[name].cost[at]
+                of_changed[modules[payer].frame._replace(own=True)] += cost_in(modules[name].cost)
             elif modules[payer].frame.own:
-                of_others[modules[payer].frame] += modules[name].cost[at]
+                of_others[modules[payer].frame] += cost_in(modules[name].cost)
         if changed:
             spent[f"import({figure})"] = Spent(max(0, of_changed.total()), +of_changed)
-        spent[f"setup({figure})"] = Spent(max(0, of_others.total() + own.fixtures[at]), +of_others)
+        spent[f"setup({figure})"] = Spent(max(0, of_others.total() + cost_in(own.fixtures)), +of_others)
     return spent
 
 
@@ -50,3 +60,20 @@ def _payer(name: str, modules: Mapping[str, ImportedModule], of_other_side: Coll
         passed.add(name)
         name = modules[name].importer
     return name
+
+
+def _needed_by(
+    modules: Mapping[str, ImportedModule], packages: Collection[str], first: Collection[str]
+) -> dict[str, str]:
+    """What the packages' modules import, directly or not. Each has one that does, if possible of `first`."""
+    own = [name for name in modules if name.partition(".")[0] in packages]
+    needed = {name: name for name in own}
+    for importer in sorted(own, key=lambda name: name not in first):
+        waiting = [importer]
+        while waiting:
+            name = waiting.pop()
+            for each in (*modules[name].imports, name.rpartition(".")[0]):
+                if each in modules and each not in needed:
+                    needed[each] = importer
+                    waiting.append(each)
+    return needed

@@ -24,7 +24,7 @@ _OVERRUN = 20  # making as many runs as the other side matters more than the bud
 class NativeRegions(Regions):
     _whole: RegionResult | None = None
     _whole_meter: NativeMeter | None = None
-    _calls_are_limited = _is_repeating = False
+    _runs_once = _is_repeating = False
 
     def run_test(
         self, first_run: Callable[[], str | None], run_again: Callable[[], str | None]
@@ -63,7 +63,7 @@ class NativeRegions(Regions):
             return failure or "it did not finish"
         first = self._first_tallies_of_test()
         self._whole = RegionResult(WHOLE_TEST, NATIVE, whole)
-        if first or not self._calls_are_limited:
+        if first or not self._runs_once:
             most = _LATER_RUNS if first else _LATER_RUNS_AROUND_CALLS
             runs = self._make_runs({**first, WHOLE_TEST: whole}, repeat_test, self.job.repeats, most)
             schedule.without_loop(runs)
@@ -124,9 +124,13 @@ class NativeRegions(Regions):
         given = _given_runs(repeats)
         earlier = next((task.later_runs[region] for region in first if region in task.later_runs), None)
         count = 0 if earlier == 0 else given
-        self._calls_are_limited |= given is not None
+        self._runs_once |= given == 0
         sums = {region: _Sum(tally) for region, tally in first.items()}
-        heap = _HeapSizes(wanted=count != 0 and self._wants_retained(first))
+        # Against a stored baseline, no pairs tell a leak from an allocator that happens to be growing.
+        is_stored = bool(self.job.native) and not task.in_turns
+        heap = memory.LeakWatch(with_resident=not is_stored)
+        if has_leak_watch := count != 0 and self._wants_retained(first):
+            heap.note(0)
         done, began = 0, clocks.wall_time()
         while count is None or done < count:
             self._before_run(0)
@@ -135,7 +139,7 @@ class NativeRegions(Regions):
             self._is_repeating = False
             if isinstance(ended, str):
                 self._notes.append(schedule.repeat_failed(ended))
-                self._calls_are_limited = True
+                self._runs_once = True
                 break
             for region in sums.keys() & ended.keys():
                 sums[region].add(ended[region])
@@ -144,7 +148,7 @@ class NativeRegions(Regions):
                 affordable = task.budget * 1e9 / max(clocks.wall_time() - began, 1)
                 count = int(min(earlier, affordable * _OVERRUN) if earlier else min(most, affordable))
                 count = max(count, _FEWEST_LATER_RUNS)
-            if done in (count // 2, count):
+            if has_leak_watch and done in (count // 2, count):
                 heap.note(done)
         for region, each in sums.items():
             if region != WHOLE_TEST:
@@ -162,23 +166,6 @@ def _given_runs(repeats: Repeats) -> int | None:
     if repeats.rounds is None and repeats.warmup is None:
         return None
     return (repeats.warmup or 0) + (repeats.rounds or schedule.ROUNDS) - 1
-
-
-class _HeapSizes:
-    """Before the later runs, halfway, and after them. What grows in one half only is no leak."""
-
-    def __init__(self, *, wanted: bool) -> None:
-        self._sizes = [(0, memory.heap_in_use())] if wanted else []
-
-    def note(self, runs: int) -> None:
-        if self._sizes:
-            self._sizes.append((runs, memory.heap_in_use()))
-
-    def growth_per_run(self) -> int | None:
-        if len(self._sizes) < 3:
-            return None
-        (_, before), (half, halfway), (runs, after) = self._sizes
-        return max(0, min((halfway - before) // half, (after - halfway) // (runs - half)))
 
 
 class _Sum:

@@ -63,7 +63,8 @@ def in_turns(
 
 
 def _group_of(test: PlannedTest) -> object:
-    return test.file, test.fixtures
+    assert test.route.native
+    return test.file, test.fixtures, test.route.native.groups
 
 
 class _Check:

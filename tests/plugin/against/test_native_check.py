@@ -67,6 +67,11 @@ IN_PROCESSES = {
         "peak-rss",
         test=MARKED.replace("pmu", "pmu(children=False)"),
     ),
+    "memory_of_a_fork_whose_parent_has_grown": Change(
+        "def work(pool):\n    pool.apply(eval, ['len(b\"x\" * «1¦60»_000_000)'])",
+        "peak-rss",
+        test=POOL.format(method="fork").replace("yield pool", "held = b'x' * 70_000_000; yield pool"),
+    ),
     "memory_beside_a_child": Change(
         "def work():\n    held = b'x' * «1_000_000¦60_000_000»\n    subprocess.run(['true'])",
         "peak-rss",
@@ -84,7 +89,7 @@ IN_MEMORY = {
     ),
     "every_second_call": Change(
         "calls = itertools.count()\ndef work():\n    b'x' * (1 + next(calls) % 2 * «1¦60»_000_000)",
-        "peak-rss",
+        "peak-rss|peak-memory",
     ),
     "leak": Change(
         "kept = {}\ndef work():\n    kept[len(kept) * «0¦1»] = b'x' * (50_000 + len(kept))",
@@ -136,6 +141,22 @@ ELSEWHERE = {
         "def build():\n    spin(«2000¦30_000»)\ndef work():\n    [spin(100) for _ in range(«10¦1»)]",
         r"test\(cpu-time\)",
         test="@pytest.fixture(autouse=True)\ndef built():\n    app.build()\n" + MARKED,
+    ),
+    "lazy_result_with_rounds": Change(
+        "def work():\n    return «[spin(10) for _ in range(50)]¦itertools.starmap(spin, [[100]] * 50)»",
+        r"test\(cpu-time\)",
+        test="def test(pmu):\n    list(pmu.run(app.work, rounds=5))",
+    ),
+    "library_that_the_test_imports_too": Change(
+        "«¦import numpy»\ndef work():\n    pass",
+        r"import\(cpu-time\)",
+        "import shelf.library_that",
+        "import numpy\n" + MARKED,
+    ),
+    "leak_without_malloc": Change(
+        "kept = []\ndef work():\n    kept.append(mmap.mmap(-1, 2_000_000))\n"
+        "    kept[-1][::4000] = bytes(500)\n    del kept[:«-1¦-99»]",
+        "retained-bytes",
     ),
     "teardown": Change(
         "def close():\n    spin(«2000¦30_000»)\ndef work():\n    pass",
