@@ -6,8 +6,8 @@ branding:
 
 inputs:
   args:
-    description: The arguments for pytest, quoted as in a shell.
-    default: -m pmu
+    description: The arguments for pytest, quoted as in a shell. By default, the marked tests, or all if none is marked.
+    default: ""
   install:
     description: >-
       The command that installs the project into the active environment. `auto` follows uv.lock,

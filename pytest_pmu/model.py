@@ -185,6 +185,8 @@ class Measurement:
     """Its first run imported modules."""
     parameters: str = ""
     """A checksum of the test's parameters, by which a case is found again after its id has changed."""
+    evidence: bool = False
+    """Its test is unmarked, and was measured only to tell about the change since a revision."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -209,8 +211,9 @@ class Measurement:
 class Status(NamedTuple):
     """What happened to a test that did not simply pass and get measured."""
 
-    kind: Literal["failed", "skipped", "deselected", "unmarked", "unrunnable", "gated"]
+    kind: Literal["failed", "skipped", "deselected", "unreached", "unmarked", "unrunnable", "gated"]
     """`failed` is by itself or by a bound, not by the gate. `unmarked` is collected but no longer measured.
+    `unreached` needed no measuring, for the change since a revision.
     The last two are for a revision as the baseline. It has an `unrunnable` test, but cannot run today's
     version of it. It measures a `gated` test, which today's run does not."""
     cause: str = ""
@@ -218,6 +221,12 @@ class Status(NamedTuple):
     """The session has its figures from an earlier run."""
     brief: str = ""
     """If `cause` quotes an exception: the same with its type and place instead, for what is published."""
+
+
+# The causes are what reports count such tests as. The last two are of unmarked tests.
+UNREACHED = Status("unreached", "not reached")
+UNSAMPLED = Status("unreached", "not sampled")
+UNMEASURABLE = Status("unreached", "not measurable")
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,6 +257,8 @@ class Session:
     """An earlier run's, of tests that this one left out. They count only when it is used as a baseline."""
     has_unmarked: bool = False
     """Some of its tests may have been measured because of an option such as --pmu-all, and not a marker."""
+    unmeasured_changes: tuple[Frame, ...] = ()
+    """The functions that have changed since the revision, and that no measured test ran."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -263,6 +274,14 @@ class Culprit:
     """One side left the function out (see `Profile.floor`), so the change is `delta` or greater."""
     lines: tuple[LineChange, ...] = ()
     """The worst first, numbered as in the newer side's file."""
+
+
+class TestLine(NamedTuple):
+    """A line in a test's file."""
+
+    file: str
+    number: int
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -292,6 +311,12 @@ class Row:
     """What made its verdict "accepted". One of its notes, with the code "accepted", says the same."""
     extra: bool = False
     """As in `Reading`."""
+    suspects: tuple[Frame, ...] = ()
+    """The project's functions that a rise may be blamed on, the likeliest first."""
+    evidence: bool = False
+    """As in `Measurement`."""
+    line: TestLine | None = None
+    """The one that the figure is of, for `line(…)`."""
 
     @property
     def moved(self) -> bool:
@@ -360,8 +385,30 @@ class Accounts:
     new: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     deselected: tuple[str, ...] = ()
+    unreached: tuple[str, ...] = ()
     not_gated: tuple[str, ...] = ()
     """Neither side has a figure that the gate applies to."""
+
+
+class Finding(NamedTuple):
+    """The rises that have one cause."""
+
+    cause: Frame | None
+    """None where nothing is to blame. The rows are then those of one test."""
+    rows: tuple[Row, ...]
+    """The worst effect first."""
+    to_accept: str = ""
+    """The `Pmu-Accept:` line for a red one."""
+    may_be_quadratic: bool = False
+    """A new loop or copy is to blame."""
+
+    @property
+    def fails(self) -> bool:
+        return self.rows[0].fails
+
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys(row.test for row in self.rows))
 
 
 @dataclass(frozen=True, slots=True)
@@ -378,6 +425,8 @@ class Outcome:
     """What every report must say although it fails nothing, such as an acceptance that matches no test."""
     to_accept: tuple[str, ...] = ()
     """The `Pmu-Accept:` lines that would pass the red tests, to be shown whole."""
+    findings: tuple[Finding, ...] = ()
+    """The worst first."""
 
     @property
     def passed(self) -> bool:

@@ -8,6 +8,7 @@ from pytest_pmu.against import environment
 from pytest_pmu.against.checkout import Checkout
 from pytest_pmu.against.installed import import_places, module_name
 from pytest_pmu.against.invocation import Invocation
+from pytest_pmu.against.reads import shows_reads
 from pytest_pmu.copying import differs
 from pytest_pmu.errors import PmuError
 from pytest_pmu.workers.forks import is_library
@@ -52,7 +53,7 @@ def check_baseline(
             "Look for an absolute path in a conftest.py, a link or pytest's settings, "
             f"or have each side installed, with {_INSTALL}."
         )
-    if not used and not _keeps_access_times(checkout.scratch.path):
+    if not used and not shows_reads(checkout.scratch.path):
         raise PmuError(
             "the tests imported nothing of that revision, and what their subprocesses read cannot be seen, "
             f"as {checkout.scratch.path.parent} keeps no access times. Set TMPDIR to a folder that does."
@@ -75,8 +76,11 @@ def check_baseline(
             )
 
 
-def _keeps_access_times(folder: Path) -> bool:
-    return not os.statvfs(folder).f_flag & getattr(os, "ST_NOATIME", 0)
+def has_foreign_code(checkout: Checkout, imports: Imports) -> bool:
+    """Whether today's side has imported code of the project that the revision's side cannot have."""
+    return any(
+        _is_todays_code(checkout, name, file) or checkout.is_users_build(file) for name, file in imports
+    )
 
 
 def _is_todays_code(checkout: Checkout, name: str, file: Path) -> bool:

@@ -11,7 +11,7 @@ from pytest_pmu.against import environment
 from pytest_pmu.against.copier import Copier
 from pytest_pmu.against.environment_copy import EnvironmentCopier
 from pytest_pmu.against.export import export, refuse_lfs_pointers
-from pytest_pmu.against.ignored_files import share_ignored, sort_ignored
+from pytest_pmu.against.ignored_files import VERSION_FILES, share_ignored, sort_ignored
 from pytest_pmu.against.install import Installation
 from pytest_pmu.against.installed import ProjectCode
 from pytest_pmu.against.invocation import Command, Invocation
@@ -64,6 +64,9 @@ class Checkout:
         self._files = [file for file in repository.files() if absent.isdisjoint((file, *file.parents))]
         ignored = [path for path in ignored if absent.isdisjoint((path, *path.parents))]
         self._ignored = sort_ignored(self.today, ignored)
+        built = (path for path in self._ignored.code if path.name not in VERSION_FILES)
+        self.users_build = set() if invocation.command else set(built)
+        """The ignored code, which only today's side has."""
         self._ignored.code.extend(inside)
         # Conda's base environment holds every package that it has ever downloaded.
         downloads = (prefix / "pkgs" for prefix in self._prefixes if (prefix / "conda-meta").exists())
@@ -172,6 +175,10 @@ class Checkout:
             remove(beside)
         self._copy_environment()
         self.copier.complete()
+
+    def is_users_build(self, file: Path) -> bool:
+        inside = file.is_relative_to(self.top) and file not in self.tests.carried
+        return inside and any(file.is_relative_to(self.top / path) for path in self.users_build)
 
     def shown(self, todays: Path) -> str:
         return os.fspath(todays).removeprefix(f"{self.today}/")

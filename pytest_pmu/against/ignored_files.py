@@ -11,7 +11,7 @@ from pytest_pmu.against.listing import ENVIRONMENT_MARKS
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.copying import files_below, is_compiled, is_real_folder
 
-_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 _CODE_SUFFIXES = frozenset(
     [
         ".py",
@@ -79,7 +79,7 @@ def share_ignored(
         source, target = today / path, top / path
         if relocation.path(source) != os.fspath(target) and not source.is_symlink():  # the environment in use
             target.symlink_to(relocation.path(source))
-        elif path.name in _VERSION_FILES:
+        elif path.name in VERSION_FILES:
             copier.synchronize(source, target)
         elif source.is_dir():
             target.symlink_to(empty)

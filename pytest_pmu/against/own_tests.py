@@ -1,6 +1,7 @@
 """The revision's own tests: which it has and gates, and which are the same as today's."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from pytest_pmu.against.checkout import Checkout
 from pytest_pmu.against.unchanged_tests import defines, is_unchanged
 from pytest_pmu.copying import differs, files_below
 from pytest_pmu.workers.messages import Listed
+
+MENTIONS_THE_PLUGIN = re.compile(rb"pmu|benchmark")
 
 
 class OwnTests:
@@ -36,6 +39,21 @@ class OwnTests:
         file = self._file_of(test)
         own, todays = self._folder / file, self._checkout.today / file
         return file in self.changed and not (own.is_file() and is_unchanged(own, todays, test))
+
+    def is_the_same(self, test: str) -> bool:
+        """Whether the revision has it as it is today, as far as the source tells."""
+        return self.has(test, Listed({}, ())) and not self.is_rewritten(test)
+
+    def is_in_changed_file(self, test: str) -> bool:
+        return self._file_of(test) in self.changed
+
+    def changed_settings(self) -> list[Path]:
+        return sorted(self.changed & self._checkout.tests.configuration(self._checkout.today))
+
+    def may_mark_other_tests(self) -> bool:
+        """Whether a file that differs from today's mentions this plugin."""
+        files = (self._folder / file for file in self.changed)
+        return any(file.is_file() and MENTIONS_THE_PLUGIN.search(file.read_bytes()) for file in files)
 
     def files_for(self, tests: Iterable[str], errors: str) -> set[Path]:
         """Those to run tests with, where today's gave these errors. Other data would make other tests."""

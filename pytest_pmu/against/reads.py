@@ -6,21 +6,29 @@ from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
 
-# An access time in 2020, in nanoseconds. With 0, `os.stat` would have less arithmetic to do on one side.
-_UNREAD = 1_600_000_000 * 10**9
+from pytest_pmu.workers.probes import UNREAD
+
+
+def shows_reads(folder: Path) -> bool:
+    """Whether its file system keeps access times."""
+    file = folder / "read"
+    file.write_bytes(b".")
+    forget_reads([file])
+    file.read_bytes()
+    return any(files_read([file], ()))
 
 
 def forget_reads(files: Iterable[Path]) -> None:
     for file in (each for source in files for each in _with_bytecode(source)):
         with suppress(FileNotFoundError):
-            os.utime(file, ns=(_UNREAD, file.lstat().st_mtime_ns), follow_symlinks=False)
+            os.utime(file, ns=(UNREAD, file.lstat().st_mtime_ns), follow_symlinks=False)
 
 
 def files_read(files: Iterable[Path], imported: Collection[Path]) -> Iterator[Path]:
     """Since `forget_reads`."""
     # A link is not the revision's, and tools read hidden files unasked.
     for file in (file for file in files if file.is_file() and not (file.is_symlink() or file.name[0] == ".")):
-        if file in imported or any(each.stat().st_atime_ns != _UNREAD for each in _with_bytecode(file)):
+        if file in imported or any(each.stat().st_atime_ns != UNREAD for each in _with_bytecode(file)):
             yield file
 
 

@@ -1,14 +1,14 @@
 """Measuring today's tests on the code of a git revision."""
 
 import os
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from pytest_pmu.against import baseline_checks, reads
 from pytest_pmu.against.digests import code_digest
-from pytest_pmu.against.own_tests import OwnTests
+from pytest_pmu.against.own_tests import MENTIONS_THE_PLUGIN, OwnTests
 from pytest_pmu.against.side import Context, Side
 from pytest_pmu.against.unchanged_tests import checksum_without_name
 from pytest_pmu.errors import PmuError
@@ -50,7 +50,7 @@ class Revision:
         self.commit, self._context = commit, context
         self.label = commit[:7] if name == commit else f"{name} ({commit[:7]})"
         self.side = Side(context, commit, self.label)
-        self._own: tuple[OwnTests, Listed] | None = None
+        self._listed: Listed | None = None
         self.facts = Facts()
         self.errors: dict[str, Status] = {}
         """Why today's version of a test gave no figure."""
@@ -58,6 +58,18 @@ class Revision:
         """Those of them that the revision has, and for which its own version cannot stand in."""
         self.unlisted = ""
         """Why its own tests could not be listed."""
+
+    @cached_property
+    def own_tests(self) -> OwnTests:
+        return OwnTests(self.side.checkout, self._context.invocation.root)
+
+    def list_tests(self, *, has_marked: bool) -> Listed:
+        """Fills `facts.gated`. `has_marked` is whether today's run has a marked test."""
+        if self._listed is None:
+            self.side.checkout  # noqa: B018  # its files must be in their place
+            is_needed = has_marked or self.own_tests.may_mark_other_tests()
+            self._listed = self._list_own_tests() if is_needed else Listed({}, ())
+        return self._listed
 
     def measure(self, tests: Sequence[PlannedTest], following: Figures, layout: int = 0) -> Figures:
         """As `record`. Layout 0 must come first. Raises PmuError if the revision is no true baseline."""
@@ -77,7 +89,7 @@ class Revision:
 
     def _measure_first(self, tests: Sequence[PlannedTest], following: Figures) -> Figures:
         checkout, show = self.side.checkout, self._context.show
-        own, listed = self._own = self._own or self._list_own_tests()
+        own, listed = self.own_tests, self.list_tests(has_marked=True)
         reads.forget_reads(checkout.revision_files)
         show(f"\npmu: measuring today's tests on {self.label} ")
         results, breakdown = self._record(tests, following, 0, ())
@@ -116,9 +128,9 @@ class Revision:
         if skipped := [test for test in tests if test.id in gated and self.errors[test.id].kind == "skipped"]:
             self.facts.ran_own_version += figures_in(self._record(skipped, {}, 0, own_files)[0])
 
-    def _list_own_tests(self) -> tuple[OwnTests, Listed]:
-        own, listed = OwnTests(self.side.checkout, self._context.invocation.root), Listed({}, ())
-        with self.side.pool((), own.changed) as pool:
+    def _list_own_tests(self) -> Listed:
+        listed = Listed({}, ())
+        with self.side.pool((), self.own_tests.changed) as pool:
             try:
                 listed = pool.listed()
             except (WorkerLost, RunStopped) as error:
@@ -130,10 +142,10 @@ class Revision:
             # A file that cannot be collected here and is gone today stands for the tests that it may mark.
             for file in (pool.root / name for name in listed.failed):
                 is_gone = not (self._context.invocation.root / file.relative_to(pool.root)).exists()
-                if is_gone and file.is_file() and re.search(rb"pmu|benchmark", file.read_bytes()):
+                if is_gone and file.is_file() and MENTIONS_THE_PLUGIN.search(file.read_bytes()):
                     self.facts.gated[os.path.relpath(file, pool.root)] = ""
         self.side.imports.clear()
-        return own, listed
+        return listed
 
     def _record(
         self, tests: Sequence[PlannedTest], following: Figures, layout: int, own_files: Collection[Path]

@@ -19,6 +19,7 @@ from pytest_pmu.measure.job import Job, PassResult
 from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import NO_ROOM, lack_of_room
 from pytest_pmu.workers.pool import Pool, Site
+from pytest_pmu.workers.probes import Watch
 from pytest_pmu.workers.snapshot import FolderSnapshot
 from pytest_pmu.workers.start import Start
 
@@ -70,7 +71,9 @@ class Side:
         return self._built[0]
 
     @contextmanager
-    def pool(self, tests: Sequence[PlannedTest], own_files: Collection[Path] = ()) -> Iterator[Pool]:
+    def pool(
+        self, tests: Sequence[PlannedTest], own_files: Collection[Path] = (), watch: Watch | None = None
+    ) -> Iterator[Pool]:
         """`own_files` are taken from the revision's own tests, in the place of today's."""
         checkout, scratch = self.checkout, self._context.scratch
         assert self._built
@@ -83,7 +86,7 @@ class Side:
         checkout.copier.complete()
         working_tree = os.fspath(checkout.today), os.fspath(checkout.top)
         backups = {checkout.top: scratch.path / "backup", **checkout.copier.small_copies(but=checkout.parts)}
-        site = Site(backups, scratch.folder("w"), working_tree)
+        site = Site(backups, scratch.folder("w"), working_tree, watch)
         with closing(self._context.open_pool(tests, start, site)) as pool:
             yield pool
         # Tests that failed for this would pass for ones that the revision cannot run.

@@ -33,6 +33,7 @@ TOKEN_VARIABLE = "PMU_TOKEN"
 _REPORTS = ("pmu.json", "pmu.md", "pmu.html")
 _CODE_QUALITY = "code-quality.json"
 _LINES_QUOTED, _LONGEST_LINE = 20, 500
+_NO_TESTS_COLLECTED = 5  # pytest's exit status
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -40,7 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         f"The comment is written with the token in ${TOKEN_VARIABLE}, which the tests are not given."
     )
-    parser.add_argument("pytest_args", nargs="*", metavar="PYTEST-ARGS", help="after --; default: -m pmu")
+    parser.add_argument(
+        "pytest_args",
+        nargs="*",
+        metavar="PYTEST-ARGS",
+        help="after --; default: the marked tests, or all if none is",
+    )
     parser.add_argument(
         "--args", default="", metavar="TEXT", help="the same as one text, quoted as in a shell"
     )
@@ -90,7 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _pytest_command(arguments: argparse.Namespace, job: CiJob) -> list[str]:
     try:
-        given = [*shlex.split(arguments.args), *arguments.pytest_args] or ["-m", "pmu"]
+        given = [*shlex.split(arguments.args), *arguments.pytest_args]
     except ValueError as error:
         raise PmuError(f"the arguments for pytest cannot be split into words: {error}.") from None
     if any(word.partition("=")[0] in ("--pmu-against", "--pmu-compare") for word in given):
@@ -107,15 +113,31 @@ def _pytest_command(arguments: argparse.Namespace, job: CiJob) -> list[str]:
     options += [f"--pmu-install={arguments.install}"] if arguments.install else []
     description = job.description.replace("\0", "")  # no argument can hold one
     options += (f"--pmu-accept=Pmu-Accept: {text}" for text in trailers_in(description))
+    if not _has_marked_tests(given):
+        options.append("--pmu-all")
+    elif not given:
+        options += ["-m", "pmu"]
     return [sys.executable, "-m", "pytest", *options, *given]
+
+
+def _has_marked_tests(given: Sequence[str]) -> bool:
+    """In doubt it has, and the run itself then says what is wrong."""
+    command = [sys.executable, "-m", "pytest", *given, "--collect-only", "-m", "pmu"]
+    with running(
+        command, grace=5, env=_variables(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        return process.wait() != _NO_TESTS_COLLECTED
+
+
+def _variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
 
 
 def _run_pytest(command: Sequence[str]) -> tuple[int, str]:
     """Its exit status and the end of its output, which is passed on as it comes."""
-    variables = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     last: deque[bytes] = deque(maxlen=1000)
     with running(
-        command, grace=60, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        command, grace=60, env=_variables(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
         assert process.stdout
         while chunk := os.read(process.stdout.fileno(), 4096):

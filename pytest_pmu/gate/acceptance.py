@@ -17,10 +17,11 @@ from pytest_pmu.sessions.selection import select
 # A word that ends in "]" belongs to a test's id, whatever its parameters look like.
 _LAST_AMOUNT = re.compile(r'(?:^|\s)(?:(?:"(?P<quoted>[^"]+)"|(?P<name>\S+))=)?(?P<amount>[-+][^\s\]]*)$')
 _WHOLE_ID = re.compile(r"[^:]+::[^\s\[]+(?:\[.*\])?")
+_IN_FUNCTION = re.compile(r"in\s+((?:import )?\S+)")
 _MAIN_COUNT = re.compile(r"(?:instructions|bytecodes)(?::\w+)?")
 _FORM = (
     "Write the tests and then the rise, as in 'test_parse +5%' or 'test_parse +5% syscalls=+2', "
-    "or else 'test_parse not-compared'."
+    "or else 'in Parser.parse +5%' or 'test_parse not-compared'."
 )
 _LONGEST_TEXT = 50_000
 NOT_COMPARED = "not-compared"
@@ -36,9 +37,16 @@ class AcceptanceTerms(NamedTuple):
     may_leave: bool
     """The tests need not be compared."""
 
+    @property
+    def function(self) -> str | None:
+        """The culprit, if the line names one in the place of tests."""
+        found = _IN_FUNCTION.fullmatch(self.pattern)
+        return found and found[1]
+
     def amount_for(self, name: str) -> Tolerance | None:
         """The amount with no name is for the main count, with its `first(…)` and `mean(…)`.
 
+        In a line that names a function, it is for every figure.
         That of a native figure is for all its parts, and that of `cpu-time` for `wall-time` too.
         """
         figure = part_and_figure(name)[1]
@@ -47,6 +55,8 @@ class AcceptanceTerms(NamedTuple):
             keys.append(None)
         elif is_native(name):
             keys += [figure, CPU_TIME] if figure == WALL_TIME else [figure]
+        if self.function:
+            keys.append(None)
         return next((self.amounts[key] for key in keys if key in self.amounts), None)
 
 
@@ -77,7 +87,10 @@ def parse_terms(text: str) -> AcceptanceTerms:
         raise SpecError(f"it does not end in an amount with a plus sign. {_FORM}", text, len(text))
     if not pattern:
         raise SpecError(f"it names no tests. {_FORM} The pattern '::' matches every test.", text)
-    return AcceptanceTerms(pattern, amounts, bool(may_leave))
+    terms = AcceptanceTerms(pattern, amounts, bool(may_leave))
+    if terms.function and may_leave:
+        raise SpecError(f"only tests can be not compared, and it names a function. {_FORM}", text)
+    return terms
 
 
 def check_acceptance(acceptance: Acceptance) -> None:
@@ -87,7 +100,10 @@ def check_acceptance(acceptance: Acceptance) -> None:
 
 def _matching(acceptance: Acceptance, tests: Collection[str]) -> set[str]:
     try:
-        pattern = parse_terms(acceptance.text).pattern
+        terms = parse_terms(acceptance.text)
+        if terms.function:
+            return set(tests)
+        pattern = terms.pattern
         try:
             return select(pattern, set(tests))
         except SpecError:
@@ -126,7 +142,10 @@ def accepted(row: Row, acceptances: Sequence[Acceptance]) -> Row:
     assert row.base is not None and row.new is not None
     exceeded = []
     for acceptance in acceptances:
-        amount = parse_terms(acceptance.text).amount_for(row.name)
+        terms = parse_terms(acceptance.text)
+        if terms.function and terms.function not in (each.function for each in row.suspects):
+            continue
+        amount = terms.amount_for(row.name)
         if amount is None or amount.guards_fall != (row.new < row.base):
             continue
         source = f"'{acceptance.line}' ({acceptance.origin})"
@@ -143,6 +162,7 @@ def accepted(row: Row, acceptances: Sequence[Acceptance]) -> Row:
 def acceptance_warnings(base: Session, new: Session) -> Iterator[Note]:
     """For each of the run's acceptances that can have no effect."""
     tests = {*base.statuses, *(each.test for each in base.measurements)}
+    unreached = [test for test, status in new.statuses.items() if status.kind == "unreached"]
     for acceptance in new.acceptances:
         source = f"'{acceptance.line}' ({acceptance.origin})"
         if acceptance.merged_as:
@@ -152,6 +172,8 @@ def acceptance_warnings(base: Session, new: Session) -> Iterator[Note]:
             )
             continue
         matched, terms = _matching(acceptance, tests), parse_terms(acceptance.text)
+        if terms.function or _matching(acceptance, unreached):
+            continue
         if not matched:
             known = tests if "::" in terms.pattern else {test.rpartition("::")[2] for test in tests}
             guess = did_you_mean(terms.pattern, known)

@@ -7,7 +7,13 @@ from decimal import ROUND_CEILING, Context
 from pytest_pmu.errors import SpecError
 from pytest_pmu.events.extras import CPU_TIME, is_native, is_native_time
 from pytest_pmu.events.names import part_and_figure
-from pytest_pmu.gate.acceptance import NOT_COMPARED, can_be_accepted, is_main_count, parse_terms
+from pytest_pmu.gate.acceptance import (
+    NOT_COMPARED,
+    AcceptanceTerms,
+    can_be_accepted,
+    is_main_count,
+    parse_terms,
+)
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.model import Acceptance, Row
 from pytest_pmu.sessions.selection import select
@@ -42,6 +48,18 @@ def lines_to_accept(rows: Sequence[Row], tests: Collection[str], *, strict: bool
         Acceptance(f"{pattern} {_amounts([row for test in named for row in rising[test]])}", "").line
         for pattern, named in patterns.items()
     )
+
+
+def line_for_function(function: str, red: Sequence[Row], rows: Sequence[Row]) -> str:
+    """It accepts the `red` rows. `rows` are all of their tests."""
+    rising = [*red, *(row for row in rows if _repeats_one_of(row, red))]
+    shares = [row for row in rising if _rise(row) > 0 and not _is_small(row)]
+    words = [_amount(shares)] if shares else []
+    if others := [row for row in rising if row not in shares]:
+        # A figure's own amount takes the place of the one without a name.
+        names = {_name_in_a_line(row, rising) for row in others}
+        words += _named_amounts([row for row in rising if _name_in_a_line(row, rising) in names], None)
+    return Acceptance(" ".join([f"in {function}", *words]), "").line
 
 
 def lines_to_let_leave(leaving: Collection[str], tests: Collection[str]) -> tuple[str, ...]:
@@ -136,14 +154,19 @@ def _amounts(rows: Sequence[Row]) -> str:
     main = [row for row in rows if is_main_count(row.name) and _rise(row) > 0]
     words = [_amount(main)] if main else []
     unnamed = parse_terms(f":: {words[0]}") if main else None
-    by_name = defaultdict(list)
-    for row in (row for row in rows if row not in main):
+    return " ".join(words + _named_amounts([row for row in rows if row not in main], unnamed))
+
+
+def _named_amounts(rows: Sequence[Row], unnamed: AcceptanceTerms | None) -> list[str]:
+    """For the figures that `unnamed` does not allow."""
+    words, by_name = [], defaultdict(list)
+    for row in rows:
         by_name[_name_in_a_line(row, rows)].append(row)
     for name, named in by_name.items():
         amount = unnamed and unnamed.amount_for(name)
         if not (amount and all(0 < _with_margin(row) <= amount.allowance(row.base or 0) for row in named)):
             words.append(f'"{name}"={_amount(named)}' if " " in name else f"{name}={_amount(named)}")
-    return " ".join(words)
+    return words
 
 
 def _rise(row: Row) -> float:

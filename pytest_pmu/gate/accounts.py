@@ -8,7 +8,7 @@ from pytest_pmu.gate.acceptance import acceptances_by_test, lets_tests_leave
 from pytest_pmu.model import Accounts, Comparison, Row, Status, Uncompared
 
 _GONE = "it has been deleted or renamed"
-_GROUPS = ("compared", "new", "removed", "deselected", "not_gated")
+_GROUPS = ("compared", "new", "removed", "deselected", "unreached", "not_gated")
 
 
 class Accounting(NamedTuple):
@@ -36,8 +36,8 @@ def account_for(comparison: Comparison, *, strict: bool) -> Accounting:
         status = next(filter(None, map(new.statuses.get, names)), None)
         in_baseline = base.statuses.get(test)
         is_gone = not status and test not in measured
-        if status and status.kind == "deselected":
-            groups["deselected"].append(test)
+        if status and status.kind in ("deselected", "unreached"):
+            groups[status.kind].append(test)
         elif cause := _fault(rows[test], status):
             uncompared.append(Uncompared(test, cause, fails=True))
         elif cause := _why_it_left(rows[test], status, in_baseline, is_gone=is_gone):

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.events.extras import is_native_time
+from pytest_pmu.gate import evidence
 from pytest_pmu.gate.acceptance import acceptances_by_test, accepted
 from pytest_pmu.gate.real_costs import reconciled
+from pytest_pmu.gate.suspects import with_suspects
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance, tolerance_for
 from pytest_pmu.gate.verdict import Figure, bare_row, judged_row
 from pytest_pmu.model import (
@@ -40,9 +42,10 @@ def compare(base: Session, new: Session, tolerances: Sequence[str] = ()) -> Comp
     before, after = by_test(base.measurements), by_test(new.measurements)
     acceptances = acceptances_by_test(new.acceptances, before)
     layers = (tuple(tolerances), new.tolerances)
+    tests = sorted(before.keys() | after.keys())
+    by_id = {test: compare_test(before.get(test, ()), after.get(test, ()), layers) for test in tests}
     rows = []
-    for test in sorted(before.keys() | after.keys()):
-        own = compare_test(before.get(test, ()), after.get(test, ()), layers)
+    for test, own in evidence.with_broad_rises(by_id).items():
         rows += reconciled([accepted(row, acceptances[test]) for row in own], after.get(test, ()))
     return Comparison(base, new, tuple(rows))
 
@@ -96,8 +99,18 @@ def check_tolerance_names(tolerances: Sequence[str], measurements: Iterable[Meas
 
 def compare_test(
     base: Sequence[Measurement], new: Sequence[Measurement], layers: Sequence[tuple[str, ...]]
+) -> list[Row]:
+    """The rows of one test."""
+    rows = list(_paired_figures(base, new, layers))
+    if base and new and new[0].evidence:
+        rows = evidence.rows_of(rows, base, new)
+    return with_suspects(rows, base, new)
+
+
+def _paired_figures(
+    base: Sequence[Measurement], new: Sequence[Measurement], layers: Sequence[tuple[str, ...]]
 ) -> Iterator[Row]:
-    """The rows of one test. Figures are matched by region and name, so that a changed back end shows."""
+    """They are matched by region and name, so that a changed back end shows."""
     before, after = figures_of(_following_a_rename(base, new)), figures_of(new)
     rows = []
     for key, (measurement, reading) in after.items():

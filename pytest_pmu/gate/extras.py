@@ -4,13 +4,12 @@ from dataclasses import replace
 
 from pytest_pmu.events.extras import BLOCKED, COLLECTOR_OFF, ESTIMATE, PEAK, WORK, is_native
 from pytest_pmu.events.names import identity, wrapped_name
-from pytest_pmu.model import Measurement, Note, Number, Reading, Row
+from pytest_pmu.model import Measurement, Number, Reading, Row
 
 _Figure = tuple[Measurement, Reading]
 
 _WORST_LOAD = 10  # how many times as long a busy machine can make a wait
 _NEGLIGIBLE = 0.05
-_MOST_NAMED = 5
 
 
 def taken_alike(before: Reading, after: Reading) -> tuple[Reading, Reading]:
@@ -40,7 +39,7 @@ def explained(row: Row, old: _Figure, new: _Figure, allowance: float, noise: flo
         return replace(row, verdict="unchanged")
     if after.extra and included * rise > 0 and abs(rise) - abs(included) <= max(allowance, noise):
         return replace(row, verdict=None)  # the figure that it includes says it all
-    from pytest_pmu.profiles.diff import edited_functions, extra_culprits
+    from pytest_pmu.profiles.diff import extra_culprits
 
     # A figure that includes another has a profile of the rest, if the rest is of any size.
     cheaper = 0 if _included_in(before, now) else int(min(before.value, after.value))
@@ -48,10 +47,6 @@ def explained(row: Row, old: _Figure, new: _Figure, allowance: float, noise: flo
     found = extra_culprits(after.name, was.profiles, now.profiles, floor, rising=rise > 0)
     if is_native(after.name) and not after.name.startswith("import("):
         found = tuple(replace(each, sampled=each.event == after.name) for each in found)
-    if row.fails and not found and (edited := edited_functions(was.profiles, now.profiles)):
-        names = ", ".join(f"{each.function} ({each.file}:{each.line})" for each in edited[:_MOST_NAMED])
-        note = Note("edited-functions", f"no line stands out, but it ran edited code: {names}")
-        return replace(row, notes=(*row.notes, note))
     return replace(row, culprits=found)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pytest_pmu.gate.acceptance import acceptance_warnings
 from pytest_pmu.gate.accounts import account_for
 from pytest_pmu.gate.compare import compare, following_parameters
+from pytest_pmu.gate.findings import findings_in
 from pytest_pmu.model import Comparison, Measurement, Note, Outcome, Row, Session, label
 
 
@@ -26,9 +27,11 @@ def judge(
     objections = new.errors
     if strict:
         objections += tuple(strict_objections(new.measurements, comparison.rows))
-    outcome = Outcome("failed", comparison, accounts, objections, warnings)
+    findings = findings_in(comparison, strict=strict)
+    outcome = Outcome("failed", comparison, accounts, objections, warnings, findings=findings)
     if not (any(row.fails for row in comparison.rows) or any(test.fails for test in accounts.uncompared)):
-        if base is not None and not comparison.compared and not (excused and new.measurements):
+        needs_none = accounts.unreached or (excused and new.measurements)
+        if base is not None and not comparison.compared and not needs_none:
             return replace(outcome, verdict="nothing compared")
         if not objections:
             return replace(outcome, verdict="passed")
@@ -39,16 +42,18 @@ def judge(
     tests = {each.test for each in base.measurements}
     lines = lines_to_let_leave(to_excuse, {*tests, *to_excuse})
     if new.against:
-        lines = (*lines_to_accept(comparison.rows, tests, strict=strict), *lines)
+        blamed = [each.to_accept for each in findings if each.cause and each.to_accept]
+        others = [row for row in comparison.rows if not row.suspects]
+        lines = (*blamed, *lines_to_accept(others, tests, strict=strict), *lines)
     return replace(outcome, to_accept=lines)
 
 
 def strict_objections(measurements: Iterable[Measurement], rows: Iterable[Row]) -> Iterator[Note]:
     """The doubts that fail a strict gate."""
     for row in rows:
-        if row.verdict == "inconclusive":
+        if row.verdict == "inconclusive" and not row.evidence:
             yield Note("inconclusive", f"{row.name} is inconclusive in {label(row)}")
-    for each in measurements:
+    for each in (each for each in measurements if not each.evidence):
         if each.cached:
             yield Note(
                 "cached",

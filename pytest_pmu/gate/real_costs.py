@@ -147,5 +147,5 @@ def _with_time(row: Row, time: Row) -> Row:
 def _not_compared(row: Row, cause: str) -> Row:
     if row.verdict not in ("unchanged", "improved", "inconclusive"):
         return row
-    notes = row.notes if row.extra else (*row.notes, Note("not-compared", cause))
+    notes = row.notes if row.extra or row.evidence else (*row.notes, Note("not-compared", cause))
     return replace(row, verdict="unchanged", notes=notes, culprits=())

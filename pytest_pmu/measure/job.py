@@ -68,6 +68,8 @@ class NativeTask(NamedTuple):
     """How many to make, where the other side or the counting has settled that."""
     in_turns: bool = False
     """Nothing may run beside it, and afterwards its side must own nothing that the other side needs."""
+    budget_of_warmup: float = 0.0
+    """For as many runs as counting would make, if they do not fit in `budget`."""
     sampling: Sampling | None = None
     """With it, the job finds lines instead of measuring."""
 
@@ -174,6 +176,8 @@ class PassResult(NamedTuple):
     compiled: bool = False
     """The test imported a module that had no cached bytecode, and now has."""
     preparation: Preparation = Preparation()
+    hits: Mapping[int, int] = {}
+    """In a worker that watches a change: how often each probe was hit, by the test or on the way to it."""
 
 
 class RunStopped(Exception):

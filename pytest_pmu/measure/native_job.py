@@ -1,4 +1,4 @@
-"""The job of a test's native check."""
+"""The jobs that run a test natively."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from pytest_pmu.measure.plan import Plan
 
 # In seconds. Memory needs fewer runs than a time does.
 _BUDGET_IN_TURNS, _BUDGET_OF_MEMORY = 0.1, 0.01
+_COST_OF_COUNTING = 10  # at least this many times a run's native time is taken from --pmu-max-time
 
 
 def native_job(plan: Plan, template: Job, extras: Sequence[str], *, in_turns: bool) -> Job | None:
@@ -28,4 +29,21 @@ def native_job(plan: Plan, template: Job, extras: Sequence[str], *, in_turns: bo
         groups=able,
         launcher=replace(backend.launcher(able, plan.scope), times_preparation=in_turns),
         native=NativeTask(_BUDGET_IN_TURNS if in_turns else _BUDGET_OF_MEMORY, in_turns=in_turns),
+    )
+
+
+def probing_job(counting: Job, *, once: bool) -> Job:
+    """It measures nothing, and runs the test as often as counting or timing it would, or else once."""
+    repeats = counting.repeats._replace(warmup=0, rounds=1) if once else counting.repeats
+    return Job(
+        counting.test,
+        NATIVE,
+        launcher=backend_named(NATIVE).launcher((), counting.scope),
+        scope=counting.scope,
+        repeats=repeats._replace(mean="no", collector="no"),
+        body=counting.body,
+        formulas=counting.formulas,
+        native=NativeTask(
+            _BUDGET_IN_TURNS, in_turns=True, budget_of_warmup=repeats.budget / _COST_OF_COUNTING
+        ),
     )

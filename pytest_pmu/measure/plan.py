@@ -11,8 +11,9 @@ from typing import Any, Protocol
 
 from pytest_pmu.backends.choice import CHOICES, default_event
 from pytest_pmu.errors import SpecError, did_you_mean
-from pytest_pmu.events.extras import checked_names
+from pytest_pmu.events.extras import TOLERANCES, checked_names
 from pytest_pmu.events.names import identity
+from pytest_pmu.gate import evidence
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.measure import values
 from pytest_pmu.measure.job import Repeats
@@ -54,6 +55,8 @@ class Plan:
     """Its markers name no event, so it counts the run's default."""
     marked: bool
     """False for a test that only --pmu-all measures."""
+    evidence: bool
+    """It is unmarked, and only serves as evidence about the change since a revision."""
     body: bool
     """Measure the whole body, as the test does not seem to measure regions."""
     uses_counters: bool
@@ -157,6 +160,10 @@ class Planner:
             _check_affinity(affinity)
         if isinstance(sample := given.get("sample", settings.sample), str):
             catalog.events.parse(sample)
+        has_tolerance = any(parse_tolerance(each)[0] is None for each in settings.tolerances)
+        is_gated_alone = bool(marks) or settings.record or (has_tolerance and settings.select == "all")
+        if is_evidence := bool(settings.against) and not is_gated_alone:
+            given, tolerances = _for_evidence(settings), evidence.tolerances_beside(settings.tolerances)
         return Plan(
             request=request,
             catalog=catalog,
@@ -177,9 +184,19 @@ class Planner:
             isolate=given.get("isolate", settings.isolate),
             names_nothing=names_nothing,
             marked=bool(marks),
+            evidence=is_evidence,
             body=body,
             uses_counters=counters,
         )
+
+
+def _for_evidence(settings: Settings) -> dict[str, Any]:
+    """The marker's keywords. Only a large rise counts, so a few runs and figures will do."""
+    return {
+        "warmup": 2 if settings.warmup is None else settings.warmup,
+        "rounds": settings.rounds or 2,
+        "also": evidence.FIGURES if settings.also == tuple(TOLERANCES) else settings.also,
+    }
 
 
 def _keywords(marks: Sequence[Marker]) -> dict[str, Any]:

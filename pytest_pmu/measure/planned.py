@@ -76,8 +76,10 @@ class PlannedTest:
             )
             return result._replace(ruling=Ruling("fail", (cause,)))
         measurements, for_bounds = aggregate(self.id, self.route, passes)
-        if self.parameters:
-            measurements = tuple(replace(each, parameters=self.parameters) for each in measurements)
+        if self.parameters or plan.evidence:
+            measurements = tuple(
+                replace(m, parameters=self.parameters, evidence=plan.evidence) for m in measurements
+            )
         bounds = judge_bounds(plan.request.bounds, for_bounds)
         counted = (each for each in first.regions if each.backend != NATIVE)
         if bounds.broken and any(r.per_run and r.warmup and not r.warmup_given for r in counted):

@@ -1,5 +1,6 @@
 """The settings of a run."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ class Settings:
     affinity: tuple[int, ...] | None
     sample: str | bool
     everything: bool
+    select: str
     strict: bool
     disabled: bool
     runs_tests: bool
@@ -43,6 +45,11 @@ class Settings:
     def steady(self) -> bool:
         """The figures are kept or compared, and so must repeat."""
         return self.record or self.compare
+
+    @property
+    def selects(self) -> bool:
+        """Tests that the change cannot reach are left out."""
+        return bool(self.against) and self.select == "changed" and not self.record and sys.platform == "linux"
 
     def catalog(self) -> MetricCatalog:
         return MetricCatalog(EventCatalog(self.tables), self.formulas)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pytest_pmu.gate.compare import by_test
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result
 from pytest_pmu.measure.settle import Measure
-from pytest_pmu.model import Acceptance, Note, Session
+from pytest_pmu.model import Acceptance, Frame, Note, Session
 from pytest_pmu.plugin.executors import Workers
 
 if TYPE_CHECKING:
@@ -29,6 +29,11 @@ class Baseline:
         """For every report."""
         self.objections: Sequence[str] = ()
         """Why the comparison must not be trusted."""
+        self.unmeasured_changes: tuple[Frame, ...] = ()
+
+    def left_out(self, tests: Sequence[PlannedTest]) -> dict[str, Result]:
+        """The result of each test that cannot differ from it, or is not needed to tell. Call it first."""
+        return {}
 
     def figures(self, tests: Sequence[PlannedTest]) -> Figures:
         return by_test(self.session.measurements)

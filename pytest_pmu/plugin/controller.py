@@ -153,6 +153,7 @@ class Controller:
             statuses |= self._selection.of_absent(self._baseline.session, statuses, measurements)
             # As in a file, so that `diff` gives the same report.
             measurements = tuple(sorted(measurements, key=lambda each: each.key))
+            header = replace(header, unmeasured_changes=self._baseline.unmeasured_changes)
         run = replace(header, measurements=measurements, statuses=statuses, partial=stopped)
         return redacted_run(with_packages(run, self.packages))
 
@@ -192,6 +193,7 @@ class Controller:
                 )
                 outcome = self._judged(replace(run, errors=(*run.errors, Note("not-written", text))))
         self._summary.outcome, self._summary.dropped = outcome, self._store.dropped
+        self._summary.stopped = stopped
         if not outcome.passed:
             self._report_failures(session, outcome)
 
@@ -236,7 +238,8 @@ class Controller:
                 )
             except PmuError as error:
                 errors.append(Note("unknown-tolerance", str(error)))
-        if self._saver and not _counted_anything(run):
+        needs_none = any(status.kind == "unreached" for status in run.statuses.values())
+        if self._saver and not (_counted_anything(run) or needs_none):
             what = "recorded, and no file was replaced" if settings.record else "compared"
             why = "No measured test ran to its end. Mark tests with @pytest.mark.pmu, or give --pmu-all."
             if settings.disabled:
@@ -274,7 +277,9 @@ class Controller:
         left_out = bool(
             gated - {*outcome.accounts.compared, *outcome.accounts.not_gated, *outcome.accounts.new}
         )
-        run = replace(run, passed=outcome.passed, partial=run.partial or left_out)
+        run = replace(
+            run, passed=outcome.passed, partial=run.partial or left_out or bool(outcome.accounts.unreached)
+        )
         return replace(outcome, comparison=replace(outcome.comparison, new=run))
 
     def _save(self, outcome: Outcome, stopped: bool, lost: list[LostFigure]) -> None:

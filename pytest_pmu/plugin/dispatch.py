@@ -83,6 +83,8 @@ class Dispatcher:
         return {item: test for item, test in self.planned.items() if isinstance(test, PlannedTest)}
 
     def pytest_report_collectionfinish(self) -> list[str]:
+        if self._settings.selects:
+            return []
         passes = ({job.backend for job in test.route.jobs if job.backend} for test in self.tests().values())
         slow = [name for names in passes for name in names if backend_named(name).needs_worker]
         tests = "1 test runs" if len(slow) == 1 else f"{len(slow):,} tests run"
@@ -91,6 +93,9 @@ class Dispatcher:
     def _measures_itself(self, item: pytest.Item) -> bool:
         test = self.planned[item]
         return isinstance(test, PlannedTest) and test.route.single_run and not self._settings.steady
+
+    def _runs_plainly(self, item: pytest.Item) -> bool:
+        return self._settings.steady and self.judged()[test_id(item, self._settings.root)].runs_plainly
 
     def _isolated(self, item: pytest.Item | None) -> PlannedTest | None:
         test = self.planned.get(item) if item else None
@@ -104,7 +109,7 @@ class Dispatcher:
     # Registered after pytest-forked, and so ahead of it. A replay needs no fork.
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        if item in self.planned and is_forked(item):
+        if item in self.planned and is_forked(item) and not self._runs_plainly(item):
             return private.run_reported(item, nextitem)
         return None
 
@@ -117,7 +122,7 @@ class Dispatcher:
                 self._workers.progress.step("measuring", test, 1)
                 self.runner.begin(item, planned.route.jobs[0]._replace(test=test))
                 self._run = _ReportedRun(test, Result())
-            elif self._settings.steady and self.judged()[test].runs_plainly:
+            elif self._runs_plainly(item):
                 self._run = _ReportedRun(test, self.judged()[test])
             else:
                 result = self.judged()[test] if self._settings.steady else self._measured_now(item, planned)
@@ -220,7 +225,11 @@ class Dispatcher:
         if run.replay:
             run.replay.end()
         test = self.planned[item]
-        if isinstance(test, PlannedTest) and test.route.traced_run and not is_forked(item):
+        if (
+            isinstance(test, PlannedTest)
+            and test.route.traced_run
+            and not (is_forked(item) or run.result.runs_plainly)
+        ):
             self._for_tracer[item] = run.result
         self._run = None
         self.runner.timeouts.forget()

@@ -56,6 +56,7 @@ class Workers:
             random_seed=None if settings.steady else config.getoption("randomly_seed", None),
             workerinput=getattr(config, "workerinput", None),
             working_tree=site and site.working_tree,
+            watch=site and site.watch,
         )
         capture = config.getoption("capture", None) not in ("no", "tee-sys")
         return Pool(

@@ -23,7 +23,7 @@ from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
 from pytest_pmu.measure.record import record
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.settle import out_of_step, settle
-from pytest_pmu.model import Status
+from pytest_pmu.model import UNMEASURABLE, Measurement, Status
 from pytest_pmu.plugin import link, private
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.controller import NOT_REACHED, Controller
@@ -84,32 +84,32 @@ class Gating:
             else:
                 tests[planned.id] = planned
         try:
-            results |= self._measure(list(tests.values()))
+            results |= self._baseline.left_out(list(tests.values()))
+            results |= self._measure([test for test in tests.values() if test.id not in results], results)
         except RunStopped as stop:
             pytest.exit(*stop.args)
         except (PmuError, OSError) as error:
             raise pytest.UsageError(redacted(explained(error))) from None
         finally:
             self._baseline.close()
-        unmarked = {test: results[test] for test, planned in tests.items() if not planned.route.plan.marked}
+        unmarked = {test: results[test] for test, planned in tests.items() if _is_gated_unmarked(planned)}
         judged = self._controller.judge_tests(results | _allowing_for_order(unmarked))
         self._dispatcher.judged = lambda: judged
         if self._file_for_xdist:
             slim = {test: _without_profiles(result) for test, result in judged.items()}
             self._file_for_xdist.write_bytes(pickle.dumps(slim))
 
-    def _measure(self, tests: Sequence[PlannedTest]) -> dict[str, Result]:
+    def _measure(self, tests: Sequence[PlannedTest], others: Mapping[str, Result]) -> dict[str, Result]:
         baseline, settings = self._baseline, self._settings
         baseline.session = following_parameters(
             baseline.session, {test.id: test.parameters for test in tests}
         )
         base = baseline.figures(tests)
-        with self._today(tests) as executor:
-            results = record(executor, tests, base, on_result=self._controller.keep)
+        results = self._record(tests, base)
         followed, base = base, baseline.confirmed(tests, base, figures_in(results))
-        if stale := out_of_step(tests, base, followed, figures_in(results)):
-            with self._today(stale) as executor:
-                results |= record(executor, stale, base, on_result=self._controller.keep)
+        results |= self._record(out_of_step(tests, base, followed, figures_in(results)), base)
+        for test in (test.id for test in tests if test.route.plan.evidence):
+            results[test] = _as_evidence(results[test], base.get(test, ()))
         new: Figures = figures_in(results)
         if settings.compare:
             tolerances, acceptances = settings.tolerances, baseline.acceptances
@@ -117,9 +117,15 @@ class Gating:
                 tests, base, new, baseline.measure, self._measure_again, tolerances, acceptances
             )
             base, new = baseline.timed(tests, base, new)
-            baseline.complete(base, results, self._controller.packages)
+            baseline.complete(base, {**others, **results}, self._controller.packages)
             new = self._with_lines(tests, new)
         return {test: each._replace(measurements=tuple(new.get(test, ()))) for test, each in results.items()}
+
+    def _record(self, tests: Sequence[PlannedTest], following: Figures) -> dict[str, Result]:
+        if not tests:
+            return {}
+        with self._today(tests) as executor:
+            return record(executor, tests, following, on_result=self._controller.keep)
 
     def _measure_again(self, tests: Sequence[PlannedTest], following: Figures, layout: int) -> Figures:
         with self._today(tests) as executor:
@@ -142,6 +148,17 @@ class Gating:
                 name.partition(".")[0] for name in (*pool.modules, *(list(sys.modules) if here else ()))
             }
             self._controller.packages |= versions(pool.start.sys_path, pool.root, modules)
+
+
+def _is_gated_unmarked(test: PlannedTest) -> bool:
+    return not (test.route.plan.marked or test.route.plan.evidence)
+
+
+def _as_evidence(result: Result, base: Sequence[Measurement]) -> Result:
+    """pytest runs an unmarked test as usual, and whatever keeps it from being compared does not fail it."""
+    if base and result.measurements and not result.fails:
+        return Result(result.measurements, runs_plainly=True)
+    return Result(status=UNMEASURABLE, runs_plainly=True)
 
 
 def _allowing_for_order(unmarked: Mapping[str, Result]) -> dict[str, Result]:

@@ -79,6 +79,7 @@ def read_settings(config: pytest.Config) -> Settings:
         affinity=options.get("affinity", values.cpus, None),
         sample=options.get("sample", _sample, None) or False,
         everything=options.get("all", values.switch, False),
+        select=options.get("select", partial(values.one_of, choices=("changed", "all")), "changed"),
         strict=options.get("strict", values.switch, False),
         disabled=bool(options.option("disable")),
         runs_tests=not any(

@@ -11,7 +11,7 @@ from pytest_pmu.model import Measurement, Session, Status
 from pytest_pmu.plugin.identity import test_id
 from pytest_pmu.plugin.reports import status_of
 
-_UNMARKED = Status("unmarked", "it has no pmu marker or fixture")
+UNMARKED = Status("unmarked", "it has no pmu marker or fixture")
 _LEFT_OUT = Status("unmarked", "pytest's settings, a conftest.py or a plugin leave it out of the run")
 # --lf, --sw, and the shards of pytest-split and pytest-test-groups. pytest-shard has `num_shards`.
 _OPTIONS_THAT_SELECT = ("lf", "stepwise", "splits", "test-group-count")
@@ -72,7 +72,7 @@ class Selection:
         for test in expected - {each.test for each in measurements}:
             # As under `-m pmu`. It has lost its marker, unless the baseline's tests needed none.
             if self._has_marker.get(test) is False and not baseline.has_unmarked:
-                found[test] = _UNMARKED
+                found[test] = UNMARKED
             elif not test.startswith(tuple(self._stopped)) and (status := self.why_absent(test)):
                 by_project = status.kind == "deselected" and self._is_left_out_by_project(
                     test, test in of_revision
@@ -83,7 +83,7 @@ class Selection:
     def why_absent(self, test: str) -> Status | None:
         """For a test that the run does not measure. None if it has been removed."""
         if test in self._selected:
-            return _UNMARKED
+            return UNMARKED
         file, *names = test.partition("[")[0].split("::")
         parents = ["::".join([file, *names[:depth]]) for depth in range(len(names))]
         for parent, child in zip(parents, [*parents[1:], test], strict=False):

@@ -15,6 +15,8 @@ class Summary:
     outcome: Outcome | None = None
     dropped: int = 0
     """How many measurements the run did not keep."""
+    stopped: bool = False
+    """pytest has not come to every test."""
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -36,7 +38,8 @@ class Summary:
         terminal = Terminal(writer.fullwidth, writer.hasmarkup)
         if self.baseline:
             table = [printable(f"baseline {self.baseline}: {origins(self.outcome)[0]}")]
-            table += comparison_lines(self.outcome, terminal, verbose=verbose)
+            is_whole = not (self.stopped or reporter.config.getoption("tbstyle") in ("no", "line"))
+            table += comparison_lines(self.outcome, terminal, verbose=verbose, after_failures=is_whole)
         else:
             table = session_lines(
                 self.outcome.comparison.new, terminal, verbose=verbose, dropped=self.dropped

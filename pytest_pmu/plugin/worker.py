@@ -25,7 +25,7 @@ from pytest_pmu.plugin import WORKER_PLUGIN, private, reports
 from pytest_pmu.plugin.identity import parameter_checksum, test_id
 from pytest_pmu.plugin.runner import Runner
 from pytest_pmu.unpatched import os, time
-from pytest_pmu.workers import messages, pinning
+from pytest_pmu.workers import messages, pinning, probes
 from pytest_pmu.workers.bytecode import Bytecode
 from pytest_pmu.workers.forking import Forking, exit_fork
 from pytest_pmu.workers.messages import CAPTURE_FILES, SECONDS_BETWEEN_REPORTS, TEMPORARY, Briefing
@@ -193,7 +193,13 @@ class WorkerPlugin:
                 self._collect(session, [file])
                 return self._with_imports(self._collected())
             case messages.ListTests():
+                if probes.active:
+                    from pytest_pmu.plugin.survey import Surveyor
+
+                    session.config.pluginmanager.register(Surveyor(probes.active, self._root), "pmu-surveyor")
                 return self._listed(session)
+            case messages.Survey():
+                return session.config.pluginmanager.getplugin("pmu-surveyor").run(message, self._items)
         return None
 
     def _collect(self, session: pytest.Session, paths: list[str]) -> None:
@@ -269,6 +275,9 @@ class WorkerPlugin:
             self._send(messages.RunBegins(limit))
 
     def _answer(self, answer: object) -> None:
+        hits = probes.active.hits() if probes.active else {}
+        if isinstance(answer, PassResult):
+            answer = answer._replace(hits=dict(hits))
         if new := sys.modules.keys() - self._modules:
             self._modules |= new
             self._send(messages.NewModules({name: _file_of(sys.modules.get(name)) for name in new}))

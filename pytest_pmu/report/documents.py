@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
-from pytest_pmu.model import Culprit, Measurement, Outcome, Reading, Row, Session
+from pytest_pmu.gate.findings import culprit_of
+from pytest_pmu.model import Culprit, Finding, Frame, Measurement, Outcome, Reading, Row, Session
 from pytest_pmu.report.compared_tests import reported_rows, worst_first
 from pytest_pmu.report.figures import finite
+from pytest_pmu.report.findings import title_of
 from pytest_pmu.report.remarks import comparison_remarks
 from pytest_pmu.report.summary import Sides
 
@@ -37,10 +39,13 @@ def comparison_document(outcome: Outcome) -> Document:
             "new": len(accounts.new),
             "removed": len(accounts.removed),
             "deselected": len(accounts.deselected),
+            "unreached": len(accounts.unreached),
             "not_gated": len(accounts.not_gated),
         },
         "base": header_document(comparison.base),
         "new": header_document(comparison.new),
+        "findings": list(map(_finding, outcome.findings)),
+        "unmeasured_changes": list(map(_function, comparison.new.unmeasured_changes)),
         "rows": [row for row in rows if row["verdict"]],
         "reported": [row for row in rows if not row["verdict"]],
         "extras": [_row(row, sides) for row in every if row.extra and not row.moved],
@@ -136,6 +141,32 @@ def _row(row: Row, sides: Sides) -> Document:
         "notes": [*sides.marks(row), *(note.text for note in row.notes)],
         "culprits": [culprit_document(culprit) for culprit in row.culprits],
     }
+
+
+def _finding(finding: Finding) -> Document:
+    worst, blamed = finding.rows[0], culprit_of(finding)
+    return {
+        "fails": finding.fails,
+        "verdict": worst.verdict,
+        "text": title_of(finding),
+        "culprit": finding.cause
+        and _function(finding.cause) | {"lines": culprit_document(blamed[1])["lines"] if blamed else []},
+        "worst": {
+            "test": worst.test,
+            "name": worst.name,
+            "base": worst.base,
+            "new": worst.new,
+            "change": finite(worst.change),
+            "line": worst.line
+            and {"file": worst.line.file, "line": worst.line.number, "text": worst.line.text},
+        },
+        "tests": finding.tests,
+        "to_accept": finding.to_accept or None,
+    }
+
+
+def _function(frame: Frame) -> Document:
+    return {"function": frame.function, "file": frame.file, "line": frame.line or None}
 
 
 def culprit_document(culprit: Culprit) -> Document:

@@ -33,6 +33,8 @@ def _places(row: Row) -> tuple[str, ...]:
 
 def sentence(row: Row) -> str:
     subject = f"{row.name} in {row.region!r}" if row.region else row.name
+    if row.line:
+        subject = f"{row.name} of {row.line.file}:{row.line.number}"
     if meaning := PARTS_OF_A_TEST.get(row.name.partition("(")[0]):
         subject = f"{row.name}, {meaning},"
     base, new = format_value(row.base, row.unit), format_value(row.new, row.unit)

@@ -41,6 +41,7 @@ _FIGURES = {
     "peak-rss": "how far the resident memory of all its processes rose",
     "retained-bytes": "the memory that each further call leaves allocated",
     **PARTS_OF_A_TEST,
+    "line": "the cost of the test's line that rose most, with all that it calls",
     "first": "the count of the first run, before any cache was warm",
     "mean": "the mean over the runs, which includes work that only some of them do",
 }

@@ -6,7 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_pmu.events.names import unit_of
-from pytest_pmu.model import Comparison, Culprit, Measurement, Outcome, Row, Session, label
+from pytest_pmu.gate.findings import culprit_of
+from pytest_pmu.model import Comparison, Culprit, Finding, Measurement, Outcome, Row, Session, label
 from pytest_pmu.report.compared_tests import ComparedTest, compared_tests
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, basis_of, delta_of, place_of, sentence
 from pytest_pmu.report.figures import (
@@ -17,6 +18,14 @@ from pytest_pmu.report.figures import (
     format_row_change,
     format_share,
     format_value,
+)
+from pytest_pmu.report.findings import (
+    HOW_TO_TELL_GROWTH,
+    details_of,
+    scaling_test,
+    shown_findings,
+    subject_and_effect,
+    unmeasured_changes,
 )
 from pytest_pmu.report.glossary import DETECTS, MEANINGS, NOT_GATED, OVERLAP, meaning_of
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
@@ -155,8 +164,15 @@ def comparison_markdown(outcome: Outcome, root: Path | None = None) -> str:
         lines = (f"- {title}: {prose(note.text)}" for note in notes[:_OPEN_ROWS])
         page.listing(lines, len(notes), share=0.2)
     sides, sources, tests = Sides(comparison), Sources(root), compared_tests(outcome)
-    worse = [test for test in tests if test.status in _EXPLAINED_STATUSES][:_EXPLAINED_TESTS]
-    explained = _explain(page, worse, sides, sources)
+    explained = {}
+    if comparison.new.against:
+        findings = shown_findings(outcome)
+        page.listing((_finding(each, sides, sources) for each in findings[:_EXPLAINED_TESTS]), len(findings))
+    else:
+        worse = [test for test in tests if test.status in _EXPLAINED_STATUSES][:_EXPLAINED_TESTS]
+        explained = _explain(page, worse, sides, sources)
+    if unmeasured := unmeasured_changes(outcome):
+        page.add(prose(unmeasured))
     remarks = comparison_remarks(comparison)
     prominent = [remark for remark in remarks if remark.is_prominent]
     page.listing(map(_remark_line, prominent), len(prominent), share=0.25)
@@ -178,6 +194,22 @@ def _without_exception_text(comparison: Comparison, test: str, cause: str) -> st
             if status.brief:
                 cause = cause.replace(status.cause, status.brief)
     return cause
+
+
+def _finding(finding: Finding, sides: Sides, sources: Sources) -> str:
+    subject, effect = subject_and_effect(finding)
+    lines = [f"**{code(subject) if finding.cause else subject} {effect}**", ""]
+    for role, place, source, amounts in details_of(finding):
+        parts = (f"- {role} {code(place)}", code(source), code(amounts))
+        lines.append("<br>".join(filter(None, parts)))
+    if (blamed := culprit_of(finding)) and blamed[1].lines[1:] and finding.fails:
+        lines += [
+            "- by line",
+            *_changed_lines(blamed[1], sources.text_of(blamed[1].frame, sides.new(blamed[0]))),
+        ]
+    if growth := scaling_test(finding):
+        lines += ["", HOW_TO_TELL_GROWTH, "", _block(growth)]
+    return "\n".join([*lines, ""])
 
 
 def _explain(page: Page, tests: Sequence[ComparedTest], sides: Sides, sources: Sources) -> dict[str, str]:

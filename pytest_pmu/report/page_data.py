@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_pmu.gate.compare import by_test
-from pytest_pmu.model import Measurement, Outcome, Reading, Row, Session, label
+from pytest_pmu.model import Finding, Measurement, Outcome, Reading, Row, Session, label
 from pytest_pmu.report import glossary
 from pytest_pmu.report import history as history_view
 from pytest_pmu.report.compared_tests import ComparedTest, compared_tests, figure_name
@@ -19,6 +19,14 @@ from pytest_pmu.report.figures import (
     format_row_change,
     format_share,
     format_value,
+)
+from pytest_pmu.report.findings import (
+    HOW_TO_TELL_GROWTH,
+    details_of,
+    scaling_test,
+    shown_findings,
+    title_of,
+    unmeasured_changes,
 )
 from pytest_pmu.report.page_profiles import Profiles
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
@@ -62,8 +70,20 @@ def comparison_data(outcome: Outcome, history: History | None, root: Path | None
         uncompared=[[readable(test), cause, fails] for test, cause, fails in outcome.accounts.uncompared],
         objections=[readable(note.text) for note in outcome.objections],
         warnings=[readable(note.text) for note in outcome.warnings],
+        findings=list(map(_finding, shown_findings(outcome))),
+        unmeasured=unmeasured_changes(outcome),
         toAccept=outcome.to_accept and [HOW_TO_ACCEPT, *outcome.to_accept],
     )
+
+
+def _finding(finding: Finding) -> Document:
+    growth = scaling_test(finding)
+    return {
+        "title": title_of(finding),
+        "fails": finding.fails,
+        "details": details_of(finding),
+        "growth": growth and [HOW_TO_TELL_GROWTH, *growth],
+    }
 
 
 def _compared_figure(test: ComparedTest, row: Row, sides: Sides, page: "_Page") -> Document:

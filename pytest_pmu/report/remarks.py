@@ -106,7 +106,9 @@ def _of_row(row: Row) -> Iterator[tuple[Note, str]]:
 
 
 def _of_session(session: Session) -> list[tuple[Note, str]]:
-    return [(note, label(each)) for each in session.measurements for note in notes_on(each)]
+    return [
+        (note, label(each)) for each in session.measurements if not each.evidence for note in notes_on(each)
+    ]
 
 
 def _grouped(pairs: Iterable[tuple[Note, str]]) -> list[Remark]:

@@ -1,5 +1,6 @@
 """What every form of report says: the verdict, and where a session came from."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ def headline(outcome: Outcome) -> tuple[str, str]:
     parts = [f"{counted(uncompared, 'test')} not compared"] if uncompared else []
     parts += (f"{numbers[status]:,} {status}" for status in STATUSES if numbers[status])
     parts += [f"{counted(len(accounts.deselected), 'test')} deselected"] if accounts.deselected else []
+    left_out = Counter(outcome.comparison.new.statuses[test].cause for test in accounts.unreached)
+    parts += (f"{number:,} {cause}" for cause, number in sorted(left_out.items()))
     counts = ", ".join(parts)
     if outcome.verdict == "nothing compared":
         return (
@@ -59,7 +62,9 @@ def origins(outcome: Outcome) -> tuple[str, str]:
     """Of the baseline and the run, without a host that they share or a failure that the verdict tells."""
     base, new = outcome.comparison.base, outcome.comparison.new
     differ = base.machine.get("host") != new.machine.get("host")
-    new = new if outcome.passed else replace(new, passed=True)
+    new = replace(
+        new, passed=new.passed or not outcome.passed, partial=new.partial and not outcome.accounts.unreached
+    )
     return origin(base, with_host=differ), origin(new, with_host=differ)
 
 

@@ -1,6 +1,7 @@
 """Sessions and comparisons as text: the worst first, and short unless asked for everything."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
@@ -13,6 +14,7 @@ from pytest_pmu.report.figures import (
     format_share,
     format_value,
 )
+from pytest_pmu.report.findings import finding_lines, shown_findings, title_of, unmeasured_changes
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity
 from pytest_pmu.report.table import Line, Style, Terminal
@@ -54,11 +56,34 @@ def session_lines(
     return lines + remark_lines(terminal, session_remarks(session), verbose)
 
 
-def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = False) -> list[str]:
+def comparison_lines(
+    outcome: Outcome, terminal: Terminal, *, verbose: bool = False, after_failures: bool = False
+) -> list[str]:
+    """`after_failures` is whether pytest has printed the failure of each red test above them."""
     comparison, sides = outcome.comparison, Sides(outcome.comparison)
+    rows = [row for row in reported_rows(outcome) if verbose or _is_worth_mentioning(row, sides)]
+    remarks, to_accept = comparison_remarks(comparison), outcome.to_accept
+    lines = _uncompared_lines(outcome.accounts.uncompared, terminal, verbose)
+    if comparison.new.against and not verbose:
+        findings = shown_findings(outcome)
+        told = [each for each in findings if after_failures and each.to_accept]
+        for each in (each for each in findings if each not in told):
+            said = finding_lines(each) if each.fails else [title_of(each)]
+            lines += (terminal.paint(line, "red" if each.fails else "yellow") for line in said)
+        in_findings = {row for each in outcome.findings for row in each.rows}
+        rows = [row for row in rows if row.verdict not in ("unchanged", None) and row not in in_findings]
+        notes = {note.text for each in findings if each.fails for row in each.rows for note in row.notes}
+        remarks = [each for each in remarks if each.text not in notes]
+        to_accept = tuple(line for line in to_accept if line not in (each.to_accept for each in told))
+    lines += _table_lines(rows, sides, terminal, verbose=verbose, is_red=not outcome.passed)
+    return lines + _closing_lines(replace(outcome, to_accept=to_accept), remarks, terminal, verbose)
+
+
+def _table_lines(
+    mentioned: Sequence[Row], sides: Sides, terminal: Terminal, *, verbose: bool, is_red: bool
+) -> list[str]:
     shown: list[Row] = []
     left_out = []
-    mentioned = [row for row in reported_rows(outcome) if verbose or _is_worth_mentioning(row, sides)]
     for verdict, group in groupby(worst_first(mentioned), key=lambda row: row.verdict):
         rows = list(group)
         limit = len(rows) if verbose else _FAILING_ROWS if rows[0].fails else _OTHER_ROWS
@@ -78,15 +103,20 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
     places = {test: place for place, test in enumerate(dict.fromkeys(row.test for row in shown))}
     shown.sort(key=lambda row: places[row.test])
     table = [_row_line(row, sides, verbose or row in explained) for row in shown]
-    lines = _uncompared_lines(outcome.accounts.uncompared, terminal, verbose)
-    lines += terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
+    lines = terminal.table(_COMPARISON_HEADS, table, whole_labels=verbose)
     if left_out:
         more = counted(len(mentioned) - len(shown), "more figure")
         lines += terminal.paragraph(f"… and {more}: {', '.join(left_out)}; -v shows all", "dim")
-    if key := _key(shown, is_read_closely=verbose or not outcome.passed):
+    if key := _key(shown, is_read_closely=verbose or is_red):
         lines += terminal.paragraph(key, "dim")
-    remarks = comparison_remarks(comparison)
-    lines += remark_lines(terminal, [each for each in remarks if each.code != "accepted"], verbose)
+    return lines
+
+
+def _closing_lines(
+    outcome: Outcome, remarks: Sequence[Remark], terminal: Terminal, verbose: bool
+) -> list[str]:
+    comparison = outcome.comparison
+    lines = remark_lines(terminal, [each for each in remarks if each.code != "accepted"], verbose)
     lines += remark_lines(terminal, [each for each in remarks if each.code == "accepted"], verbose=True)
     for warning in outcome.warnings:
         lines += terminal.paragraph(f"warning: {warning.text}", "yellow")
@@ -98,6 +128,8 @@ def comparison_lines(outcome: Outcome, terminal: Terminal, *, verbose: bool = Fa
         )
     if outcome.verdict == "nothing compared" and not outcome.objections:
         lines += terminal.paragraph(_NOTHING_COMPARED, "yellow")
+    if unmeasured := unmeasured_changes(outcome):
+        lines += terminal.paragraph(unmeasured, "yellow")
     if outcome.to_accept:
         lines += terminal.paragraph(HOW_TO_ACCEPT)
         lines += map(printable, outcome.to_accept)  # never wrapped, so that it can be pasted

@@ -58,6 +58,7 @@ _MEASUREMENT = Fields(
         "preceded_by": fields.TEXT,
         "lazy_imports": fields.FLAG,
         "parameters": fields.TEXT,
+        "evidence": fields.FLAG,
     },
     required=("test", "region", "backend"),
 )

@@ -39,6 +39,11 @@ def merge(parts: Mapping[str, Session]) -> Session:
         acceptances=tuple(dict.fromkeys(each for session in sessions for each in session.acceptances)),
         kept=tuple(measurement for test in sorted(kept) for measurement in kept[test]),
         has_unmarked=any(session.has_unmarked for session in sessions),
+        unmeasured_changes=tuple(
+            each
+            for each in sessions[0].unmeasured_changes
+            if all(each in part.unmeasured_changes for part in sessions)
+        ),
     )
 
 
@@ -101,7 +106,7 @@ def _statuses(sessions: Sequence[Session], kept: Set[str]) -> dict[str, Status]:
     joined: dict[str, Status] = {}
     pairs = [pair for session in sessions for pair in session.statuses.items()]
     for test, status in sorted(pairs, key=lambda pair: STATUS_KINDS.index(pair[1].kind)):
-        is_left_out = status.kept or status.kind in ("skipped", "deselected")
+        is_left_out = status.kept or status.kind in ("skipped", "unreached", "deselected")
         if not (is_left_out and test in measured):
             joined.setdefault(test, status._replace(kept=test in kept))
     return joined

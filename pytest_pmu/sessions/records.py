@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from pytest_pmu.model import Acceptance, Note, Session, Status
+from pytest_pmu.model import Acceptance, Frame, Note, Session, Status
 from pytest_pmu.sessions import fields, limits
 from pytest_pmu.sessions.fields import Fields, Json, Malformed, is_number, list_at
 
@@ -29,10 +29,14 @@ _HEADER = Fields(
 )
 _ERROR = Fields({"code": fields.TEXT, "text": fields.TEXT}, required=("code", "text"))
 _ACCEPTANCE = Fields(dict.fromkeys(("text", "origin", "merged_as"), fields.TEXT), required=("text", "origin"))
+_FUNCTION = Fields(
+    {"function": fields.TEXT, "file": fields.TEXT, "line": fields.COUNT},
+    required=("function", "file", "line"),
+)
 _STATUS = Fields(
     {"kind": fields.TEXT, "cause": fields.TEXT, "brief": fields.TEXT, "kept": fields.FLAG}, required=("kind",)
 )
-STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "deselected")
+STATUS_KINDS = ("failed", "unrunnable", "unmarked", "skipped", "unreached", "deselected")
 """Where shards disagree about a test, the earlier kind counts."""
 
 # ASCII only: no editor or checkout can then change an id, and a lone surrogate survives.
@@ -66,6 +70,7 @@ def header_line(session: Session, *, journal: bool = False) -> bytes:
     lists = {
         "errors": list(map(_ERROR.dump, session.errors)),
         "acceptances": list(map(_ACCEPTANCE.dump, session.acceptances)),
+        "unmeasured_changes": list(map(_FUNCTION.dump, session.unmeasured_changes)),
     }
     return to_line(
         marks | _json_safe(_HEADER.dump(session)) | {k: items for k, items in lists.items() if items}
@@ -82,6 +87,9 @@ def header_from_json(record: Json) -> Session:
     if "acceptances" in record:
         stored = list_at(record, "acceptances")
         arguments["acceptances"] = tuple(Acceptance(**_ACCEPTANCE.load(each)) for each in stored)
+    if "unmeasured_changes" in record:
+        stored = list_at(record, "unmeasured_changes")
+        arguments["unmeasured_changes"] = tuple(Frame(**_FUNCTION.load(each), own=True) for each in stored)
     return Session(**arguments)
 
 

@@ -17,6 +17,7 @@ from pytest_pmu.backends.protocol import Cost, ImportedModule, Launcher
 from pytest_pmu.events.event import Encoding, Event, EventGroup
 from pytest_pmu.measure.job import Fixtures, Job
 from pytest_pmu.model import Scope, Status
+from pytest_pmu.workers.probes import Watch
 from pytest_pmu.workers.start import Start
 
 CAPTURE_FILES = ("stdout", "stderr")  # in a worker's folder: the files of pytest's capture
@@ -44,6 +45,8 @@ class Briefing(NamedTuple):
     """pytest starts with the conftest.py files that it would for this file, whichever paths it is given."""
     launcher: Launcher = Launcher()
     folder: Path = Path()
+    watch: Watch | None = None
+    """The change that its tests may reach."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,14 @@ class SetUp:
 
 class ListTests(NamedTuple):
     """Collect what pytest's arguments select. The answer is `Listed`."""
+
+
+class Survey(NamedTuple):
+    """Run these of the listed tests one after another, in this process. The answer is `Surveyed`."""
+
+    tests: tuple[str, ...]
+    following: str
+    """The test that the next `Survey` begins with."""
 
 
 class Fork(NamedTuple):
@@ -111,6 +122,14 @@ class Listed(NamedTuple):
     files: tuple[str, ...]
     """Those that were collected without an error."""
     failed: tuple[str, ...] = ()
+
+
+class Surveyed(NamedTuple):
+    hits: dict[str, dict[int, int]]
+    """For each test that passed: how often it hit each probe."""
+    seconds: dict[str, float]
+    at_import: dict[int, str]
+    """The probes that were hit before any test ran, each with the file or folder that first did it."""
 
 
 class RunBegins(NamedTuple):

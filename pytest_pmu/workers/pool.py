@@ -2,21 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
+from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from pytest_pmu.backends.protocol import Launcher
 from pytest_pmu.errors import PmuError
-from pytest_pmu.measure.job import Job, PassResult
+from pytest_pmu.measure.job import Job, PassResult, RunStopped
 from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import explained
 from pytest_pmu.unpatched import NativeThread, _thread, tempfile
 from pytest_pmu.workers.forks import Forks, Step, steps_before
-from pytest_pmu.workers.messages import Briefing, Listed, ListTests
+from pytest_pmu.workers.messages import Briefing, Listed, ListTests, Survey, Surveyed
+from pytest_pmu.workers.probes import Watch
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 from pytest_pmu.workers.snapshot import FolderSnapshot
 
@@ -32,6 +34,8 @@ class _Kind(NamedTuple):
     """It runs tests whose output, and whatever goes wrong as they exit, another worker has reported."""
 
 
+_SURVEYED_AT_ONCE = 50  # a test that ends its process takes these with it
+_MOST_LOST_SURVEYS = 3
 _OnResult = Callable[[Job, PassResult], None]
 
 
@@ -49,7 +53,8 @@ class Site(NamedTuple):
     folder: Path
     """For the workers' own folders, which so have the same paths on both sides."""
     working_tree: tuple[str, str]
-    """As in `Briefing`."""
+    watch: Watch | None = None
+    """These two are as in `Briefing`."""
 
 
 class Pool:
@@ -105,6 +110,25 @@ class Pool:
         listed: Listed = worker.ask(ListTests())
         worker.end()
         return self.start.with_users_paths(listed)
+
+    def survey(self, tests: Sequence[str]) -> Surveyed:
+        """Raises WorkerLost if pytest does not get through collecting."""
+        found = Surveyed({}, {}, {})
+        waiting = deque(tests)
+        for _ in range(_MOST_LOST_SURVEYS):
+            worker = self._start_worker(_Kind(Launcher(), 0, None, True), None, core=0, restore=True)
+            worker.ask(ListTests())
+            with suppress(WorkerLost, RunStopped):
+                while waiting:
+                    self._display.step("probing", waiting[0], -(-len(tests) // _SURVEYED_AT_ONCE))
+                    some = tuple(waiting.popleft() for _ in range(min(len(waiting), _SURVEYED_AT_ONCE)))
+                    answer = worker.ask(Survey(some, waiting[0] if waiting else ""), 1.0)
+                    found = Surveyed(*map(or_, found, self.start.with_users_paths(answer)))
+                worker.end()
+            self.modules |= worker.modules
+            if not waiting:
+                break
+        return found
 
     def end_fixtures(self) -> None:
         for forks in self._forks.values():
@@ -249,4 +273,5 @@ class Pool:
             each.close()
             if not kind.is_native_check:
                 self.endings += (ending for ending in each.endings if ending.text)
+            if not kind.is_native_check or self._briefing.watch:
                 self.modules |= each.modules

@@ -2,6 +2,7 @@
 
 import marshal
 import math
+import pickle
 import socket
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -38,6 +39,9 @@ larger = [bytes(int(700 * 1.1 ** (n / layout))) for n in range(layout * 60)]
 import marshal  # built in, so no file in the current folder stands in for it
 with open(sys.argv[3], "rb") as paths:
     sys.path[:] = marshal.load(paths)
+if sys.argv[4:]:
+    from pytest_pmu.workers import probes
+    probes.start(sys.argv[4])
 from pytest_pmu.plugin.worker import main
 sys.exit(main(descriptor))
 """
@@ -83,6 +87,9 @@ class Worker:
         paths.write_bytes(marshal.dumps(tuple(map(str, start.sys_path)), 2))
         launch = self.launcher.command(self.folder, start.root)
         bootstrap = ["-c", _BOOTSTRAP, str(layout), str(theirs.fileno()), os.fspath(paths)]
+        if briefing.watch:
+            (self.folder / "watch").write_bytes(pickle.dumps(briefing.watch))
+            bootstrap.append(os.fspath(self.folder / "watch"))
         addresses = nullcontext() if self.launcher.random_addresses else pinning.fixed_addresses()
         with theirs, self._log.open("ab") as log, addresses:
             self._process = subprocess.Popen(
@@ -102,7 +109,7 @@ class Worker:
         )
         self.pids = [self._process.pid]
         """The worker's, and those of the forks that are alive. The last one answers."""
-        self.ask(briefing._replace(start=replace(start, copies={})))
+        self.ask(briefing._replace(start=replace(start, copies={}), watch=None))
 
     def ask(self, message: object, slowdown: float | None = None) -> Any:
         """Send a message and wait for its answer. Raises WorkerLost.

@@ -18,6 +18,7 @@ _RunAgain = Callable[[Kind, int], Awaitable[Mapping[Region, Tally] | str]]
 _LATER_RUNS = 24  # enough to hold work that comes on every twentieth call
 _LATER_RUNS_AROUND_CALLS = 4  # of a test whose callables have had their own repeats
 _FEWEST_LATER_RUNS = 2
+_RUNS_OF_COUNTING = 11  # after the first: warm-up, rounds, and one with the garbage collector
 _OVERRUN = 20  # making as many runs as the other side matters more than the budget, up to this multiple
 
 
@@ -145,7 +146,10 @@ class NativeRegions(Regions):
                 sums[region].add(ended[region])
             done += 1
             if count is None:
-                affordable = task.budget * 1e9 / max(clocks.wall_time() - began, 1)
+                seconds = max(clocks.wall_time() - began, 1) / 1e9
+                affordable = max(
+                    task.budget / seconds, min(task.budget_of_warmup / seconds, _RUNS_OF_COUNTING)
+                )
                 count = int(min(earlier, affordable * _OVERRUN) if earlier else min(most, affordable))
                 count = max(count, _FEWEST_LATER_RUNS)
             if has_leak_watch and done in (count // 2, count):

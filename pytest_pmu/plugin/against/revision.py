@@ -12,6 +12,7 @@ from pytest_pmu.against import dependencies
 from pytest_pmu.against.baseline_checks import check_today, listed
 from pytest_pmu.against.cache import Cache, cache_key
 from pytest_pmu.against.digests import code_digest
+from pytest_pmu.against.reach import Reach
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.revision import Revision
 from pytest_pmu.against.scratch import Scratch
@@ -23,11 +24,12 @@ from pytest_pmu.measure.native.turns import in_turns
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.settle import unconfirmed
-from pytest_pmu.model import Note, Status
+from pytest_pmu.model import UNMEASURABLE, UNREACHED, UNSAMPLED, Note, Status
 from pytest_pmu.plugin.against.invocation import invocation_of
 from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.executors import Workers
 from pytest_pmu.plugin.header import header_of
+from pytest_pmu.plugin.selection import UNMARKED
 from pytest_pmu.redaction import secrets_now
 from pytest_pmu.room import explained
 from pytest_pmu.sessions.packages import with_packages
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from pytest_pmu.workers.pool import Pool
 
 _ERRORS_SHOWN = 5
+_NEVER_TRIED = (UNREACHED, UNSAMPLED, UNMARKED)
 _UNLISTED = (
     "pytest does not start with that revision's own tests and settings ({}), so a test that has left "
     "the gate would not be missed. If none has, add this to a commit's message: Pmu-Accept: :: not-compared"
@@ -56,23 +59,45 @@ class RevisionBaseline(Baseline):
         self.measure = self._measure
         self._cleanup = ExitStack()
         self._cache: Cache | None = None
-        self._is_cached = False
+        self._cached: Figures = {}
+        self._selects = settings.selects
+        self._reach: Reach | None = None
+        self._unmarked: set[str] = set()
+        """The tests that serve only as evidence."""
         self._notes: list[Note] = []
 
-    def figures(self, tests: Sequence[PlannedTest]) -> Figures:
+    def left_out(self, tests: Sequence[PlannedTest]) -> dict[str, Result]:
         progress, invocation = self._workers.progress, self._invocation
+        self._unmarked = {test.id for test in tests if test.route.plan.evidence}
         with self._naming_the_option():
             scratch = self._cleanup.enter_context(closing(Scratch(invocation.root)))
             context = Context(invocation, scratch, self._workers.pool, progress.show)
-            self._revision = Revision(context, self._commit, self._ref)
+            self._revision = revision = Revision(context, self._commit, self._ref)
             self._today = Side(context, self._commit, None)
             if invocation.cache:
                 self._cache = Cache(invocation.cache, self._commit, cache_key(invocation, self._commit))
-        if entry := self._cache and self._cache.load():
-            progress.show(f"\npmu: the results of {self._revision.label} come from the cache")
-            self._is_cached, (figures, self._revision.facts) = True, entry
-            return figures
-        return self._stored(self._measure(tests, {}, 0))
+            if entry := self._cache and self._cache.load():
+                self._cached, revision.facts = entry
+            if self._unmarked or not entry:
+                revision.list_tests(has_marked=len(self._unmarked) < len(tests) or not tests)
+            lost_marker = self._unmarked & revision.facts.gated.keys()
+            left_out = dict.fromkeys(lost_marker, Result(status=UNMARKED, runs_plainly=True))
+            if self._selects and tests and all(test.route.isolated for test in tests):
+                self._reach = Reach(revision, self._today)
+                left_out |= self._reach.left_out([test for test in tests if test.id not in lost_marker])
+                if self._reach.reaches_all:
+                    self._notes.append(
+                        Note("all-reached", f"any test may be reached: {self._reach.reaches_all}")
+                    )
+        self._unmarked -= lost_marker
+        return left_out
+
+    def figures(self, tests: Sequence[PlannedTest]) -> Figures:
+        if not self._cached:
+            return self._stored(self._measure(tests, {}, 0)) if tests or not self._reach else {}
+        if tests:
+            self._workers.progress.show(f"\npmu: the results of {self._revision.label} come from the cache")
+        return {test.id: self._cached[test.id] for test in tests if test.id in self._cached}
 
     def _measure(self, tests: Sequence[PlannedTest], following: Figures, layout: int) -> Figures:
         self._workers.progress.suffix = " on the baseline"
@@ -87,7 +112,7 @@ class RevisionBaseline(Baseline):
             yield pool
 
     def confirmed(self, tests: Sequence[PlannedTest], base: Figures, new: Figures) -> Figures:
-        if not self._is_cached:
+        if not self._cached:
             return base
         doubted = unconfirmed(tests, base, new, self._tolerances)
         if len(doubted) < len(tests):
@@ -116,6 +141,10 @@ class RevisionBaseline(Baseline):
 
     def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
         facts, today = self._revision.facts, self._today
+        compared = [test for test, result in results.items() if result.measurements and test in base]
+        if self._reach:
+            self.unmeasured_changes = self._reach.unmeasured_changes(compared)
+        base = {test: each for test, each in base.items() if test in compared or test not in self._unmarked}
         measurements = sorted((each for test in base.values() for each in test), key=lambda each: each.key)
         session = replace(
             self.session, measurements=tuple(measurements), statuses=self._statuses(base, results, packages)
@@ -123,13 +152,17 @@ class RevisionBaseline(Baseline):
         # Only its marked tests count as gated, and a run with or without --pmu-all has both sides alike.
         self.session = with_packages(replace(session, has_unmarked=False), facts.packages)
         self.objections = [f"--pmu-against={self._ref}: {text}" for text in self._objections(base, results)]
-        self.warnings = [
+        self.warnings = warnings = [
             *dependencies.borrowed("the revision", facts.packages, facts.installed, today.installed),
             *dependencies.borrowed("today's side", packages, today.installed, facts.installed),
         ]
+        if self._unmarked and (cause := self._ungated_pins(packages)):
+            warnings.append(Note("pins-not-compared", cause))
         notes = (*self._changes(), *dependencies.installed_differently(facts.installed, today.installed))
         self.notes = [note.text for note in (*notes, *self._notes)]
-        self.notes += errors_of(self._revision, verbose=self._verbose)
+        self.notes += errors_of(
+            self._revision, () if self._verbose else self._unmarked, verbose=self._verbose
+        )
 
     def close(self) -> None:
         self._workers.progress.show("\n")
@@ -147,7 +180,7 @@ class RevisionBaseline(Baseline):
     def _stored(self, figures: Figures) -> Figures:
         try:
             if self._cache and figures and not self._revision.unlisted:
-                self._cache.store(figures, self._revision.facts)
+                self._cache.store({**self._cached, **figures}, self._revision.facts)
         except (PmuError, OSError) as error:
             self._notes.append(Note("not-cached", f"the baseline's results were not cached: {error}"))
         return figures
@@ -156,16 +189,23 @@ class RevisionBaseline(Baseline):
         self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]
     ) -> dict[str, Status]:
         revision, facts = self._revision, self._revision.facts
-        measured = {test for test, result in results.items() if result.measurements}
+        gated = {test: result for test, result in results.items() if test not in self._unmarked}
+        measured = {test for test, result in gated.items() if result.measurements}
+        kinds = {test: result.status.kind for test, result in gated.items() if result.status}
+        unreached = {test for test, kind in kinds.items() if kind == "unreached"}
+        present = [test for test in gated if kinds.get(test) != "unmarked"]
+        left = self._gone(present, compared=(measured & base.keys()) | unreached)
         # One that today's run skips is missed only if the revision's own version of it could be measured.
-        left = self._gone(results.keys(), compared=measured & base.keys()) | (
-            set(facts.ran_own_version) - measured
-        )
+        left |= set(facts.ran_own_version).intersection(gated) - measured - unreached
         statuses = dict.fromkeys(left, Status("gated"))
-        imported, installed = {*packages, *facts.packages}, {*facts.installed, *self._today.installed}
-        if cause := dependencies.ungated_pins(facts.changed_pins, imported - installed):
+        if cause := self._ungated_pins(packages):
             statuses |= dict.fromkeys(measured, Status("unrunnable", cause))
         return statuses | {test: status for test, status in revision.unrunnable.items() if test in measured}
+
+    def _ungated_pins(self, packages: Mapping[str, str]) -> str | None:
+        facts = self._revision.facts
+        imported, installed = {*packages, *facts.packages}, {*facts.installed, *self._today.installed}
+        return dependencies.ungated_pins(facts.changed_pins, imported - installed)
 
     def _gone(self, tests: Collection[str], compared: Collection[str]) -> set[str]:
         """The revision's tests that today's run lacks, unless one was compared under another id."""
@@ -185,10 +225,16 @@ class RevisionBaseline(Baseline):
         here = {m.test for each in results.values() for m in each.measurements if "hash seed" in m.unpinned}
         if checkout.installation and here:
             return [f"{listed(here)} ran in pytest's own process, without today's build. Leave out --pdb."]
-        if found := check_today(checkout, self._today.imports, self._revision.facts.libraries):
+        tried = [each for each in results.values() if not (each.status and each.status in _NEVER_TRIED)]
+        if tried and (found := check_today(checkout, self._today.imports, self._revision.facts.libraries)):
             return found
         leaving = [parse_terms(each.text).pattern for each in self.acceptances if lets_tests_leave(each)]
-        if not (base or leaving) and any(result.measurements for result in results.values()):
+        # One or two unmarked tests may have causes of their own.
+        is_marked = any(each.measurements for test, each in results.items() if test not in self._unmarked)
+        is_sample = (
+            sum(each.status in (None, UNMEASURABLE) for t, each in results.items() if t in self._unmarked) > 2
+        )
+        if not (base or leaving) and (is_marked or is_sample):
             return [_NOTHING_RAN]
         if self._revision.unlisted and "::" not in leaving:
             return [_UNLISTED.format(self._revision.unlisted)]
@@ -196,7 +242,7 @@ class RevisionBaseline(Baseline):
 
     def _changes(self) -> Iterator[Note]:
         facts, repository, folder = self._revision.facts, self._repository, self._today.checkout.scratch.path
-        if facts.used:
+        if facts.used and (self._verbose or not self._reach):
             changed = [
                 name for place, (name, digest) in facts.used.items() if code_digest(folder / place) != digest
             ]
@@ -217,12 +263,12 @@ class RevisionBaseline(Baseline):
             yield Note("own-test-files", text)
 
 
-def errors_of(revision: Revision, *, verbose: bool) -> list[str]:
+def errors_of(revision: Revision, but: Collection[str] = (), *, verbose: bool) -> list[str]:
     """Why tests gave no figure on the revision."""
     lines = [
         f"on {revision.commit[:7]}, today's {test} gave: {status.cause}"
         for test, status in revision.errors.items()
-        if status.kind != "skipped" and test not in revision.facts.own_files
+        if status.kind != "skipped" and test not in revision.facts.own_files and test not in but
     ]
     if len(lines) > _ERRORS_SHOWN and not verbose:
         lines[_ERRORS_SHOWN:] = [f"and {len(lines) - _ERRORS_SHOWN:,} more (-v lists them)"]

@@ -55,10 +55,27 @@ function howToAccept([advice, ...lines] = []) {
   return advice && html("section", { class: "remarks", id: "accept" }, advice, copyable(lines.join("\n")));
 }
 
+function finding({ title, fails, details, growth: [advice, ...lines] }) {
+  const detail = ([label, place, source, amounts]) => [
+    html("dt", {}, label),
+    html("dd", {}, html("code", {}, place), source && html("code", {}, source), amounts),
+  ];
+  return html(
+    "section",
+    { class: `remarks finding ${fails ? "bad" : "unsure"}` },
+    html("h2", {}, title),
+    html("dl", {}, details.map(detail)),
+    advice && [advice, copyable(lines.join("\n"))],
+  );
+}
+
 // Failing tests come before all advice. A long table would bury that, so a line above it leads there.
 function arranged(table) {
   const [reasons, others] = remarks();
-  const advice = [howToAccept(report.toAccept), ...others].filter(Boolean);
+  const { findings = [], unmeasured } = report;
+  reasons.unshift(findings.map(finding), findings.length && howToAccept(report.toAccept));
+  reasons.push(unmeasured && html("p", { class: "remarks", id: "unmeasured" }, unmeasured));
+  const advice = [!findings.length && howToAccept(report.toAccept), ...others].filter(Boolean);
   if (!report.tests.some((test) => test.fails)) return [reasons, advice, table];
   const links = advice.map((box) =>
     html("button", { onclick: () => box.scrollIntoView() }, box.querySelector("summary")?.textContent ?? "How to accept"),

@@ -1,0 +1,139 @@
+"""What differs between two versions of a Python module, and today's version with probes there."""
+
+import ast
+import copy
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from types import CodeType
+from typing import NamedTuple
+
+from pytest_pmu.workers.probes import COUNTS
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Function(NamedTuple):
+    """One that lies in no other function."""
+
+    name: str
+    """Qualified."""
+    node: _Function
+
+
+class ModuleEdit:
+    """The *outline* of a module is all but the bodies of its functions. It takes effect on import."""
+
+    def __init__(self, before: bytes, after: bytes) -> None:
+        """Raises SyntaxError, ValueError or RecursionError."""
+        with warnings.catch_warnings(action="ignore"):
+            earlier, self._tree = ast.parse(before), ast.parse(after)
+        then, now = _functions_in(earlier), _functions_in(self._tree)
+        self.functions = list(now.values())
+        self.changed = [
+            each for key, each in now.items() if key not in then or _body(then[key]) != _body(each)
+        ]
+        outlines = [_Outline().visit(tree) for tree in (earlier, copy.deepcopy(self._tree))]
+        self.outline_differs = ast.dump(outlines[0]) != ast.dump(outlines[1])
+        old, new = (set(_statements(_WithoutRemarks().visit(each).body)) for each in outlines)
+        self.only_remarks_differ = old == new
+        """In the outline: docstrings, annotations or the order."""
+        self._names = {name for _, names in new - old for name in names}
+
+    def users_of_changed_names(self) -> list[Function]:
+        """The functions that mention a constant, an import or a function whose definition has changed."""
+        return [
+            each
+            for each in self.functions
+            if each not in self.changed and self._names & {each.node.name, *_mentioned(each.node)}
+        ]
+
+    def with_probes(self, probes: Mapping[Function, int], file: str) -> CodeType:
+        """A function within another has the outer one's probe. Call it only once."""
+        for function, number in probes.items():
+            for node in [each for each in ast.walk(function.node) if isinstance(each, _Function)]:
+                probe = ast.parse(f"{COUNTS}[{number}] += 1").body[0]
+                for part in ast.walk(probe):
+                    ast.copy_location(part, node.body[0])
+                node.body.insert(len(_docstring(node)), probe)
+        with warnings.catch_warnings(action="ignore"):
+            return compile(self._tree, file, "exec", dont_inherit=True)
+
+
+def _functions_in(tree: ast.Module) -> dict[tuple[str, int], Function]:
+    """By name and place among those of that name, as a property has several."""
+    found: dict[tuple[str, int], Function] = {}
+    seen: Counter[str] = Counter()
+
+    def search(parent: ast.AST, prefix: str) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, _Function):
+                name = prefix + node.name
+                seen[name] += 1
+                found[name, seen[name]] = Function(name, node)
+            elif not isinstance(node, ast.expr):
+                search(node, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix)
+
+    search(tree, "")
+    return found
+
+
+def _docstring(node: _Function | ast.ClassDef | ast.Module) -> list[ast.stmt]:
+    return node.body[: ast.get_docstring(node, clean=False) is not None]
+
+
+def _body(function: Function) -> object:
+    """What decides its bytecode: the syntax, and which parts of that share a line."""
+    statements = function.node.body[len(_docstring(function.node)) :]
+    lines = [vars(each).get("lineno", 0) for statement in statements for each in ast.walk(statement)]
+    ranks = {line: rank for rank, line in enumerate(sorted(set(lines)))}
+    return list(map(ast.dump, statements)), [ranks[line] for line in lines]
+
+
+class _Outline(ast.NodeTransformer):
+    def visit_FunctionDef(self, node: _Function) -> ast.AST:
+        # A generator's body does not start when it is called.
+        yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
+        node.body = [*_docstring(node), *[ast.Pass()] * yields]
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+
+class _WithoutRemarks(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        vars(node).update({name: None for name in ("annotation", "returns") if name in vars(node)})
+        return super().generic_visit(node)
+
+
+def _statements(body: Sequence[ast.stmt]) -> Iterator[tuple[str, frozenset[str]]]:
+    """Each with the names that it binds. A class is given apart from its members."""
+    for statement in body:
+        if isinstance(statement, ast.ClassDef):
+            members, statement.body = statement.body, []
+            yield from ((statement.name + text, names) for text, names in _statements(members))
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            for alias in statement.names:
+                text = f"import {getattr(statement, 'module', '')} {ast.dump(alias)}"
+                yield text, frozenset([alias.asname or alias.name.partition(".")[0]])
+        else:
+            yield ast.dump(statement), frozenset(_bound(statement))
+
+
+def _bound(statement: ast.stmt) -> Iterator[str]:
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                yield name
+            case ast.ClassDef(name):
+                yield name
+
+
+def _mentioned(function: _Function) -> Iterator[str]:
+    for node in ast.walk(function):
+        match node:
+            case ast.Name(name) | ast.Attribute(_, name):
+                yield name

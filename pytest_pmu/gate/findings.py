@@ -1,0 +1,74 @@
+"""Grouping the rises of a comparison by their cause."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pytest_pmu.gate.acceptance import can_be_accepted
+from pytest_pmu.gate.evidence import REPORTED_RISE
+from pytest_pmu.gate.suspects import name_of
+from pytest_pmu.model import Comparison, Culprit, Finding, Row
+
+_LOOP_OR_COPY = re.compile(
+    r"\b(for|while)\b|\b(list|dict|set|tuple|sorted|(deep)?copy|index)\(|\[:\]|\[\*|\{\*\*"
+)
+
+
+def findings_in(comparison: Comparison, *, strict: bool) -> tuple[Finding, ...]:
+    groups: defaultdict[object, list[Row]] = defaultdict(list)
+    for row in filter(_is_news, comparison.rows):
+        cause = row.suspects[0] if row.suspects else None
+        groups[(cause.function, cause.file) if cause else row.test].append(row)
+    found = (_finding(sorted(rows, key=_precedence), comparison, strict) for rows in groups.values())
+    return tuple(sorted(found, key=lambda each: _precedence(each.rows[0])))
+
+
+def culprit_of(finding: Finding) -> tuple[Row, Culprit] | None:
+    """The worst of its rows that has the cause among its culprits, and that culprit."""
+    pairs = ((row, culprit) for row in finding.rows for culprit in row.culprits)
+    if cause := finding.cause:
+        pairs = (pair for pair in pairs if name_of(pair[1].frame) == cause.function)
+    return next(pairs, None)
+
+
+def _is_news(row: Row) -> bool:
+    if row.evidence and row.verdict == "unchanged":
+        return bool(row.culprits) and (row.change or 0) > REPORTED_RISE
+    return row.verdict == "accepted" or (can_be_accepted(row) and (row.fails or not row.evidence))
+
+
+def _precedence(row: Row) -> tuple[int, float]:
+    size = math.inf if row.change is None else abs(row.change)
+    # A share of almost nothing says little, so an extra figure counts in multiples of its tolerance.
+    if row.extra and row.allowed and not row.line:
+        size = size / abs(row.allowed) / 4
+    return ["regressed", "accepted", "inconclusive", "unchanged"].index(row.verdict or ""), -size
+
+
+def _finding(rows: Sequence[Row], comparison: Comparison, strict: bool) -> Finding:
+    red = [row for row in rows if row.fails or (strict and row.verdict == "inconclusive")]
+    finding = Finding(rows[0].suspects[0] if rows[0].suspects else None, tuple(rows))
+    if not red:
+        return finding
+    from pytest_pmu.gate.acceptance_lines import line_for_function, lines_to_accept
+
+    of_tests = [row for row in comparison.rows if row.test in finding.tests]
+    if not comparison.new.against:
+        line = ""
+    elif finding.cause:
+        line = line_for_function(finding.cause.function, red, of_tests)
+    else:
+        line = "\n".join(lines_to_accept([row for row in of_tests if not row.suspects], (), strict=strict))
+    return finding._replace(to_accept=line, may_be_quadratic=_has_new_loop(finding, comparison))
+
+
+def _has_new_loop(finding: Finding, comparison: Comparison) -> bool:
+    if not (finding.cause and (blamed := culprit_of(finding))):
+        return False
+    row, culprit = blamed
+    profiles = (each for m in comparison.base.measurements if m.test == row.test for each in m.profiles)
+    function = culprit.frame.function, culprit.frame.file
+    earlier = {line.text.strip() for each in profiles for line in (each.lines or {}).get(function, ())}
+    texts = (line.text for line in culprit.lines[:1])
+    return "" not in earlier and any(_LOOP_OR_COPY.search(text) and text not in earlier for text in texts)

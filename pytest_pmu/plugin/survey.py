@@ -1,0 +1,47 @@
+"""Inside a worker: running unmarked tests as pytest would, to see which of them reach a change."""
+
+from collections import Counter
+from collections.abc import Generator, Mapping
+from pathlib import Path
+
+import pytest
+
+from pytest_pmu.plugin.identity import test_id
+from pytest_pmu.workers.messages import Survey, Surveyed
+from pytest_pmu.workers.probes import Probes
+
+
+class Surveyor:
+    """A plugin. Register it before the tests are collected."""
+
+    def __init__(self, probes: Probes, root: Path) -> None:
+        self._probes, self._before, self._root = probes, probes.hits(), root
+        self._at_import = dict.fromkeys(self._before, "")
+        self._reports: list[pytest.TestReport] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, object, object]:
+        report = yield
+        place = "" if isinstance(collector, pytest.Session) else test_id(collector, self._root)
+        for number in self._new_hits():
+            self._at_import.setdefault(number, place.partition("::")[0])
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    def run(self, request: Survey, items: Mapping[str, pytest.Item]) -> Surveyed:
+        surveyed = Surveyed({}, {}, self._at_import)
+        tests = [test for test in request.tests if test in items]
+        for test, following in zip(tests, [*tests[1:], request.following], strict=False):
+            self._reports = []
+            items[test].ihook.pytest_runtest_protocol(item=items[test], nextitem=items.get(following))
+            hits = self._new_hits()
+            if all(report.passed for report in self._reports):
+                surveyed.hits[test] = dict(hits)
+                surveyed.seconds[test] = sum(report.duration for report in self._reports)
+        return surveyed
+
+    def _new_hits(self) -> Counter[int]:
+        before, self._before = self._before, self._probes.hits()
+        return self._before - before

@@ -1,0 +1,91 @@
+"""Inside a worker: which parts of a change its tests reach.
+
+A changed module is loaded with a probe at the start of each changed function, and without reading its file.
+So a changed file's access time shows any other use of it, by any process and in any language.
+"""
+
+import builtins
+import marshal
+import mmap
+import pickle
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source
+from typing import Any, NamedTuple
+
+from pytest_pmu.unpatched import open, os
+
+COUNTS = "__pmu_probes__"  # the built-in name of the list in which each probe adds to its own count
+UNREAD = 1_600_000_000 * 10**9
+"""An access time in 2020, in nanoseconds. With 0, `os.stat` would have less arithmetic to do on one side."""
+
+
+class Watch(NamedTuple):
+    """What a worker watches. Each probe has a number, from 0 up to `probes`."""
+
+    probes: int
+    modules: Mapping[str, tuple[int, bytes]]
+    """By the real path: the probe that counts its imports, and its marshalled code with the other probes."""
+    files: Mapping[str, int]
+    """The probe that counts how often each file or folder was found to have been read."""
+
+
+class Probes:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._hits: Counter[int] = Counter()
+        # Shared, so that a process which a test forks counts too.
+        self._counts = memoryview(mmap.mmap(-1, 8 * max(watch.probes, 1))).cast("q")
+        vars(builtins)[COUNTS] = self._counts
+        from_file = SourceFileLoader.get_code
+
+        def get_code(loader: SourceFileLoader, name: str) -> Any:
+            found = watch.modules.get(os.path.realpath(loader.path))
+            if found is None or type(loader) is not SourceFileLoader:  # a subclass may change the source
+                return from_file(loader, name)
+            self._counts[found[0]] += 1
+            return marshal.loads(found[1])
+
+        SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+    def hits(self) -> Counter[int]:
+        """Of this process and those that it was forked from. Call it after each step, before any fork."""
+        for number, count in enumerate(self._counts.tolist()):
+            if count:
+                self._hits[number] += count
+                self._counts[number] = 0
+        self._hits.update(number for path, number in self._watch.files.items() if _was_read(path))
+        return self._hits.copy()
+
+
+def _was_read(path: str) -> bool:
+    """Since the last call."""
+    with suppress(OSError):  # a test has removed it
+        status = os.stat(path)
+        if status.st_atime_ns == UNREAD:
+            return False
+        if path.endswith(".py"):
+            _remove_bytecode(path)
+        os.utime(path, ns=(UNREAD, status.st_mtime_ns))
+    return True
+
+
+def _remove_bytecode(source: str) -> None:
+    """Or the next process would read that instead."""
+    folder, name = os.path.split(cache_from_source(source))
+    with suppress(OSError):
+        for each in os.listdir(folder):
+            if each.partition(".")[0] == name.partition(".")[0]:
+                os.unlink(os.path.join(folder, each))
+
+
+active: Probes | None = None
+
+
+def start(file: str) -> None:
+    """Before pytest is imported, which may import the project. The file holds a pickled `Watch`."""
+    global active
+    with open(file, "rb") as stream:
+        active = Probes(pickle.load(stream))
