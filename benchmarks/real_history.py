@@ -64,7 +64,7 @@ def gate(project: Path, ref: str) -> tuple[int, dict]:
     """pytest's exit status, and the row of instructions."""
     report = project.parent / "report.json"
     report.unlink(missing_ok=True)
-    options = [f"--pmu-against={ref}", "--pmu-backend=valgrind", f"--pmu-report={report}"]
+    options = [f"--pmu-against={ref}", "--pmu-select=all", "--pmu-backend=valgrind", f"--pmu-report={report}"]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *options], cwd=project, capture_output=True, text=True
     )

@@ -40,7 +40,16 @@ DESCRIBE = "\ndef describe():\n    return [str(n) for n in range({})]\n"
 def gate(project: Path, source: str, status: int) -> tuple[float, float]:
     (project / "catalog.py").write_text(source)
     began, cpu = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command = [sys.executable, "-m", "pytest", "-p", "pmu", "--pmu-against=HEAD", "--pmu-backend=valgrind"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "pmu",
+        "--pmu-against=HEAD",
+        "--pmu-select=all",
+        "--pmu-backend=valgrind",
+    ]
     variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
     if run.returncode != status:

@@ -61,7 +61,14 @@ def measure(folder: Path) -> Changes:
 
 
 def gate(folder: Path, selection: str) -> Changes:
-    options = ["--pmu-against=HEAD", "--pmu-backend=valgrind", "--pmu-report=report.json", "-k", selection]
+    options = [
+        "--pmu-against=HEAD",
+        "--pmu-select=all",
+        "--pmu-backend=valgrind",
+        "--pmu-report=report.json",
+        "-k",
+        selection,
+    ]
     variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "pmu", *options],

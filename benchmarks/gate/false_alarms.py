@@ -45,7 +45,7 @@ def gate(folder, counting, seed):
     for name in EDITED:
         with (checkout.path / name).open("a") as file:
             file.write(f"# {seed}\n")
-    gating = ("--pmu-against=HEAD", "--pmu-report=report.json", *COUNTING[counting])
+    gating = ("--pmu-against=HEAD", "--pmu-select=all", "--pmu-report=report.json", *COUNTING[counting])
     checkout.pytest("-p", "pmu", "-p", "django", *gating, statuses=(0, 1))
     report = json.loads((checkout.path / "report.json").read_text())
     rows = [row for row in report["rows"] + report["extras"] if row["name"] != "bytecodes"]

@@ -5,9 +5,11 @@ python benchmarks/gate/speed.py small long             # against pytest-codspeed
 python benchmarks/gate/speed.py applications           # against the last release, and red against green
 python benchmarks/gate/speed.py parallel               # -n 2 against a serial run, in wall-clock time
 python benchmarks/gate/speed.py native                 # --pmu-against with the native check and without
+python benchmarks/gate/speed.py change                 # pull requests that reach few benchmarks, or none
 """
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,6 +23,7 @@ from suite import Checkout, chosen
 LAST_RELEASE = "15ec570"
 CALLGRIND = ("env", "CODSPEED_ENV=local", "valgrind", "--tool=callgrind", "--instr-atstart=no")
 RECORD = ("--pmu-backend=valgrind", "--pmu-record=base.pmu")
+AGAINST_HEAD = ("-p", "pmu", "--pmu-backend=valgrind", "--pmu-against=HEAD", "--pmu-no-cache")
 NO_NATIVE_CHECK = (
     "--pmu-also=peak-memory,allocated-bytes,first,mean,gc-instructions,syscalls,io-bytes,blocked-time,"
     "estimated-cycles"
@@ -137,12 +140,36 @@ def native(folder):
     }
     for label, project in projects.items():
         commit_all(project.path)
-        options = ("-p", "pmu", "--pmu-backend=valgrind", "--pmu-against=HEAD", "--pmu-no-cache")
-        gate = partial(project.pytest, *options)
+        gate = partial(project.pytest, *AGAINST_HEAD, "--pmu-select=all")
         yield label, gate, "without the native check", partial(gate, NO_NATIVE_CHECK), 1.25
 
 
-PARTS = {part.__name__: part for part in (small, long, parallel, unmarked, applications, red, native)}
+def hundred_benchmarks(folder, fixture):
+    """Each calls a function of its own in `library.py`."""
+    names = [name for name in NAMES if not name.startswith("addresses")][:20]
+    checkout = Checkout(folder, 0, names, size=LONG_SIZE, forms=())
+    (checkout.path / "test_workloads.py").rename(checkout.path / "inputs.py")
+    functions = (f"def work_{n}():\n    return RUN[{names[n // 5]!r}]()  # {n}\n" for n in range(100))
+    tests = (f"def test_{n}({fixture}):\n    {fixture}(library.work_{n})\n" for n in range(100))
+    (checkout.path / "library.py").write_text("\n".join(["from inputs import RUN", *functions]))
+    (checkout.path / "test_library.py").write_text("\n".join(["import library", *tests]))
+    (checkout.path / "README.md").write_text("A library.\n")
+    commit_all(checkout.path)
+    return checkout
+
+
+def change(folder):
+    code, docs = (hundred_benchmarks(folder / name, "pmu") for name in ("code", "docs"))
+    library = code.path / "library.py"
+    library.write_text(re.sub(r"(?m)  # \d?0$", " or None", library.read_text()))
+    (docs.path / "README.md").write_text("A good library.\n")
+    peer = codspeed(hundred_benchmarks(folder / "peer", "benchmark"))
+    plain = partial(docs.pytest, "-p", "pmu", "--pmu-disable")
+    yield "a change of docs", partial(docs.pytest, *AGAINST_HEAD), "plain pytest", plain, 4
+    yield "10 of 100 long tests reached", partial(code.pytest, *AGAINST_HEAD), "pytest-codspeed", peer, 0.3
+
+
+PARTS = {part.__name__: part for part in (small, long, parallel, unmarked, applications, red, native, change)}
 
 
 def main():

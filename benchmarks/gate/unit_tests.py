@@ -21,6 +21,7 @@ from applications import cpu_time
 from unchanged import busy_processes
 
 _GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
+_GATE_EACH = ("--pmu-all", "--pmu-select=all", "--pmu-tolerance=0.5%")
 
 
 class Copy:
@@ -55,7 +56,7 @@ class Copy:
 
     def pytest(self, tests, *options):
         shuffled = self._chance.sample(tests, len(tests))
-        cpu_time([*self._pytest, "--pmu-all", "--pmu-report=report.json", *options, *shuffled], self, (0, 1))
+        cpu_time([*self._pytest, *_GATE_EACH, "--pmu-report=report.json", *options, *shuffled], self, (0, 1))
         return json.loads((self.path / "report.json").read_text())
 
 

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice, pairwise
 
 from pytest_pmu.events.extras import BLOCKED, NATIVE_FIGURES, PEAK, WORK
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance
-from pytest_pmu.model import Measurement, Note, Row, TestLine, Verdict
+from pytest_pmu.model import Measurement, Note, Profile, Row, TestLine
 
 FIGURES = (PEAK, BLOCKED, *NATIVE_FIGURES)
 """The extra ones."""
@@ -57,33 +58,47 @@ def _with_worst_line(whole: Row, base: Sequence[Measurement], new: Sequence[Meas
 def _risen_lines(whole: Row, was: Measurement, now: Measurement) -> Iterator[Row]:
     """Only the whole test is measured again, so it must bear out a line's rise."""
     assert whole.base is not None and whole.new is not None
-    earlier = {profile.event: profile for profile in was.profiles if profile.lines}
-    profile = next((p for p in now.profiles if p.event in WORK and p.lines and p.event in earlier), None)
+    earlier = {profile.event: profile for profile in was.profiles if profile.samples is None}
+    profile = next((p for p in now.profiles if p.event in WORK and p.event in earlier), None)
     if profile is None:
         return
-    before, tests_file = earlier[profile.event], whole.test.partition("::")[0]
+    before, file = earlier[profile.event], whole.test.partition("::")[0]
     in_whole_test = whole.base / max(sum(before.costs.values()), 1)
-    for (function, file), lines in (profile.lines or {}).items():
-        old_lines = (before.lines or {}).get((function, file), ())
-        if file != tests_file or [each.checksum for each in old_lines] != [each.checksum for each in lines]:
-            continue
-        for old, line in zip(old_lines, lines, strict=True):
-            rise = line.inclusive - old.inclusive
-            is_borne_out = 2 * (whole.new - whole.base) >= rise * in_whole_test
-            if old.inclusive and rise > _LEAST_RISE[profile.event] and is_borne_out:
-                allowance = parse_tolerance(whole.tolerance)[1].allowance(old.inclusive)
-                verdict: Verdict = "regressed" if rise > allowance else "unchanged"
-                yield replace(
-                    whole,
-                    name=f"line({profile.event})",
-                    base=old.inclusive,
-                    new=line.inclusive,
-                    verdict=verdict,
-                    allowed=allowance / old.inclusive,
-                    noise=None,
-                    extra=True,
-                    line=TestLine(file, line.number, line.text.strip()),
-                )
+    for line, old, new in (_lines if before.lines and profile.lines else _calls)(before, profile, file):
+        is_borne_out = 2 * (whole.new - whole.base) >= (new - old) * in_whole_test
+        if old and new - old > _LEAST_RISE[profile.event] and is_borne_out:
+            allowance = parse_tolerance(whole.tolerance)[1].allowance(old)
+            yield replace(
+                whole,
+                name=f"line({profile.event})",
+                base=old,
+                new=new,
+                verdict="regressed" if new - old > allowance else "unchanged",
+                allowed=allowance / old,
+                noise=None,
+                extra=True,
+                line=line,
+            )
+
+
+def _lines(before: Profile, after: Profile, file: str) -> Iterator[tuple[TestLine, int, int]]:
+    """Each line of the test's file, with what it cost and costs."""
+    for function, lines in (after.lines or {}).items():
+        old_lines = (before.lines or {}).get(function, ())
+        if function[1] == file and [each.checksum for each in old_lines] == [each.checksum for each in lines]:
+            for old, line in zip(old_lines, lines, strict=True):
+                yield TestLine(file, line.number, line.text.strip()), old.inclusive, line.inclusive
+
+
+def _calls(before: Profile, after: Profile, file: str) -> Iterator[tuple[TestLine, int, int]]:
+    """Where lines are not counted, all of a test's calls of one function stand for a line."""
+    costs: tuple[Counter[TestLine], ...] = Counter(), Counter()
+    for profile, its_costs in zip((before, after), costs, strict=True):
+        for stack, cost in profile.costs.items():
+            calls = (pair for pair in pairwise(stack) if pair[0].file == file != pair[1].file)
+            for caller, called in islice(calls, 1):
+                its_costs[TestLine(file, caller.line, f"its calls of {called.function}")] += cost
+    return ((line, costs[0][line], cost) for line, cost in costs[1].items())
 
 
 def with_broad_rises(rows: Mapping[str, list[Row]]) -> Mapping[str, list[Row]]:

@@ -44,7 +44,7 @@ class Summary:
             table = session_lines(
                 self.outcome.comparison.new, terminal, verbose=verbose, dropped=self.dropped
             )
-        reporter.section("pmu")
+        reporter.write_sep("=", "pmu")
         for line in (*table, *map(printable, self.lines)):
             reporter.write_line(line)
         for warning in self.warnings:

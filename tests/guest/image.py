@@ -21,7 +21,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 SITE_PACKAGES = "usr/lib/python3/dist-packages"
 
 _FORMAT = 1  # raise it when the steps below change
-_PACKAGES = ("busybox", "gcc", "libc6-dev", "linux-perf", "python3", "valgrind")
+_PACKAGES = ("busybox", "gcc", "git", "libc6-dev", "linux-perf", "python3", "valgrind")
 _WHEELS = (*PROJECT["dependencies"], "pytest-xdist")
 _MODULES = ("virtio_mmio", "9pnet_virtio", "9p")  # for the shared folder
 # The whole image is unpacked at every boot, at the speed of emulation.
@@ -30,6 +30,9 @@ _UNUSED = (
     "usr/share/perl*",
     "usr/bin/perl*",
     "usr/lib/debug",
+    "usr/lib/git-core",
+    "usr/bin/git-*",
+    "usr/bin/scalar",
     "usr/lib/*/gconv",
     "usr/lib/*/perl*",
     "usr/lib/*/valgrind/*-arm-linux.a",

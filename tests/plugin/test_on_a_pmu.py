@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.guest.privileges import unprivileged
+from tests.sessions.repository import Repository
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.needs("pmu")
@@ -68,3 +69,16 @@ def test_the_readme_example_passes_and_ten_percent_more_work_fails(project, user
     result = project.pytest("--pmu-compare=base.pmu", **options).expect(1, failed=1)
     assert 8 < float(re.search(r"instructions rose ([\d.]+)%", result.out)[1]) < 13
     result.says("parse", "mylib.py")
+
+
+@pytest.mark.needs("git")
+def test_an_unmarked_test_shows_a_slower_call_against_a_revision(project):
+    library = "def prepare(): [n for n in range(5000)]\ndef find(): [n for n in range({})]\n"
+    project.write("mylib.py", library.format(100))
+    project.write(
+        "test_it.py", "import mylib\ndef test_both(): mylib.prepare(), mylib.find()\ndef test_none(): pass"
+    )
+    Repository(project).commit("First")
+    project.write("mylib.py", library.format(400))
+    result = project.pytest("--pmu-all", "--pmu-against=HEAD", "--pmu-backend=perf", "--pmu-also=none")
+    result.expect(1, failed=1, passed=1).says("find made 1 test slower", "its calls of find", "1 not sampled")

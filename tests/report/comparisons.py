@@ -1,8 +1,8 @@
 """Comparisons for the reports to show."""
 
 from pytest_pmu.gate.judge import judge
-from pytest_pmu.model import Acceptance, Line
-from tests.sessions.builders import count, measured, profile_of, session_of
+from pytest_pmu.model import Acceptance, Frame, Line, Profile
+from tests.sessions.builders import count, measured, own, profile_of, session_of
 
 MARKUP = "</script><img src=x onerror=alert(1)> `a` \\| *b* [c](d) @e \x1b[31m\u202e\n$style"
 
@@ -56,3 +56,19 @@ def accepting():
         measured("test_a", 1100), measured(r"test_b[\xe9]", 1300), against="3f2a9c1", acceptances=acceptances
     )
     return judge(base, new)
+
+
+def as_evidence(test, line_cost, *, rest=100_000, source="total += each", function="parse"):
+    """An unmarked test of two lines. The first calls `function`, and the second costs `rest`."""
+    caller = Frame(test, file="test_x.py", line=1, own=True)
+    stacks = {(caller, own(function)): line_cost, (caller, own("prepare")): rest}
+    lines = {
+        (test, "test_x.py"): (Line(2, 0, line_cost, 1, "parse(text)"), Line(3, 0, rest, 2, "prepare()")),
+        (function, "src/lib.py"): (Line(7, line_cost, line_cost, len(source), source),),
+    }
+    profile = Profile("instructions", stacks)._replace(lines=lines)
+    return measured(test, line_cost + rest, profiles=(profile,), evidence=True, tolerances=("50%",))
+
+
+def against_a_revision(base, new, **fields):
+    return judge(session_of(*base), session_of(*new, against="3f2a9c1", **fields))

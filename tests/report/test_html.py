@@ -6,8 +6,18 @@ from pytest_pmu.gate.judge import judge
 from pytest_pmu.model import Note, Status
 from pytest_pmu.report.text import printable
 from tests.report.browser import Chromium
-from tests.report.comparisons import MARKUP, SOURCE, accepting, compared, large, with_extras, with_lines
-from tests.sessions.builders import command, count, measured, profile_of, saved, session_of
+from tests.report.comparisons import (
+    MARKUP,
+    SOURCE,
+    accepting,
+    against_a_revision,
+    as_evidence,
+    compared,
+    large,
+    with_extras,
+    with_lines,
+)
+from tests.sessions.builders import command, count, measured, own, profile_of, saved, session_of
 from tests.sessions.sample import SAMPLE
 
 pytestmark = pytest.mark.needs("chromium")
@@ -251,3 +261,14 @@ def test_a_red_test_without_a_comparison_is_a_red_row(show):
     assert page.texts(".cause") == ["Not compared: assert 0"]
     page.click("th.change button")
     assert names(page) == ["same", "a", "b"]
+
+
+def test_against_a_revision_it_leads_with_each_cause_as_text(show):
+    source = f"for x in {MARKUP[:37]}"
+    base, new = as_evidence("test_a", 10_000), as_evidence("test_a", 40_000, source=source)
+    page = show(against_a_revision([base], [new], unmeasured_changes=(own("lex", 9),)))
+    assert page.texts(".finding h2") == ["parse made 1 test slower, by a factor of 4.0"]
+    assert page.texts(".finding dd code")[:4] == ["src/lib.py:7", source, "test_x.py:2", "parse(text)"]
+    assert page.texts("#unmeasured") == ["No measured test ran 1 changed function: lex (src/lib.py:9)"]
+    (text,) = page.texts("main")
+    assert text.count("Pmu-Accept: in parse +") == text.count("pmu.scaling(") == 1

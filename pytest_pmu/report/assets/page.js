@@ -73,7 +73,7 @@ function finding({ title, fails, details, growth: [advice, ...lines] }) {
 function arranged(table) {
   const [reasons, others] = remarks();
   const { findings = [], unmeasured } = report;
-  reasons.unshift(findings.map(finding), findings.length && howToAccept(report.toAccept));
+  reasons.unshift(findings.map(finding), findings.length > 0 && howToAccept(report.toAccept));
   reasons.push(unmeasured && html("p", { class: "remarks", id: "unmeasured" }, unmeasured));
   const advice = [!findings.length && howToAccept(report.toAccept), ...others].filter(Boolean);
   if (!report.tests.some((test) => test.fails)) return [reasons, advice, table];
