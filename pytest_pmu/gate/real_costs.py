@@ -112,6 +112,8 @@ def _share_of(row: Row, cause: Row) -> float:
     if part in ("", "first") and row.region != cause.region:
         return 0
     if (work := its_figure.partition(":")[0]) in WORK and row.unit == "ns":
+        if abs(cause.change or math.inf) <= (cause.noise or 0):
+            return 0
         return min(abs((row.base or 0) * (cause.change or 0)), abs(_difference(cause)) * _MOST_NS_FOR[work])
     is_alike = row.unit == cause.unit == "ns" or (figure == RSS and its_figure in (RSS, PEAK))
     return _difference(cause) if is_alike else 0

@@ -23,20 +23,17 @@ TESTS = """
 
 @pytest.mark.needs("git")
 @pytest.mark.slow
-def test_the_lines_that_a_failure_prints_turn_it_green_under_xdist_too(project):
+def test_the_line_that_a_failure_prints_turns_it_green_under_xdist_too(project):
     library = Library(project)
     library.write("shelf/__init__.py", code(100))
     library.write("tests/test_shelf.py", TESTS)
     library.commit("First")
     library.git("switch", "-c", "slower")
     library.write("shelf/__init__.py", code(130))
-    failures, _, summary = library.gate().expect(1, failed=4).out.partition("= pmu =")
-    assert len(re.findall("(?m)^Pmu-Accept: ", failures)) == 4
-    joined, spaced = re.findall("(?m)^Pmu-Accept: .*", summary.partition("short test summary")[0])
+    (line,) = re.findall("(?m)^Pmu-Accept: .*", library.gate().expect(1, failed=4).out)
 
-    commit = library.commit(f"Count further\n\n{joined}")
+    commit = library.commit(f"Count further\n\n{line}")
     options = (
-        f"--pmu-accept={spaced}",
         "--pmu-accept=",
         "--pmu-accept=test_gone +1%",
         "--pmu-report=report.json",

@@ -140,4 +140,4 @@ def test_against_a_revision(project):
         project.run(*git, *words).expect(0)
     write_package(project, "import decimal")
     result = project.pytest(*PYTHON.options, *QUICK, "--pmu-against=HEAD")
-    result.expect(1, failed=1).says("shelf/prices.py:3 import decimal", "changed since: shelf/prices.py")
+    result.expect(1, failed=1).says("shelf/prices.py:3 import decimal")

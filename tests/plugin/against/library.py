@@ -16,6 +16,7 @@ from tests.support.needs import ROOT
 
 BORROWED = [entry for entry in sys.path if entry.endswith("-packages")]
 GATE = ("--pmu-against=main", "-o", "pmu_events=bytecodes")
+MEASURE_ALL = "--pmu-select=all"
 SETUPTOOLS = """
     [build-system]
     requires = ["setuptools"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugin.against.library import code
+from tests.plugin.against.library import MEASURE_ALL, code
 from tests.support.project import NO_NATIVE_CHECK
 
 pytestmark = pytest.mark.needs("git")
@@ -40,7 +40,7 @@ MEASURED = "pmu: measuring today's tests"
 
 @pytest.mark.slow
 def test_without_the_native_check_a_cache_that_confirms_every_test_spares_the_checkout(library):
-    library.project.env["PYTEST_ADDOPTS"] = NO_NATIVE_CHECK
+    library.project.env["PYTEST_ADDOPTS"] = f"{NO_NATIVE_CHECK} {MEASURE_ALL}"
     library.flat().write("shelf/__init__.py", code(100) + "\n        # A remark.")
     library.project.env.update(GITHUB_RUN_ID="1")
     library.gate("--pmu-build=true").expect(0, passed=1).says(MEASURED, "pmu: building main")

@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from tests.plugin.against.library import TEST
+from tests.plugin.against.library import MEASURE_ALL, TEST
 from tests.plugin.against.test_installs import EXTENSION, SUBPROCESSES, WITH_FALLBACK
 from tests.plugin.against.wheels import write_wheel
 
@@ -104,7 +104,7 @@ def test_a_compiled_project_is_built_for_both_sides_whatever_the_user_has_built(
     library.commit("First")
     library.write("shelf/_fast.so", "what an earlier build left")
     install = f"--pmu-install={UV} pip install --no-cache ."
-    library.gate(install, REPORT).expect(0, passed=1).says("none has changed since")
+    library.gate(install, REPORT, MEASURE_ALL).expect(0, passed=1).says("none has changed since")
     assert row_of(library)["base"] == row_of(library)["new"] < 1000  # the fallback would take more
     library.write("fast.c", EXTENSION.replace("STEPS", "110"))
     library.gate(install, REPORT).expect(1, failed=1).says("come from the cache", "shelf/_fast.so")

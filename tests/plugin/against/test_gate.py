@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugin.against.library import TEST, Library, code
+from tests.plugin.against.library import MEASURE_ALL, TEST, Library, code
 
 pytestmark = pytest.mark.needs("git")
 
@@ -13,9 +13,7 @@ def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
     commit, before = library.git("rev-parse", "HEAD")[:7], library.state()
     result = library.gate().expect(1, failed=1)
     result.says(f"pmu: measuring today's tests on main ({commit}) .", f"baseline main: {commit} First")
-    result.says(
-        "work shelf/__init__.py:", "changed since: shelf/__init__.py", "Pmu-Accept: tests/test_shelf.py"
-    )
+    result.says("work shelf/__init__.py:", "Pmu-Accept: in work +")
     assert "pytest-pmu accept" not in result.out
     assert library.state() == before
     assert not list(library.temporary.glob("*pmu-*"))
@@ -23,7 +21,8 @@ def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
 
 def test_unchanged_code_passes_and_says_that_it_is_the_same(library):
     result = library.flat().gate().expect(0, passed=1)
-    result.says("1 unchanged", "none has changed since", "compared with itself")
+    result.says("1 not reached", "compared with itself")
+    library.gate(MEASURE_ALL).expect(0, passed=1).says("1 unchanged", "none has changed since")
 
 
 def test_tests_data_and_settings_are_todays(library):

@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.plugin.against.library import code
+from tests.plugin.against.library import MEASURE_ALL, code
 
 pytestmark = pytest.mark.needs("git")
 
+GATE_EACH = ("--pmu-all", MEASURE_ALL, "--pmu-tolerance=0.5%")
 SHARES_A_TABLE = """
     import functools
 
@@ -35,7 +36,7 @@ def test_a_test_that_stops_filling_a_cache_does_not_turn_the_next_red_in_either_
     figures = []
     for order in ("ab", "ba"):
         named = (f"tests/test_shelf.py::test_{name}" for name in order)
-        library.gate(*named, "--pmu-all", "--pmu-report=report.json").expect(0, passed=2)
+        library.gate(*named, *GATE_EACH, "--pmu-report=report.json").expect(0, passed=2)
         assert library.verdicts() == {"test_a": "improved", "test_b": "unchanged"}
         figures.append(
             [(row["test"], row["name"], row["base"], row["new"]) for row in library.report()["rows"]]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.plugin.against.library import SETUPTOOLS, TEST, code
+from tests.plugin.against.library import MEASURE_ALL, SETUPTOOLS, TEST, code
 from tests.support.project import NO_NATIVE_CHECK
 
 pytestmark = pytest.mark.needs("git")
@@ -52,7 +52,7 @@ def test_nothing_that_a_test_can_look_at_differs(library):
     library.project.env["SEEN"] = str(seen := library.temporary / "seen")
     library.project.env["PYTHONPATH"] = str(library.project.path)
     before = library.state()
-    library.gate("tests/test_look.py", NO_NATIVE_CHECK).expect(0, passed=1)
+    library.gate("tests/test_look.py", NO_NATIVE_CHECK, MEASURE_ALL).expect(0, passed=1)
     runs = [json.loads(line) for line in seen.read_text().splitlines()]
     assert len(runs) == 6  # on each side, one that compiles the lazy module, a first and a later one
     assert runs[:3] == runs[3:]
@@ -120,7 +120,8 @@ def test_only_the_users_own_paths_are_shown(library):
             os.abort()
         """,
     )
-    result = library.flat().gate("--junitxml=junit.xml", "--pmu-report=report.json")
+    library.flat().write("shelf/__init__.py", code(100) + "\n        UNUSED = 1")
+    result = library.gate("--junitxml=junit.xml", "--pmu-report=report.json")
     here = library.project.path
     result.expect(1, failed=2, passed=2).says(f"in {here}", f"{here}/shelf/__init__.py-absent")
     result.says(f'File "{here}/tests/test_paths.py"')
@@ -157,4 +158,4 @@ def test_a_program_that_is_named_by_its_path_in_the_working_tree_is_each_sides_o
     library.commit("Start a program")
     library.write("bin/steps", "#!/bin/sh\necho 200")
     library.write("shelf/__init__.py", code(200))
-    library.gate("--pmu-tolerance=50%").expect(0, passed=6).says("6 unchanged", "changed since: bin/steps")
+    library.gate("--pmu-tolerance=50%").expect(0, passed=6).says("6 unchanged")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from pytest_pmu.copying import remove
-from tests.plugin.against.library import TEST, code
+from tests.plugin.against.library import MEASURE_ALL, TEST, code
 
 pytestmark = pytest.mark.needs("git")
 MB = 1_000_000
@@ -192,7 +192,7 @@ def test_both_sides_write_delete_and_rename_through_every_path_that_they_are_giv
         "install": [f"--pmu-install=pip install --no-deps . && {hard_link}"],
     }
     before = contents(root, outside)
-    result = library.gate("--pmu-tolerance=100%", "--pmu-also=none", *options[mode])
+    result = library.gate("--pmu-tolerance=100%", "--pmu-also=none", MEASURE_ALL, *options[mode])
     assert contents(root, outside) == before
     result.expect(0, passed=1)
     reached = [line.split() for line in log.read_text().splitlines()]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.plugin.against.library import TEST, code
+from tests.plugin.against.library import MEASURE_ALL, TEST, code
 
 pytestmark = pytest.mark.needs("git")
 
@@ -58,7 +58,7 @@ def test_files_in_git_lfs(library):
 
     def gate_with(text):
         library.write("shelf/steps.txt", text)
-        return library.gate("--pmu-no-cache")
+        return library.gate("--pmu-no-cache", MEASURE_ALL)
 
     gate_with("y" * 1000).expect(0, passed=1).says("1 unchanged")  # from the clone's own store
     shutil.rmtree(store)
