@@ -83,7 +83,7 @@ def test_the_readmes_main_command_shows_both_regressions_and_leaves_the_checkout
 
 @pytest.mark.slow
 @pytest.mark.needs("git")
-def test_getting_started_goes_from_green_to_red_to_accepted(project):
+def test_getting_started_goes_from_red_to_accepted_and_marks_a_test(project):
     """In bytecodes, which is quicker. The first block installs, which tests/test_installation.py covers."""
     project.env.update(GIT_USER, PYTEST_ADDOPTS="-p pmu --pmu-backend=python")
     project.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + project.env["PATH"]
@@ -99,12 +99,12 @@ def test_getting_started_goes_from_green_to_red_to_accepted(project):
             commands = re.sub(trailer, re.search(trailer, results[-1].out)[0], commands)
         results.append(project.run("sh", "-ec", commands))
 
-    doctor, counted, unchanged, slower, accepted = results
+    doctor, committed, slower, accepted, counted = results
     doctor.expect(0).says("python back end")
-    counted.expect(0, passed=1).says("bytecodes")
-    unchanged.expect(0, passed=1).says("Gate passed")
-    slower.expect(1, failed=1).says("bytecodes rose", "mylib.py")
+    committed.expect(0)
+    slower.expect(1, failed=1).says("unique made 1 test slower", "mylib.py")
     accepted.expect(0, passed=1).says("Gate passed: 1 accepted")
+    counted.expect(0, passed=1).says("bytecodes")
 
 
 def test_the_page_of_notes_has_every_code_and_no_other():

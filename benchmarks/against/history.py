@@ -8,7 +8,7 @@ Each commit is gated against its first parent, with its own tests. A case is one
 [[case]]                     # a known regression, which should be red
 clone = "jinja"
 commit = "86b4b38d"
-guilty = ["Environment._load_template"]
+guilty = ["Environment._load_template"]      # or "<module>", for an import
 pythonpath = "."
 arguments = ["tests"]
 
@@ -23,6 +23,7 @@ arguments = ["tests"]
 import argparse
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -36,7 +37,8 @@ from typing import NamedTuple
 class Gated(NamedTuple):
     causes: list[str]
     """Why it is red, apart from tests that fail by themselves."""
-    culprit: str | None
+    culprits: list[str]
+    """One for each red finding."""
     cost: float
     """CPU time, as a multiple of plain pytest's."""
 
@@ -65,13 +67,13 @@ def gate(case, commit, checkout, options):
     gating = ["--pmu-all", "--pmu-against=HEAD~", "--pmu-no-cache", f"--pmu-report={report}"]
     cost = timed([*command, *gating], checkout, variables, log) / plain
     if not report.exists():
-        return Gated([f"no answer: {log.read_text().strip().splitlines()[-1]}"], None, cost)
+        return Gated([f"no answer: {log.read_text().strip().splitlines()[-1]}"], [], cost)
     result = json.loads(report.read_text())
     red = [finding for finding in result["findings"] if finding["fails"]]
     causes = [f"{each['text']} ({each['worst']['name']})" for each in red]
     causes += (f"{each['test']}: {each['cause']}" for each in result["not_compared"] if each["fails"])
     causes += (text for text in result["objections"] if not text.startswith("pytest reports a failure"))
-    return Gated(causes, red and red[0]["culprit"] and red[0]["culprit"]["function"], cost)
+    return Gated(causes, [each["culprit"]["function"] if each["culprit"] else "" for each in red], cost)
 
 
 def main():
@@ -101,10 +103,8 @@ def main():
                 verdict = "; ".join(gated.causes[:3]) or "green"
                 print(f"{case['clone']} {commit[:8]} {gated.cost:5.1f}× {verdict}")
         if "guilty" in case:
-            is_red = (
-                bool(gated.causes) and gated.culprit != [] and not gated.causes[0].startswith("no answer")
-            )
-            regressions.append((is_red, gated.culprit in case["guilty"]))
+            first = re.sub("^import .*", "<module>", gated.culprits[0]) if gated.culprits else None
+            regressions.append((bool(gated.culprits), first in case["guilty"]))
         else:
             ordinary += results
             print(

@@ -35,6 +35,7 @@ class Invocation:
     copy_limit: float = math.inf
     """The most bytes of the user's files to copy."""
     doctest_modules: bool = False
+    has_pytest_cache: bool = True
     command: Command | None = None
     cache: Path | None = None
     """The folder for a revision's results, unless none are to be kept."""

@@ -90,6 +90,9 @@ class Revision:
     def _measure_first(self, tests: Sequence[PlannedTest], following: Figures) -> Figures:
         checkout, show = self.side.checkout, self._context.show
         own, listed = self.own_tests, self.list_tests(has_marked=True)
+        if not listed.files and any(test.route.plan.evidence for test in tests):
+            with self.side.pool(tests) as pool:
+                pool.compile()
         reads.forget_reads(checkout.revision_files)
         show(f"\npmu: measuring today's tests on {self.label} ")
         results, breakdown = self._record(tests, following, 0, ())

@@ -29,11 +29,15 @@ def sample(
         kind, place = probes[number]
         if kind in _TESTS_FOR and not (kind in (Kind.FILE, Kind.NEIGHBOUR) and place.file in entered):
             wishes.append(spread(calls, _TESTS_FOR[kind]))
-    if reaches_all:
-        wishes.append(spread(dict.fromkeys(surveyed.hits, 0), _TESTS_FOR_ALL))
+    every_test = dict.fromkeys(surveyed.hits, 0)
+    # No probe follows what was read on import: data, or a module that a loader of its own has compiled.
+    read = {probes[number].place.file for number in surveyed.at_import if probes[number].kind is Kind.FILE}
+    if reaches_all or read - entered:
+        wishes.append(spread(every_test, _TESTS_FOR_ALL))
     # A test is timed with the imports of its file.
     for path in sorted({at for n, at in surveyed.at_import.items() if probes[n].kind in _TESTS_FOR}):
-        wishes.append(spread({test: 0 for test in surveyed.hits if test.startswith(path.strip("."))}, 1))
+        of_file = {test: 0 for test in every_test if test.startswith(path.strip("."))}
+        wishes.append(spread(of_file, 1) or spread(every_test, 1))
     in_turn = dict.fromkeys(test for tests in zip_longest(*wishes) for test in tests if test)
     return list(_within_budget(list(in_turn), surveyed.seconds))
 

@@ -18,7 +18,8 @@ def start_in(checkout: Checkout, invocation: Invocation) -> Start:
     if added := variables.get("PYTEST_ADDOPTS"):
         variables["PYTEST_ADDOPTS"] = shlex.join(_moved(w, invocation, checkout) for w in shlex.split(added))
     words = [_moved(word, invocation, checkout) for word in users.arguments]
-    words.insert(words.index("--") if "--" in words else len(words), _OWN_CACHE)
+    if invocation.has_pytest_cache:
+        words.insert(words.index("--") if "--" in words else len(words), _OWN_CACHE)
     python, sys_path = moved(environment.interpreter()), [moved(entry) for entry in users.sys_path]
     copies = {**checkout.copier.folders, **checkout.copies}
     if installation := checkout.installation:

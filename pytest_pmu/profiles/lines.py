@@ -60,7 +60,8 @@ def _add_to_edits(lines: Sequence[Line], sizes: list[int], edits: list[range]) -
     for index, line in enumerate(lines):
         while headers and _indentation(line) <= _indentation(lines[headers[-1]]):
             headers.pop()
-        if index in written:
+        # A new annotation in the signature does not answer for other edits in the body.
+        if index in written and not (edits[1:] and line.text.lstrip().startswith(("def ", "async def "))):
             headers.append(index)
         elif headers:
             sizes[headers[-1]] += sizes[index]

@@ -17,7 +17,7 @@ from pytest_pmu.measure.planned import PlannedTest
 from pytest_pmu.room import explained
 from pytest_pmu.unpatched import NativeThread, _thread, tempfile
 from pytest_pmu.workers.forks import Forks, Step, steps_before
-from pytest_pmu.workers.messages import Briefing, Listed, ListTests, Survey, Surveyed
+from pytest_pmu.workers.messages import Briefing, Collect, Listed, ListTests, Survey, Surveyed
 from pytest_pmu.workers.probes import Watch
 from pytest_pmu.workers.process import Ending, Worker, WorkerLost
 from pytest_pmu.workers.snapshot import FolderSnapshot
@@ -110,6 +110,14 @@ class Pool:
         listed: Listed = worker.ask(ListTests())
         worker.end()
         return self.start.with_users_paths(listed)
+
+    def compile(self) -> None:
+        """Collect its tests' files natively. That caches their bytecode, which valgrind is slow to make."""
+        with suppress(WorkerLost, RunStopped):
+            worker = self._start_worker(_Kind(Launcher(), 0, None, True), None, core=0, restore=True)
+            for file in dict.fromkeys(test.file for test in self._tests.values()):
+                worker.ask(Collect(self.start.copy_of(file)))
+            worker.end()
 
     def survey(self, tests: Sequence[str]) -> Surveyed:
         """Raises WorkerLost if pytest does not get through collecting."""

@@ -291,3 +291,17 @@ def test_the_example_workflow_is_short_and_it_and_the_action_are_valid(project):
         ".github/workflows/steps.yml", yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": jobs})
     )
     project.run("actionlint").expect(0)
+
+
+def test_a_project_without_a_marked_test_is_gated_with_its_suite(hosting, origin, api):
+    origin.write("tests/test_shelf.py", TESTS.replace("@pytest.mark.pmu", ""))
+    hosting.commit("Start")
+    hosting.git("switch", "-c", "slower")
+    origin.write("shelf.py", shelf(300))
+    hosting.commit("Count further")
+    result = hosting.pull_request("slower").command("ci", "--comment=never").expect(1)
+    ((level, place, _),) = obeyed(result.out)
+    assert (level, place["file"]) == ("error", "shelf.py")
+    assert (
+        hosting.summary().count("made 2 tests slower") == hosting.summary().count("Pmu-Accept: in work") == 1
+    )

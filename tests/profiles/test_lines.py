@@ -105,3 +105,9 @@ def test_glue_is_listed_only_when_it_is_most_of_the_change():
 
     assert listed(500, 300, 200) == ["Parser.feed"]
     assert listed(200, 700, 100) == ["Parser.feed", "__tls_get_addr"]
+
+
+def test_an_edited_signature_does_not_answer_for_an_edit_of_the_body(lines_of):
+    before = lines_of((1, "def f(x):"), (10, "    g(x)"), (10, "    h(x)"), (10, "    i(x)"))
+    after = lines_of((1, "def f(x: int):"), (50, "    g(x)"), (10, "    h(x)"), (40, "    i(x, x)"))
+    assert [each.number for each in changed_lines(before, after, edited=True, rising=True)] == [2, 4]

@@ -36,6 +36,7 @@ def invocation_of(config: pytest.Config, settings: Settings, start: Start) -> In
         excluded=config.getini("pmu_against_exclude") or (),
         copy_limit=_copy_limit(config),
         doctest_modules=config.getoption("doctestmodules", False),
+        has_pytest_cache=config.pluginmanager.has_plugin("cacheprovider"),
         command=_command(config),
         cache=settings.storage.resolve() / FOLDER if uses_cache else None,
         outputs=[path.resolve() for path in _outputs(config, settings)],

@@ -145,6 +145,18 @@ def test_what_the_count_of_work_does_not_show_is_red_too(library, old, new, said
     gate(library, "-k", "test_find").expect(0)
 
 
+def test_a_constant_that_is_read_from_a_file_on_import_is_followed_into_any_test_file(library):
+    library.write("shelf/size.txt", "1")
+    library.write("tests/test_a_first.py", "import shelf")
+    library.write("tests/test_shelf.py", TESTS)
+    library.write(
+        "shelf/__init__.py", SHELF.format(SLOWER).replace("50", "int(open('shelf/size.txt').read())")
+    )
+    library.commit("First")
+    library.write("shelf/size.txt", "100")
+    gate(library, "--strict-config", "-p", "no:cacheprovider").expect(1, failed=1).says("find made")
+
+
 def test_a_suite_in_which_no_test_passes_is_no_green_gate(library):
     with_tests(library, "import pytest, shelf\n@pytest.mark.skip\ndef test(): shelf.find(1)")
     library.write("shelf/__init__.py", SHELF.format(SLOWER))
