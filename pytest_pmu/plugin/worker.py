@@ -177,6 +177,8 @@ class WorkerPlugin:
         return self._pid
 
     def _carry_out(self, session: pytest.Session, message: object) -> object:
+        if probes.active:
+            probes.active.forget_listings()
         match message:
             case Job():
                 return self._run(message)

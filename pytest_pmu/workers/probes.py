@@ -49,6 +49,12 @@ class Probes:
             return marshal.loads(found[1])
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+        self.forget_listings()
+
+    def forget_listings(self) -> None:
+        """Call it before each step. Between them, pytest's main process lists every folder of the checkout."""
+        for folder in filter(os.path.isdir, self._watch.files):
+            _was_read(folder)
 
     def hits(self) -> Counter[int]:
         """Of this process and those that it was forked from. Call it after each step, before any fork."""

@@ -154,7 +154,7 @@ def test_a_constant_that_is_read_from_a_file_on_import_is_followed_into_any_test
     )
     library.commit("First")
     library.write("shelf/size.txt", "100")
-    gate(library, "--strict-config", "-p", "no:cacheprovider").expect(1, failed=1).says("find made")
+    gate(library, "--strict-config", "-p", "no:cacheprovider").expect(1, failed=1, passed=4).says("find made")
 
 
 def test_a_suite_in_which_no_test_passes_is_no_green_gate(library):
