@@ -85,6 +85,7 @@ def _qemu_command(image, initrd, shared):
         "-accel": "tcg",
         "-cpu": "cortex-a57",
         # The emulated PMU counts instructions only under -icount, which needs a single CPU.
+        # With this shift, each instruction takes one cycle and one virtual nanosecond.
         "-icount": "shift=0,sleep=off",
         "-smp": "1",
         "-m": "2048",
@@ -104,7 +105,10 @@ def _qemu_command(image, initrd, shared):
 
 
 def run_in_guest(argv, *, shared=None, user="root", paranoid=2, timeout=1800, environment=None):
-    """The command's exit status. It starts in /mnt, which is the folder `shared`, or else in /project."""
+    """The command's exit status. It starts in /mnt, which is the folder `shared`, or else in /project.
+
+    The user `tester` can write to that folder only if everyone can.
+    """
     image = cached_image()
     job = {
         "argv": argv,

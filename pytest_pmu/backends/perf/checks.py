@@ -22,6 +22,7 @@ from pytest_pmu.model import Number
 _TURNS = 500_000
 _LONG_TURNS = 10_000_000  # some milliseconds, and so some ticks of the kernel's timer
 _FIRST_ZEN_FAMILY = 0x17
+# rr and measureme check the same event. Where a hypervisor hides it, the check passes.
 _SPECULATED_LOCKS = "r0825"  # retired locked instructions, of the kind that AMD calls SpecLockMapCommit
 _FRESH_AGAINST_REUSED = """
 from itertools import repeat, starmap
@@ -63,6 +64,7 @@ def checks() -> list[Check]:
 
 def _checks_of_noise() -> list[Check]:
     """What makes `instructions` vary although it counts correctly."""
+    # Nothing is subtracted for them: a thousand a second are about a millionth of a count.
     interrupts = Check(
         "instructions",
         "a long loop",

@@ -19,6 +19,7 @@ _FEATURES = ("ERMS", "Prefer_ERMS", "Prefer_FSRM")
 
 
 def needs_tunables() -> bool:
+    """On aarch64 glibc loops by itself, except on a CPU with `mops`, where no tunable makes it do so."""
     return architecture() == "x86_64"
 
 
