@@ -427,6 +427,8 @@ class Outcome:
     """The `Pmu-Accept:` lines that would pass the red tests, to be shown whole."""
     findings: tuple[Finding, ...] = ()
     """The worst first."""
+    files: tuple[str, ...] = ()
+    """For a report's `pytest-pmu accept`: the paths of a stored baseline and of the run, if both have one."""
 
     @property
     def passed(self) -> bool:

@@ -8,7 +8,7 @@ from pytest_pmu.cli.output import add_output_arguments, check_output, chosen_for
 from pytest_pmu.cli.rendering import terminal_for
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.files import locked
-from pytest_pmu.gate.compare import by_test, compare_test, figures_of
+from pytest_pmu.gate.compare import by_test, compare_test, figures_of, following_parameters
 from pytest_pmu.model import Measurement, Reading, Session, label
 from pytest_pmu.redaction import redacted
 from pytest_pmu.report.figures import counted, format_difference, format_value
@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
     with locked(arguments.base):
         base = as_baseline(read_session(arguments.base))
-        before = by_test(base.measurements)
+        cases = {each.test: each.parameters for each in new.measurements}
+        before = by_test(following_parameters(base, cases).measurements)
         chosen = _named(arguments, before, after) if arguments.patterns else _changed(before, after, new)
         chosen -= kept_tests(new)  # it has not measured them, and does not lack them
         absent = chosen - after.keys()
@@ -67,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not arguments.allow_uncounted:
             _refuse_uncounted(before, replacements)
         if replacements:
-            replace_tests(arguments.base, base, replacements)
+            replace_tests(arguments.base, base, _renumbered(base, before) | replacements)
     if chosen_form(arguments) == "json":
         removed = absent if arguments.prune else ()
         emit_json(arguments, {"accepted": sorted(chosen - absent), "removed": sorted(removed)})
@@ -79,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     lines = terminal.table(_HEADS, table, whole_labels=True)
     lines += remark_lines(terminal, session_remarks(accepted), verbose=False)
     if chosen - absent and new.partial:
-        lines += terminal.paragraph(f"note: {arguments.new} may lack tests: {caveat(new)}", "yellow")
+        lines += terminal.paragraph(f"note: {arguments.new}: {caveat(new)}", "yellow")
     summary = [f"Accepted {counted(len(chosen - absent), 'test')} into {arguments.base}."]
     if absent and arguments.prune:
         summary.append(f"Removed {counted(len(absent), 'test')}.")
@@ -90,6 +91,13 @@ def run(arguments: argparse.Namespace) -> int:
         summary.append(f"Left {counted(len(unchanged), 'unchanged test')} alone. Use -k to accept them too.")
     emit(arguments, "\n".join(lines + terminal.paragraph(" ".join(summary))))
     return 0
+
+
+def _renumbered(base: Session, followed: _ByTest) -> dict[str, Sequence[Measurement]]:
+    """The baseline's cases under today's ids, as the gate compares them."""
+    stored = by_test(base.measurements)
+    ids = {test: followed.get(test, []) for test in (*stored, *followed)}
+    return {test: now for test, now in ids.items() if now != stored.get(test)}
 
 
 def _named(arguments: argparse.Namespace, before: _ByTest, after: _ByTest) -> set[str]:

@@ -1,6 +1,7 @@
 """`pytest-pmu diff`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_pmu.cli import NO_ANSWER
@@ -41,6 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
     outcome = naming_changed_packages(judge(base, new, arguments.tolerance, strict=arguments.strict))
     if not new.against:
         outcome = saying_how_to_record_again(outcome, str(arguments.base))
+    if arguments.base.is_file() and arguments.new.is_file():  # a pipe is gone by the time the report is read
+        outcome = replace(outcome, files=(str(arguments.base), str(arguments.new)))
     if form == "text":
         terminal = terminal_for(arguments)
         before, now = origins(outcome)

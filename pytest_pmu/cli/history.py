@@ -11,7 +11,7 @@ from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.redaction import redacted
 from pytest_pmu.report.documents import to_json
-from pytest_pmu.report.history import history_document, history_lines, history_markdown
+from pytest_pmu.report.history import earlier_ids, history_document, history_lines, history_markdown
 from pytest_pmu.report.html import to_html
 from pytest_pmu.report.page_data import history_data
 from pytest_pmu.report.trends import History, read_history
@@ -73,9 +73,13 @@ def _read(arguments: argparse.Namespace) -> History:
             )
     if arguments.pattern is None:
         return history
-    chosen = select(redacted(arguments.pattern), {series.test for series in history.series})
-    if not chosen:
+    pattern = redacted(arguments.pattern)
+    tests = select(pattern, {series.test for series in history.series})
+    if not tests:
+        renamed = {old: series.test for series in history.series for old in earlier_ids(series)}
+        tests = {renamed[old] for old in select(pattern, renamed)}
+    if not tests:
         raise PmuError(
             f"-k {arguments.pattern!r} matches no test in {arguments.folder}. Try a part of its id."
         )
-    return replace(history, series=[series for series in history.series if series.test in chosen])
+    return replace(history, series=[series for series in history.series if series.test in tests])

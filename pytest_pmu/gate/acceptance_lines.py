@@ -65,9 +65,14 @@ def line_for_function(function: str, red: Sequence[Row], rows: Sequence[Row]) ->
 def lines_to_let_leave(leaving: Collection[str], tests: Collection[str]) -> tuple[str, ...]:
     """The same for tests that were not compared."""
     names = list(dict.fromkeys(map(_nameable, sorted(leaving))))
-    patterns = _patterns(list(filter(_is_one_word, names)), set(leaving), tests)
-    patterns += [name for name in names if not _is_one_word(name)]
+    patterns = patterns_for(names, set(leaving), tests)
     return tuple(Acceptance(f"{pattern} {NOT_COMPARED}", "").line for pattern in patterns)
+
+
+def patterns_for(names: Sequence[str], chosen: set[str], tests: Collection[str]) -> list[str]:
+    """A few short ones that together select `chosen` from `tests`. `names` are the ids to write for them."""
+    joined = _patterns(list(filter(_is_one_word, names)), chosen, tests)
+    return joined + [name for name in names if not _is_one_word(name)]
 
 
 def _risen_alike(rising: Mapping[str, Sequence[Row]]) -> list[list[str]]:

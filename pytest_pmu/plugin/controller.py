@@ -55,6 +55,7 @@ class Controller:
         if baseline:
             self._summary.baseline = self._shown(baseline.path) if baseline.path else settings.against
         self._saver: Saver | None = None
+        self._saved: Path | None = None
         if settings.reports:
             from pytest_pmu.report.files import check_report_path
 
@@ -301,6 +302,7 @@ class Controller:
                 raise
             self._summary.warnings.append(f"this run's session was not saved: {error}")
             return
+        self._saved = path
         remark = f"; {self._shown(spared)} is kept, since this run did not pass" if spared else ""
         if kept:
             from pytest_pmu.report.figures import counted
@@ -320,6 +322,8 @@ class Controller:
             self._config.hook.pytest_pmu_compared(
                 config=self._config, comparison=comparison_document(outcome)
             )
+        if self._baseline and self._baseline.path and self._saved:
+            outcome = replace(outcome, files=(self._shown(self._baseline.path), self._shown(self._saved)))
         for path in self._settings.reports:
             from pytest_pmu.report.files import write_report
 

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from pytest_pmu.model import Outcome, Row, Uncompared, Verdict
+from pytest_pmu.model import Measurement, Outcome, Reading, Row, Uncompared, Verdict
 
 WORST_FIRST: tuple[Verdict | None, ...] = (
     "regressed",
@@ -19,7 +19,18 @@ WORST_FIRST: tuple[Verdict | None, ...] = (
     "unchanged",
     None,
 )
-STATUSES = ("regressed", "not compared", *filter(None, WORST_FIRST[2:]), "not gated")
+STATUSES = (
+    "regressed",
+    "not compared",
+    "inconclusive",
+    "accepted",
+    "improved",
+    "new",
+    "removed",
+    "not measured",
+    "unchanged",
+    "not gated",
+)
 """What a report calls a test, the worst first."""
 _RANK = {verdict: rank for rank, verdict in enumerate(WORST_FIRST)}
 
@@ -29,12 +40,13 @@ class ComparedTest(NamedTuple):
     rows: tuple[Row, ...]
     """The first stands for the test. A test that failed before it was ever measured has none."""
     uncompared: Uncompared | None
+    is_removed: bool
 
     @property
     def status(self) -> str:
         if self.uncompared and not (self.rows and self.rows[0].fails and not self.rows[0].reason):
             return "not compared"
-        return self.rows[0].verdict or "not gated"
+        return "removed" if self.is_removed else verdict_of(self.rows[0])
 
     @property
     def fails(self) -> bool:
@@ -48,6 +60,11 @@ class ComparedTest(NamedTuple):
 
     def name_of(self, row: Row) -> str:
         return figure_name(row, self.rows)
+
+
+def verdict_of(row: Row) -> str:
+    """As people read it. JSON has the gate's own word."""
+    return "not measured" if row.verdict == "missing" else row.verdict or "not gated"
 
 
 class _Figure(Protocol):
@@ -70,6 +87,19 @@ def weighed(change: float, *, extra: bool) -> float:
 
 def worst_first(rows: Iterable[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (_RANK[row.verdict], -_size(row)))
+
+
+def costliest_first(measurements: Iterable[Measurement]) -> list[Measurement]:
+    """By the first figure that a test names. Like figures go together, after those not counted."""
+    named = [(each, [r for r in each.readings if not r.incidental] or each.readings) for each in measurements]
+    uses = Counter(readings[0].name for _, readings in named if readings)
+
+    def place(readings: Sequence[Reading]) -> tuple[int, str, float]:
+        if not readings or any(each.value is None for each in readings):
+            return -len(named) - 1, "", 0
+        return -uses[readings[0].name], readings[0].name, -(readings[0].value or 0)
+
+    return [each for each, _ in sorted(named, key=lambda pair: place(pair[1]))]
 
 
 def reported_rows(outcome: Outcome) -> list[Row]:
@@ -102,13 +132,14 @@ def count_statuses(outcome: Outcome) -> Counter[str]:
 
 def _tests(outcome: Outcome) -> Iterator[ComparedTest]:
     uncompared = {each.test: each for each in outcome.accounts.uncompared}
+    removed = set(outcome.accounts.removed)
     rows: defaultdict[str, list[Row]] = defaultdict(list, {test: [] for test in uncompared})
     for row in reported_rows(outcome):
         rows[row.test].append(row)
     for test, its_rows in rows.items():
         if len(its_rows) > 1:
             its_rows.sort(key=_precedence)
-        yield ComparedTest(test, tuple(its_rows), uncompared.get(test))
+        yield ComparedTest(test, tuple(its_rows), uncompared.get(test), test in removed)
 
 
 def _precedence(row: Row) -> tuple[bool, int, float]:
@@ -120,5 +151,5 @@ def _precedence(row: Row) -> tuple[bool, int, float]:
 
 def _size(row: Row) -> float:
     if row.change is None:
-        return math.inf if row.verdict == "regressed" else 0.0
+        return math.inf if row.verdict == "regressed" or (row.moved and not row.reason) else 0.0
     return abs(row.change)

@@ -46,7 +46,7 @@ def sentence(row: Row) -> str:
     if row.base is None:
         return f"{subject} is not in the baseline: {new} ({row.backend})"
     if row.new is None:
-        return f"{subject} was {base} ({row.backend}) and is {row.reason or 'missing'}"
+        return f"{subject} was {base} ({row.backend}) and is {row.reason or 'no longer measured'}"
     terms = [f"tolerance {row.tolerance}"] if row.tolerance else []
     if row.noise is not None:
         as_amount = row.base and row.unit and row.noise > 1

@@ -1,6 +1,6 @@
 """Two profiles as one tree, for a differential flame graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
@@ -31,10 +31,10 @@ def flame_nodes(base: Profile | None, new: Profile, limit: int) -> Iterator[tupl
         base = abridged(base, like=new)
     sides = [new, base] if base else [new]
     root = Node(Frame("the costliest functions" if any(side.abridged for side in sides) else "all"))
-    has_callers = any(len(stack) > 1 for side in sides for stack in side.costs)
+    is_tree = has_callers(sides)
     for side, profile in zip((_NEW, _BASE), sides, strict=False):  # today's first, so that lines are today's
         for stack, cost in profile.costs.items():
-            _add(root, stack if has_callers else _under_its_home(stack), side, cost)
+            _add(root, stack if is_tree else _under_its_home(stack), side, cost)
     _choose(root, limit, differential=base is not None)
     pending = [(0, root)]
     while pending:
@@ -42,6 +42,10 @@ def flame_nodes(base: Profile | None, new: Profile, limit: int) -> Iterator[tupl
         yield depth, node
         shown = [child for child in node.children.values() if child.shown]
         pending += [(depth + 1, child) for child in sorted(shown, key=lambda child: child.costs[_NEW])]
+
+
+def has_callers(profiles: Iterable[Profile]) -> bool:
+    return any(len(stack) > 1 for profile in profiles for stack in profile.costs)
 
 
 def _under_its_home(stack: Stack) -> Stack:

@@ -2,6 +2,8 @@
 
 DETECTS = "Detects: the smallest change that would have failed the test."
 NOT_GATED = "Not gated: shown for information. It does not decide whether the test passes."
+NOISE = "how far a figure moves on unchanged code"
+UNMARKED = "This test has no pmu marker, so only a large rise fails it, or a rise that many tests share."
 OVERLAP = "A function or line may include what it calls, so these changes overlap and do not add up."
 MEANINGS = {
     "regressed": "got worse by more than the tolerance and the noise",
@@ -10,13 +12,19 @@ MEANINGS = {
     "accepted": "got worse, which this change allows with a Pmu-Accept line",
     "improved": "got better by more than the tolerance",
     "new": "is not in the baseline",
-    "missing": "is in the baseline only",
+    "removed": "is in the baseline, and no longer exists",
+    "not measured": "had a figure earlier, and has none now",
+    "not reached": "was not measured, since it runs none of the changed code",
+    "not sampled": "has no pmu marker, and was not among those picked to measure the change",
+    "not measurable": "has no pmu marker, and could not be measured on both sides",
     "unchanged": "stayed within the tolerance",
     "not gated": "is shown for information, and cannot fail",
     "drifting": "got worse in steps that were each too small to fail",
     "stepped": "got worse from one session to the next, and has not recovered",
     "recovered": "moved, and is back within the tolerance of where it began",
-    "steady": "stayed within the tolerance of where it began",
+    "steady": "made no step, and is within the tolerance of where it began",
+    "failing": "failed when it last ran, so it has no current figure",
+    "measured once": "has no earlier figure to be compared with",
 }
 PARTS_OF_A_TEST = {
     "test": "of the whole test with its function fixtures",
@@ -31,6 +39,7 @@ _FIGURES = {
     "python-calls": "the calls of Python functions",
     "peak-memory": "the most memory held at once",
     "allocated-bytes": "all the memory asked for, even if it was freed again",
+    "allocations": "the blocks of memory asked for",
     "gc-instructions": "the garbage collector's work",
     "syscalls": "the system calls made",
     "io-bytes": "the bytes that system calls read and wrote",

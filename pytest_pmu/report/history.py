@@ -1,23 +1,48 @@
 """A history as text, Markdown and JSON."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from pytest_pmu.model import Session
+from pytest_pmu.model import Number, Session
 from pytest_pmu.report.compared_tests import figure_name, weighed
 from pytest_pmu.report.documents import Document, culprit_document, header_document
-from pytest_pmu.report.figures import counted, finite, format_difference, format_row_change, format_value
+from pytest_pmu.report.figures import (
+    counted,
+    finite,
+    format_difference,
+    format_row_change,
+    format_value,
+    share_between,
+)
 from pytest_pmu.report.glossary import MEANINGS
 from pytest_pmu.report.markdown import Page, code, figure, plain, prose
+from pytest_pmu.report.shifts import Shift, Trend
 from pytest_pmu.report.summary import commit_of
 from pytest_pmu.report.table import Line, Style, Terminal
-from pytest_pmu.report.trends import History, Shift, Trend
+from pytest_pmu.report.trends import History
 from pytest_pmu.sessions.ids import readable
 
-WORST_FIRST = ("drifting", "stepped", "improved", "recovered", "steady", "not gated")
-_STYLES: dict[str, Style] = {"drifting": "red", "stepped": "red", "improved": "green", "not gated": "dim"}
+WORST_FIRST = (
+    "drifting",
+    "stepped",
+    "failing",
+    "improved",
+    "recovered",
+    "steady",
+    "measured once",
+    "not gated",
+    "not measured",
+)
+_STYLES: dict[str, Style] = {
+    "drifting": "red",
+    "stepped": "red",
+    "failing": "yellow",
+    "improved": "green",
+    "not gated": "dim",
+    "not measured": "dim",
+}
 _HEADS = ("test", "figure", ">first", ">latest", ">change", "back end", "trend", "status")
 _BARS = "▁▂▃▄▅▆▇█"
 _BARS_SHOWN = 20
@@ -47,25 +72,36 @@ class TrendsOfTest(NamedTuple):
 
 def status_of(series: Trend) -> str:
     """Where the figure stands today."""
+    if series.absence:
+        status = series.absence.status
+        return "failing" if status and status.kind == "failed" else "not measured"
     if series.lasting:
         return "drifting" if any(shift.kind == "drift" for shift in series.lasting) else "stepped"
     if series.improved:
         return "improved"
     if not series.gated:
         return "not gated"
+    if len(series.comparable_values) == 1:
+        return "measured once"
     return "recovered" if series.shifts and series.shifts[-1].kind != "break" else "steady"
 
 
-def change_of(series: Trend) -> float | None:
+def ends_of(series: Trend) -> tuple[Number | None, Number | None]:
+    """The first value since the last break and the latest. A single value is only one of the two."""
     values = series.comparable_values
-    if values[0] == 0:
-        return 0.0 if values[-1] == 0 else None
-    return finite((values[-1] - values[0]) / abs(values[0]))
+    if series.absence:
+        return values[0], None
+    return values[0] if values[1:] else None, values[-1]
+
+
+def change_of(series: Trend) -> float | None:
+    first, latest = ends_of(series)
+    return None if first is None or latest is None else share_between(first, latest)
 
 
 def change_text(series: Trend) -> str:
-    values = series.comparable_values
-    return format_difference(values[0], values[-1], series.unit)
+    first, latest = ends_of(series)
+    return "-" if first is None or latest is None else format_difference(first, latest, series.unit)
 
 
 def in_order(series: Iterable[Trend]) -> list[Trend]:
@@ -82,19 +118,19 @@ def by_test(history: History) -> list[TrendsOfTest]:
 
 
 def _precedence(series: Trend) -> tuple[int, bool, float]:
-    """The worst first. Of those that did not move: a named one, a gated one, the last one measured."""
+    """The worst first. Of those that did not move: a current one, a named one, a gated one, the last one."""
     status = status_of(series)
     rank = WORST_FIRST.index(status)
     if status == "recovered":
         return rank, series.extra, 0
     if not _moved(series):
-        return len(WORST_FIRST) + series.extra, not series.gated, -max(series.values)
-    change = change_of(series)
-    return rank, False, -weighed(math.inf if change is None else abs(change), extra=series.extra)
+        rank = len(WORST_FIRST) + 2 * bool(series.absence) + series.extra
+        return rank, not series.gated, -series.last_measured
+    return rank, False, -weighed(abs(change_of(series) or 0), extra=series.extra)
 
 
 def _moved(series: Trend) -> bool:
-    return bool(series.lasting) or series.improved
+    return not series.absence and (bool(series.lasting) or series.improved)
 
 
 def history_headline(history: History) -> tuple[str, str]:
@@ -104,12 +140,17 @@ def history_headline(history: History) -> tuple[str, str]:
 
 
 def describe(shift: Shift, history: History) -> str:
-    start, end = (_session_name(history, position) for position in (shift.start, shift.end))
     if shift.kind == "break":
-        return f"not comparable from {end}: {shift.row.reason}"
-    where = f"at {end}" if shift.kind == "step" else f"from {start} to {end}"
+        return f"not comparable from {_session_name(history, shift.end)}: {shift.row.reason}"
     blame = f"; most in {shift.row.culprits[0].frame.function}" if shift.row.culprits else ""
-    return f"{shift.kind} {format_row_change(shift.row)} {where}{blame}"
+    return size_and_place(shift, partial(_session_name, history)) + blame
+
+
+def size_and_place(shift: Shift, name_at: Callable[[int], str]) -> str:
+    """The session at its start is the last with the old value, so its commit is not to blame."""
+    first, last = name_at(shift.start + 1), name_at(shift.end)
+    place = f"from {first} to {last}" if shift.kind == "drift" else f"somewhere from {first} to {last}"
+    return f"{shift.kind} {format_row_change(shift.row)} {f'at {last}' if first == last else place}"
 
 
 def about_edits(history: History) -> str:
@@ -119,9 +160,31 @@ def about_edits(history: History) -> str:
     )
 
 
-def notes_on(series: Trend) -> list[str]:
+def notes_on(series: Trend, history: History) -> list[str]:
+    return [*marks_on(series), *when_measured(series, history)]
+
+
+def marks_on(series: Trend) -> list[str]:
     gaps = sum(value is None for value in series.values.values())
     return [*series.marks, *([f"not counted in {counted(gaps, 'session')}"] if gaps else [])]
+
+
+def when_measured(series: Trend, history: History) -> list[str]:
+    """Nothing for a figure that has a trend up to the latest session, under one id."""
+    notes, last = [], series.last_measured
+    if last < len(history.sessions) - 1 or len(series.comparable_values) == 1:
+        session = history.sessions[last][1]
+        day = str(session.revision.get("date") or session.created)[:10]
+        value = f": {format_value(series.values[last], series.unit)}" if series.absence else ""
+        notes.append(f"last measured at {short_name(history, last)}{f' ({day})' if day else ''}{value}")
+    if series.absence and (status := series.absence.status):
+        what = "not measured" if status.kind == "unmarked" else status.kind
+        cause = status.brief or status.cause  # Markdown is published, so it has no exception's text
+        where = short_name(history, series.absence.position)
+        notes.append(f"{what} at {where}{f': {cause}' if cause else ''}")
+    if earlier := next((each for each in reversed(series.renames) if each.test != series.test), None):
+        notes.append(f"renamed from {readable(earlier.test)} at {short_name(history, earlier.position)}")
+    return notes
 
 
 def history_lines(history: History, terminal: Terminal, *, verbose: bool = False) -> list[str]:
@@ -132,17 +195,16 @@ def history_lines(history: History, terminal: Terminal, *, verbose: bool = False
         details = [describe(shift, history) for shift in series.shifts]
         if not verbose and len(details) > _SHIFTS_SHOWN:
             details[:-_SHIFTS_SHOWN] = [f"… {len(details) - _SHIFTS_SHOWN:,} earlier"]
-        values, status = series.comparable_values, status_of(series)
+        status = status_of(series)
         cells = (
             test.name_of(series),
-            format_value(values[0], series.unit),
-            format_value(values[-1], series.unit),
+            *(format_value(value, series.unit) for value in ends_of(series)),
             change_text(series),
             series.backend,
-            _sparkline(values),
+            _sparkline(series.comparable_values),
             status,
         )
-        table.append(Line(test.test, cells, _STYLES.get(status, ""), details, notes_on(series)))
+        table.append(Line(test.test, cells, _STYLES.get(status, ""), details, notes_on(series, history)))
     first, latest = _session_name(history, 0), _session_name(history, -1)
     lines = terminal.paragraph(f"from {first} to {latest}", "dim")
     lines += terminal.table(_HEADS, table, whole_labels=verbose)
@@ -173,7 +235,7 @@ def history_markdown(history: History) -> str:
     statuses = dict.fromkeys(test.status for test in tests)
     page.add(*(f"- **{status}**: {MEANINGS[status]}" for status in statuses))
     heads = ("Test", "Status", ">Change", "Figure", ">First", ">Latest", "Trend")
-    page.table(heads, map(_cells, tests), len(tests), 0.95)
+    page.table(heads, (_cells(test, history) for test in tests), len(tests), 0.95)
     page.unfold()
     return str(page)
 
@@ -188,15 +250,14 @@ def _shifts_markdown(test: TrendsOfTest, history: History) -> str:
     return "\n".join(lines)
 
 
-def _cells(test: TrendsOfTest) -> Sequence[str]:
+def _cells(test: TrendsOfTest, history: History) -> Sequence[str]:
     series = test.series[0]
     return (
         code(readable(test.test)),
-        " ".join([test.status, *map(code, notes_on(series))]),
+        " ".join([test.status, *map(code, notes_on(series, history))]),
         plain(change_text(series)),
         code(test.name_of(series)),
-        figure(series.comparable_values[0], series.unit),
-        figure(series.comparable_values[-1], series.unit),
+        *(figure(value, series.unit) for value in ends_of(series)),
         _sparkline(series.comparable_values),
     )
 
@@ -215,13 +276,19 @@ def history_document(history: History) -> Document:
                 "extra": series.extra,
                 "values": [series.values.get(position) for position in range(len(history.sessions))],
                 "shifts": [_shift_document(shift) for shift in series.shifts],
-                "notes": notes_on(series),
+                "notes": notes_on(series, history),
+                "last_measured": series.last_measured,
+                "earlier_ids": earlier_ids(series),
             }
             for series in in_order(history.series)
         ],
         "unreadable": history.problems,
         "left_out": history.left_out,
     }
+
+
+def earlier_ids(series: Trend) -> list[str]:
+    return list(dict.fromkeys(each.test for each in series.renames if each.test != series.test))
 
 
 def _shift_document(shift: Shift) -> Document:
@@ -240,6 +307,13 @@ def _session_name(history: History, position: int) -> str:
     name, session = history.sessions[position]
     name = name or "this run"
     return f"{name} [{commit}]" if (commit := code_of(session)) else name
+
+
+def short_name(history: History, position: int) -> str:
+    file, session = history.sessions[position]
+    commit = str(session.revision.get("commit") or "")
+    edits = "+changes" if commit and session.revision.get("dirty") else ""
+    return str(session.revision.get("tag") or commit[:7] + edits or file or "this run")
 
 
 def code_of(session: Session) -> str:

@@ -16,6 +16,7 @@ _SCRIPTS = (
     "flame.js",
     "source.js",
     "detail.js",
+    "filter.js",
     "table.js",
     "page.js",
 )

@@ -8,15 +8,16 @@ from pathlib import Path
 from pytest_pmu.events.names import unit_of
 from pytest_pmu.gate.findings import culprit_of
 from pytest_pmu.model import Comparison, Culprit, Finding, Measurement, Outcome, Row, Session, label
-from pytest_pmu.report.compared_tests import ComparedTest, compared_tests
-from pytest_pmu.report.failure import HOW_TO_ACCEPT, basis_of, delta_of, place_of, sentence
+from pytest_pmu.report.accepting import how_to_accept
+from pytest_pmu.report.compared_tests import ComparedTest, compared_tests, costliest_first, verdict_of
+from pytest_pmu.report.failure import basis_of, delta_of, place_of, sentence
 from pytest_pmu.report.figures import (
     counted,
     format_delta,
     format_detectable,
+    format_noise,
     format_part,
     format_row_change,
-    format_share,
     format_value,
 )
 from pytest_pmu.report.findings import (
@@ -30,7 +31,7 @@ from pytest_pmu.report.findings import (
 from pytest_pmu.report.glossary import DETECTS, MEANINGS, NOT_GATED, OVERLAP, meaning_of
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
 from pytest_pmu.report.source import Sources
-from pytest_pmu.report.summary import Sides, headline, noise_share, origin, origins, sensitivity
+from pytest_pmu.report.summary import Sides, headline, origin, origins, sensitivity, unreached_by_cause
 from pytest_pmu.report.text import clipped, printable, shortened
 from pytest_pmu.sessions.ids import readable
 
@@ -171,14 +172,17 @@ def comparison_markdown(outcome: Outcome, root: Path | None = None) -> str:
     else:
         worse = [test for test in tests if test.status in _EXPLAINED_STATUSES][:_EXPLAINED_TESTS]
         explained = _explain(page, worse, sides, sources)
+    for advice in how_to_accept(outcome):
+        page.add(advice.sentence)
+        page.listing([_block(advice.to_copy)], 1, share=0.3)
     if unmeasured := unmeasured_changes(outcome):
         page.add(prose(unmeasured))
+    if causes := [cause for cause in unreached_by_cause(outcome) if cause in MEANINGS]:
+        meanings = (f"{each.capitalize()}: the test {MEANINGS[each]}." for each in causes)
+        page.add(f"<sub>{' '.join(meanings)}</sub>")
     remarks = comparison_remarks(comparison)
     prominent = [remark for remark in remarks if remark.is_prominent]
     page.listing(map(_remark_line, prominent), len(prominent), share=0.25)
-    if outcome.to_accept:
-        page.add(HOW_TO_ACCEPT)
-        page.listing([_block(outcome.to_accept)], 1, share=0.3)
     page.remarks([remark for remark in remarks if not remark.is_prominent])
     rest = (test for test in tests if test.rows and test.test not in explained)
     for status, group in groupby(rest, key=lambda test: test.status):
@@ -229,7 +233,7 @@ def _explanation(test: ComparedTest, sides: Sides, sources: Sources) -> Iterator
     lines = [f"- {_change(test, row, sides)}"]
     if row.verdict == "inconclusive":
         lines.append(f"- It {MEANINGS['inconclusive']}.")
-    lines += (f"- {each.verdict or 'not gated'}: {_change(test, each, sides)}" for each in test.also_moved)
+    lines += (f"- {verdict_of(each)}: {_change(test, each, sides)}" for each in test.also_moved)
     if name != test.test:
         lines.append(f"- Its id for pytest: {code(test.test)}")
     yield "\n".join(lines)
@@ -290,14 +294,14 @@ def _fold(page: Page, tests: list[ComparedTest], sides: Sides, sources: Sources,
 
 
 def _session_rows(session: Session) -> Iterator[Sequence[str]]:
-    for measurement in session.measurements:
+    for measurement in costliest_first(session.measurements):
         for reading in (each for each in measurement.readings if not each.extra):
             value = "not counted" if reading.value is None else figure(reading.value, reading.unit)
             yield (
                 code(readable(label(measurement))),
                 " ".join([value, *map(code, marks(measurement, reading))]),
                 code(reading.name),
-                plain(format_share(noise_share(reading))),
+                plain(format_noise(reading)),
                 code(measurement.backend),
             )
 

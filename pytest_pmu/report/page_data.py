@@ -1,24 +1,38 @@
 """What the HTML report's script draws. Every text is worded here, so that all reports agree."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from pytest_pmu.gate.compare import by_test
-from pytest_pmu.model import Finding, Measurement, Outcome, Reading, Row, Session, label
+from pytest_pmu.gate.tolerance import parse_tolerance
+from pytest_pmu.model import Finding, Measurement, Number, Outcome, Reading, Row, Session, label
 from pytest_pmu.report import glossary
 from pytest_pmu.report import history as history_view
-from pytest_pmu.report.compared_tests import ComparedTest, compared_tests, figure_name
+from pytest_pmu.report.accepting import how_to_accept
+from pytest_pmu.report.compared_tests import (
+    ComparedTest,
+    compared_tests,
+    costliest_first,
+    figure_name,
+    verdict_of,
+)
 from pytest_pmu.report.documents import Document
-from pytest_pmu.report.failure import HOW_TO_ACCEPT, sentence
+from pytest_pmu.report.failure import sentence
 from pytest_pmu.report.figures import (
     LARGER_UNITS,
     counted,
     finite,
     format_detectable,
+    format_noise,
     format_row_change,
     format_share,
     format_value,
+    is_huge,
+    noise_share,
+    share_between,
 )
 from pytest_pmu.report.findings import (
     HOW_TO_TELL_GROWTH,
@@ -30,17 +44,18 @@ from pytest_pmu.report.findings import (
 )
 from pytest_pmu.report.page_profiles import Profiles
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
+from pytest_pmu.report.shifts import Shift, Trend
 from pytest_pmu.report.summary import (
     Sides,
     date_of,
     headline,
     machine_of,
     measuring_date_of,
-    noise_share,
     origin,
     origins,
+    unreached_by_cause,
 )
-from pytest_pmu.report.trends import History, Shift, Trend
+from pytest_pmu.report.trends import History
 from pytest_pmu.sessions.ids import readable
 
 
@@ -58,6 +73,7 @@ def comparison_data(outcome: Outcome, history: History | None, root: Path | None
             fails=test.fails,
             cause=test.uncompared and test.uncompared.cause,
             also=[test.rows.index(row) for row in moved],
+            unmarked=any(row.evidence for row in test.rows),
         )
     title, counts = headline(outcome)
     before, now = origins(outcome)
@@ -72,7 +88,8 @@ def comparison_data(outcome: Outcome, history: History | None, root: Path | None
         warnings=[readable(note.text) for note in outcome.warnings],
         findings=list(map(_finding, shown_findings(outcome))),
         unmeasured=unmeasured_changes(outcome),
-        toAccept=outcome.to_accept and [HOW_TO_ACCEPT, *outcome.to_accept],
+        toAccept=how_to_accept(outcome),
+        leftOut=list(unreached_by_cause(outcome)),
     )
 
 
@@ -93,14 +110,13 @@ def _compared_figure(test: ComparedTest, row: Row, sides: Sides, page: "_Page") 
     return page.figure(
         row,
         name=test.name_of(row),
-        status=row.verdict or "not gated",
+        status=verdict_of(row),
         quiet=is_quiet and (row.extra or row.verdict is None),
         base=[row.base, format_value(row.base, row.unit)],
         new=[row.new, "not counted" if row.new is None and row.reason else format_value(row.new, row.unit)],
-        change=[finite(row.change), format_row_change(row)],
+        change=[_sortable(_share(row)), format_row_change(row)],
         detects=[finite(detects), format_detectable(row)],
-        allowed=finite(row.allowed),
-        noise=finite(row.noise),
+        gauge=_gauge(row),
         marks=sides.marks(row),
         story=sentence(row),
         functions=page.profiles.culprits(row, new),
@@ -108,8 +124,36 @@ def _compared_figure(test: ComparedTest, row: Row, sides: Sides, page: "_Page") 
     )
 
 
+def _share(row: Row) -> float | None:
+    if row.base is None or row.new is None or row.verdict == "not-comparable":
+        return None
+    return share_between(row.base, row.new)
+
+
+def _sortable(number: float | None) -> float | None:
+    """JSON has no infinity."""
+    return number and max(-sys.float_info.max, min(number, sys.float_info.max))
+
+
+def _gauge(row: Row) -> list[object] | None:
+    """The change, tolerance and noise in multiples of the tolerance, and then the last two in words."""
+    if not (row.verdict and row.tolerance) or row.base is None or row.new is None or row.reason:
+        return None
+    base, change = abs(row.base), row.new - row.base
+    tolerance, noise = parse_tolerance(f"figure={row.tolerance}")[1].allowance(base), (row.noise or 0) * base
+    is_share = base and format_row_change(row).endswith("%")
+
+    def in_words(amount: Number) -> str:
+        as_share = is_share and not is_huge(amount / base)
+        return format_share(amount / base) if as_share else format_value(amount, row.unit)
+
+    unit = tolerance or noise or sys.float_info.min
+    multiples = (_sortable(round(each / unit, 2)) for each in (change, tolerance, noise))
+    return [*multiples, in_words(tolerance), in_words(noise)]
+
+
 def session_data(session: Session, history: History | None, root: Path | None = None) -> Document:
-    tests = by_test(session.measurements)
+    tests = by_test(costliest_first(session.measurements))
     page = _Page(session_remarks(session), history, Profiles(root, len(tests)))
     for test, measurements in tests.items():
         readings = [(each, reading) for each in measurements for reading in each.readings]
@@ -138,7 +182,7 @@ def _counted_figure(
         status="not counted" if missing else "counted",
         quiet=reading.incidental and not is_first,
         new=[reading.value, "not counted" if missing else format_value(reading.value, reading.unit)],
-        detects=[noise_share(reading), format_share(noise_share(reading))],
+        detects=[noise_share(reading), format_noise(reading)],
         marks=marks(measurement, reading),
         story=reading.reason or (rounds and f"{name} in {counted(len(reading.rounds), 'round')}: {rounds}"),
         functions=page.profiles.costliest(reading.name, measurement) if is_first else None,
@@ -152,9 +196,18 @@ def history_data(history: History) -> Document:
         remarks.append(Remark("uncommitted", history_view.about_edits(history), ()))
     page = _Page(remarks, history, Profiles(None, 0))
     for test in history_view.by_test(history):
-        figures = [_followed_figure(series, test.name_of(series), page) for series in test.series]
+        figures = [_followed_figure(series, test.name_of(series), history, page) for series in test.series]
         moved = [test.series.index(series) for series in test.also_moved]
-        page.add(test.test, test.series, figures, status=test.status, also=moved)
+        earlier = history_view.earlier_ids(test.series[0])
+        page.add(
+            test.test,
+            test.series,
+            figures,
+            status=test.status,
+            also=moved,
+            earlierIds=[*map(readable, earlier)],
+            remarks=_remarks_on(test.series[0], history),
+        )
     title, counts = history_view.history_headline(history)
     first, latest = history.sessions[0][1], history.sessions[-1][1]
     differ = first.machine.get("host") != latest.machine.get("host")
@@ -165,17 +218,25 @@ def history_data(history: History) -> Document:
     return page.finish(mode="history", title=title, subtitle=counts, origins=ends)
 
 
-def _followed_figure(series: Trend, name: str, page: "_Page") -> Document:
-    values, change = series.comparable_values, history_view.change_of(series)
+def _remarks_on(series: Trend, history: History) -> list[str]:
+    """A test that costs more than at its best may still cost less than at first, so its row says when."""
+    name_at = partial(history_view.short_name, history)
+    rises = (history_view.size_and_place(shift, name_at) for shift in series.lasting[-1:])
+    return [*rises, *history_view.when_measured(series, history)]
+
+
+def _followed_figure(series: Trend, name: str, history: History, page: "_Page") -> Document:
+    first, latest = history_view.ends_of(series)
     return page.figure(
         series,
         name=name,
         status=history_view.status_of(series),
         quiet=series.extra and not series.shifts,
-        base=[values[0], format_value(values[0], series.unit)],
-        new=[values[-1], format_value(values[-1], series.unit)],
-        change=[change, history_view.change_text(series)],
-        marks=history_view.notes_on(series),
+        base=[first, format_value(first, series.unit)],
+        new=[latest, format_value(latest, series.unit)],
+        change=[_sortable(history_view.change_of(series)), history_view.change_text(series)],
+        marks=history_view.marks_on(series),
+        when=history_view.when_measured(series, history),
     )
 
 
@@ -190,7 +251,7 @@ class _Page:
             for where in remark.labels:
                 self._remarks_on[where].append(number)
         self._history = history or History([], [], [])
-        self._series = {(each.test, each.region, each.name): each for each in self._history.series}
+        self._series = {each.key_at(self._history.current): each for each in self._history.series}
         self._tests: list[Document] = []
         self._names: dict[str, None] = {}
 
@@ -216,13 +277,15 @@ class _Page:
                 for each in self._remarks
             ],
             **self.profiles.tables(),
-            "sessions": [_session(name, session) for name, session in history.sessions],
+            "sessions": [_session(history, position) for position in range(len(history.sessions))],
             "current": history.current,
             "baseline": history.baseline,
             "units": {unit: [*map(list, larger)] for unit, larger in LARGER_UNITS.items()},
             "words": {
                 "detects": glossary.DETECTS,
                 "notGated": glossary.NOT_GATED,
+                "noise": glossary.NOISE,
+                "unmarked": glossary.UNMARKED,
                 "overlap": glossary.OVERLAP,
                 "statuses": glossary.MEANINGS,
                 "figures": [[name, glossary.meaning_of(name)] for name in self._names],
@@ -259,13 +322,12 @@ def _origin(role: str, session: Session, text: str) -> list[str]:
     return [role, text, machine_of(session), measured]
 
 
-def _session(file: str, session: Session) -> Document:
-    commit = str(session.revision.get("commit") or "")
-    edits = "+changes" if commit and session.revision.get("dirty") else ""
+def _session(history: History, position: int) -> Document:
+    file, session = history.sessions[position]
     return {
         "file": file,
-        "name": str(session.revision.get("tag") or commit[:7] + edits or file),
-        "hash": commit,
+        "name": history_view.short_name(history, position),
+        "hash": str(session.revision.get("commit") or ""),
         "commit": history_view.code_of(session),
         "date": date_of(session),
     }

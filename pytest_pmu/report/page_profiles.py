@@ -6,12 +6,12 @@ from pathlib import Path
 from pytest_pmu.events.names import unit_of, wrapped_name
 from pytest_pmu.model import Culprit, Frame, Measurement, Profile, Row
 from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS
-from pytest_pmu.profiles.frames import answering_frame
+from pytest_pmu.profiles.frames import answering_frame, with_python_name
 from pytest_pmu.profiles.functions import by_function
 from pytest_pmu.report.documents import Document
 from pytest_pmu.report.failure import basis_of, delta_of, place_of
 from pytest_pmu.report.figures import format_delta, format_value
-from pytest_pmu.report.flames import flame_nodes
+from pytest_pmu.report.flames import flame_nodes, has_callers
 from pytest_pmu.report.source import Sources, has_source, lines_in
 
 # Nodes in a flame graph: many for the first tests, and a share of a fixed total for the others.
@@ -36,7 +36,9 @@ class Profiles:
 
     def tables(self) -> Document:
         return {
-            "frames": [[frame.function, place_of(frame), int(frame.own)] for frame in self._frames],
+            "frames": [
+                [with_python_name(frame).function, place_of(frame), int(frame.own)] for frame in self._frames
+            ],
             "sources": [[*map(list, text)] for text in self._texts],
             "graphs": self._graphs,
         }
@@ -109,7 +111,7 @@ class Profiles:
 
     def _function(self, frame: Frame, measurement: Measurement | None) -> Document:
         if not has_source(frame):
-            return {"name": frame.function}
+            return {"name": with_python_name(frame).function}
         text = tuple(self._sources.text_of(frame, measurement).items())
         return {"name": frame.function, "source": self._texts.setdefault(text, len(self._texts))}
 
@@ -123,6 +125,8 @@ class Profiles:
                 {
                     "event": new.event,
                     "unit": unit_of(new.event),
+                    "hasCallers": has_callers(sides),
+                    "isNative": new.event == NATIVE_INSTRUCTIONS,
                     "beyondSteady": bool(wrapped_name(new.event)[0]),
                     "differential": base is not None,
                     "sampled": any(side.samples is not None for side in sides),

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pytest_pmu.events.extras import NATIVE, is_native
-from pytest_pmu.model import Comparison, Measurement, Outcome, Reading, Row, Session
+from pytest_pmu.model import Comparison, Measurement, Outcome, Row, Session
 from pytest_pmu.report.compared_tests import STATUSES, count_statuses
-from pytest_pmu.report.figures import counted, finite, format_detectable
+from pytest_pmu.report.figures import counted, format_detectable
 from pytest_pmu.report.remarks import marks_by_code
 from pytest_pmu.sessions.keeping import kept_tests
 
@@ -21,8 +21,7 @@ def headline(outcome: Outcome) -> tuple[str, str]:
     parts = [f"{counted(uncompared, 'test')} not compared"] if uncompared else []
     parts += (f"{numbers[status]:,} {status}" for status in STATUSES if numbers[status])
     parts += [f"{counted(len(accounts.deselected), 'test')} deselected"] if accounts.deselected else []
-    left_out = Counter(outcome.comparison.new.statuses[test].cause for test in accounts.unreached)
-    parts += (f"{number:,} {cause}" for cause, number in sorted(left_out.items()))
+    parts += (f"{number:,} {cause}" for cause, number in unreached_by_cause(outcome).items())
     counts = ", ".join(parts)
     if outcome.verdict == "nothing compared":
         return (
@@ -33,11 +32,15 @@ def headline(outcome: Outcome) -> tuple[str, str]:
     return f"Gate {outcome.verdict}", counts + objections
 
 
+def unreached_by_cause(outcome: Outcome) -> dict[str, int]:
+    statuses = outcome.comparison.new.statuses
+    return dict(sorted(Counter(statuses[test].cause for test in outcome.accounts.unreached).items()))
+
+
 def caveat(session: Session) -> str:
     """A gate can pass on the tests that were measured although the run as a whole did not."""
-    if not session.passed:
-        return "its run did not pass" + (", and was partial" if session.partial else "")
-    return "its run was partial" if session.partial else ""
+    faults = ["did not pass"] * (not session.passed) + ["left out some tests"] * session.partial
+    return f"its run {' and '.join(faults)}" if faults else ""
 
 
 def sensitivity(rows: Iterable[Row]) -> str:
@@ -54,17 +57,17 @@ def origin(session: Session, *, with_host: bool = True) -> str:
     host = with_host and session.machine.get("host")
     parts = [commit_of(session), date_of(session), f"on {host}" if host else "", caveat(session)]
     if kept := kept_tests(session):
-        parts.append(f"with {counted(len(kept), 'test')} kept from earlier runs")
+        parts.append(f"with {counted(len(kept), 'test')} kept from other runs")
     return ", ".join(filter(None, parts)) or "of unknown origin"
 
 
 def origins(outcome: Outcome) -> tuple[str, str]:
-    """Of the baseline and the run, without a host that they share or a failure that the verdict tells."""
+    """Of the baseline and the run, without a host that they share or anything that the verdict tells."""
     base, new = outcome.comparison.base, outcome.comparison.new
     differ = base.machine.get("host") != new.machine.get("host")
-    new = replace(
-        new, passed=new.passed or not outcome.passed, partial=new.partial and not outcome.accounts.unreached
-    )
+    accounts = outcome.accounts
+    is_told = accounts.unreached or accounts.deselected or accounts.removed or accounts.uncompared
+    new = replace(new, passed=new.passed or not outcome.passed, partial=new.partial and not is_told)
     return origin(base, with_host=differ), origin(new, with_host=differ)
 
 
@@ -98,12 +101,6 @@ def measuring_date_of(session: Session) -> str:
 
 def _minute(time: str) -> str:
     return f"{time[:16].replace('T', ' ')} UTC"
-
-
-def noise_share(reading: Reading) -> float | None:
-    if reading.noise is None or not reading.value:
-        return None
-    return finite(reading.noise / abs(reading.value))
 
 
 class Sides:

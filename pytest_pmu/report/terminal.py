@@ -5,18 +5,20 @@ from dataclasses import replace
 from itertools import groupby
 
 from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
-from pytest_pmu.report.compared_tests import reported_rows, worst_first
+from pytest_pmu.report.accepting import Advice, how_to_accept
+from pytest_pmu.report.compared_tests import reported_rows, verdict_of, worst_first
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
 from pytest_pmu.report.figures import (
     counted,
     format_detectable,
+    format_noise,
     format_row_change,
-    format_share,
     format_value,
+    noise_share,
 )
 from pytest_pmu.report.findings import finding_lines, shown_findings, title_of, unmeasured_changes
 from pytest_pmu.report.remarks import Remark, comparison_remarks, marks, session_remarks
-from pytest_pmu.report.summary import Sides, caveat, headline, noise_share, sensitivity
+from pytest_pmu.report.summary import Sides, caveat, headline, sensitivity
 from pytest_pmu.report.table import Line, Style, Terminal
 from pytest_pmu.report.text import printable
 
@@ -93,7 +95,7 @@ def _table_lines(
         shown += rows[:limit]
         if rest := rows[limit:]:
             detects = sensitivity(rest) if verdict in ("unchanged", "inconclusive") else ""
-            left_out.append(f"{len(rest):,} {verdict or 'not gated'}" + (f" ({detects})" if detects else ""))
+            left_out.append(f"{len(rest):,} {verdict_of(rest[0])}" + (f" ({detects})" if detects else ""))
     explained = [row for row in shown if row.fails][:_ROWS_WITH_CULPRITS]
     red = {row.test for row in shown if row.fails}
     explained += [row for row in shown if row.verdict == "improved" and row.test not in red][
@@ -130,9 +132,11 @@ def _closing_lines(
         lines += terminal.paragraph(_NOTHING_COMPARED, "yellow")
     if unmeasured := unmeasured_changes(outcome):
         lines += terminal.paragraph(unmeasured, "yellow")
-    if outcome.to_accept:
-        lines += terminal.paragraph(HOW_TO_ACCEPT)
-        lines += map(printable, outcome.to_accept)  # never wrapped, so that it can be pasted
+    # In pytest's output, each failure has its own command for a stored baseline.
+    advice = how_to_accept(outcome) if outcome.files else [Advice(HOW_TO_ACCEPT, outcome.to_accept)]
+    for sentence, to_copy in (each for each in advice if each.to_copy):
+        lines += terminal.paragraph(sentence)
+        lines += map(printable, to_copy)  # never wrapped, so that it can be pasted
     return lines + terminal.paragraph(": ".join(headline(outcome)), "green" if outcome.passed else "red")
 
 
@@ -198,11 +202,10 @@ def _named_figures(measurement: Measurement) -> int:
 def _measurement_lines(measurement: Measurement, verbose: bool) -> Iterator[Line]:
     for reading in (each for each in measurement.readings if verbose or not each.extra):
         missing = reading.value is None
-        noise = noise_share(reading)
         cells = (
             reading.name,
             "not counted" if missing else format_value(reading.value, reading.unit),
-            "" if noise is None else format_share(noise),
+            "" if noise_share(reading) is None else format_noise(reading),
             reading.backend or measurement.backend,
         )
         yield Line(label(measurement), cells, "yellow" if missing else "", marks=marks(measurement, reading))
@@ -216,7 +219,7 @@ def _row_line(row: Row, sides: Sides, with_culprits: bool) -> Line:
         format_row_change(row),
         format_detectable(row),
         row.backend,
-        row.verdict or "not gated",
+        verdict_of(row),
     )
     details = culprit_lines(row) if with_culprits else ()
     return Line(label(row), cells, _STYLES.get(row.verdict, ""), details, sides.marks(row))

@@ -1,66 +1,24 @@
-"""Each figure over the stored sessions, with its steps and its slow drift.
-
-Both are the gate's own verdicts: a step is one between neighbours, and drift is one between the ends of a
-stretch in which no neighbours differ.
-"""
+"""Reading a folder of sessions, and following each test through them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.events.extras import IN_TURNS
-from pytest_pmu.gate.compare import compare_test
-from pytest_pmu.gate.tolerance import tolerance_for
-from pytest_pmu.model import Measurement, Number, Reading, Row, Session, Verdict
-from pytest_pmu.report.remarks import marks
+from pytest_pmu.gate.compare import by_test, renamed_regions
+from pytest_pmu.model import Measurement, Session, Status
+from pytest_pmu.report.renames import renamed_tests, renumbered_cases
+from pytest_pmu.report.shifts import Absence, SharedGate, Tracker, Trend
 from pytest_pmu.sessions.ancestry import oldest_first, with_tags
 from pytest_pmu.sessions.keeping import kept_tests
 from pytest_pmu.sessions.reader import read_header, read_session
 
-_Kind = Literal["step", "drift", "break"]
-_Layers = Sequence[tuple[str, ...]]
 _SESSIONS_CHARTED = 30
 _LATER_SESSIONS_CHARTED = 10
-
-
-class Shift(NamedTuple):
-    kind: _Kind
-    """At a break, the conditions changed, and the figures on either side are not comparable."""
-    start: int
-    end: int
-    """Positions in `History.sessions`."""
-    row: Row
-
-
-@dataclass(slots=True)
-class Trend:
-    test: str
-    region: str | None
-    name: str
-    unit: str = ""
-    backend: str = ""
-    gated: bool = False
-    extra: bool = False
-    marks: Sequence[str] = ()
-    """These five are as of the latest session that counted it."""
-    values: dict[int, Number | None] = field(default_factory=dict)
-    """By position in `History.sessions`. None where the test ran but this was not counted."""
-    shifts: list[Shift] = field(default_factory=list)
-    lasting: list[Shift] = field(default_factory=list)
-    """The worsenings since the last break that no later gain has undone."""
-    improved: bool = False
-    """The latest value is better than the first since the last break."""
-
-    @property
-    def comparable_values(self) -> list[Number]:
-        """Those since the last break."""
-        start = max((shift.end for shift in self.shifts if shift.kind == "break"), default=0)
-        return [value for position, value in self.values.items() if position >= start and value is not None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,31 +33,6 @@ class History:
     """The positions of a report's own sessions."""
     left_out: list[str] = field(default_factory=list)
     """The files of uncommitted edits that gave way, for some test, to a session of their commit."""
-
-
-class _Point(NamedTuple):
-    position: int
-    value: Number
-    measurement: Measurement
-    """Whole, since the verdict on a figure such as `first(instructions)` depends on the others."""
-    has_profiles: bool = True
-
-
-class _Gate:
-    """Compares two measurements once for all their figures, which ask one after another."""
-
-    def __init__(self) -> None:
-        self._subject: object = None
-        self._rows: dict[object, dict[str, Row]] = {}
-
-    def row(self, name: str, earlier: _Point, later: _Point, layers: _Layers) -> Row:
-        if (subject := (later.measurement.key, layers)) != self._subject:
-            self._subject, self._rows = subject, {}
-        key = (earlier.position, earlier.measurement.backend, later.position, later.has_profiles)
-        if key not in self._rows:
-            rows = compare_test([earlier.measurement], [later.measurement], layers)
-            self._rows[key] = {row.name: row for row in rows}
-        return self._rows[key][name]
 
 
 def read_history(
@@ -191,116 +124,93 @@ def _without_edits(
             left_out.append(name)
             if not kept:
                 continue
-        yield name, replace(session, measurements=kept)
+        statuses = {**session.statuses, **dict.fromkeys(known, Status("deselected"))}
+        yield name, replace(session, measurements=kept, statuses=statuses)
 
 
 def _history(named: Iterable[tuple[str, Session]], tolerances: Sequence[str], problems: list[str]) -> History:
     sessions: list[tuple[str, Session]] = []
-    trackers: dict[tuple[str, str, str], _Tracker] = {}
-    gate = _Gate()
+    following = _Following(tolerances)
     for name, session in named:
-        layers = (tuple(tolerances), session.tolerances)
-        for measurement in session.measurements:
+        following.add(len(sessions), session)
+        sessions.append((name, replace(session, measurements=(), kept=())))
+    return History(sessions, following.finish(), problems)
+
+
+class _Following:
+    """The trackers of all figures, each under the id that its test had when it was last measured."""
+
+    def __init__(self, tolerances: Sequence[str]) -> None:
+        self._tolerances, self._gate = tuple(tolerances), SharedGate()
+        self._trackers: dict[str, dict[tuple[str | None, str], Tracker]] = {}
+        self._latest: dict[str, list[Measurement]] = {}
+        self._commits: dict[str, object] = {}
+        """Where each test was last measured, unless that was with uncommitted edits."""
+
+    def add(self, position: int, session: Session) -> None:
+        tests = by_test(session.measurements)
+        commit = None if session.revision.get("dirty") else session.revision.get("commit")
+        containers = [name for name in session.statuses if name.endswith(("::", "/"))]
+
+        def status_of(test: str) -> Status | None:
+            names = (test, *filter(test.startswith, containers))
+            return next(filter(None, map(session.statuses.get, names)), None)
+
+        self._rename(position, renumbered_cases(self._latest, tests))
+        gone = {
+            test: measurements
+            for test, measurements in self._latest.items()
+            # Two sessions of one commit differ only in which tests they ran.
+            if not (test in tests or status_of(test) or (commit and commit == self._commits[test]))
+        }
+        added = {test: measurements for test, measurements in tests.items() if test not in self._latest}
+        self._rename(position, renamed_tests(gone, added))
+        for test, measurements in tests.items():
+            self._add_test(position, test, measurements, session.tolerances)
+            self._latest[test], self._commits[test] = measurements, commit
+        for test, trackers in self._trackers.items():
+            status = status_of(test)
+            if test in tests or _should_have_measured(session, status, self._latest[test][0]):
+                for tracker in trackers.values():
+                    tracker.lacks(Absence(position, status), test_was_measured=test in tests)
+
+    def finish(self) -> list[Trend]:
+        trackers = (each for of_test in self._trackers.values() for each in of_test.values())
+        series = (each.finish() for each in trackers if each.is_worth_showing)
+        return sorted(series, key=lambda each: (each.test, each.region or "", each.name))
+
+    def _rename(self, position: int, ids: Mapping[str, str]) -> None:
+        """All at once, since one test may take the id that another gives up."""
+        moved = [
+            (new, self._trackers.pop(old), self._latest.pop(old), self._commits.pop(old))
+            for old, new in ids.items()
+        ]
+        for test, trackers, measurements, commit in moved:
+            self._trackers[test], self._commits[test] = trackers, commit
+            self._latest[test] = [replace(each, test=test) for each in measurements]
+            for (region, _), tracker in trackers.items():
+                tracker.rename(position, test, region)
+
+    def _add_test(
+        self, position: int, test: str, measurements: Sequence[Measurement], tolerances: tuple[str, ...]
+    ) -> None:
+        trackers = self._trackers.setdefault(test, {})
+        for old, new in renamed_regions(self._latest.get(test, ()), measurements).items():
+            for region, name in list(trackers):
+                if region == old and (new, name) not in trackers:
+                    trackers[new, name] = trackers.pop((old, name))
+                    trackers[new, name].rename(position, test, new)
+        for measurement in measurements:
             for reading in measurement.readings:
                 if reading.encoding.startswith(IN_TURNS):  # it says nothing beside another run's
                     continue
-                key = (measurement.test, measurement.region or "", reading.name)
-                if key not in trackers:
-                    trackers[key] = _Tracker(Trend(measurement.test, measurement.region, reading.name), gate)
-                trackers[key].add(len(sessions), measurement, reading, layers)
-        sessions.append((name, replace(session, measurements=(), kept=())))
-    series = [tracker.finish() for _, tracker in sorted(trackers.items()) if tracker.is_worth_showing]
-    return History(sessions, series, problems)
+                if (key := (measurement.region, reading.name)) not in trackers:
+                    trackers[key] = Tracker(Trend(test, *key), self._gate)
+                trackers[key].add(position, measurement, reading, (self._tolerances, tolerances))
 
 
-class _Tracker:
-    def __init__(self, series: Trend, gate: _Gate) -> None:
-        self._series, self._gate = series, gate
-        self._layers: _Layers = ()
-        self._stretch: tuple[_Point, _Point, _Point] | None = None
-        """The first, best and latest points since the last step or break."""
-        self._start: _Point | None = None
-        """The first point since the last break."""
-        self._lasting: list[tuple[_Point, Shift]] = []
-        """Each worsening with the point that it started from."""
-        self.is_worth_showing = False
-
-    def add(self, position: int, measurement: Measurement, reading: Reading, layers: _Layers) -> None:
-        series = self._series
-        if series.values.get(position) is not None:  # another back end has counted it
-            return
-        series.values[position] = reading.value
-        if reading.value is None:
-            return
-        tolerance = tolerance_for(reading, (measurement.tolerances, *layers))
-        series.unit, series.backend, series.gated = reading.unit, measurement.backend, tolerance is not None
-        series.extra, series.marks = reading.extra, marks(measurement, reading)
-        self.is_worth_showing |= series.gated or not reading.incidental
-        self._layers = layers
-        point = _Point(position, reading.value, measurement)
-        first = best = point
-        if self._stretch and not self._ends_stretch(self._stretch[2], point):
-            first, best, _ = self._stretch
-            direction = -1 if tolerance and tolerance.guards_fall else 1
-            if direction * (point.value - best.value) <= 0:
-                best = point
-        self._stretch = (first, best, point)
-        self._start = self._start or _without_profiles(point)
-
-    def finish(self) -> Trend:
-        self._note_drift()
-        if self._start and self._stretch:
-            latest = self._stretch[2]
-            self._forget_undone(latest)
-            self._series.lasting = [shift for _, shift in self._lasting]
-            if latest.value != self._start.value:
-                verdict = self._verdict(self._start, latest)
-                self._series.improved = verdict == "improved"
-                self._series.gated &= verdict is not None
-        return self._series
-
-    def _ends_stretch(self, previous: _Point, point: _Point) -> bool:
-        row = self._compare(previous, point)
-        if not row.reason and row.verdict not in ("regressed", "improved"):
-            return False
-        self._note_drift()
-        self._note("break" if row.reason else "step", previous, point, row)
-        return True
-
-    def _note_drift(self) -> None:
-        """A worsening is measured from the best point, so that an earlier gain cannot hide it."""
-        if self._stretch is None:
-            return
-        first, best, latest = self._stretch
-        for start, verdict in ((best, "regressed"), (first, "improved")):
-            if start is not latest and (row := self._compare(start, latest)).verdict == verdict:
-                self._note("drift", start, latest, row)
-                return
-
-    def _note(self, kind: _Kind, start: _Point, end: _Point, row: Row) -> None:
-        shift = Shift(kind, start.position, end.position, row)
-        self._series.shifts.append(shift)
-        if kind == "break":
-            self._start, self._lasting = None, []
-        elif row.verdict == "regressed":
-            self._lasting.append((_without_profiles(start), shift))
-        else:
-            self._forget_undone(end)
-
-    def _forget_undone(self, point: _Point) -> None:
-        self._lasting = [
-            (start, shift)
-            for start, shift in self._lasting
-            if shift.end == point.position or self._verdict(start, point) not in ("unchanged", "improved")
-        ]
-
-    def _verdict(self, earlier: _Point, later: _Point) -> Verdict | None:
-        return self._compare(earlier, _without_profiles(later)).verdict
-
-    def _compare(self, earlier: _Point, later: _Point) -> Row:
-        return self._gate.row(self._series.name, earlier, later, self._layers)
-
-
-def _without_profiles(point: _Point) -> _Point:
-    """They are large, and a verdict is quicker without its culprits."""
-    return point._replace(measurement=replace(point.measurement, profiles=()), has_profiles=False)
+def _should_have_measured(session: Session, status: Status | None, earlier: Measurement) -> bool:
+    """A run that gates a change picks its tests, and need not mention the others."""
+    if status:
+        return status.kind not in ("deselected", "unreached")
+    return not (session.against or earlier.evidence)

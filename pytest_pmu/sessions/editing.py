@@ -7,12 +7,13 @@ from pathlib import Path
 
 from pytest_pmu.errors import SessionError
 from pytest_pmu.files import replacing
-from pytest_pmu.model import Measurement, Session
+from pytest_pmu.model import Measurement, Session, Status
 from pytest_pmu.sessions import records
 from pytest_pmu.sessions.reader import read_as_stored
 from pytest_pmu.sessions.redacting import redacted_file
 from pytest_pmu.sessions.session_file import SessionFile
 from pytest_pmu.sessions.slimming import slim
+from pytest_pmu.sessions.storage import is_stored
 from pytest_pmu.sessions.writer import LineEncoder, write_compressed, write_plain
 
 Replacements = Mapping[str, Sequence[Measurement]]
@@ -36,6 +37,8 @@ def replace_tests(path: Path, base: Session, replacements: Replacements) -> None
     kept = [measurement for measurement in base.measurements if measurement.test not in replacements]
     added = [measurement for measurements in replacements.values() for measurement in measurements]
     statuses = {test: status for test, status in base.statuses.items() if test not in replacements}
+    if is_stored(path):  # or its history would blame the baseline's commit for the accepted change
+        statuses |= {each.test: Status("deselected", kept=True) for each in added}
     write = write_compressed if stored.compressed else write_plain
     write(path, replace(base, measurements=(*kept, *added), statuses=statuses))
 

@@ -37,7 +37,7 @@ def newest_passed(folder: Path) -> Path:
         if header.passed and not header.partial:
             return stored[number]
     problem = (
-        "every session in {} is of a run that failed or was partial" if stored else "{} holds no session"
+        "every session in {} is of a run that failed or left out tests" if stored else "{} holds no session"
     )
     raise SessionError(
         f"there is no baseline: {problem.format(folder)}. "

@@ -93,7 +93,7 @@ def test_a_misspelt_tolerance_fails_as_a_test_of_its_own(recorded):
 def test_improved_new_and_excused_tests_pass_and_are_listed(recorded):
     recorded.write("tests/test_it.py", TESTS.replace("test_steady", "test_renamed"))
     result = compare(recorded, "--pmu-accept=test_steady not-compared", extra=-0.5)
-    result.expect(0, passed=2).says("1 improved", "1 new", "1 missing")
+    result.expect(0, passed=2).says("1 improved", "1 new", "1 removed")
 
 
 def test_a_bound_or_a_metric_adds_to_what_is_gated(recorded):

@@ -101,7 +101,7 @@ def test_kept_figures_gate_and_are_no_result_of_the_run(recorded):
     assert command("diff", second, first, "--format=json").json["tests"]["compared"] == 3
     series = command("history", first.parent, "--format=json").json["series"]
     assert {each["test"] for each in series if each["values"][1] is not None} == {ONE}
-    assert "with 2 tests kept from earlier runs" in command("show", second).out
+    assert "with 2 tests kept from other runs" in command("show", second).out
     accepted = command("accept", first, second, "-k", "", "--prune", "--format=json").json
     assert accepted == {"accepted": [ONE], "removed": []}
     recorded.env["EXTRA"] = "9"

@@ -108,6 +108,12 @@ class Browser:
     def evaluate(self, expression):
         return json.loads(self._evaluate(f"JSON.stringify(({expression}) ?? null)"))
 
+    def wait_until(self, condition):
+        deadline = time.monotonic() + _PATIENCE
+        while not self.evaluate(condition):
+            assert time.monotonic() < deadline, f"it never holds that {condition}"
+            time.sleep(0.05)
+
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self._screenshot()["data"]))
 

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from pytest_pmu.report.figures import format_change, format_value
+from pytest_pmu.report.figures import format_difference, format_value
 from tests.report.comparisons import with_extras
-from tests.sessions.builders import command, saved
+from tests.sessions.builders import command, count, measured, saved
 
 
 @pytest.mark.parametrize(
@@ -27,11 +27,18 @@ def test_values(value, unit, text):
 
 
 @pytest.mark.parametrize(
-    ("fraction", "text"),
-    [(0, "0%"), (0.041, "+4.1%"), (-0.0002, "-0.02%"), (0.0999, "+10%"), (25, "+2,500%"), (1e-9, "+<0.001%")],
+    ("change", "text"),
+    [(0, "0%"), (41_000, "+4.1%"), (-200, "-0.02%"), (99_900, "+10%"), (3, "+3"), (-3, "-3")],
 )
-def test_changes(fraction, text):
-    assert format_change(fraction) == text
+def test_changes(change, text):
+    assert format_difference(1_000_000, 1_000_000 + change, "") == text
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_noise_far_above_its_figure_is_given_as_an_amount(tmp_path, form):
+    reading = count(20, "peak-rss", kind="varying", unit="B", noise=4200)
+    out = command("show", saved(tmp_path / "a.pmu", measured("a", readings=[reading])), "--format", form).out
+    assert "4.2 kB" in out and "21,000%" not in out
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "html"])

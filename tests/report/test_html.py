@@ -1,9 +1,12 @@
 """The report in a real browser. Each test also holds it to no request and nothing on the console."""
 
+import re
+
 import pytest
 
 from pytest_pmu.gate.judge import judge
-from pytest_pmu.model import Note, Status
+from pytest_pmu.model import UNREACHED, Note, Status
+from pytest_pmu.report.files import render
 from pytest_pmu.report.text import printable
 from tests.report.browser import Chromium
 from tests.report.comparisons import (
@@ -158,10 +161,10 @@ def test_it_follows_the_colour_scheme_and_can_be_switched(show, mixed):
 
 def test_two_thousand_tests_are_all_within_reach(show, tmp_path):
     page = show(large(2000, profile=profile))
-    assert (tmp_path / "report.html").stat().st_size < 1_500_000
+    assert (tmp_path / "report.html").stat().st_size < 1_600_000
     assert len(names(page)) == 200
     page.click("#more")
-    assert page.texts("#count") == ["Showing 400 of 2,000"]
+    assert page.texts("#count") == ["Showing 400 of 2,000 tests"]
     page.click("th.label button")
     assert names(page)[:2] == ["test_case[0000]", "test_case[0007]"]
     page.click("#filter")
@@ -272,3 +275,150 @@ def test_against_a_revision_it_leads_with_each_cause_as_text(show):
     assert page.texts("#unmeasured") == ["No measured test ran 1 changed function: lex (src/lib.py:9)"]
     (text,) = page.texts("main")
     assert text.count("Pmu-Accept: in parse +") == text.count("pmu.scaling(") == 1
+
+
+@pytest.fixture
+def history(show, tmp_path):
+    """Opens the history of sessions that are each {test: count, or its status}."""
+
+    def open_history(*sessions):
+        for number, tests in enumerate(sessions):
+            counts = {test: each for test, each in tests.items() if isinstance(each, int)}
+            saved(
+                tmp_path / f"{number:04}.pmu",
+                *(measured(*pair) for pair in counts.items()),
+                statuses={f"test_x.py::{test}": tests[test] for test in tests.keys() - counts.keys()},
+                revision={"commit": f"c4{number:05}", "subject": f"Step {number}"},
+            )
+        assert command("history", tmp_path, "-o", tmp_path / "report.html").status == 0
+        return show()
+
+    return open_history
+
+
+def filtered(page, text):
+    page.click("#filter")
+    page.evaluate("document.activeElement.select()")
+    page.type(text)
+    return names(page)
+
+
+def test_a_drift_runs_from_the_first_commit_that_added_to_the_last(history):
+    page = history(*({"a": value} for value in (1000, 1003, 1006, 1009, 1012, 1012, 1012)))
+    assert page.texts(".row .also") == ["drift +1.2% from c400001 to c400004"]
+    assert page.each(".drift rect", "[e.x, e.width].map(each => Math.round(6 * each.baseVal.value))") == [
+        [0, 4]
+    ]
+    assert [bool(filtered(page, f"Step {n}")) for n in range(7)] == [False, *[True] * 4, False, False]
+
+
+def test_a_history_has_no_latest_figure_or_change_that_it_does_not_know(history):
+    always = {"broken": 100, "deleted": 200, "old_name": 300}
+    page = history(always, always, {"broken": Status("failed", "assert 0"), "once": 400, "new_name": 300})
+    cells = "['.base', '.new', '.change', '.badge'].map(kind => e.querySelector(kind).textContent)"
+    assert dict(zip(names(page), page.each(".row", cells), strict=True)) == {
+        "broken": ["100", "-", "-", "✕failing"],
+        "new_name": ["300", "300", "0%", "=steady"],
+        "once": ["-", "400", "-", "·measured once"],
+        "deleted": ["200", "-", "-", "∅not measured"],
+    }
+    assert page.texts(".row .also") == [
+        "last measured at c400001 (2026-01-05): 100",
+        "failed at c400002: assert 0",
+        "renamed from test_x.py::old_name at c400002",
+        "last measured at c400002 (2026-01-05)",
+        "last measured at c400001 (2026-01-05): 200",
+    ]
+    assert page.texts(".glossary dt") == ["failing", "steady", "measured once", "not measured"]
+    assert filtered(page, "old_name") == ["new_name"]
+
+
+def test_a_subject_finds_only_the_tests_that_its_commit_moved(history):
+    steps = {"a": 4, "b": 14, "c": 41, "d4": 2}
+    page = history(*({test: 1000 + 1000 * (n >= at) for test, at in steps.items()} for n in range(42)))
+    assert filtered(page, "Step 4") == filtered(page, "c400004") == ["a"]
+    assert filtered(page, "Step 1") == []
+    assert page.texts("#count") == ["Nothing found among 4 tests"]
+
+
+def test_a_rise_from_zero_sorts_first_and_is_drawn_far_out(show):
+    others = [f"t{number:03}" for number in range(221)]
+    base = [measured("zero", 0), *map(measured, others)]
+    page = show(compared(base, [measured("zero", 50), *(measured(each, 1002) for each in others)]))
+    page.click("th.change button")
+    assert names(page)[0] == "zero"
+    assert page.each(".row.bad .dot", "e.cx.baseVal.value") == [212]
+
+
+def test_a_gauge_of_bytes_is_far_outside_a_tolerance_that_dwarfs_the_baseline(show):
+    page = show(compared([with_extras("a", memory=1200)], [with_extras("a", memory=1_769_200)]))
+    assert page.each(".row .gauge title", "e.textContent") == ["change +1.768 MB, tolerance 256.2 kB"]
+    (dot,), (band,) = (
+        page.each(f".row .{kind}", "e.getBoundingClientRect()") for kind in ("dot", "tolerance")
+    )
+    assert dot["left"] - band["right"] > band["width"] / 2
+    assert page.texts(".row .detects") == ["256.2 kB"]
+
+
+def test_a_native_culprit_leads_to_itself_in_the_native_graph(show):
+    def run(value):
+        native = {"libz.deflate": value, "libz.deflate_slow": 1000, "libz.__pyx_pf_1k_pack": value // 2}
+        profiles = (profile_of({"test;pack_all": value + 1000}), profile_of(native, "native instructions"))
+        return [measured("a", value, profiles=profiles)]
+
+    page = show(compared(run(1000), run(2000)))
+    graphs = []
+    for number, name in enumerate(page.texts(".function"), start=1):
+        page.click(f".functions li:nth-child({number}) .function")
+        assert page.texts(".match span") == [name]
+        graphs += page.texts(".tools h3")
+    assert graphs == ["instructions by function", *["instructions by native function"] * 2]
+    assert "under its library or file" in page.texts(".readout + .caveat")[0]
+
+
+def test_a_culprit_is_shown_though_it_is_narrow_outside_the_zoom_or_gone(show):
+    def run(costs):
+        return [measured("a", sum(costs.values()), tolerances=("0%",), profiles=(profile_of(costs),))]
+
+    small, rest = {"test;outer;small": 900}, {"test;big": 1_000_000, "test;outer": 5000}
+    for base, new in ((rest, rest | small), (rest | small, rest)):
+        page = show(compared(run(base), run(new)))
+        if not page.texts(".flame"):
+            page.click(".opener")
+        assert page.texts(".hint") == ["Click a function to zoom in."]
+        page.click(".frame[aria-label^=big]")
+        page.click(".function")
+        assert page.texts(".match span") == ["small"]
+
+
+def test_a_session_is_listed_by_cost_and_filters_by_any_function_in_its_graphs(show, tmp_path):
+    costly = {f"test;f{number}": 1000 for number in range(4)}
+    session = session_of(
+        measured("a", 10, profiles=(profile_of(costly | {"test;f0;fold": 20}),)),
+        measured("b", 30, profiles=(profile_of(costly | {"test;f0;fold_all": 20}),)),
+        measured("c", 20),
+        measured("d", readings=[count(None)]),
+    )
+    page = show(session)
+    assert names(page) == ["d", "b", "c", "a"]
+    assert (filtered(page, "fold"), filtered(page, "fol")) == (["a"], ["b", "a"])
+    assert re.findall(r"::(\w)` \|", render(session, "markdown")) == ["d", "b", "c", "a"]
+
+
+def test_the_copy_button_says_what_it_did_and_then_offers_to_copy_again(show, mixed):
+    page = show(mixed)
+    page.evaluate(
+        "(window.said = [], new MutationObserver((changes) => said.push(changes[0].target.textContent))"
+        ".observe(document.querySelector('#accept button'), {childList: true}))"
+    )
+    page.click("#accept button")
+    page.wait_until("said.length === 2")
+    assert page.evaluate("said") in (["Copied", "Copy"], ["Selected", "Copy"])
+
+
+def test_a_page_explains_the_tests_that_it_leaves_out_and_those_without_a_marker(show):
+    statuses = {"test_x.py::b": UNREACHED}
+    page = show(against_a_revision([], [], statuses=statuses))
+    assert (page.texts(".glossary dt"), page.texts("table")) == (["not reached"], [])
+    page = show(against_a_revision([as_evidence("test_a", 10_000)], [as_evidence("test_a", 40_000)]))
+    assert "no pmu marker" in page.texts(".unmarked")[0]

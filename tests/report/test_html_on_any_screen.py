@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.report.browser import Chromium, Firefox
-from tests.report.comparisons import accepting, compared, with_extras
+from tests.report.comparisons import compared, large, with_extras
 from tests.sessions.builders import command, count, measured, profile_of, saved, session_of
 from tests.support.project import Project
 
@@ -232,13 +232,28 @@ def test_the_date_after_a_subject_is_the_commits(show):
 
 
 def test_failing_tests_come_before_all_advice_and_a_link_leads_to_it(show):
-    page = show(accepting(), height=500)
+    page = show(large(30, every_nth_regresses=30), height=500)
     top = "e.getBoundingClientRect().top"
     (failing,) = page.each(".row.bad", top)
     assert failing < 400 and failing < min(page.each(".remarks", top))
-    assert page.texts("nav button") == ["How to accept", "Before you merge"]
+    assert page.texts("nav button") == ["How to accept"]
     page.click("nav button")
     assert 0 <= round(page.each("#accept", top)[0]) < 450
+
+
+def test_back_returns_to_a_row_that_was_opened_past_the_first_page(show):
+    page = show(large(222, every_nth_regresses=1000))
+    assert page.texts("#more") == ["Show 22 more"]
+    page.click("#more")
+    page.click(".row:nth-last-child(3) .opener")
+    opened = ".opener[aria-expanded=true]"
+    before = page.texts(opened)
+    page.leave_and_come_back()
+    assert page.texts(opened) == before and len(before) == 2
+    assert page.texts("#count") == ["Showing 222 of 222 tests"]
+    page.wait_until(
+        f"[...document.querySelectorAll('{opened}')][1].getBoundingClientRect().top < innerHeight"
+    )
 
 
 def test_one_point_makes_no_chart(show, store):

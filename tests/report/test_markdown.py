@@ -19,7 +19,11 @@ def test_the_verdict_is_first_and_the_rest_folded():
     text = render(large(20, profile=lambda value: profile_of({"parse": value})), "markdown")
     assert text.startswith("### ❌ Gate failed: 2 regressed, 18 unchanged\n")
     unfolded = re.sub(r"<details>.*?</details>", "", to_html(text), flags=re.DOTALL)
-    assert unfolded.count("<strong>regressed") == unfolded.count("test_case") == 2
+    assert (
+        unfolded.count("<strong>regressed")
+        == unfolded.partition("If that is intended")[0].count("test_case")
+        == 2
+    )
     assert "<table>" not in unfolded  # which a phone would cut off
     assert "+1,010 in <code>parse</code>, <code>src/lib.py:1</code>" in unfolded
     assert "Detects: " in text
@@ -68,7 +72,9 @@ def test_the_few_lines_that_matter_are_shown_in_the_order_of_the_file():
         ("+800", "22", "step_22(text)"),
     ]
     assert "overlap" in text
-    assert "<pre>" not in to_html(text)  # whose lines a phone would cut off
+    assert "<pre>" not in to_html(
+        text.partition("If that is intended")[0]
+    )  # whose lines a phone would cut off
 
 
 def test_an_extra_figure_is_mentioned_only_if_it_moved():
@@ -84,9 +90,9 @@ def test_an_extra_figure_is_mentioned_only_if_it_moved():
 def test_an_acceptance_and_the_line_to_paste_are_not_folded():
     outcome = accepting()
     text = render(outcome, "markdown").partition("<details>")[0]
-    assert "**accepted +10%** `test_x.py::test_a`" in text and "test_a +20%" in text and "test_typo" in text
+    assert "by 10%, which is accepted**" in text and "test_a +20%" in text and "test_typo" in text
     assert "```text\n" + "\n".join(outcome.to_accept) + "\n```" in text
-    assert "** `test_x.py::test_b[é]`" in text and r"`test_x.py::test_b[\xe9]`" in text
+    assert "`test_x.py::test_b[é]`" in text and r"test_x.py::test_b[\xe9] +" in text
 
 
 def test_a_note_is_ordinary_text():

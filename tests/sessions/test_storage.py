@@ -60,7 +60,7 @@ def test_a_file_in_the_place_of_the_folder_is_an_error(tmp_path):
 def test_a_failed_or_partial_run_never_becomes_the_baseline(tmp_path):
     saved(tmp_path / "10002.pmu", measured("a"), passed=False)
     saved(tmp_path / "10001.pmu", measured("a"), partial=True)
-    with pytest.raises(SessionError, match="failed or was partial"):
+    with pytest.raises(SessionError, match="failed or left out tests"):
         newest_passed(tmp_path)
     saved(tmp_path / "9999.pmu", measured("a"))
     assert saved(tmp_path / "10000.pmu", measured("a")) == newest_passed(tmp_path)

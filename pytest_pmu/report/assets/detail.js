@@ -16,6 +16,7 @@ class Detail {
       "div",
       { class: "detail" },
       test.cause && html("p", { class: "story cause" }, `Not compared: ${test.cause}`),
+      test.unmarked && html("p", { class: "caveat unmarked" }, report.words.unmarked),
       notes.length && html("ul", { class: "notes" }, notes),
       test.figures.length > 1 && this.figureTable(columns),
       test.figures.length && this.panel,
@@ -60,12 +61,13 @@ class Detail {
     const figure = this.test.figures[index];
     this.choices.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
     this.flame = figure.graphs && new Flame(figure.graphs.map((number) => report.graphs[number]), figure.event);
-    const hasHistory = figure.trend && (report.mode === "history" || figure.trend.values.filter((value) => value !== null).length > 1);
+    const hasHistory = figure.trend?.values.filter((value) => value !== null).length > 1;
     const meanings = [
       MEANINGS.get(figure.event) && `${figure.event}: ${MEANINGS.get(figure.event)}.`,
       report.mode !== "comparison" && `Counted by the ${figure.backend} back end.`,
       report.mode === "history" && !isNotGated(figure) && `It ${report.words.statuses[figure.status]}.`,
       isNotGated(figure) && report.words.notGated,
+      index > 0 && figure.when && `(${figure.when.join("; ")})`,
     ];
     this.panel.replaceChildren();
     filled(this.panel, {}, [

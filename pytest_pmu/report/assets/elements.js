@@ -40,11 +40,15 @@ const STATUSES = {
   accepted: ["unsure", "✓"],
   drifting: ["bad", "↗"],
   stepped: ["bad", "▲"],
+  failing: ["unsure", "✕"],
   inconclusive: ["unsure", "?"],
   "not counted": ["unsure", "∅"],
   improved: ["good", "▼"],
   new: ["plain", "+"],
-  missing: ["plain", "−"],
+  removed: ["plain", "−"],
+  "not measured": ["plain", "∅"],
+  "measured once": ["plain", "·"],
+  counted: ["plain", "·"],
   "not gated": ["plain", "·"],
 };
 
@@ -60,13 +64,17 @@ const marksOf = (figure) => (figure?.marks ?? []).map((mark) => html("span", { c
 // Text to paste elsewhere. Where the browser refuses the clipboard, the button selects it instead.
 function copyable(text) {
   const code = html("code", {}, text);
-  async function copy({ currentTarget }) {
+  let timer;
+  async function copy({ currentTarget: button }) {
     try {
       await navigator.clipboard.writeText(text);
-      currentTarget.textContent = "Copied";
+      button.textContent = "Copied";
     } catch {
       getSelection().selectAllChildren(code);
+      button.textContent = "Selected";
     }
+    clearTimeout(timer);
+    timer = setTimeout(() => (button.textContent = "Copy"), 1500);
   }
   return html("p", { class: "copyable" }, code, html("button", { class: "pill", onclick: copy }, "Copy"));
 }

@@ -15,9 +15,13 @@ function treeOf(graph) {
   });
 }
 
+// Without the first, which stands for the whole.
+const framesOf = (graph) => graph.nodes.slice(1).map(([, frame]) => report.frames[frame]);
+
 class Flame {
   constructor(graphs, figure) {
     this.figure = figure;
+    this.graphs = graphs;
     this.side = 0;
     this.canvas = html("div", { class: "flame", onkeydown: (event) => this.onKey(event) });
     this.readout = html("p", { class: "readout" });
@@ -27,28 +31,54 @@ class Flame {
       type: "search",
       placeholder: "Find a function",
       "aria-label": "Find a function",
-      oninput: () => this.draw(),
+      oninput: () => this.showMatches(),
     });
     this.reset = html("button", { class: "reset pill", onclick: () => this.zoomOut() }, "Reset zoom");
     this.events = graphs.map((graph) => graph.event);
-    this.eventSwitcher = switcher("Event", this.events, (index) => this.load(graphs[index]));
+    const names = graphs.map((graph) => (graph.isNative ? "native functions" : graph.event));
+    this.eventSwitcher = switcher("Event", names, (index) => this.load(graphs[index]));
     this.title = html("h3");
     this.sideSwitcher = switcher("Widths", ["now", "baseline"], (side) => this.showSide(side));
-    const controls = [graphs.length > 1 && this.eventSwitcher, this.sideSwitcher, this.reset, this.found, this.search];
+    this.hint = html("span", { class: "caveat hint" }, "Click a function to zoom in.");
+    const controls = [graphs.length > 1 && this.eventSwitcher, this.sideSwitcher, this.reset, this.hint, this.found, this.search];
     const tools = html("div", { class: "tools" }, this.title, controls);
     this.element = html("section", { class: "wide" }, tools, this.canvas, this.readout, this.caveat);
     this.load(graphs[0]);
   }
 
-  showEvent(event) {
-    this.eventSwitcher.choose(Math.max(0, this.events.indexOf(event)));
+  has(name) {
+    return this.graphs.some((graph) => framesOf(graph).some((frame) => frame[0] === name));
   }
 
   // Shows where a function is, or stops showing it.
   find(name, event) {
     this.search.value = this.search.value === name ? "" : name;
-    this.showEvent(event);
+    this.eventSwitcher.choose(Math.max(0, this.events.indexOf(event)));
+    this.showMatches();
     this.element.scrollIntoView({ block: "nearest" });
+  }
+
+  // A function's whole name finds that function alone. Other text may be anywhere in a name or place.
+  matcher() {
+    const text = this.search.value.trim();
+    if (this.has(text)) return (name) => name === text;
+    return (name, place) => Boolean(text) && `${name} ${place}`.toLowerCase().includes(text.toLowerCase());
+  }
+
+  // A match may be in another graph, on the other side only, outside the zoom, or too narrow to be drawn.
+  showMatches() {
+    const matches = this.matcher();
+    const hasMatch = (graph) => framesOf(graph).some((frame) => matches(...frame));
+    if (!hasMatch(this.graph) && this.graphs.some(hasMatch)) this.eventSwitcher.choose(this.graphs.findIndex(hasMatch));
+    this.draw();
+    const found = this.nodes.filter((node) => node.matches);
+    if (!found.length || found.some((node) => node.button)) return;
+    if (!found.some((node) => node.costs[this.side])) this.sideSwitcher.choose(1 - this.side);
+    const cost = (node) => node.costs[this.side];
+    const largest = found.reduce((one, other) => (cost(other) > cost(one) ? other : one));
+    this.top = largest;
+    while (this.top.parent && cost(largest) >= NARROWEST_FRAME * cost(this.top.parent)) this.top = this.top.parent;
+    this.draw();
   }
 
   load(graph) {
@@ -57,16 +87,17 @@ class Flame {
     this.top = this.nodes[0];
     // A trifling change stays pale even if it is the largest.
     this.fullColour = Math.max(this.top.costs[0] / 200, 1, ...this.nodes.map((node) => Math.abs(node.delta)));
-    this.title.textContent = `${graph.event} by function`;
+    this.title.textContent = graph.isNative ? "instructions by native function" : `${graph.event} by function`;
     this.sideSwitcher.hidden = !graph.differential;
     this.caveat.textContent = [
       !this.events.includes(this.figure) && `No graph of ${this.figure} was recorded, so this one is of ${graph.event}.`,
-      "Each function lies under its caller, and its width is its cost. Bold is your own code.",
+      `Each function lies under its ${graph.hasCallers ? "caller" : "library or file"}, and its width is its cost.`,
+      "Bold is your own code.",
       graph.differential && "Orange ▲ grew and blue ▼ shrank, with what they call.",
       graph.beyondSteady && "It shows only the cost beyond that of a steady run.",
-      "A profile's total can differ from the gated count.",
+      "The graph's total can differ from the figure above.",
       graph.sampled && "From samples, so small differences are chance.",
-      graph.abridged && "A plain session keeps only the costliest functions, without their callers.",
+      graph.abridged && "A .jsonl session keeps only the costliest functions, without their callers.",
     ]
       .filter(Boolean)
       .join(" ");
@@ -90,10 +121,10 @@ class Flame {
   }
 
   draw() {
-    const query = this.search.value.trim().toLowerCase();
+    const [query, matches] = [this.search.value.trim(), this.matcher()];
     for (const node of this.nodes) {
       node.button = null;
-      node.matches = Boolean(query && node.parent && `${node.name} ${node.place}`.toLowerCase().includes(query));
+      node.matches = Boolean(node.parent) && matches(node.name, node.place);
       node.underMatch = Boolean(node.parent?.matches || node.parent?.underMatch);
     }
     for (let caller = this.top.parent; caller; caller = caller.parent) this.place(caller, 0, 1);
@@ -114,6 +145,7 @@ class Flame {
     this.canvas.style.height = `${(Math.max(...drawn.map((node) => node.depth)) + 1) * FRAME_HEIGHT}px`;
     this.top.button.tabIndex = 0;
     this.reset.disabled = !this.top.parent; // to hide it would move the graph under a finger
+    this.hint.hidden = Boolean(query);
     this.found.textContent = query && this.describeMatches();
     this.readout.textContent = this.describe(this.top);
   }

@@ -51,8 +51,18 @@ function remarks() {
   ];
 }
 
-function howToAccept([advice, ...lines] = []) {
-  return advice && html("section", { class: "remarks", id: "accept" }, advice, copyable(lines.join("\n")));
+function howToAccept(ways = []) {
+  const way = ([sentence, lines]) => [html("p", {}, sentence), copyable(lines.join("\n"))];
+  return ways.length > 0 && html("section", { class: "remarks", id: "accept" }, ways.map(way));
+}
+
+function glossary() {
+  const { statuses, noise } = report.words;
+  const used = new Set([...report.tests.map((test) => test.status), ...(report.leftOut ?? [])]);
+  const entries = [...used].filter((status) => statuses[status]).map((status) => [status, statuses[status]]);
+  if (report.mode !== "history" && report.tests.length) entries.push(["noise", noise]);
+  const entry = ([word, meaning]) => [html("dt", {}, word), html("dd", {}, meaning)];
+  return html("dl", { class: "glossary caveat" }, entries.map(entry));
 }
 
 function finding({ title, fails, details, growth: [advice, ...lines] }) {
@@ -65,7 +75,7 @@ function finding({ title, fails, details, growth: [advice, ...lines] }) {
     { class: `remarks finding ${fails ? "bad" : "unsure"}` },
     html("h2", {}, title),
     html("dl", {}, details.map(detail)),
-    advice && [advice, copyable(lines.join("\n"))],
+    advice && [html("p", {}, advice), copyable(lines.join("\n"))],
   );
 }
 
@@ -88,7 +98,7 @@ if (theme) document.documentElement.dataset.theme = theme;
 const table = new Table(report.tests, columnsFor(report.mode));
 document.title = `${report.title} · pytest-pmu`;
 document.getElementById("fallback").remove();
-filled(document.querySelector("main"), {}, [heading(), arranged(table.element)]);
+filled(document.querySelector("main"), {}, [heading(), arranged(table.element), glossary()]);
 
 document.addEventListener("keydown", (event) => {
   // In a search field, Escape first clears the text.

@@ -61,7 +61,7 @@ function functionList(functions, flame) {
       { class: "heading" },
       html("span", { class: "bar" }, html("i", { style: { width: `${(100 * Math.abs(size)) / largest(each.event)}%` } })),
       html("span", { class: "delta" }, caption),
-      flame ? html("button", finder, each.name) : html("b", { class: "function" }, each.name),
+      flame?.has(each.name) ? html("button", finder, each.name) : html("b", { class: "function" }, each.name),
       html("span", { class: "place" }, each.basis ? `${each.place} (${each.basis})` : each.place),
       toggle,
     );

@@ -27,11 +27,9 @@ function testName(_figure, test) {
     const figure = test.figures[index];
     return [at ? ", " : "also ", html("span", { class: toneOf(figure) }, `${figure.name}\u00a0${figure.change[1]}`)];
   });
-  // A test that is dearer than at its best may still be cheaper than at first.
-  const lasting = report.mode === "history" && test.figures[0].trend.shifts.findLast((shift) => shift.lasts);
   return [
     html("button", { class: "opener", "aria-expanded": false }, html("span", {}, parts)),
-    lasting && html("p", { class: "also" }, `${lasting.kind} ${lasting.change} by ${report.sessions[lasting.to].name}`),
+    (test.remarks ?? []).map((remark) => html("p", { class: "also" }, remark)),
     others.length && html("p", { class: "also" }, others),
   ];
 }
@@ -46,22 +44,6 @@ function columnsFor(mode) {
   lead.push(figureColumn(before, "base"), figureColumn(after, "new"), figureColumn("Change", "change"));
   if (mode === "history") return [...lead, drawingColumn("Trend", sparkline), statusColumn("Status")];
   return [...lead, drawingColumn(gaugeAxis(), gauge), figureColumn("Detects", "detects"), statusColumn("Verdict")];
-}
-
-const comparable = (text) => text.normalize().toLowerCase();
-
-// What the filter finds a test by. In a history, that includes the functions and commits of its shifts.
-function wordsOf(test) {
-  const words = [test.label, test.label.replaceAll("\\\\", "\\"), test.id, test.status];
-  for (const figure of test.figures) {
-    if (!figure.quiet) words.push(figure.name, figure.backend);
-    for (const { name, place } of figure.functions ?? []) words.push(name, place);
-    for (const shift of report.mode === "history" ? figure.trend.shifts : []) {
-      const sessions = report.sessions.slice(shift.from + 1, shift.to + 1);
-      words.push(shift.functions, sessions.map(({ file, hash, commit }) => [file, hash, commit]));
-    }
-  }
-  return comparable(words.flat(2).join(" "));
 }
 
 class Table {
@@ -82,7 +64,7 @@ class Table {
     );
     this.body = html("tbody");
     this.count = html("output", { id: "count" });
-    this.more = html("button", { id: "more", class: "pill", onclick: () => this.extend() }, `Show ${PAGE} more`);
+    this.more = html("button", { id: "more", class: "pill", onclick: () => this.extend() });
     const purpose = report.mode === "history" ? "Filter by test, function or commit" : "Filter by test or function";
     this.filter = html("input", {
       id: "filter",
@@ -95,15 +77,15 @@ class Table {
     const table = html("table", {}, html("thead", {}, html("tr", { class: "heads" }, this.heads)), this.body);
     this.element = html(
       "section",
-      { class: report.mode === "session" ? undefined : "comparing" },
+      { class: report.mode === "session" ? undefined : "comparing", hidden: tests.length ? undefined : "" },
       html("div", { class: "tools" }, this.chips(), this.filter),
       report.mode === "comparison" && html("p", { class: "key" }, report.words.detects, gaugeLegend()),
       html("div", { class: "sheet" }, table),
       html("div", { class: "tools" }, this.count, this.more),
-      this.glossary(),
     );
     if (columns[state.sorted]?.order) this.sortBy(columns[state.sorted], state.descending);
     else this.refresh();
+    while (this.shown < Math.min(state.shown ?? 0, this.matching.length)) this.extend();
   }
 
   chips() {
@@ -120,12 +102,6 @@ class Table {
     });
   }
 
-  glossary() {
-    const statuses = [...new Set(this.tests.map((test) => test.status))].filter((status) => report.words.statuses[status]);
-    const entries = statuses.map((status) => [html("dt", {}, status), html("dd", {}, report.words.statuses[status])]);
-    return entries.length && html("dl", { class: "glossary caveat" }, entries);
-  }
-
   sortBy(column, descending = this.sorted === column ? !this.descending : Boolean(column.descending)) {
     Object.assign(this, { sorted: column, descending });
     this.tests.sort((one, other) => {
@@ -140,16 +116,11 @@ class Table {
   }
 
   refresh() {
-    const words = comparable(this.filter.value).split(/\s+/).filter(Boolean);
-    this.matching = this.tests.filter(
-      (test) =>
-        (!this.statuses.size || this.statuses.has(test.status)) &&
-        words.every((word) => (test.words ??= wordsOf(test)).includes(word)),
-    );
+    const found = testsMatching(this.filter.value, this.tests);
+    this.matching = found.filter((test) => !this.statuses.size || this.statuses.has(test.status));
     this.shown = 0;
     this.body.replaceChildren();
     this.extend();
-    this.remember();
   }
 
   remember() {
@@ -159,6 +130,7 @@ class Table {
       sorted: this.columns.indexOf(this.sorted),
       descending: this.descending,
       open: [...this.open],
+      shown: this.shown,
     };
     ifAllowed(() => history.replaceState(state, ""));
   }
@@ -169,9 +141,12 @@ class Table {
       this.showDetail(test);
       this.shown += 1;
     }
-    const filtered = this.matching.length < this.tests.length ? ` that match, of ${grouped(this.tests.length)}` : "";
-    this.count.textContent = `Showing ${grouped(this.shown)} of ${grouped(this.matching.length)}${filtered}`;
-    this.more.hidden = this.shown === this.matching.length;
+    const [found, all] = [this.matching.length, counted(this.tests.length, "test")];
+    const among = found < this.tests.length ? `${grouped(found)} found among ${all}` : all;
+    this.count.textContent = found ? `Showing ${grouped(this.shown)} of ${among}` : `Nothing found among ${all}`;
+    this.more.textContent = `Show ${Math.min(PAGE, found - this.shown)} more`;
+    this.more.hidden = this.shown === found;
+    this.remember();
   }
 
   lineOf(test) {
