@@ -11,6 +11,7 @@ from subprocess import PIPE
 
 from pytest_pmu.backends.allocator import allocator_check
 from pytest_pmu.backends.checks import Check
+from pytest_pmu.backends.valgrind.failures import explain_death
 from pytest_pmu.backends.valgrind.tool import layout_check
 from pytest_pmu.backends.valgrind.tool.counting import Counted, RegionCounter
 from pytest_pmu.backends.valgrind.tool.launch import CountingTool
@@ -50,8 +51,11 @@ def _count_under(tool: CountingTool) -> tuple[int, int]:
         with running(command, grace=0, env=environment, stdout=PIPE, stderr=PIPE) as process:
             output, errors = (each.decode(errors="replace") for each in process.communicate())
         if process.returncode:
-            said = errors + "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
-            raise PmuError(f"valgrind could not run this Python. Try a newer valgrind.\n{said[-1000:]}")
+            # Status 1 is an exception here, which standard error shows.
+            cause = explain_death(folder, process.pid, min(process.returncode, 0), errors)
+            raise PmuError(
+                f"valgrind could not run this Python. Try a newer valgrind.\n{errors[-1000:]}{cause}"
+            )
     added, places = json.loads(output.splitlines()[-1])
     return added, places
 

@@ -1,8 +1,11 @@
 """What valgrind says as it gives up, and what to do about it."""
 
+import json
+import re
 from pathlib import Path
 
-from pytest_pmu.unpatched import open, signal
+from pytest_pmu.backends.valgrind import unknown_instructions
+from pytest_pmu.unpatched import open, os, signal
 
 _NATIVELY = "or count it with another back end."
 _REMEDIES = {
@@ -14,13 +17,13 @@ _REMEDIES = {
     "memory management: out of memory": (f"Give the test less data or the process more memory, {_NATIVELY}"),
     "the 'impossible' happened": f"Try a newer valgrind, {_NATIVELY}",
 }
-_UNKNOWN_INSTRUCTION = "Valgrind does not know every instruction, AVX-512 among them."
 # Some of its last words go to descriptor 2, which -s or the test may have led where we cannot read it.
 _UNEXPLAINED = (
     "If the test did not exit by itself, valgrind gave up, and said why on standard error. "
     "One cause is over 30,000 separate memory mappings. "
     f"Have the test keep fewer at once, {_NATIVELY}"
 )
+_UNKNOWN_INSTRUCTION = re.compile(rf'{{"event":"{unknown_instructions.EVENT}".*}}\n')
 _LOG_HEAD = 2000  # the cause comes first, and then the stack of every thread
 
 
@@ -42,5 +45,8 @@ def explain_death(folder: Path, pid: int, status: int, output: str) -> str:
     log = log_of(folder, pid)
     if cause := known_cause(log + output):
         return cause
-    guess = {-signal.SIGILL: _UNKNOWN_INSTRUCTION, 1: _UNEXPLAINED}.get(status, "")
-    return f"{log[:_LOG_HEAD].strip()}\n{guess}".strip()
+    # On Arm, libraries try instructions and live on, so only the last can be the cause.
+    if status == -signal.SIGILL and (events := _UNKNOWN_INSTRUCTION.findall(log)):
+        return f"It {unknown_instructions.described(json.loads(events[-1]), os.uname().machine)}"
+    said = _UNKNOWN_INSTRUCTION.sub("", log)[:_LOG_HEAD].strip()
+    return f"{said}\n{_UNEXPLAINED if status == 1 else ''}".strip()

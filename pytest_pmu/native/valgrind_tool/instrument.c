@@ -95,7 +95,7 @@ static void end_block(Translation *t) {
         t->passed[ADDRESSES_HASHED] += kind == Ijk_Call ? 6 : -6;
     add_passed(t);
     if (kind == Ijk_NoDecode)
-        CALL(block, processes_unknown_instruction, mkIRExprVec_0(), NULL);
+        CALL(block, processes_unknown_instruction, mkIRExprVec_1(block->next), NULL);
     /* The interpreter ends each bytecode with such a jump. */
     if (kind == Ijk_Boring && indirect && t->function->object[0] && python_is_in_interpreter(t->instruction))
         CALL(block, python_charge, mkIRExprVec_0(), is_set(block, &python_charging, 1));

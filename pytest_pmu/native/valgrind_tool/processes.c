@@ -14,6 +14,7 @@
 #include "pub_tool_threadstate.h"
 #include "pub_tool_vkiscnums.h"
 
+#include "functions.h"
 #include "python.h"
 
 static struct {
@@ -243,10 +244,23 @@ void processes_after_call(UInt number, const UWord *arguments, SysRes result) {
     }
 }
 
-/* The program gets SIGILL next. If it catches that, it still does not do what it would natively. */
-void processes_unknown_instruction(void) {
-    if (followed)
-        report_program("unknown instruction", VG_(args_the_exename));
+/* The program gets SIGILL next. If it catches that, it still does not do what it would natively.
+ * The measuring process has no report, and tells valgrind's log. */
+void processes_unknown_instruction(Addr address) {
+    enum { BYTES_SHOWN = 8 };
+    XArray *text = new_event("unknown instruction", VG_(getpid)());
+    text_add(text, ",\"bytes\":\"");
+    for (UInt i = 0; i < BYTES_SHOWN && VG_(am_is_valid_for_client)(address + i, 1, VKI_PROT_READ); i++)
+        VG_(xaprintf)(text, "%02x", ((const UChar *)address)[i]);
+    text_add(text, "\",\"object\":");
+    text_add_string(text, function_at(address)->object);
+    if (followed) {
+        report_event(text);
+    } else {
+        VG_(addToXA)(text, "");
+        VG_(printf)("%s}\n", (const HChar *)VG_(indexXA)(text, 0));
+        VG_(deleteXA)(text);
+    }
 }
 
 void processes_finish(void) {

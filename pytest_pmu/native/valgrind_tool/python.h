@@ -6,7 +6,7 @@
 
 /* Addresses and offsets, in the order of `Layout` in layout.py, which says what each is. */
 typedef struct {
-    UWord evaluator, thread_state, code_type, code_destructor, str_type;
+    UWord evaluator, thread_state, thread_state_at, code_type, code_destructor, str_type;
     UWord state_to_holder, holder_to_frame, frame_previous, frame_code, frame_instruction;
     UWord object_type, object_size;
     UWord code_name, code_file, code_first_line, code_line_table, code_units;
@@ -65,7 +65,7 @@ void tree_add_profile(XArray *text);
 /* stacks.c: following each thread's frames. */
 extern UWord python_charging;
 void python_init(void);
-void python_describe(const Layout *described);
+void python_describe(ThreadId thread, const Layout *described);
 void python_found_evaluator(Addr address);
 Bool python_is_evaluator(Addr address);
 Bool python_is_code_destructor(Addr address);

@@ -150,7 +150,7 @@ Bool region_request(ThreadId thread, UWord *words, UWord *result) {
         exchange->counts[FORKS] = processes_stop_following(FOR_COMMAND);
         return True;
     case DESCRIBE_PYTHON:
-        python_describe((const Layout *)words[1]);
+        python_describe(thread, (const Layout *)words[1]);
         return True;
     case END_WARMUP: /* the first word is an offset, and the second the answer */
         exchange->number = layout.code_type && code_end_warmup(exchange->flags);

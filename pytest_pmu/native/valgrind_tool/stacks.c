@@ -1,19 +1,30 @@
 /* Charging instructions to the Python line that is running, with no help from the program.
  *
  * At each indirect jump in the interpreter, and whenever its evaluator is entered, the thread's current frame
- * still points to the bytecode that has just run. Its cost is all that ran since the last such moment. */
+ * still points to the bytecode that has just run. Its cost is all that ran since the last such moment.
+ *
+ * A tail-calling interpreter has a small evaluator, which its compiler may inline, so no entry need be seen. */
 #include "python.h"
 
 #include "pub_tool_aspacemgr.h"
+#include "pub_tool_guest.h"
+#include "pub_tool_machine.h"
 #include "pub_tool_threadstate.h"
 #include "pub_tool_transtab.h"
 
+#include "functions.h"
 #include "heap.h"
 #include "memory.h"
 
 /* Frames come and go one or two at a time. After a greater change, the whole stack is read again. */
 enum { NEAR_LEVELS = 4, DEEPEST_WALK = 4096 };
 #define NO_HOLDER ((UWord)-1)
+
+#if defined(VGA_amd64)
+#define THREAD_POINTER offsetof(VexGuestArchState, guest_FS_CONST)
+#else
+#define THREAD_POINTER offsetof(VexGuestArchState, guest_TPIDR_EL0)
+#endif
 
 /* A frame as it was last seen. One that runs no code of the program shares all but its first three fields
  * with its caller. */
@@ -24,10 +35,12 @@ typedef struct {
     Addr first_unit;
     const UInt *slot_of_unit;
     UWord units;
+    Bool begun; /* it has been seen past its first bytecode */
 } Level;
 
 typedef struct {
-    Addr state;
+    Addr state;    /* as last passed to the evaluator */
+    Addr state_at; /* where its own storage holds the state; 0 if that is not known */
     Level *levels; /* the first stands for the tree's root */
     UInt depth, capacity;
 } Thread;
@@ -36,6 +49,7 @@ Layout layout;
 UWord python_charging;
 
 static Addr evaluator;
+static Word state_offset; /* from any thread's thread pointer to its `state_at` */
 static Thread *threads, *running;
 static Node *root; /* NULL unless a region is being profiled */
 static ULong charged, charged_stalls;
@@ -52,15 +66,24 @@ void python_found_evaluator(Addr address) {
     }
 }
 
-void python_describe(const Layout *described) {
+static Addr thread_pointer(ThreadId thread) {
+    Addr pointer;
+    VG_(get_shadow_regs_area)(thread, (UChar *)&pointer, 0, THREAD_POINTER, sizeof pointer);
+    return pointer;
+}
+
+void python_describe(ThreadId thread, const Layout *described) {
     python_stop();
     layout = *described;
     running->state = layout.thread_state;
+    running->state_at = layout.thread_state_at;
+    state_offset = layout.thread_state_at - thread_pointer(thread);
     VG_(discard_translations_safely)(layout.code_destructor, 1, "python_describe");
     /* Valgrind cannot read the symbols of every binary. */
-    const NSegment *segment = evaluator ? NULL : VG_(am_find_nsegment)(layout.evaluator);
+    const NSegment *segment = evaluator == layout.evaluator ? NULL : VG_(am_find_nsegment)(layout.evaluator);
     if (segment) {
-        python_found_evaluator(layout.evaluator);
+        evaluator = layout.evaluator;
+        memory_trust_file_at(evaluator);
         VG_(discard_translations_safely)(segment->start, segment->end - segment->start + 1,
                                          "python_describe");
     }
@@ -73,7 +96,7 @@ Bool python_is_code_destructor(Addr address) { return address == layout.code_des
 Bool python_is_in_interpreter(Addr address) { return evaluator && memory_is_in_trusted_file(address); }
 
 static inline Addr current_frame(void) {
-    Addr holder = running->state;
+    Addr holder = running->state_at ? peek(running->state_at) : running->state;
     if (layout.state_to_holder != NO_HOLDER)
         holder = peek(holder + layout.state_to_holder);
     return peek(holder + layout.holder_to_frame);
@@ -128,6 +151,7 @@ static void push(Addr frame, Bool outside) {
         level->first_unit = code + layout.code_units;
         level->slot_of_unit = node->code->slot_of_unit;
         level->units = node->code->units;
+        level->begun = False;
     }
 }
 
@@ -152,22 +176,37 @@ static __attribute__((noinline)) void change_frames(Addr frame, Bool outside) {
     running->depth = kept ? kept : 1;
     if (kept)
         charge(top());
+    if (count && !outside)
+        functions_leave_library();
     while (count)
         push(entered[--count], outside);
     if (!kept)
         charge(top());
 }
 
-void python_charge(void) {
-    Addr frame = current_frame();
-    const Level *level = top();
-    if (LIKELY(frame == level->frame && peek(frame + layout.frame_code) == level->code_word))
-        charge(level);
-    else
-        change_frames(frame, False);
+/* Native code may call a function again after it has raised, with no jump in between that shows another frame.
+ * A frame starts at its first code unit, or before Python 3.13 at the one before it. */
+static inline Bool is_called_again(Level *level) {
+    if (LIKELY(peek(level->instruction_pointer) + 2 - level->first_unit > 2)) {
+        level->begun = True;
+        return False;
+    }
+    return level->begun;
 }
 
-/* This is how the tool learns each thread's state. */
+void python_charge(void) {
+    Addr frame = current_frame();
+    Level *level = top();
+    if (LIKELY(frame == level->frame && peek(frame + layout.frame_code) == level->code_word)) {
+        if (LIKELY(!is_called_again(level))) {
+            charge(level);
+            return;
+        }
+        running->depth--;
+    }
+    change_frames(frame, False);
+}
+
 void python_evaluator_entered(Addr thread_state) {
     running->state = thread_state;
     if (python_charging)
@@ -191,6 +230,7 @@ static void resume_charging(void) {
 
 void python_enter_thread(ThreadId thread, Bool ignored) {
     running = &threads[thread];
+    running->state_at = layout.thread_state_at ? thread_pointer(thread) + state_offset : 0;
     python_charging = 0;
     if (root && !ignored)
         resume_charging();

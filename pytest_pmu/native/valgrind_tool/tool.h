@@ -115,7 +115,7 @@ void processes_announce(void);
 void processes_follow(Purpose purpose, const HChar *report, ThreadId only_thread);
 ULong processes_stop_following(Purpose purpose);
 Bool processes_is_followed(void);
-void processes_unknown_instruction(void);
+void processes_unknown_instruction(Addr address);
 void processes_before_call(UInt number, const UWord *arguments);
 void processes_after_call(UInt number, const UWord *arguments, SysRes result);
 void processes_finish(void);

@@ -14,10 +14,11 @@ WORK = 2_000_000
 
 # A comment gives the work that a line does itself, and then with all that it calls.
 SCRIPT = f"""
-    import asyncio, contextlib, threading
+    import asyncio, contextlib, ctypes, gc, threading
     from operator import call
     from pytest_pmu.backends.valgrind.tool import layout, layout_check
     results["detail"] = describe_python(FOLDER)
+    results["single threaded"] = ctypes.c_bool.in_dll(ctypes.CDLL(None), "__libc_single_threaded").value
     work = loop_of({WORK // 2})
 
     def leaf():
@@ -74,7 +75,11 @@ SCRIPT = f"""
         outer()  # 0 1
         for _ in range(10): Thing()  # 0 10
         contextlib.ExitStack().enter_context(contextlib.closing(closer)).close()  # 1 1
+        list(map(hasattr, [Bare()] * 3, map(str, map(call, [work] * 3))))  # 3 3
         leaf()  # 0 1
+
+    class Bare:
+        def __getattr__(self, name): raise AttributeError
 
     class closer: close = work
     loop = asyncio.new_event_loop()
@@ -114,6 +119,25 @@ SCRIPT = f"""
         count("greenlets", first.switch)
 
     right = layout.find_layout()
+    state = ctypes.c_size_t(right.thread_state)
+
+    # Where the compiler has inlined the evaluator, the tool watches a function that is never entered.
+    unused = ctypes.cast(ctypes.pythonapi.PyEval_EvalFrame, ctypes.c_void_p).value
+    results["inlined"] = layout_check.checked(right._replace(evaluator=unused), FOLDER)
+    count("everything, inlined", everything)
+    count("threads, inlined", threads)
+    blind = right._replace(evaluator=unused, thread_state_at=0)
+    results["no thread state"] = layout_check.checked(blind, FOLDER)
+    results["from the evaluator"] = layout_check.checked(right._replace(thread_state_at=0), FOLDER)
+    waiting = threading.Thread(target=(over := threading.Event()).wait)
+    waiting.start()
+    results["beside a thread"] = layout_check.checked(right, FOLDER)
+    over.set(), waiting.join()
+    gc.callbacks.append(lambda *_, work=loop_of(200_000): work())
+    gc.set_threshold(10)
+    results["collecting"] = layout_check.checked(right, FOLDER)
+    gc.callbacks.clear(), gc.set_threshold(700)
+
     results["wrong"] = {{}}
     for field, value in [
         ("frame_instruction", right.frame_instruction + 8),
@@ -125,6 +149,7 @@ SCRIPT = f"""
         ("code_name", right.code_line_table),
         ("holder_to_frame", 16),
         ("state_to_holder", 2**40),
+        ("thread_state_at", ctypes.addressof(state)),
     ]:
         results["wrong"][field] = layout_check.checked(right._replace(**{{field: value}}), FOLDER)
         count(field, leaf)
@@ -133,7 +158,7 @@ SCRIPT = f"""
     import mmap, random
     random.seed(1)
     for _ in range(60):
-        offsets = random.sample(right._fields[5:-1], 3)
+        offsets = random.sample(right._fields[6:-1], 3)
         layout_check._describe(right._replace(**{{name: random.randrange(0, 256, 4) for name in offsets}}))
         count("garbage", lambda: (sorted(range(50), key=key), mmap.mmap(-1, 1 << 20).close(), leaf()))
 """
@@ -158,8 +183,14 @@ def by_stack(profile):
     return {stack: round(cost / WORK) for stack, cost in costs.items() if cost > WORK / 2}
 
 
-def test_each_line_has_its_work(counted):
-    assert counted["detail"] == "lines"
+@pytest.fixture(params=["", ", inlined"], ids=["entered", "inlined"])
+def evaluator(request, counted):
+    """The ending of a case's name."""
+    assert counted["inlined" if request.param else "detail"] == "lines"
+    return request.param
+
+
+def test_each_line_has_its_work(counted, evaluator):
     source = (counted.folder / "script.py").read_text().splitlines()
     expected = {
         number: tuple(map(int, text.partition("  # ")[2].split()))
@@ -167,7 +198,7 @@ def test_each_line_has_its_work(counted):
         if "  # " in text
     }
     found = {}
-    for (_, file), lines in counted.profile("everything").lines.items():
+    for (_, file), lines in counted.profile(f"everything{evaluator}").lines.items():
         for line in lines if file == "script.py" else ():
             assert line.text == source[line.number - 1]
             if line.inclusive > WORK / 2:
@@ -188,11 +219,11 @@ def test_the_stacks_add_up_to_the_count(counted):
     assert total == pytest.approx(counted.count("everything"), rel=1e-4)
 
 
-def test_each_thread_has_its_own_stack(counted):
-    stacks = by_stack(counted.profile("threads"))
+def test_each_thread_has_its_own_stack(counted, evaluator):
+    stacks = by_stack(counted.profile(f"threads{evaluator}"))
     assert stacks == {"threads": 1, "Thread._bootstrap Thread._bootstrap_inner Thread.run in_thread": 6}
     assert by_stack(counted.profile("one thread")) == {"threads": 1}
-    lines = counted.profile("threads").lines.get(("in_thread", "script.py"), ())
+    lines = counted.profile(f"threads{evaluator}").lines.get(("in_thread", "script.py"), ())
     found = [round(line.cost / WORK) for line in lines if line.cost > WORK / 2]
     # Without the GIL, other threads may run copies of the bytecode, whose lines are unknown.
     assert found == [2, 4] or (counted.free_threaded and not found)
@@ -221,6 +252,20 @@ def test_a_wrong_layout_gives_functions_or_nothing_and_never_wrong_lines(counted
     for field in ("frame_previous", "frame_code", "code_name", "holder_to_frame", "state_to_holder"):
         assert counted["wrong"][field] == "nothing"
         assert counted.count(field) == pytest.approx(WORK, rel=0.02)
+
+
+def test_no_line_is_shown_unless_those_of_a_thread_are_right(counted):
+    assert counted["wrong"]["thread_state_at"] == counted["no thread state"] == "nothing"
+    assert counted["from the evaluator"] == counted["beside a thread"] == "lines"
+
+
+def test_a_garbage_collection_does_not_fail_the_check(counted):
+    assert counted["collecting"] == "lines"
+
+
+def test_the_check_starts_no_thread_in_the_measuring_process(counted):
+    """libc's locks would cost more from then on, and counts would differ from those of stored baselines."""
+    assert counted["single threaded"]
 
 
 def test_garbage_pointers_do_not_disturb_the_count(counted):

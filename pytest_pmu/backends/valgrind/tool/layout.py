@@ -3,11 +3,12 @@
 import ctypes
 import struct
 from collections.abc import Callable, Container
+from contextlib import suppress
 from functools import cache
 from types import CodeType
 from typing import NamedTuple
 
-from pytest_pmu.unpatched import os, sys
+from pytest_pmu.unpatched import _thread, os, sys
 
 _WORD = 8
 _NO_HOLDER = 2**64 - 1
@@ -15,6 +16,7 @@ _TP_DEALLOC = 52
 _FIRST_LINE = 0x12345
 # How far into a thread state, a frame and a holder to look.
 _STATE_SIZE, _FRAME_SIZE, _HOLDER_SIZE = 192, 72, 24
+_THREAD_STORAGE_SIZE = 4096
 
 
 class Layout(NamedTuple):
@@ -22,6 +24,8 @@ class Layout(NamedTuple):
 
     evaluator: int
     thread_state: int
+    thread_state_at: int
+    """Where this thread's own storage holds that. If 0, the tool takes it from the evaluator's argument."""
     code_type: int
     code_destructor: int
     str_type: int
@@ -80,6 +84,7 @@ def _layout(memory: int) -> Layout:
     return Layout(
         ctypes.cast(api._PyEval_EvalFrameDefault, ctypes.c_void_p).value or 0,
         state,
+        _thread_state_at(memory, state),
         id(CodeType),
         api.PyType_GetSlot(ctypes.py_object(CodeType), _TP_DEALLOC),
         id(str),
@@ -109,6 +114,19 @@ def warmup_offset() -> int | None:
     exec(code, {})
     found = [2 * index for index, pair in enumerate(zip(before, shorts, strict=True)) if pair == (-8, -7)]
     return found[0] if len(found) == 1 else None
+
+
+def _thread_state_at(memory: int, state: int) -> int:
+    """Python keeps it in thread-local storage, which lies on either side of the thread's `pthread_t`.
+
+    The other such copy is empty while a read has released the GIL, so this one holds without the GIL too.
+    """
+    for distance in range(0, _THREAD_STORAGE_SIZE, _WORD):
+        for address in (_thread.get_ident() + distance, _thread.get_ident() - distance):
+            with suppress(OSError):
+                if os.pread(memory, _WORD, address) == struct.pack("Q", state):
+                    return address
+    return 0
 
 
 def _frame_offsets(memory: int, state: int) -> tuple[int, int, int, int, int]:

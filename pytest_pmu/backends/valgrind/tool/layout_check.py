@@ -3,16 +3,20 @@
 import ctypes
 import json
 from collections import Counter
-from functools import cache
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from operator import call
 from pathlib import Path
 from typing import Any, Literal
 
 from pytest_pmu.backends.valgrind import client
 from pytest_pmu.backends.valgrind.tool import requests
 from pytest_pmu.backends.valgrind.tool.layout import Layout, find_layout
+from pytest_pmu.counters import tasks
 from pytest_pmu.counters.known_work import INSTRUCTIONS_PER_TURN, loop_of
 from pytest_pmu.model import Note
-from pytest_pmu.unpatched import open, os
+from pytest_pmu.unpatched import NativeThread, gc, open, os
 
 Detail = Literal["lines", "functions", "nothing"]
 NOTES: dict[Detail, tuple[Note, ...]] = {
@@ -31,6 +35,8 @@ def outer(work):
         work(), work()
     λ(work)
     sorted([work], key=λ)
+    list(map(call, twice(work)))
+    list(map(hasattr, [Bare()] * 2, map(str, map(call, [work] * 2))))
 
 def générateur(work):
     yield work()
@@ -41,15 +47,26 @@ def λ(work):
     return (
         work()
     )
+
+def twice(work):
+    yield work
+    yield work
+
+class Bare:
+    def __getattr__(self, name):
+        raise AttributeError
 """
 # How often the work is done, by stack of functions and their lines.
 _EXPECTED = {
     (("outer", 2),): 1,
-    (("outer", 3), ("générateur", 9)): 1,
+    (("outer", 3), ("générateur", 11)): 1,
     (("outer", 4),): 2,
-    (("outer", 3), ("générateur", 10)): 3,
-    (("outer", 5), ("λ", 15)): 1,
-    (("outer", 6), ("λ", 15)): 1,
+    (("outer", 3), ("générateur", 12)): 3,
+    (("outer", 5), ("λ", 17)): 1,
+    (("outer", 6), ("λ", 17)): 1,
+    # Native code does these between its calls of Python code that yields or raises.
+    (("outer", 7),): 2,
+    (("outer", 8),): 2,
 }
 PLACES = len(_EXPECTED)
 _TURNS = 200_000
@@ -67,19 +84,28 @@ def checked(layout: Layout | None, folder: Path) -> Detail:
         return "nothing"
     if places_found(layout, folder) == PLACES:
         return "lines"
-    by_function: Counter[_Stack] = Counter()
-    for stack, times in _EXPECTED.items():
-        by_function[tuple((function, 0) for function, _ in stack)] += times
-    if _work_found(layout._replace(lines=False), folder) == by_function:
+    if all(found == _by_function(_EXPECTED) for found in _work_found(layout._replace(lines=False), folder)):
         return "functions"
     _describe(layout._replace(code_type=0))
     return "nothing"
 
 
 def places_found(layout: Layout | None, folder: Path) -> int:
-    """How many of the `PLACES` with known work are charged as much as they do."""
-    found = _work_found(layout, folder) if layout else {}
-    return sum(found.get(stack) == times for stack, times in _EXPECTED.items())
+    """How many of the `PLACES` with known work are charged as much as they do, here and in a new thread."""
+    if layout is None:
+        return 0
+    here, in_thread = _work_found(layout, folder)
+    # Without the GIL, a thread runs its own copy of the bytecode, and rightly has no lines.
+    if in_thread == _by_function(_EXPECTED):
+        in_thread = here
+    return sum(here.get(stack) == in_thread.get(stack) == times for stack, times in _EXPECTED.items())
+
+
+def _by_function(work: Mapping[_Stack, int]) -> Counter[_Stack]:
+    merged: Counter[_Stack] = Counter()
+    for stack, times in work.items():
+        merged[tuple((function, 0) for function, _ in stack)] += times
+    return merged
 
 
 def _describe(layout: Layout) -> None:
@@ -87,18 +113,47 @@ def _describe(layout: Layout) -> None:
     client.request(requests.DESCRIBE_PYTHON, ctypes.addressof(words))()
 
 
-def _work_found(layout: Layout, folder: Path) -> dict[_Stack, int]:
+def _work_found(layout: Layout, folder: Path) -> tuple[dict[_Stack, int], dict[_Stack, int]]:
+    """When it is done by this thread, and by a new one."""
     _describe(layout)
-    names: dict[str, Any] = {}
+    names: dict[str, Any] = {"call": call}
     exec(compile(_SOURCE, _FILE, "exec"), names)
     work = loop_of(_TURNS)
     work()
+    run = partial(names["outer"], work)
+    return _work_in(_profile_of(run, folder, 0)), _work_in(_profile_in_thread(run, folder))
+
+
+def _profile_of(run: Callable[[], object], folder: Path, flags: int) -> str:
     exchange = requests.Exchange(requests.BEGIN, requests.END)
-    exchange.prepare(requests.PROFILE)
+    exchange.prepare(requests.PROFILE | flags)
+    collects = gc.isenabled()
+    gc.disable()  # a collection would add to a line's known work
     exchange.begin()
-    names["outer"](work)
+    run()
     exchange.end()
-    path = f"{exchange.report(folder)}.profile"
+    if collects:
+        gc.enable()
+    return f"{exchange.report(folder)}.profile"
+
+
+def _profile_in_thread(run: Callable[[], object], folder: Path) -> str:
+    """In a fork, unless there are threads already: libc's locks cost more once one has been started."""
+    profile = partial(_profile_of, lambda: NativeThread(run).join(), folder, requests.ALL_THREADS)
+    if len(tasks.threads_of("self")) > 1:
+        return profile()
+    path = f"{folder}/{os.getpid()}.thread.profile"
+    if not (pid := os.fork()):
+        try:
+            os.rename(profile(), path)
+        finally:
+            os._exit(0)
+    with suppress(ChildProcessError):  # a conftest.py has SIGCHLD ignored
+        os.waitpid(pid, 0)
+    return path
+
+
+def _work_in(path: str) -> dict[_Stack, int]:
     try:
         with open(path, "rb") as file:
             profile = json.load(file)

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from pytest_pmu.backends.valgrind import unknown_instructions
 from pytest_pmu.backends.valgrind.failures import known_cause, log_of
 from pytest_pmu.backends.valgrind.tool.requests import COLUMNS, FORKS
 from pytest_pmu.counters import tasks
@@ -87,13 +88,10 @@ def _fault(life: list[_Event], folder: str) -> Note | None:
     last = life[-1]["event"]
     program = os.path.basename(kinds.get("privileged", kinds["started"])["program"])
     process = f"the process `{program}`"
+    unknown, machine = kinds.get(unknown_instructions.EVENT), os.uname().machine
     # On Arm, libraries try instructions and live on.
-    if "unknown instruction" in kinds and (last != "exited" or os.uname().machine == "x86_64"):
-        return Note(
-            "unknown-instruction",
-            f"{process} ran an instruction that valgrind lacks, such as one of AVX-512. "
-            "Build it without those, or count it on a PMU.",
-        )
+    if unknown and (last != "exited" or machine == "x86_64"):
+        return Note("unknown-instruction", f"{process} {unknown_instructions.described(unknown, machine)}")
     if "privileged" in kinds:
         return Note("process-unfollowed", f"valgrind cannot run `{program}`, which is setuid or setgid.")
     if last == "exited" or "left out" in kinds:
