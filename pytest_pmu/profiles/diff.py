@@ -7,15 +7,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_pmu.events.extras import default_tolerance
-from pytest_pmu.model import Culprit, Frame, Profile, Stack
+from pytest_pmu.model import Culprit, Frame, Line, Profile, Stack
 from pytest_pmu.profiles.extras import completed
-from pytest_pmu.profiles.frames import answering_frame, is_interpreter, with_python_name, working_frame
+from pytest_pmu.profiles.frames import (
+    EVALUATORS,
+    answering_frame,
+    is_interpreter,
+    with_python_name,
+    working_frame,
+)
 from pytest_pmu.profiles.functions import Blame, Identity, beyond_sampling_noise, identity, paired
-from pytest_pmu.profiles.lines import changed_lines
+from pytest_pmu.profiles.lines import changed_lines, only_unrun_lines_differ
 
 NATIVE_INSTRUCTIONS = "native instructions"
 """The event of a profile by native function, beside which "instructions" has the same by Python function."""
-_EVALUATOR = "_PyEval_EvalFrameDefault"
 NO_SYMBOL = "(no symbol)"
 STUBS = "(stubs and generated code)"
 """In place of an object, for native code that lies in none."""
@@ -83,7 +88,7 @@ def extra_culprits(
 
 
 def edited_functions(base: Sequence[Profile], new: Sequence[Profile]) -> list[Frame]:
-    """Those of the project that ran on both sides, and differ between them."""
+    """Those of the project that ran on both sides, and were edited. An edit that never ran is none."""
     earlier = {profile.event: profile for profile in base}
     edited: dict[Identity, Frame] = {}
     for profile in new:
@@ -119,12 +124,14 @@ def _least_share(frame: Frame) -> float:
 
 def _with_lines(change: _Change, base: Profile, new: Profile) -> Culprit:
     culprit = change.culprit
-    before, after = (
-        (side.lines or {}).get((culprit.frame.function, culprit.frame.file), ()) for side in (base, new)
-    )
+    before, after = _lines_of(culprit.frame, base, new)
     return replace(
         culprit, lines=changed_lines(before, after, edited=change.edited, rising=culprit.delta > 0)
     )
+
+
+def _lines_of(frame: Frame, *sides: Profile) -> list[Sequence[Line]]:
+    return [(side.lines or {}).get((frame.function, frame.file), ()) for side in sides]
 
 
 def _precedence(profile: Profile) -> tuple[bool, ...]:
@@ -148,7 +155,7 @@ def _adds_to_python(native: Culprit, greatest: int) -> bool:
     frame = native.frame
     if frame.own or not (is_interpreter(frame.object) or frame.object in (STUBS, ALLOCATOR)):
         return abs(native.delta) >= _LISTED_SHARE * greatest
-    general = frame.function.startswith((_EVALUATOR, NO_SYMBOL))
+    general = frame.function.startswith((*EVALUATORS, NO_SYMBOL))
     return abs(native.delta) >= _LEADING_SHARE * greatest and not general
 
 
@@ -197,7 +204,12 @@ def _edited(base: Profile, new: Profile) -> dict[Identity, Frame]:
         {identity(frame): frame for stack in side.costs for frame in stack if frame.digest}
         for side in (base, new)
     )
-    return {key: frame for key, frame in after.items() if before.get(key, frame).digest != frame.digest}
+    return {
+        key: frame
+        for key, frame in after.items()
+        if before.get(key, frame).digest != frame.digest
+        and not only_unrun_lines_differ(*_lines_of(frame, base, new))
+    }
 
 
 def _changes_of_edited(

@@ -7,6 +7,8 @@ from pathlib import Path
 from pytest_pmu.stacks import Frame, Stack
 from pytest_pmu.unpatched import os
 
+EVALUATORS = ("_PyEval_EvalFrameDefault", "_TAIL_CALL_")
+"""How the names of the functions that run bytecodes begin. A tail-calling interpreter has one for each."""
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -15,9 +17,21 @@ def python_frame(qualname: str, filename: str, line: int, root: Path | None) -> 
     return Frame(qualname, "", file, line, own)
 
 
-@lru_cache(maxsize=16384)
 def native_frame(function: str, object_path: str, file: str, line: int, root: Path | None) -> Frame:
     """A native function's frame. It is the project's own if either its binary or its source is."""
+    frame = _native_frame(function, object_path, file, line, root)
+    if not (root and frame.own and file and function.startswith("__pyx_")):
+        return frame
+    from pytest_pmu.symbols.cython_sources import source_of
+
+    generated = root / (_in_project(file, root) or _in_other_copy(file, root) or file)
+    if place := source_of(function, generated, line):
+        return _native_frame(function, object_path, *place, root)._replace(own=True)
+    return frame
+
+
+@lru_cache(maxsize=16384)
+def _native_frame(function: str, object_path: str, file: str, line: int, root: Path | None) -> Frame:
     source = _in_project(file, root) or _in_other_copy(file, root)
     own = source is not None or _in_project(object_path, root) is not None
     if source is None:

@@ -49,8 +49,8 @@ def paired(
 ) -> list[tuple[FunctionCost, FunctionCost]]:
     """Each function before and after, the greatest change first. Where it is absent, its cost is 0."""
     before, after = ({identity(row.frame): row for row in by_function(side, blame)} for side in (base, new))
-    _match_missing_files(before, after)
-    _match_missing_files(after, before)
+    _match_other_files(before, after)
+    _match_other_files(after, before)
     pairs = [
         (before.get(key, FunctionCost(row.frame)), after.get(key, FunctionCost(row.frame)))
         for key, row in (before | after).items()
@@ -58,16 +58,17 @@ def paired(
     return sorted(pairs, key=lambda pair: -abs(pair[1].cost - pair[0].cost))
 
 
-def _match_missing_files(rows: dict[Identity, FunctionCost], others: dict[Identity, FunctionCost]) -> None:
-    """Give a native function without a file the one that it has in `others`, so that they pair."""
-    same_name: dict[Identity, list[Identity]] = {}
-    for key in others.keys() - rows.keys():
-        function, binary, file = key
-        if binary and file:
-            same_name.setdefault((function, binary, ""), []).append(key)
-    for fileless, keys in same_name.items():
-        if len(keys) == 1 and fileless in rows and fileless not in others:
-            rows[keys[0]] = rows.pop(fileless)._replace(frame=others[keys[0]].frame)
+def _match_other_files(rows: dict[Identity, FunctionCost], others: dict[Identity, FunctionCost]) -> None:
+    """Give a native function the file that it has in `others`, so that they pair. One side may lack debug
+    information, or have a Cython function's C file for its .pyx file."""
+    unpaired: dict[tuple[str, str], tuple[list[Identity], list[Identity]]] = {}
+    for key in rows.keys() ^ others.keys():
+        function, binary, _ = key
+        if binary:
+            unpaired.setdefault((function, binary), ([], []))[key in others].append(key)
+    for ours, theirs in unpaired.values():
+        if len(ours) == len(theirs) == 1 and others[theirs[0]].frame.file:
+            rows[theirs[0]] = rows.pop(ours[0])._replace(frame=others[theirs[0]].frame)
 
 
 def identity(frame: Frame) -> Identity:

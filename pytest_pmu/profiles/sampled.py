@@ -8,11 +8,9 @@ from pytest_pmu.abi.records.types import Sample
 from pytest_pmu.perfdata.event import CapturedEvent
 from pytest_pmu.perfdata.reader import Reader
 from pytest_pmu.perfdata.samples import Hit
-from pytest_pmu.profiles.frames import is_interpreter
+from pytest_pmu.profiles.frames import EVALUATORS, is_interpreter
 from pytest_pmu.profiles.naming import Namer
 from pytest_pmu.stacks import Profile, Stack
-
-_EVALUATOR = "_PyEval_EvalFrameDefault"
 
 
 def profiles_of(
@@ -45,7 +43,7 @@ def _called_from_python(native: Stack) -> Stack:
 
     A call chain skips the caller of a leaf without a frame pointer, so the evaluator may be missing.
     """
-    evaluators = [index for index, frame in enumerate(native) if frame.function == _EVALUATOR]
+    evaluators = [index for index, frame in enumerate(native) if frame.function.startswith(EVALUATORS)]
     bounds = evaluators or [index for index, frame in enumerate(native) if is_interpreter(frame.object)]
     return (native[bounds[-1] + 1 :] or native[-1:]) if bounds else native
 

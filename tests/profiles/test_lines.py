@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_pmu.model import Frame, Line, Profile
-from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS, STUBS, culprits
+from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS, STUBS, culprits, edited_functions
 from pytest_pmu.profiles.lines import changed_lines, with_source
 from pytest_pmu.sessions.fields import Malformed
 from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
@@ -48,7 +48,25 @@ BEFORE = [(10, "total = 0"), (20, "for _ in range(2):"), (500, "    total += f()
             id="the only edit answers for the rest",
         ),
         pytest.param(
-            [(10, "total = []"), *BEFORE[1:3], (1500, "g(total)"), (0, "log()")], [(4, 600)], id="two edits"
+            [(10, "total = []"), *BEFORE[1:3], (1500, "g(total)"), (1, "log()")], [(4, 600)], id="two edits"
+        ),
+        pytest.param(
+            [*BEFORE[:3], (0, "else:"), (0, "    check()"), (1500, "g(total)")],
+            [(6, 600)],
+            id="the only edit never ran",
+        ),
+        pytest.param(
+            [(5, "total = []"), *BEFORE[1:3], (0, "else:"), (0, "    check()"), (1500, "g(total)")],
+            [(1, 600), (6, 600)],
+            id="the only edit that ran",
+        ),
+        pytest.param(
+            [*BEFORE[:3], (0, "else:"), (1500, "    g(total)")], [(5, 600)], id="a header that is no code"
+        ),
+        pytest.param(
+            [*BEFORE[:3], (0, "else:"), (30, "    check()"), (1500, "    g(total)")],
+            [(5, 630), (6, 600)],
+            id="an edit of which a part ran",
         ),
         pytest.param([*BEFORE[1:3], (1500, "g(total)")], [(3, 600)], id="deleted"),
         pytest.param([*BEFORE[1:3], (20, "    total = 0"), BEFORE[3]], [(3, 10)], id="moved"),
@@ -58,6 +76,42 @@ def test_lines_are_matched_by_their_text(lines_of, after, expected):
     found = changed_lines(lines_of(*BEFORE), lines_of(*after), edited=True, rising=True)
     assert [(line.number, line.delta) for line in found] == expected
     assert found[0].text == after[expected[0][0] - 1][1].strip()
+
+
+def test_a_line_that_no_longer_runs_is_an_improvement(lines_of):
+    after = lines_of(*BEFORE[:2], (0, BEFORE[2][1]), BEFORE[3])
+    assert changed_lines(lines_of(*BEFORE), after, edited=False, rising=False) == ((3, -500, "total += f()"),)
+
+
+def test_a_function_whose_edit_never_ran_yields_to_the_edited_caller(lines_of):
+    def side(digest, outer_rows, inner_rows):
+        outer, inner = (Frame(name, "", "f.py", 1, True, digest) for name in ("outer", "inner"))
+        costs = {(outer,): outer_rows[0][0], (outer, inner): inner_rows[0][0]}
+        lines = {("outer", "f.py"): lines_of(*outer_rows), ("inner", "f.py"): lines_of(*inner_rows)}
+        return [Profile("instructions", costs, lines=lines)]
+
+    base = side(1, [(10, "inner()")], [(500, "if ready(): return"), (0, "raise Early")])
+    new = side(2, [(20, "inner(), inner()")], [(1000, "if ready(): return"), (0, "raise TooEarly")])
+    found = [(each.frame.function, each.delta, each.lines[0].text) for each in culprits(base, new)]
+    assert found == [("outer", 510, "inner(), inner()"), ("inner", 500, "if ready(): return")]
+    assert [frame.function for frame in edited_functions(base, new)] == ["outer"]
+
+
+def test_a_baseline_with_a_cython_functions_c_file_pairs_with_its_pyx_file():
+    def side(file, line, cost):
+        frames = (Frame(name, "k.so", file, line, True) for name in ("steady", "grows"))
+        return [Profile(NATIVE_INSTRUCTIONS, dict(zip(zip(frames), (9000, cost), strict=True)))]
+
+    (found,) = culprits(side("k.c", 2648, 100), side("k.pyx", 4, 300))
+    assert (found.frame.function, found.frame.file, found.delta) == ("grows", "k.pyx", 200)
+
+
+def test_a_tail_calling_interpreters_bytecodes_are_not_listed_beside_the_python_function():
+    def side(cost):
+        handler, python = Frame("_TAIL_CALL_BINARY_OP", "python3.14"), Frame("f", "", "f.py", 1, True)
+        return [Profile(NATIVE_INSTRUCTIONS, {(handler,): cost}), Profile("instructions", {(python,): cost})]
+
+    assert [each.frame.function for each in culprits(side(100), side(300))] == ["f"]
 
 
 def test_an_improvement_lists_the_lines_that_fell(lines_of):
