@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pytest_pmu.events.extras import PEAK
 from pytest_pmu.plugin.asv.benchmarks import Benchmark, attribute, cases, classes_in, functions_in
 from pytest_pmu.plugin.asv.running import run_benchmark
 from pytest_pmu.plugin.asv.suites import Suite, find_suites
+from pytest_pmu.plugin.asv.variables import exported
 from pytest_pmu.plugin.fixture import PmuFixture
 from pytest_pmu.plugin.identity import project_root
 
@@ -46,15 +48,25 @@ class AsvPlugin:
         module = AsvModule.from_parent(parent, path=file_path, suite=suite)
         return [module, *(each for each in found if type(each) is not pytest.Module)]
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, object, object]:
+        with _variables_for(collector):
+            return (yield)
+
+
+def _variables_for(node: pytest.Item | pytest.Collector) -> AbstractContextManager[None]:
+    module = node.getparent(AsvModule)
+    return exported(module.suite.variables if module else {})
+
 
 class AsvModule(pytest.Module):
     def __init__(self, *, suite: Suite, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._suite = suite
+        self.suite = suite
 
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
         try:
-            self.obj = module = self._suite.load(self.path.resolve())
+            self.obj = module = self.suite.load(self.path.resolve())
         except PmuError as error:
             raise self.CollectError(str(error)) from None
         self.own_markers += _marks_of(module)
@@ -80,7 +92,8 @@ class AsvBenchmark(pytest.Function):
     def __init__(self, *, benchmark: Benchmark, parameters: Sequence[Any], **arguments: Any) -> None:
         def body(pmu: PmuFixture, tmp_path_factory: pytest.TempPathFactory) -> None:
             __tracebackhide__ = True
-            run_benchmark(self, benchmark, parameters, pmu, tmp_path_factory)
+            with _variables_for(self):
+                run_benchmark(self, benchmark, parameters, pmu, tmp_path_factory)
 
         super().__init__(callobj=body, **arguments)
         self._benchmark = benchmark

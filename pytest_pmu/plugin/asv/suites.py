@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec, spec_from_file_location
@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from pytest_pmu.errors import PmuError
+from pytest_pmu.plugin.asv.variables import variables_of
 
 _NAMES = ("asv.conf.json", "asv.conf.jsonc")
 # Each pattern matches a string first, so that nothing inside one is taken out.
@@ -24,6 +25,7 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 class Suite(NamedTuple):
     configuration: Path
     folder: Path
+    variables: Mapping[str, str]
 
     def holds(self, file: Path) -> bool:
         """Whether asv would import the file: it does not enter a folder that is no package."""
@@ -83,4 +85,4 @@ def _read(file: Path) -> Suite:
     name = settings.get("benchmark_dir", "benchmarks") if isinstance(settings, dict) else None
     if not isinstance(name, str) or not (file.parent / name).is_dir():
         raise PmuError(f"the benchmark_dir of {file}, {name!r:.80}, is not a folder. Correct it.")
-    return Suite(file, (file.parent / name).resolve())
+    return Suite(file, (file.parent / name).resolve(), variables_of(file.parent, settings))

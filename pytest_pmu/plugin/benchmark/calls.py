@@ -11,6 +11,7 @@ from pytest_pmu.measure.job import Repeats
 # More calls than the runner makes of its own accord.
 _AMPLE = 32
 _ROUNDS = 4
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 @dataclass(slots=True)
@@ -22,6 +23,8 @@ class Calls:
     teardown: Callable[..., Any] | None = None
     allowed: int | None = None
     """How many `pedantic` would make. What is sized for that many may not survive one more."""
+    for_codspeed: bool = False
+    """The suite is known to be written for CodSpeed."""
     made: int = 0
     _unfinished: Arguments | None = field(default=None, repr=False)
 
@@ -55,17 +58,26 @@ class Calls:
     def _set_up(self) -> Any:
         if self.setup is None:
             return None
-        # CodSpeed passes it the arguments, and pytest-benchmark does not.
-        if (self.args or self.kwargs) and _needs_arguments(self.setup):
+        if (self.args or self.kwargs) and self._setup_takes_arguments(self.setup):
             return self.setup(*self.args, **self.kwargs)
         return self.setup()
 
+    def _setup_takes_arguments(self, setup: Callable[..., Any]) -> bool:
+        """CodSpeed passes them, and pytest-benchmark does not. Where both would work, `*args` asks for them,
+        and `lambda data=data: …` does not."""
+        try:
+            signature = inspect.signature(setup)
+        except ValueError:  # a built-in that has no signature
+            return self.for_codspeed
+        if not (_accepts(signature) and _accepts(signature, *self.args, **self.kwargs)):
+            return not _accepts(signature)
+        kinds = {parameter.kind for parameter in signature.parameters.values()}
+        return self.for_codspeed or not kinds.isdisjoint(_VARIADIC)
 
-def _needs_arguments(function: Callable[..., Any]) -> bool:
+
+def _accepts(signature: inspect.Signature, /, *args: Any, **kwargs: Any) -> bool:
     try:
-        inspect.signature(function).bind()
+        signature.bind(*args, **kwargs)
     except TypeError:
-        return True
-    except ValueError:  # a built-in that has no signature
-        pass
-    return False
+        return False
+    return True

@@ -34,6 +34,8 @@ class BenchmarkFixture:
         self.skipped = False
         self._regions = item.stash[REGIONS]
         self._patches = patches
+        named = "codspeed_benchmark" in getattr(item, "fixturenames", ())
+        self._for_codspeed = named or bool(item.config.getoption("codspeed", False))
         self._latest: Calls | None = None
         self._seconds_each = 0.0
         self._stats: object = None
@@ -82,7 +84,7 @@ class BenchmarkFixture:
         allowed += values.whole_number("warmup_rounds", warmup_rounds, 0)
         if setup and iterations > 1:
             raise ValueError("pedantic cannot run setup between iterations. Ask for rounds instead.")
-        calls = Calls(target, args, kwargs or {}, setup, teardown, allowed)
+        calls = Calls(target, args, kwargs or {}, setup, teardown, allowed, self._for_codspeed)
         result: _R = self._measure(calls)
         return result
 

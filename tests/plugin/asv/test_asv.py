@@ -1,5 +1,7 @@
 """--pmu-asv, on suites written as asv's documentation has them."""
 
+import json
+
 import pytest
 
 from tests.support.backends import EXACT, LIBRARY, PYTHON
@@ -42,6 +44,50 @@ def test_a_suite_is_gated_without_its_setup(project, backend):
         project.pytest(*compare, "asv/suite/sums.py::Sums::time_sum").expect(1, failed=2).says(
             "work library.py:"
         )
+
+
+@pytest.mark.needs("git")
+@pytest.mark.slow
+def test_each_side_of_a_suite_has_asvs_variables_and_other_tests_have_none(project):
+    write_suite(
+        project,
+        """
+        import os, subprocess, sys
+        import library
+        AT_IMPORT = {name: value for name, value in os.environ.items() if name.startswith("ASV")}
+
+        class Reads:
+            def __init__(self): os.environ["ASV_CONF_DIR"]
+            def setup_cache(self): return os.environ["ASV_PROJECT"]
+            def time_it(self, project):
+                assert AT_IMPORT.items() <= os.environ.items()
+                assert (project, AT_IMPORT["ASV"], AT_IMPORT["ASV_ENV_TYPE"]) == ("shop", "true", "existing")
+                assert os.environ["ASV_ENV_DIR"] == sys.prefix and os.environ["ASV_ENV_NAME"]
+                assert os.path.samefile(os.environ["ASV_BUILD_DIR"], os.path.dirname(library.__file__))
+                assert os.path.samefile(AT_IMPORT["ASV_CONF_DIR"], os.path.dirname(os.path.dirname(__file__)))
+
+        def track_commit(): return int(os.environ["ASV_COMMIT"][:8], 16)
+        def timeraw_it(): return "import os; os.environ['ASV_CONF_DIR']"
+        """,
+    )
+    project.write("asv/asv.conf.json", '{"project": "shop", "repo": "..", "benchmark_dir": "suite"}')
+    project.write("asv/suite/__init__.py", "import os\nos.environ['ASV_CONF_DIR']")
+    project.write("tests/test_it.py", "import os\ndef test_it(): assert 'ASV' not in os.environ")
+    git = ("git", "-c", "user.name=a", "-c", "user.email=a@example.com")
+    for words in (
+        ("init",),
+        ("add", "."),
+        ("commit", "-m", "Start"),
+        ("commit", "--allow-empty", "-m", "On"),
+    ):
+        project.run(*git, *words).expect(0)
+    project.pytest("--pmu-asv", *PYTHON.options, "asv", "tests").expect(0, passed=4)
+    options = ("--pmu-against=HEAD~", "--pmu-select=all", "--pmu-also=none", "--pmu-report=report.json")
+    project.pytest("--pmu-asv", *PYTHON.options, *options, "-k", "time_it or commit").expect()
+    rows = {row["name"]: row for row in json.loads(project.read("report.json"))["rows"]}
+    assert rows["bytecodes"]["verdict"] == "unchanged"
+    commits = project.run("git", "rev-parse", "HEAD~", "HEAD").out.split()
+    assert [rows["value"]["base"], rows["value"]["new"]] == [int(each[:8], 16) for each in commits]
 
 
 def test_what_is_collected(project):

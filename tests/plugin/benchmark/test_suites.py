@@ -176,6 +176,50 @@ INI = """
 """
 
 
+@pytest.mark.parametrize("served_by", ["codspeed", "pmu"])
+def test_a_setup_gets_the_arguments_that_codspeed_gives_it(project, served_by):
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        seen = []
+        SETUPS = {
+            "variadic": lambda *args, **kwargs: seen.append((*args, *kwargs.values())),
+            "named": lambda first, key: seen.append((first, key)),
+            "mixed": lambda first=0, **kwargs: seen.append((first, kwargs["key"])),
+            "defaults": lambda first=0, key=0: seen.append((first, key)),
+        }
+
+        @pytest.mark.parametrize("name", SETUPS)
+        def test_it(codspeed_benchmark, name):
+            seen.clear()
+            codspeed_benchmark.pedantic(lambda first, key: 0, (1,), {"key": 2}, setup=SETUPS[name])
+            assert set(seen) == {(1, 2)}
+        """,
+    )
+    options = ("-p", "codspeed") if served_by == "codspeed" else BYTECODES
+    project.pytest(*options).expect(0, passed=4)
+
+
+def test_where_the_suite_may_be_for_either_a_setup_shows_whether_it_takes_arguments(project):
+    project.write(
+        "test_it.py",
+        """
+        def test_variadic(benchmark):
+            benchmark.pedantic(lambda data: 0, args=([1],), setup=lambda *args: args[0].clear())
+
+        def test_default_is_kept(benchmark):
+            data = [1]
+            benchmark.pedantic(lambda size: 0, args=(1,), setup=lambda data=data: data.clear())
+            assert not data
+
+        def test_cannot_take_them(benchmark):
+            benchmark.pedantic(lambda data: 0, args=([1],), setup=lambda **options: None)
+        """,
+    )
+    project.pytest(*BYTECODES).expect(0, passed=3)
+
+
 def load_plugins(project, installed):
     if installed:
         pytest.importorskip("pytest_benchmark")
