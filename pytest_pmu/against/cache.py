@@ -18,7 +18,7 @@ from pathlib import Path
 from pytest_pmu.against import environment
 from pytest_pmu.against.digests import digest_of, file_digest
 from pytest_pmu.against.invocation import Invocation
-from pytest_pmu.against.pins import is_pin_file
+from pytest_pmu.against.pin_files import is_pin_file
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.revision import Facts
 from pytest_pmu.against.todays_tests import TodaysTests
@@ -42,7 +42,7 @@ _PER_RUN_VARIABLES = re.compile(
 _OPTIONS_OF_NO_EFFECT = (
     *("--pmu-against", "--pmu-accept", "--pmu-report", "--junitxml", "--junit-xml", "--color", "--tb"),
 )
-_SWITCHES_OF_NO_EFFECT = re.compile(r"-[vq]+|--verbose|--quiet|--pmu-record=.*")
+_SWITCHES_OF_NO_EFFECT = re.compile(r"-[vq]+|--verbose|--quiet|--pmu-(record|select)=.*")
 
 
 def cache_key(invocation: Invocation, commit: str) -> str:

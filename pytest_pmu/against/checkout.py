@@ -14,9 +14,11 @@ from pytest_pmu.against.export import export, refuse_lfs_pointers
 from pytest_pmu.against.ignored_files import VERSION_FILES, share_ignored, sort_ignored
 from pytest_pmu.against.install import Installation
 from pytest_pmu.against.installed import ProjectCode
+from pytest_pmu.against.installers import AUTO
 from pytest_pmu.against.invocation import Command, Invocation
 from pytest_pmu.against.left_out import left_out
-from pytest_pmu.against.pins import changed_pins, is_pin_file
+from pytest_pmu.against.pin_files import is_pin_file
+from pytest_pmu.against.pins import Pin, pins_in
 from pytest_pmu.against.relocation import Relocation, paths_replaced
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
@@ -31,7 +33,7 @@ class Checkout:
         self, invocation: Invocation, repository: Repository, scratch: Scratch, show: Callable[[str], None]
     ) -> None:
         self._root, self._variables = invocation.root, invocation.start.environment
-        self._repository = repository
+        self._repository, self._started_in = repository, invocation.start.directory
         self.scratch = scratch
         self.today = repository.top
         self.top = scratch.folder("tree") / (self.today.name or "root")
@@ -53,8 +55,7 @@ class Checkout:
         """The entries of the site folders that the copy of the environment lacks."""
         self.revision_files: dict[Path, Path] = {}
         """The code under comparison, which excludes today's tests. Each file has the place of today's."""
-        self.changed_pins: dict[str, Path] = {}
-        """Each dependency whose pin differs between the revision and today, with the file that pins it."""
+        self.pins: list[Pin] = []
         self.installation: Installation | None = None
         # An environment in the working tree is no part of it, even if git has not been told so.
         inside = [p.relative_to(self.today) for p in self._prefixes if p.is_relative_to(self.today)]
@@ -85,7 +86,7 @@ class Checkout:
     def fill(self, commit: str) -> None:
         """Check the revision out, and put today's tests in the place of its own."""
         pointers = export(self.today, commit, self.top)
-        self.changed_pins = changed_pins([*self._files, *files_below(self.top)], self.top, self.today)
+        self.pins = pins_in(self.top, files_below(self.top), self._root.relative_to(self.today))
         self._carry_tests(keep_in=self.own_tests)
         left = [file for file in pointers if file.exists() and file not in self.tests.carried]
         refuse_lfs_pointers(left, self.top, commit)
@@ -101,6 +102,7 @@ class Checkout:
         for file in (each for path in self._files for each in files_below(self.today, path)):
             if file in tracked or not is_compiled(self.today / file):  # the command builds those anew
                 self.copier.synchronize(self.today / file, self.top / file)
+        self.pins = pins_in(self.top, files_below(self.top), self._root.relative_to(self.today))
         self._carry_tests(keep_in=None)  # with what git ignores among them, as the revision had
         self._detach()
 
@@ -126,7 +128,10 @@ class Checkout:
         command = command._replace(text=paths_replaced(command.text, self._for_a_command))
         self.copier.complete()
         variables = moved_variables(self._variables, self.relocation, self._prefixes)
-        installation.run(command, Path(self.relocation.path(self._root)), variables, tick)
+        # As `pytest-pmu install` would there. pytest's root may be that of several projects.
+        is_as_started = command.text == AUTO and self._started_in.is_relative_to(self._root)
+        folder = self._started_in if is_as_started else self._root
+        installation.run(command, Path(self.relocation.path(folder)), variables, tick)
         for copy in self._prefixes.values():
             remove(copy)
         self.copier.restore()

@@ -14,6 +14,7 @@ from pathlib import Path
 from pytest_pmu.against import environment
 from pytest_pmu.against.environment_copy import moved_script
 from pytest_pmu.against.installed import Distribution, distributions
+from pytest_pmu.against.installers import AUTO, install_script, installing_into
 from pytest_pmu.against.invocation import Command
 from pytest_pmu.against.relocation import Relocation
 from pytest_pmu.against.scratch import Scratch
@@ -24,11 +25,6 @@ from pytest_pmu.errors import PmuError
 _PATH_FILE = "~pytest-pmu.pth"
 _PIP_SCRIPT = '#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n'
 _TEST_RUNNER = ("pytest", "pluggy")
-# Each would send an installer to the user's environment, or a compiler to the user's build folder.
-_DESTINATIONS = (
-    *("PIP_TARGET", "PIP_PREFIX", "PIP_USER", "PIP_PYTHON", "UV_PYTHON", "UV_SYSTEM_PYTHON"),
-    *("UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "CARGO_TARGET_DIR"),
-)
 
 
 class Installation:
@@ -49,6 +45,8 @@ class Installation:
         installs = command.option == "--pmu-install"
         if installs:  # pip would take the user's packages for installed already
             self._add_pip()
+            if command.text == AUTO:
+                command = command._replace(text=install_script(folder, variables))
         else:
             self.borrow()
         interpreter = self.python.resolve()
@@ -71,12 +69,7 @@ class Installation:
     def _run_shell(
         self, command: Command, folder: Path, variables: Mapping[str, str], tick: Callable[[], None]
     ) -> None:
-        variables = {name: value for name, value in variables.items() if name not in _DESTINATIONS}
-        variables |= {
-            "PATH": f"{self.prefix / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}",
-            "VIRTUAL_ENV": os.fspath(self.prefix),
-            "UV_PROJECT_ENVIRONMENT": os.fspath(self.prefix),
-            "UV_PYTHON": os.fspath(self.python),  # or uv would follow a .python-version
+        variables = installing_into(self.prefix, variables) | {
             "UV_LINK_MODE": "copy",  # or its files would be hard links to the user's
             "PMU_BUILD_DEST": os.fspath(self.dest),
         }

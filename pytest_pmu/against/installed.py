@@ -33,6 +33,17 @@ class Distribution:
     def version(self) -> str:
         return version_in(self.metadata) or "unknown"
 
+    @property
+    def release(self) -> str:
+        """With the commit or the archive, since two of those may have one version."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            origin = json.loads((self.metadata / "direct_url.json").read_bytes())
+            if "vcs_info" in origin:
+                return f"{self.version} ({origin['vcs_info']['commit_id'][:7]})"
+            if "archive_info" in origin:
+                return f"{self.version} ({Path(urlparse(origin['url']).path).name})"
+        return self.version
+
     def all_paths(self) -> set[Path]:
         """Its entries, its metadata, and the files that make it editable."""
         files = PathDistribution(self.metadata).files or ()

@@ -4,8 +4,7 @@ Both sides do the same until they come to something that differs, and today's si
 test that comes to nothing of the change here costs the same on both.
 """
 
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -29,12 +28,15 @@ class Reach:
     def __init__(self, revision: Revision, today: Side) -> None:
         self._revision, self._today = revision, today
         self._own = revision.own_tests
-        self._pins = {name: os.fspath(file) for name, file in revision.side.checkout.changed_pins.items()}
+        changed = dependencies.changed_pins(revision.side.checkout.pins, today.checkout.pins)
+        self._pins = {pin.name for pin in changed}
         self._change = Change(lambda: revision.side.checkout, lambda: today.checkout)
         self.reaches_all = self._change.reaches_all
         """Why no marked test is left out, if none is."""
         if today.checkout.installation and (files := self._own.changed_settings()):
             self.reaches_all = f"{files[0]} has changed, which may change what is installed"
+        self.packages: Mapping[str, str] = {}
+        """The versions of those that any test imported, measured or not."""
         self._passes: dict[str, PassResult] = {}
         self._surveyed = Surveyed({}, {}, {})
 
@@ -87,7 +89,7 @@ class Reach:
             pool.close()
             if unmarked:
                 self._surveyed = pool.survey(unmarked)
-            packages, was_read = _packages(pool), any(reads.files_read(checkout.revision_files, ()))
+            self.packages, was_read = _packages(pool), any(reads.files_read(checkout.revision_files, ()))
         if unmarked and not (self._surveyed.hits or marked):
             raise PmuError(
                 "no test passes in a copy of the working tree. See whether one does without this option."
@@ -97,7 +99,7 @@ class Reach:
         is_used = is_used or any(each.hits for each in self._passes.values())
         if not is_used or baseline_checks.has_foreign_code(checkout, imports):
             self.reaches_all = "the tests use code that is not in the repository's files"
-        elif dependencies.ungated_pins(self._pins, packages):
+        elif not self._pins.isdisjoint(self.packages):
             self.reaches_all = "the pin of a dependency has changed"
 
     def _is_measured_anyway(self, test: PlannedTest) -> bool:
@@ -116,5 +118,5 @@ class Reach:
         return all(self._change.probes[number].kind is Kind.NOTHING for number in ended.hits)
 
 
-def _packages(pool: Pool) -> Collection[str]:
+def _packages(pool: Pool) -> Mapping[str, str]:
     return versions(pool.start.sys_path, pool.root, {name.partition(".")[0] for name in pool.modules})

@@ -37,7 +37,8 @@ class Facts:
     packages: dict[str, str] = field(default_factory=dict)
     """The versions of those that the tests imported."""
     installed: dict[str, str] = field(default_factory=dict)
-    changed_pins: dict[str, str] = field(default_factory=dict)
+    pins: Sequence[Sequence[str]] = ()
+    """The fields of each `Pin`."""
     ran_own_version: list[str] = field(default_factory=list)
     """The tests that gave figures with the revision's own files, after today's version gave none."""
     own_files: dict[str, list[str]] = field(default_factory=dict)
@@ -66,7 +67,8 @@ class Revision:
     def list_tests(self, *, has_marked: bool) -> Listed:
         """Fills `facts.gated`. `has_marked` is whether today's run has a marked test."""
         if self._listed is None:
-            self.side.checkout  # noqa: B018  # its files must be in their place
+            self.facts.pins = self.side.checkout.pins  # this also puts its files in their place
+            self.facts.installed = self.side.installed
             is_needed = has_marked or self.own_tests.may_mark_other_tests()
             self._listed = self._list_own_tests() if is_needed else Listed({}, ())
         return self._listed
@@ -178,8 +180,6 @@ class Revision:
         if tests:
             baseline_checks.check_baseline(self._context.invocation, checkout, tests, imports, facts.used)
         facts.libraries = sorted({*facts.libraries, *baseline_checks.libraries_of(checkout, imports)})
-        facts.installed = self.side.installed
-        facts.changed_pins = {name: os.fspath(file) for name, file in checkout.changed_pins.items()}
 
     def _why_unrunnable(self, test: str, *, rewritten: bool) -> Status:
         commit, error = self.commit[:7], self.errors[test]

@@ -61,7 +61,7 @@ class Side:
         """Nothing has run since it was built."""
         self.imports: Imports = set()
         self.installed: dict[str, str] = {}
-        """The versions of the dependencies that the command installed."""
+        """The releases of the dependencies that the command installed."""
 
     @property
     def checkout(self) -> Checkout:
@@ -131,7 +131,7 @@ class Side:
         checkout.finish()
         if own := checkout.installation:
             self.installed = {
-                each.name: each.version for each in own.distributions() if not own.is_project(each)
+                each.name: each.release for each in own.distributions() if not own.is_project(each)
             }
         elif not self._label:
             checkout.add_users_build()

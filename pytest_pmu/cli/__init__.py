@@ -25,6 +25,7 @@ _COMMANDS = {
     "accept": "move chosen results into a baseline",
     "history": "follow each test over the stored sessions",
     "ci": "gate a CI job's change against its base, and publish the result",
+    "install": "install the project into the active environment, following its lock file",
     "backfill": "record today's tests on earlier revisions, for history",
     "capture": "read, compare and export sampled profiles",
 }

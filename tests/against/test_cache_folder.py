@@ -20,7 +20,7 @@ TEST = "test_x.py::a"
 
 @pytest.fixture
 def entry():
-    return {TEST: [measured(TEST, 1000)]}, Facts(gated=[TEST], changed_pins={"gear": "requirements.txt"})
+    return {TEST: [measured(TEST, 1000)]}, Facts(gated=[TEST], pins=[["gear", "==1"]])
 
 
 def place(tmp_path, key="key"):

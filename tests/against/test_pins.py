@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_pmu.against.pins import changed_pins
+from pytest_pmu.against.dependencies import Dependencies, changed_pins, ungated_pins
+from pytest_pmu.against.pins import pins_in
 
 # In each, PIN is the version of Big.Gear, and OTHER is something that is no pin.
 LOCK = """
@@ -64,12 +65,17 @@ FILES = [
 ]
 
 
+def differing(names, then, now):
+    sides = (pins_in(top, map(Path, names), Path()) for top in (then, now))
+    return {pin.name: Path(pin.file) for pin in changed_pins(*sides)}
+
+
 def changed(folder, name, then, now, encoding="utf-8", newline="\n"):
     for side in ("then", "now"):
         (folder / side / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / "then" / name).write_text(then)
     (folder / "now" / name).write_text(now, encoding, newline=newline)
-    return changed_pins([Path(name)], folder / "then", folder / "now")
+    return differing([name], folder / "then", folder / "now")
 
 
 @pytest.mark.parametrize(("name", "text"), FILES)
@@ -80,7 +86,7 @@ def test_only_the_distribution_whose_pin_changed_is_named(tmp_path, name, text):
     assert changed(tmp_path, name, written("1", "1"), written("2", "1")) == {"big_gear": Path(name)}
     assert changed(tmp_path, name, written("1", "1"), written("1", "2")) == {}
     assert changed(tmp_path, name, written("1", "1"), written("1", "1"), "utf-16", "\r\n") == {}
-    gone = changed_pins([Path(name)], tmp_path / "then", tmp_path / "gone")
+    gone = differing([name], tmp_path / "then", tmp_path / "gone")
     assert gone.keys() - {"steady"} == {"big_gear"}
 
 
@@ -95,4 +101,105 @@ def test_other_files_and_broken_ones_are_passed_over(tmp_path):
     for name in names:
         (tmp_path / name).write_bytes(b"[(\xff\0")
     (tmp_path / "uv.lock").write_text("package = [1]")
-    assert changed_pins(map(Path, [*names, "uv.lock"]), tmp_path, tmp_path / "gone") == {}
+    assert differing([*names, "uv.lock"], tmp_path, tmp_path / "gone") == {}
+
+
+def verdict(folder, files, pins, *, got="2", installs=True, root=".", used=(), imported_then=True):
+    """Why it is red that both sides got this version, where PIN in the files goes from one to the other."""
+    sides = []
+    for number, pin in enumerate(pins):
+        top = folder / str(number)
+        for name, text in files.items():
+            (top / name).parent.mkdir(parents=True, exist_ok=True)
+            (top / name).write_text(text.replace("PIN", pin))
+        imported = {"gear": got} if number or imported_then else {}
+        installed = {"gear": got} if installs else {}
+        sides.append(Dependencies(pins_in(top, map(Path, files), Path(root)), imported, installed))
+    return ungated_pins(*sides, used)
+
+
+@pytest.mark.parametrize(("name", "text"), FILES)
+@pytest.mark.parametrize("installs", [True, False])
+def test_a_pin_that_moved_past_the_version_that_both_sides_got_is_red(tmp_path, name, text, installs):
+    text = text.replace("OTHER", "1").replace("big-gear", "gear").replace("Big.", "").replace("big_", "")
+    assert f"the pin of gear changed in {name}" in verdict(tmp_path, {name: text}, "13", installs=installs)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "red_if_installed", "red_if_shared"),
+    [
+        ("gear==2", "gear>=2", False, False),
+        ("gear>=1,<3", "gear>=1,<4", False, False),
+        ("gear>=1", "gear>=2", False, False),
+        ("gear==2", "gear==2.0.0", False, False),
+        ("gear==1; python_version < '3'", "gear==3; python_version < '3'", False, False),
+        ("gear==2; os_name == 'posix'", "gear==2", False, False),
+        ("gear\ntape==1", "gear\ntape==2", False, False),
+        ("gear==1", "gear>=1", True, True),
+        ("gear==1; python_version > '3'", "gear==2; python_version > '3'", True, True),
+        ("gear @ git+https://a/b@1", "gear @ git+https://a/b@2", True, True),
+        # Only an installer can tell whether these give the same.
+        ("gear<4", "gear<=2", False, True),
+        ("gear<3", "gear~=2.0.0", False, True),
+        ("gear", "gear!=3", False, True),
+        ("gear[fast]", "gear", False, True),
+        ("gear", "", False, True),
+        ("", "gear", False, True),
+    ],
+)
+def test_one_version_on_both_sides_is_red_unless_it_is_right_for_both(
+    tmp_path, then, now, red_if_installed, red_if_shared
+):
+    for installs, is_red in ((True, red_if_installed), (False, red_if_shared)):
+        assert bool(verdict(tmp_path, {"requirements.txt": "PIN"}, (then, now), installs=installs)) == is_red
+
+
+def test_a_new_dependency_that_only_todays_code_imports_is_compared(tmp_path):
+    assert not verdict(
+        tmp_path, {"requirements.txt": "PIN"}, ("", "gear"), installs=False, imported_then=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_red"),
+    [
+        *((f"'{each}'", False) for each in ("^2.0", "~2.1", "*", ">= 1, < 3", "^1 || ^2", "2.1.*")),
+        *((f"'{each}'", True) for each in ("^1.5", "^0.2", "~2.0", "2", "no version")),
+        ("[{version = '1', python = '<3'}, {version = '^2', python = '^3'}]", False),
+        ("{version = '1', markers = \"sys_platform == 'none'\"}", False),
+    ],
+)
+def test_poetrys_ranges(tmp_path, asked, is_red):
+    files = {"pyproject.toml": "[tool.poetry.dependencies]\ngear = PIN"}
+    assert bool(verdict(tmp_path, files, ("'>=1'", asked), got="2.1.5")) == is_red
+
+
+ENTRY = "[[package]]\nname = 'gear'\nversion = '{}'\n"
+MOVED, OWN = ENTRY.format("PIN"), "[project]\ndependencies = ['gear']"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_red"),
+    [
+        ({"uv.lock": MOVED + ENTRY.format(2)}, False),
+        ({"uv.lock": MOVED + "resolution-markers = [\"python_version < '3'\"]"}, False),
+        ({"uv.lock": MOVED + "resolution-markers = [\"os_name == 'nt'\", \"os_name != 'nt'\"]"}, True),
+        ({"pdm.lock": MOVED + "marker = \"python_version < '3'\""}, False),
+        ({"poetry.lock": MOVED + "markers = {main = \"python_version < '3'\"}"}, False),
+        ({"poetry.lock": MOVED + "markers = \"extra == 'fast'\""}, True),
+        ({"uv.lock": ENTRY.format(2), "poetry.lock": MOVED}, True),
+        ({"docs/requirements.txt": "gear==PIN", "requirements/tests-min.txt": "gear==PIN"}, False),
+        ({"pyproject.toml": "[dependency-groups]\ndocs = ['gear==PIN']"}, False),
+        ({"pyproject.toml": OWN, "tool/pyproject.toml": "", "tool/uv.lock": MOVED}, False),
+        ({"backend/pyproject.toml": "", "backend/uv.lock": MOVED}, True),
+        ({"vendored/.git": "", "vendored/pyproject.toml": "", "vendored/uv.lock": MOVED}, False),
+    ],
+)
+def test_only_pins_for_these_tests_on_this_python_count(tmp_path, files, is_red):
+    assert bool(verdict(tmp_path, files, "13")) == is_red
+
+
+def test_the_pin_of_a_project_beside_this_one_counts_if_the_tests_use_its_code(tmp_path):
+    files = {"a/pyproject.toml": OWN, "b/pyproject.toml": "[project]\ndependencies = ['gear==PIN']"}
+    assert not verdict(tmp_path, files, "13", root="a", used=["a/shelf.py"])
+    assert verdict(tmp_path, files, "13", root="a", used=["b/other.py"])

@@ -12,6 +12,7 @@ from pytest_pmu.against import dependencies
 from pytest_pmu.against.baseline_checks import check_today, listed
 from pytest_pmu.against.cache import Cache, cache_key
 from pytest_pmu.against.digests import code_digest
+from pytest_pmu.against.pins import Pin
 from pytest_pmu.against.reach import Reach
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.revision import Revision
@@ -43,6 +44,7 @@ _UNLISTED = (
     "pytest does not start with that revision's own tests and settings ({}), so a test that has left "
     "the gate would not be missed. If none has, add this to a commit's message: Pmu-Accept: :: not-compared"
 )
+_EXCUSE = "{}. To pass without that comparison, add the line `Pmu-Accept: :: not-compared` to a commit."
 _NOTHING_RAN = (
     "nothing was compared, since no measured test could run on that revision. If the project is "
     "compiled or generates code, or its layout has changed, give --pmu-install or --pmu-build."
@@ -146,18 +148,23 @@ class RevisionBaseline(Baseline):
             self.unmeasured_changes = self._reach.unmeasured_changes(compared)
         base = {test: each for test, each in base.items() if test in compared or test not in self._unmarked}
         measurements = sorted((each for test in base.values() for each in test), key=lambda each: each.key)
-        session = replace(
-            self.session, measurements=tuple(measurements), statuses=self._statuses(base, results, packages)
-        )
+        ungated_pins = self._ungated_pins(packages)
+        statuses = self._statuses(base, results, ungated_pins)
+        session = replace(self.session, measurements=tuple(measurements), statuses=statuses)
         # Only its marked tests count as gated, and a run with or without --pmu-all has both sides alike.
         self.session = with_packages(replace(session, has_unmarked=False), facts.packages)
-        self.objections = [f"--pmu-against={self._ref}: {text}" for text in self._objections(base, results)]
+        objections = self._objections(base, results)
         self.warnings = warnings = [
             *dependencies.borrowed("the revision", facts.packages, facts.installed, today.installed),
             *dependencies.borrowed("today's side", packages, today.installed, facts.installed),
         ]
-        if self._unmarked and (cause := self._ungated_pins(packages)):
-            warnings.append(Note("pins-not-compared", cause))
+        # A marked test fails by itself for this, and an unmarked one cannot.
+        if ungated_pins and not any(status.cause == ungated_pins for status in statuses.values()):
+            if "::" in self._leaving():
+                warnings.append(Note("pins-not-compared", ungated_pins))
+            else:
+                objections.append(_EXCUSE.format(ungated_pins))
+        self.objections = [f"--pmu-against={self._ref}: {text}" for text in objections]
         notes = (*self._changes(), *dependencies.installed_differently(facts.installed, today.installed))
         self.notes = [note.text for note in (*notes, *self._notes)]
         self.notes += errors_of(
@@ -186,7 +193,7 @@ class RevisionBaseline(Baseline):
         return figures
 
     def _statuses(
-        self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]
+        self, base: Figures, results: Mapping[str, Result], ungated_pins: str | None
     ) -> dict[str, Status]:
         revision, facts = self._revision, self._revision.facts
         gated = {test: result for test, result in results.items() if test not in self._unmarked}
@@ -198,14 +205,22 @@ class RevisionBaseline(Baseline):
         # One that today's run skips is missed only if the revision's own version of it could be measured.
         left |= set(facts.ran_own_version).intersection(gated) - measured - unreached
         statuses = dict.fromkeys(left, Status("gated"))
-        if cause := self._ungated_pins(packages):
-            statuses |= dict.fromkeys(measured, Status("unrunnable", cause))
+        if ungated_pins:
+            statuses |= dict.fromkeys(measured, Status("unrunnable", ungated_pins))
         return statuses | {test: status for test, status in revision.unrunnable.items() if test in measured}
 
     def _ungated_pins(self, packages: Mapping[str, str]) -> str | None:
-        facts = self._revision.facts
-        imported, installed = {*packages, *facts.packages}, {*facts.installed, *self._today.installed}
-        return dependencies.ungated_pins(facts.changed_pins, imported - installed)
+        facts, today = self._revision.facts, self._today
+        imported = {**(self._reach.packages if self._reach else {}), **packages}
+        return dependencies.ungated_pins(
+            dependencies.Dependencies([Pin(*each) for each in facts.pins], facts.packages, facts.installed),
+            dependencies.Dependencies(today.checkout.pins, imported, today.installed),
+            [name for name, _ in facts.used.values()],
+        )
+
+    def _leaving(self) -> list[str]:
+        """The patterns of the tests that need not be compared."""
+        return [parse_terms(each.text).pattern for each in self.acceptances if lets_tests_leave(each)]
 
     def _gone(self, tests: Collection[str], compared: Collection[str]) -> set[str]:
         """The revision's tests that today's run lacks, unless one was compared under another id."""
@@ -228,7 +243,7 @@ class RevisionBaseline(Baseline):
         tried = [each for each in results.values() if not (each.status and each.status in _NEVER_TRIED)]
         if tried and (found := check_today(checkout, self._today.imports, self._revision.facts.libraries)):
             return found
-        leaving = [parse_terms(each.text).pattern for each in self.acceptances if lets_tests_leave(each)]
+        leaving = self._leaving()
         # One or two unmarked tests may have causes of their own.
         is_marked = any(each.measurements for test, each in results.items() if test not in self._unmarked)
         is_sample = (

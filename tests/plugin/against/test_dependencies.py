@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sysconfig
 
 import pytest
@@ -68,6 +69,18 @@ def test_what_counts_is_whether_a_side_installs_it_and_not_which_option_is_given
     library.gate(build).expect(1, failed=1).says("bytecodes rose", CHANGED)
 
 
+@pytest.mark.slow
+def test_it_is_red_without_a_marked_test_too_and_the_printed_line_excuses_it(library):
+    pinned(library)
+    library.write("tests/test_shelf.py", TEST.replace("@pytest.mark.pmu", ""))
+    library.git("commit", "-m", "Unmark it", "tests")
+    red = library.gate("--pmu-all").expect(1).says("the pin of gear changed")
+    library.git("switch", "-c", "topic")
+    library.commit("Accept it\n\n" + re.search("`(Pmu-Accept: .*)`", red.out)[1])
+    green = library.gate("--pmu-all").expect(0).says("the pin of gear changed")
+    assert "matches no test" not in green.out
+
+
 def test_the_pin_of_a_package_that_no_test_imports_may_move(library):
     library.write("requirements.txt", "gear==1")
     library.flat().write("requirements.txt", "gear==2")
@@ -107,7 +120,8 @@ def test_a_compiled_project_is_built_for_both_sides_whatever_the_user_has_built(
     library.gate(install, REPORT, MEASURE_ALL).expect(0, passed=1).says("none has changed since")
     assert row_of(library)["base"] == row_of(library)["new"] < 1000  # the fallback would take more
     library.write("fast.c", EXTENSION.replace("STEPS", "110"))
-    library.gate(install, REPORT).expect(1, failed=1).says("come from the cache", "shelf/_fast.so")
+    result = library.gate(install, REPORT, MEASURE_ALL).expect(1, failed=1)
+    result.says("come from the cache", "shelf/_fast.so")
 
 
 @pytest.mark.slow
