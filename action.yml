@@ -10,8 +10,8 @@ inputs:
     default: ""
   install:
     description: >-
-      The command that installs the project into the active environment. `auto` follows uv.lock,
-      requirements files and pyproject.toml. `none` uses the job's own Python, as earlier steps left it.
+      The command that installs the project into the active environment. `auto` follows its lock file or its
+      requirements, with its own tool. `none` uses the job's own Python, as earlier steps left it.
     default: auto
   dependencies:
     description: Install each side by itself, so that a slower dependency or build fails the gate too.
@@ -39,6 +39,14 @@ inputs:
 runs:
   using: composite
   steps:
+    # In a container, the checkout belongs to the runner's user, and git refuses it to any other.
+    - name: Let git read the checkout
+      shell: bash
+      run: |
+        while IFS= read -r -d '' folder; do
+          if ! git -C "$folder" rev-parse 2>/dev/null; then git config --global --add safe.directory "$folder"; fi
+        done < <(command -v git >/dev/null && find "$GITHUB_WORKSPACE" -name .git -prune -printf '%h\0')
+
     - name: Install valgrind
       if: inputs.valgrind == 'true' && runner.os == 'Linux'
       shell: bash
@@ -46,6 +54,10 @@ runs:
         if ! command -v valgrind >/dev/null || ! command -v cc >/dev/null; then
           as_root=(env DEBIAN_FRONTEND=noninteractive)
           [ "$EUID" = 0 ] || as_root=(sudo "${as_root[@]}")
+          if ! "${as_root[@]}" apt-get --version >/dev/null 2>&1; then
+            echo "::error::This job cannot run apt-get as root. Install valgrind, its headers and gcc before this step."
+            exit 1
+          fi
           "${as_root[@]}" apt-get -qq update
           "${as_root[@]}" apt-get -qq -y --no-install-recommends install valgrind gcc libc6-dev
         fi
@@ -63,8 +75,9 @@ runs:
         if [ "$INPUT_INSTALL" != none ]; then
           export VIRTUAL_ENV="$RUNNER_TEMP/pmu-environment"
           python3 -m venv --clear "$VIRTUAL_ENV"
-          export PATH="$VIRTUAL_ENV/bin:$PATH" UV_PROJECT_ENVIRONMENT="$VIRTUAL_ENV" UV_PYTHON="$VIRTUAL_ENV/bin/python"
-          if [ "$INPUT_INSTALL" = auto ]; then sh "$GITHUB_ACTION_PATH/action/install.sh"; else sh -ec "$INPUT_INSTALL"; fi
+          export PATH="$VIRTUAL_ENV/bin:$PATH"
+          project=$PWD
+          (cd "$GITHUB_ACTION_PATH" && python3 -B -m pytest_pmu install --command="$INPUT_INSTALL" "$project")
         fi
         if python3 -c 'import pip' 2>/dev/null; then
           python3 -m pip install --quiet "$GITHUB_ACTION_PATH"
@@ -72,12 +85,23 @@ runs:
           uv pip install --quiet --python "$(command -v python3)" "$GITHUB_ACTION_PATH"
         fi
 
-    - name: Restore the base's results
-      uses: actions/cache/restore@v4
+    # A pull request can read its own caches and the default branch's, but a step restores only one.
+    - name: Restore the default branch's results
+      continue-on-error: true
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ inputs.working-directory }}/.pmu/cache
-        key: pytest-pmu-${{ github.job }}-${{ inputs.name }}-run-${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: pytest-pmu-${{ github.job }}-${{ inputs.name }}-run-
+        path: "**/.pmu/cache"
+        key: pytest-pmu-${{ github.job }}-${{ inputs.name }}-push-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: pytest-pmu-${{ github.job }}-${{ inputs.name }}-push-
+
+    - name: Restore the pull request's results
+      if: github.event_name == 'pull_request'
+      continue-on-error: true
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: "**/.pmu/cache"
+        key: pytest-pmu-${{ github.job }}-${{ inputs.name }}-pull_request-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: pytest-pmu-${{ github.job }}-${{ inputs.name }}-pull_request-
 
     - name: Compare with the base
       id: gate
@@ -92,9 +116,10 @@ runs:
         INPUT_NAME: ${{ inputs.name }}
         PMU_TOKEN: ${{ inputs.token }}
       run: |
+        trap 'mkdir -p .pmu/cache' EXIT  # or saving would warn, after a run that needed to measure nothing
         case "$INPUT_INSTALL" in
           none) install= ;;
-          auto) install="sh $(printf %q "$GITHUB_ACTION_PATH/action/install.sh")" ;;
+          auto) install=auto ;;
           *) install="set -e; $INPUT_INSTALL" ;;
         esac
         [ "$INPUT_DEPENDENCIES" != false ] || install=
@@ -104,15 +129,18 @@ runs:
 
     # A red run is the one that a second push follows, so its results are kept too.
     - name: Keep the base's results
-      if: ${{ !cancelled() && steps.gate.outcome != 'skipped' }}
-      uses: actions/cache/save@v4
+      if: >-
+        !cancelled() && steps.gate.outcome != 'skipped'
+        && (github.event_name == 'push' || github.event_name == 'pull_request')
+      continue-on-error: true
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ inputs.working-directory }}/.pmu/cache
-        key: pytest-pmu-${{ github.job }}-${{ inputs.name }}-run-${{ github.run_id }}-${{ github.run_attempt }}
+        path: "**/.pmu/cache"
+        key: pytest-pmu-${{ github.job }}-${{ inputs.name }}-${{ github.event_name }}-${{ github.run_id }}-${{ github.run_attempt }}
 
     - name: Upload the report
       if: ${{ !cancelled() && steps.gate.outcome != 'skipped' }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: pmu-report${{ inputs.name && '-' }}${{ inputs.name }}
         path: ${{ runner.temp }}/pmu-report

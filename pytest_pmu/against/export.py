@@ -20,7 +20,24 @@ _WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "
 
 def export(today: Path, commit: str, folder: Path) -> list[Path]:
     """Returns the files that are still LFS pointers, unless they are so in the working tree too."""
-    return _export(_git_folder(today), commit, folder, today, list(_submodule_stores(today)))
+    return _export(_git_folder(today), commit, folder, today, _stores(today))
+
+
+def store_with(today: Path, commit: str) -> Path | None:
+    """The .git folder of the working tree or of a submodule that has this commit."""
+    return next((each for each in _stores(today) if _has(each, commit)), None)
+
+
+def submodules_in(store: Path, commit: str) -> dict[str, str]:
+    """The path of each, with the commit that it is at."""
+    listed = git(store, "--git-dir=.", "--work-tree=.", "ls-tree", "-rz", commit).split("\0")
+    entries = (entry.split("\t", 1) for entry in listed if entry.startswith(_SUBMODULE))
+    return {name: description.split()[2] for description, name in entries}
+
+
+def is_left_empty(submodule: Path) -> bool:
+    """If the working tree has not checked it out, neither side does."""
+    return submodule.is_dir() and not any(submodule.iterdir())
 
 
 def refuse_lfs_pointers(pointers: Sequence[Path], top: Path, commit: str) -> None:
@@ -32,7 +49,7 @@ def refuse_lfs_pointers(pointers: Sequence[Path], top: Path, commit: str) -> Non
 
 
 def _export(store: Path, commit: str, folder: Path, today: Path, stores: Sequence[Path]) -> list[Path]:
-    """`store` is the .git folder that has the commit, and `stores` are those of all submodules."""
+    """`store` is the .git folder that has the commit, and `stores` may have those of its submodules."""
     folder.mkdir(parents=True, exist_ok=True)
     places = (f"--git-dir={store}", f"--work-tree={folder}", "-c", "core.sparseCheckout=false")
     run = partial(git, folder, *places, GIT_INDEX_FILE=f"{folder}/.git/index")
@@ -50,8 +67,8 @@ def _export(store: Path, commit: str, folder: Path, today: Path, stores: Sequenc
         mode, _, linked_commit = description.split()
         file, todays = folder / name, today / name
         if mode == _SUBMODULE:
-            if todays.is_dir() and not any(todays.iterdir()):
-                continue  # neither side has it checked out
+            if is_left_empty(todays):
+                continue
             if not (found := next((each for each in stores if _has(each, linked_commit)), None)):
                 raise PmuError(
                     f"its submodule {name} is at {linked_commit[:7]}, which this clone lacks. To fetch "
@@ -86,6 +103,11 @@ def _init_borrowing(run: "partial[str]", commit: str, folder: Path) -> None:
 
 def _git_folder(tree: Path) -> Path:
     return Path(git(tree, "rev-parse", "--absolute-git-dir"))
+
+
+def _stores(tree: Path) -> list[Path]:
+    """A CI job fetches the commit of a removed submodule into the repository itself."""
+    return [*_submodule_stores(tree), _git_folder(tree)]
 
 
 def _submodule_stores(tree: Path) -> Iterator[Path]:

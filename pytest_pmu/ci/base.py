@@ -11,7 +11,7 @@ from pytest_pmu.git import GitFailed, git
 def fetch_history(folder: Path) -> None:
     """A shallow clone lacks both the base and the messages that may accept a cost."""
     if git(folder, "rev-parse", "--is-shallow-repository") == "true":
-        _fetch(folder, git(folder, "rev-parse", "HEAD"), "--unshallow")
+        _fetch_or_explain(folder, git(folder, "rev-parse", "HEAD"), "--unshallow")
 
 
 def find_base(folder: Path, job: CiJob) -> str:
@@ -21,18 +21,18 @@ def find_base(folder: Path, job: CiJob) -> str:
             "Name one with --against, or with the action's input `against`."
         )
     head, *parents = git(folder, "rev-list", "--parents", "--max-count=1", "HEAD", "--").split()
-    if job.head and head != job.head:
+    if job.head and head != job.head and not job.is_queued:
         # The event's base may be older than the one that the trial merge was made on.
         if parents[1:] == [job.head]:
             return parents[0]
-        if not _is_ancestor(folder, job.head):
+        if not is_ancestor(folder, job.head):
             raise PmuError(
                 f"the checkout ({head[:7]}) does not hold the pull request's last commit ({job.head[:7]}). "
                 "Check out the pull request, or run the job of its newest push instead."
             )
     target = job.target
     if not (target and _has(folder, target)):
-        _fetch(folder, target or f"refs/heads/{job.target_branch}")
+        _fetch_or_explain(folder, target or f"refs/heads/{job.target_branch}")
         target = git(folder, "rev-parse", "FETCH_HEAD")
     try:
         return git(folder, "merge-base", "HEAD", target)
@@ -48,16 +48,20 @@ def _has(folder: Path, commit: str) -> bool:
     return False
 
 
-def _is_ancestor(folder: Path, commit: str) -> bool:
+def is_ancestor(folder: Path, commit: str) -> bool:
     with suppress(GitFailed):
         return git(folder, "merge-base", "--end-of-options", "HEAD", commit) == commit
     return False
 
 
-def _fetch(folder: Path, what: str, *options: str) -> None:
+def fetch(folder: Path, what: str, *options: str, remote: str = "origin", **variables: str) -> None:
+    command = ("fetch", "--quiet", "--no-recurse-submodules", *options, "--end-of-options", remote, what)
+    git(folder, *command, timeout=None, GIT_TERMINAL_PROMPT="0", **variables)
+
+
+def _fetch_or_explain(folder: Path, what: str, *options: str) -> None:
     try:
-        fetch = ("fetch", "--quiet", "--no-recurse-submodules", *options, "--end-of-options", "origin", what)
-        git(folder, *fetch, GIT_TERMINAL_PROMPT="0")
+        fetch(folder, what, *options)
     except GitFailed as error:
         raise PmuError(
             f"the history of {what} could not be fetched. Give actions/checkout `fetch-depth: 0` "

@@ -1,6 +1,7 @@
 """What a CI job is about, from the variables that GitHub Actions or GitLab CI sets."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +32,17 @@ class CiJob:
     """The same as a branch of `origin`, where no commit is given."""
     head: str = ""
     """The pull request's last commit. HEAD may be a trial merge of it."""
+    is_queued: bool = False
+    """HEAD was made on `target` by a merge queue or train, which may have squashed or rebased `head`."""
     description: str = ""
+    is_description_cut: bool = False
+    api: str = ""
+    request: str = ""
+    """The API's path of the pull request, where the job is not given its whole description."""
+    requests_of_commit: str = ""
+    """For a push: the API's path of the pull requests that brought a commit, with {} for that."""
+    fills_cache: bool = False
+    """HEAD is the base of the next pull requests, which can read no other's cache than its branch's."""
     thread: Thread | None = None
     from_fork: bool = False
     run: int = 0
@@ -63,29 +74,41 @@ def _github(variables: Mapping[str, str]) -> CiJob:
         )
     event: dict[str, Any] = json.loads(Path(variables["GITHUB_EVENT_PATH"]).read_bytes())
     run = int(variables["GITHUB_RUN_ID"])
-    job = CiJob("github", run=run, url=f"{variables['GITHUB_SERVER_URL']}/{repository}/actions/runs/{run}")
+    url, own = (
+        f"{variables['GITHUB_SERVER_URL']}/{repository}/actions/runs/{run}",
+        f"/repos/{quote(repository)}",
+    )
+    job = CiJob("github", api=variables.get("GITHUB_API_URL", ""), run=run, url=url)
     if request := event.get("pull_request"):
-        issues = f"/repos/{quote(repository)}/issues"
+        issues = f"{own}/issues"
         comments = f"{issues}/{int(request['number'])}/comments"
         return replace(
             job,
             target=request["base"]["sha"],
             head=request["head"]["sha"],
             description=request.get("body") or "",
-            thread=Thread(variables.get("GITHUB_API_URL", ""), comments, f"{issues}/comments/", "PATCH"),
+            thread=Thread(job.api, comments, f"{issues}/comments/", "PATCH"),
             from_fork=(request["head"].get("repo") or {}).get("full_name") != repository,
         )
     if kind == "merge_group":
-        return replace(job, target=event["merge_group"]["base_sha"])
+        group = event["merge_group"]
+        number = re.search(r"/pr-(\d+)-\w+$", group.get("head_ref", ""))
+        path = f"{own}/pulls/{number[1]}" if number else ""
+        return replace(job, target=group["base_sha"], is_queued=True, request=path)
     default = event.get("repository", {}).get("default_branch", "")
-    return _of_a_push(job, variables.get("GITHUB_REF_NAME", ""), default, event.get("before", ""))
+    job = _of_a_push(job, variables.get("GITHUB_REF_NAME", ""), default, event.get("before", ""))
+    if job.target:
+        return replace(job, requests_of_commit=f"{own}/commits/{{}}/pulls", fills_cache=True)
+    return job
 
 
 def _gitlab(variables: Mapping[str, str]) -> CiJob:
-    job = CiJob("gitlab", run=int(variables["CI_PIPELINE_ID"]), url=variables.get("CI_JOB_URL", ""))
+    api, url = variables.get("CI_API_V4_URL", ""), variables.get("CI_JOB_URL", "")
+    job = CiJob("gitlab", api=api, run=int(variables["CI_PIPELINE_ID"]), url=url)
     if number := variables.get("CI_MERGE_REQUEST_IID"):
         project = int(variables["CI_MERGE_REQUEST_PROJECT_ID"])
-        notes = f"/projects/{project}/merge_requests/{int(number)}/notes"
+        request = f"/projects/{project}/merge_requests/{int(number)}"
+        is_cut = variables.get("CI_MERGE_REQUEST_DESCRIPTION_IS_TRUNCATED") == "true"
         return replace(
             job,
             # The first is set only where HEAD is a trial merge. In a fork, origin's branches are the fork's.
@@ -93,7 +116,10 @@ def _gitlab(variables: Mapping[str, str]) -> CiJob:
             or variables["CI_MERGE_REQUEST_DIFF_BASE_SHA"],
             head=variables.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", ""),
             description=variables.get("CI_MERGE_REQUEST_DESCRIPTION", ""),
-            thread=Thread(variables.get("CI_API_V4_URL", ""), notes, f"{notes}/", "PUT"),
+            is_description_cut=is_cut,
+            request=request if is_cut else "",
+            is_queued=variables.get("CI_MERGE_REQUEST_EVENT_TYPE") == "merge_train",
+            thread=Thread(api, f"{request}/notes", f"{request}/notes/", "PUT"),
             from_fork=variables.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID", str(project)) != str(project),
         )
     branch, default = variables.get("CI_COMMIT_REF_NAME", ""), variables.get("CI_DEFAULT_BRANCH", "")

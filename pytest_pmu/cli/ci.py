@@ -9,19 +9,21 @@ import shlex
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pytest_pmu.against.repository import Repository
+from pytest_pmu.ci.acceptances import accepting_lines
 from pytest_pmu.ci.annotations import annotations, code_quality_report, github_commands, workflow_command
 from pytest_pmu.ci.api import ApiError
 from pytest_pmu.ci.base import fetch_history, find_base
 from pytest_pmu.ci.comment import keep_comment
 from pytest_pmu.ci.job import CiJob, find_job
+from pytest_pmu.ci.submodules import fetch_submodules
 from pytest_pmu.cli import NO_ANSWER
 from pytest_pmu.errors import PmuError
-from pytest_pmu.gate.trailers import trailers_in
 from pytest_pmu.git import GitFailed
 from pytest_pmu.programs import running
 from pytest_pmu.redaction import Secrets, redacted, secrets_now
@@ -31,6 +33,7 @@ from pytest_pmu.tracebacks import without_exception_text
 
 TOKEN_VARIABLE = "PMU_TOKEN"
 _REPORTS = ("pmu.json", "pmu.md", "pmu.html")
+_PYTEST = (sys.executable, "-m", "pytest")
 _CODE_QUALITY = "code-quality.json"
 _LINES_QUOTED, _LONGEST_LINE = 20, 500
 _NO_TESTS_COLLECTED = 5  # pytest's exit status
@@ -61,7 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="when to start a comment; `changes` waits for a run that is red or in which a figure moved",
     )
     parser.add_argument("--name", default="", help="gives this job a comment of its own, as in a matrix")
-    parser.add_argument("--install", metavar="CMD", help="pytest's --pmu-install")
+    parser.add_argument(
+        "--install", metavar="CMD", help="pytest's --pmu-install; `auto` follows the lock file"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -71,9 +76,12 @@ def run(arguments: argparse.Namespace) -> int:
         (folder / name).unlink(missing_ok=True)
     given = (arguments.args, arguments.install or "", shlex.join(arguments.pytest_args))
     secrets_now().learn(("", command) for command in given)
+    warnings: list[str] = []
     with _commands_stopped(job):
         try:
-            status, output = _run_pytest(_pytest_command(arguments, job))
+            options = _gate_options(arguments, job, warnings.append)
+            selection = _pytest_arguments(arguments)
+            status, output = _run_pytest([*_PYTEST, *options, *selection])
         except (PmuError, OSError) as error:
             status, output = NO_ANSWER, str(error)
             print(f"pytest-pmu: {redacted(output)}", flush=True)
@@ -90,11 +98,15 @@ def run(arguments: argparse.Namespace) -> int:
             report, text = {}, _no_answer(output)
             (folder / "pmu.md").write_text(text, encoding="utf-8")
         status = NO_ANSWER
+    for warning in warnings:
+        _say(job, "warning", redacted(warning))
     _publish(arguments, job, report, text, passed=not status)
+    if job.fills_cache and status != NO_ANSWER:
+        _fill_cache(selection, job)
     return status
 
 
-def _pytest_command(arguments: argparse.Namespace, job: CiJob) -> list[str]:
+def _pytest_arguments(arguments: argparse.Namespace) -> list[str]:
     try:
         given = [*shlex.split(arguments.args), *arguments.pytest_args]
     except ValueError as error:
@@ -103,26 +115,58 @@ def _pytest_command(arguments: argparse.Namespace, job: CiJob) -> list[str]:
         raise PmuError(
             "the base is chosen by this command. Name another with --against, or the input `against`."
         )
+    if not _has_marked_tests(given):
+        given.insert(0, "--pmu-all")
+    elif not given:
+        given = ["-m", "pmu"]
+    install = [f"--pmu-install={arguments.install}"] if arguments.install else []
+    return [*install, *given]
+
+
+def _gate_options(arguments: argparse.Namespace, job: CiJob, warn: Callable[[str], None]) -> list[str]:
+    """It fetches what the comparison needs."""
     try:
         if job.service:
             fetch_history(Path())
         base = arguments.against or find_base(Path(), job)
-    except GitFailed as error:
-        raise PmuError(f"the job needs git and a checkout of the repository. git said: {error}") from None
-    options = [f"--pmu-against={base}", *(f"--pmu-report={arguments.reports / name}" for name in _REPORTS)]
-    options += [f"--pmu-install={arguments.install}"] if arguments.install else []
-    description = job.description.replace("\0", "")  # no argument can hold one
-    options += (f"--pmu-accept=Pmu-Accept: {text}" for text in trailers_in(description))
-    if not _has_marked_tests(given):
-        options.append("--pmu-all")
-    elif not given:
-        options += ["-m", "pmu"]
-    return [sys.executable, "-m", "pytest", *options, *given]
+        repository = Repository(Path())
+        commit = repository.resolve(base)
+        if job.service:
+            fetch_submodules(repository.top, commit)
+    except (GitFailed, FileNotFoundError) as error:
+        raise PmuError(
+            f"the job needs git, and a checkout that was made with it ({error}). "
+            "In a container, install git before the repository is checked out."
+        ) from None
+    return [
+        f"--pmu-against={base}",
+        *(f"--pmu-report={arguments.reports / name}" for name in _REPORTS),
+        *(
+            f"--pmu-accept=Pmu-Accept: {text}"
+            for text in accepting_lines(Path(), job, commit, _token(), warn)
+        ),
+    ]
+
+
+def _fill_cache(selection: Sequence[str], job: CiJob) -> None:
+    """Which unmarked tests the next change needs cannot be known. Whatever goes wrong, the verdict stands."""
+    if "--pmu-all" in selection:
+        return
+    print(
+        "pytest-pmu: the verdict is given. What follows only fills the cache for the next pull requests.",
+        flush=True,
+    )
+    with _commands_stopped(job):
+        _run_pytest([*_PYTEST, "--pmu-against=HEAD", "--pmu-select=all", *selection])
+
+
+def _token() -> str:
+    return os.environ.get(TOKEN_VARIABLE, "").strip()
 
 
 def _has_marked_tests(given: Sequence[str]) -> bool:
     """In doubt it has, and the run itself then says what is wrong."""
-    command = [sys.executable, "-m", "pytest", *given, "--collect-only", "-m", "pmu"]
+    command = [*_PYTEST, *given, "--collect-only", "-m", "pmu"]
     with running(
         command, grace=5, env=_variables(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
@@ -205,8 +249,9 @@ def _comment(job: CiJob, name: str, text: str, *, create: bool) -> None:
     """Whatever goes wrong here, the verdict stands."""
     if job.thread is None:
         return
-    if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
-        _say(job, "notice", f"No comment was written, since ${TOKEN_VARIABLE} holds no token.")
+    if not (token := _token()):
+        hint = " A merge request does not get a protected variable." if job.service == "gitlab" else ""
+        _say(job, "notice", f"No comment was written, since ${TOKEN_VARIABLE} holds no token.{hint}")
         return
     text += f"\n{code(name)}{' · ' if name else ''}[The job, with the full report]({job.url})\n"
     try:

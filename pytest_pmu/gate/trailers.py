@@ -54,11 +54,11 @@ def trailers_in(text: str) -> list[str]:
     return [re.sub(r"\s*\n\s*", " ", each).strip() for each in _TRAILER.findall(said)]
 
 
-def acceptances_since(folder: Path, base: str) -> list[Acceptance]:
-    """Those in the commits that HEAD has and the commit `base` lacks. A malformed one raises `SpecError`."""
+def acceptances_since(folder: Path, base: str, tip: str = "HEAD") -> list[Acceptance]:
+    """Those in the commits that `tip` has and the commit `base` lacks. A malformed one raises `SpecError`."""
     found = []
-    for commit in _commits(folder, "--ignore-missing", "--grep=^Pmu-Accept", "-i", "HEAD", f"^{base}"):
-        ended_at = _ended_at(folder, commit, base)
+    for commit in _commits(folder, "--ignore-missing", "--grep=^Pmu-Accept", "-i", tip, f"^{base}"):
+        ended_at = _ended_at(folder, commit, base, tip)
         for text in trailers_in(commit.message):
             acceptance = Acceptance(text, f"commit {commit.id[:7]}", ended_at[:7])
             try:
@@ -79,9 +79,9 @@ def _commits(folder: Path, *selection: str) -> Iterator[_Commit]:
         yield _Commit(name, parents.split(), int(written or 0), message)
 
 
-def _ended_at(folder: Path, commit: _Commit, base: str) -> str:
+def _ended_at(folder: Path, commit: _Commit, base: str, tip: str) -> str:
     """The commit since which this one's lines allow nothing, or "" while they count."""
-    later = list(_commits(folder, "--ancestry-path", "--reverse", "HEAD", f"^{commit.id}"))
+    later = list(_commits(folder, "--ancestry-path", "--reverse", tip, f"^{commit.id}"))
     tips = [commit.id, *(each.id for each in later)]
     if len(commit.parents) == 1 and _files(folder, commit.parents[0], commit.id):
         return _change_left_at(folder, base, commit.parents[0], tips)

@@ -71,12 +71,13 @@ class Hosting:
             GITHUB_REPOSITORY="owner/shelf",
             GITHUB_REF_NAME=ref,
             GITHUB_RUN_ID=str(next(self._runs)),
+            GITHUB_WORKSPACE=str(job.path),
             RUNNER_TEMP=str(self.temporary),
         )
         return job
 
-    def merge_request(self, branch):
-        job = self.check_out(branch)
+    def merge_request(self, branch, ref=None):
+        job = self.check_out(ref or branch)
         job.env.update(
             GITLAB_CI="true",
             CI_API_V4_URL=self._api.url,

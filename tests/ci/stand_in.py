@@ -37,6 +37,8 @@ _SERVICES = (
 class StandIn:
     def __init__(self):
         self.comments, self.requests = [], []
+        self.documents = {}
+        """What else can be got, by its path."""
         self.faults = []
         """Each is (method, status, document, headers), and answers the next request of that method."""
         self.acts_despite_faults = False
@@ -92,6 +94,8 @@ class StandIn:
         url, user = urlsplit(target), _TOKENS[token]
         if url.path == "/user":
             return _NOT_ACCESSIBLE if user is APP else (200, user, {})
+        if method == "GET" and url.path in self.documents:
+            return 200, self.documents[url.path], {}
         if method != "GET":
             if token == "read-only":
                 return _NOT_ACCESSIBLE

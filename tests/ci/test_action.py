@@ -4,52 +4,20 @@ import json
 import re
 import shlex
 import shutil
-import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 import yaml
 from markdown_it import MarkdownIt
 
 from tests.ci.hosting import obeyed
+from tests.ci.runner import ACTION, STEPS, TESTS, run_step, shelf, verdicts
 from tests.plugin.against.library import BORROWED
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.needs("git")
 
-ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-STEPS = {step["name"]: step for step in ACTION["runs"]["steps"]}
 EXAMPLES = ROOT / "examples" / "ci"
-SETTINGS = "[pytest]\naddopts = -p pmu\npmu_backend = python\npmu_events = bytecodes\n"
-TESTS = """
-    import os, pytest, shelf
-
-    assert "PMU_TOKEN" not in os.environ
-
-    @pytest.mark.pmu
-    @pytest.mark.parametrize("name", ["plain", "@octocat, 100% ##[error]x $(y)"])
-    def test_work(name):
-        shelf.work()
-"""
-
-
-def shelf(steps, *, top="", bottom=""):
-    return f"{top}def work():\n    total = 0\n    sum(n for n in range({steps}))\n{bottom}"
-
-
-def run_step(name, job, **inputs):
-    """A step's script, with its variables filled in as the runner would."""
-    given = {key: each["default"] for key, each in ACTION["inputs"].items()} | {"token": "workflow"} | inputs
-    step, before = STEPS[name], job.env
-    variables = {
-        key: re.sub(r"\$\{\{ inputs\.([\w-]+) }}", lambda found: given[found[1]], value)
-        for key, value in step["env"].items()
-    }
-    job.env = before | variables | {"GITHUB_ACTION_PATH": str(ROOT)}
-    result = job.run("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"])
-    job.env = before
-    return result
 
 
 def write_wheel(folder, version, steps):
@@ -62,11 +30,6 @@ def write_wheel(folder, version, steps):
         wheel.writestr(f"{info}/RECORD", "")
 
 
-def verdicts(folder):
-    rows = json.loads((folder / "pmu.json").read_text())["rows"]
-    return {row["verdict"] for row in rows if row["name"] == "bytecodes"}
-
-
 def outside_code(markdown):
     """The text that GitHub would search for mentions."""
     tokens = MarkdownIt().enable("table").parse(markdown)
@@ -74,30 +37,10 @@ def outside_code(markdown):
     return " ".join(each.content for each in (*tokens, *inline) if each.type in ("text", "html_block"))
 
 
-@pytest.fixture
-def origin(hosting, tmp_path):
-    """With no index, the suite's own packages stand in for those that pip would download."""
-    project = hosting.origin
-    (tmp_path / "tmp").mkdir()
-    project.env.update(
-        PATH=f"{Path(sys.executable).parent}:{project.env['PATH']}",
-        TMPDIR=str(tmp_path / "tmp"),
-        PIP_NO_INDEX="1",
-        PIP_FIND_LINKS=str(tmp_path / "wheels"),
-        PIP_NO_BUILD_ISOLATION="0",  # pip's 0 means yes
-        PIP_DISABLE_PIP_VERSION_CHECK="1",
-    )
-    project.write("pytest.ini", SETTINGS)
-    project.write(".gitignore", "__pycache__\n")
-    project.write("tests/test_shelf.py", TESTS)
-    project.write("shelf.py", shelf(100))
-    return project
-
-
 @pytest.mark.slow
 def test_a_repositorys_life(hosting, origin, api, tmp_path):
     git, reports, kept = hosting.git, hosting.temporary / "pmu-report", tmp_path / "cache"
-    cache = STEPS["Keep the base's results"]["with"]["path"].replace("${{ inputs.working-directory }}", ".")
+    cache = STEPS["Keep the base's results"]["with"]["path"].removeprefix("**/")
 
     def edit(steps, top=""):
         origin.write("shelf.py", shelf(steps, top=f"{top}import glue\n\n\n", bottom="    glue.stick()\n"))
@@ -111,7 +54,6 @@ def test_a_repositorys_life(hosting, origin, api, tmp_path):
         return result
 
     write_wheel(tmp_path / "wheels", "1", 10)
-    write_wheel(tmp_path / "wheels", "2", 100)
     origin.env["PYTHONPATH"] = ":".join(BORROWED)
     origin.write("requirements.txt", "glue==1\n")
     edit(100)
@@ -165,14 +107,6 @@ def test_a_repositorys_life(hosting, origin, api, tmp_path):
     assert verdicts(reports) == {"regressed"} and "regressed" in hosting.summary()
     assert api.bodies(3) == []
 
-    # A slower dependency.
-    git("switch", "-c", "bump", "main")
-    origin.write("requirements.txt", "glue==2\n")
-    hosting.commit("Bump glue")
-    gate(hosting.pull_request("bump", 4), dependencies=ACTION["inputs"]["dependencies"]["default"]).expect(1)
-    assert verdicts(reports) == {"regressed"}
-    assert "glue" in api.bodies(4)[0]
-
 
 @pytest.mark.slow
 def test_a_run_with_no_answer_replaces_a_green_comment_and_the_description_stays_text(hosting, origin, api):
@@ -201,7 +135,9 @@ def test_a_run_with_no_answer_replaces_a_green_comment_and_the_description_stays
 @pytest.mark.slow
 def test_gitlabs_job_fails_a_slower_merge_request_and_keeps_one_note(hosting, origin, api):
     settings = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["performance"]
-    (script,), artifacts = settings["script"], settings["artifacts"]
+    artifacts = settings["artifacts"]
+    assert settings["script"] == ["pytest-pmu install", "pytest-pmu ci --install=auto"]
+    script = "pytest-pmu ci"  # test_installing.py has the rest
     hosting.commit("Start")
     hosting.git("switch", "-c", "slower")
     origin.write("shelf.py", shelf(130))
@@ -218,58 +154,15 @@ def test_gitlabs_job_fails_a_slower_merge_request_and_keeps_one_note(hosting, or
     assert "no answer" in note
 
 
-def test_the_default_install_follows_a_uv_lock(project, tmp_path):
-    write_wheel(tmp_path / "wheels", "1", 10)
-    project.write("pyproject.toml", '[project]\nname = "shelf"\nversion = "1"\ndependencies = ["glue"]\n')
-    project.env.update(
-        PATH=f"{Path(sys.executable).parent}:{project.env['PATH']}",
-        UV_OFFLINE="1",
-        UV_CACHE_DIR=str(tmp_path / "uv"),
-        UV_PYTHON=sys.executable,
-        UV_PROJECT_ENVIRONMENT=str(tmp_path / "environment"),
-    )
-    project.run("uv", "lock", "--no-index", "--find-links", tmp_path / "wheels").expect(0)
-    write_wheel(tmp_path / "wheels", "2", 10)
-    project.run("sh", ROOT / "action" / "install.sh").expect(0)
-    assert [each.name for each in tmp_path.glob("environment/lib/*/*/glue-*")] == ["glue-1.dist-info"]
+def test_every_action_that_is_used_is_pinned_by_its_commit():
+    texts = (file.read_text() for file in (ROOT / "action.yml", EXAMPLES / "github-actions.yml"))
+    used = [each for text in texts for each in re.findall(r"uses: (.*)", text) if "OWNER" not in each]
+    assert used and not [each for each in used if not re.fullmatch(r"\S+@[0-9a-f]{40} # v[\d.]+", each)]
 
 
-@pytest.mark.parametrize(
-    ("files", "wanted"),
-    [
-        ({"pyproject.toml": "[tool.ruff]"}, ["pytest"]),
-        ({"requirements-dev.txt": "glue"}, ["--requirement=requirements-dev.txt"]),
-        ({"pyproject.toml": "[project]\n[dependency-groups]\ndev = ['glue']"}, ["glue", "--editable", "."]),
-        (
-            {
-                "pyproject.toml": "[dependency-groups]\ndev = ['mypy']\nmy_base = ['glue; os_name > \"a\"']\n"
-                "Tests = ['tape', {include-group = 'My-base'}]"
-            },
-            ["tape", 'glue; os_name > "a"'],
-        ),
-        (
-            {"pyproject.toml": "[project.optional-dependencies]\ntests = []\ndocs = []"},
-            ["--editable", ".[tests]"],
-        ),
-        ({"pyproject.toml": "[build-system]\n[tool.poetry.extras]\ntest = []"}, ["--editable", ".[test]"]),
-        (
-            {"pyproject.toml": "[project]\ndynamic = ['optional-dependencies']"},
-            ["--editable", ".[test,tests]"],
-        ),
-        ({"setup.py": "setup()"}, ["--editable", "."]),
-        ({"setup.py": "setup(extras_require=read())"}, ["--editable", ".[test,tests]"]),
-    ],
-)
-def test_the_default_install_asks_pip_for_what_the_project_declares(project, tmp_path, files, wanted):
-    for name, text in files.items():
-        project.write(name, text)
-    tools = tmp_path / "tools"
-    tools.mkdir()
-    (tools / "pip").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
-    (tools / "pip").chmod(0o755)
-    project.env["PATH"] = f"{tools}:{Path(sys.executable).parent}:{project.env['PATH']}"
-    result = project.run("sh", ROOT / "action" / "install.sh").expect(0)
-    assert result.out.splitlines() == ["install", "--quiet", *wanted]
+def test_the_example_runs_in_a_merge_queue_and_on_the_default_branch():
+    events = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())[True]  # YAML reads `on` so
+    assert events.keys() == {"pull_request", "merge_group", "push"}
 
 
 def test_no_expression_is_written_into_a_script():

@@ -16,6 +16,10 @@ def _program(name, package):
     return lambda: None if shutil.which(name) else f"needs {name} (Debian: {package})"
 
 
+def _installer(name):
+    return lambda: None if shutil.which(name) else f"needs {name} (.ci/environments installs it)"
+
+
 def _library(name, package):
     def check():
         from ctypes.util import find_library
@@ -78,6 +82,7 @@ CHECKS = {
     "libpfm": _library("pfm", "libpfm4"),
     "perf": _program("perf", "linux-perf"),
     "perf_event": _event("page-faults"),
+    **{tool: _installer(tool) for tool in ("pdm", "pipenv", "poetry")},
     "pmu": _event("instructions"),
     "pprof": _program("go", "golang-go"),
     "valgrind": _program("valgrind", "valgrind"),
