@@ -107,7 +107,9 @@ def test_kept_figures_gate_and_are_no_result_of_the_run(recorded):
     recorded.env["EXTRA"] = "9"
     recorded.pytest("--pmu-compare").expect(1, failed=3, passed=1).says("0002.pmu")
     assert command("accept", second, recorded.path / ".pmu/0003.pmu", "-k", "two").status == 0
-    assert split(second) == ([ONE, TWO], [THREE])
+    assert split(second) == ([ONE], [TWO, THREE])
+    rows = command("diff", second, recorded.path / ".pmu/0003.pmu", "--format=json").json["rows"]
+    assert {row["test"] for row in rows if row["verdict"] == "regressed"} == {ONE, THREE}
 
 
 def test_skipped_tests_keep_their_lines_in_a_committed_baseline(recorded):
