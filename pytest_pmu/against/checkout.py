@@ -4,7 +4,7 @@ Both sides have the very same paths, links and environment, so none of these can
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pytest_pmu.against import environment
@@ -13,7 +13,7 @@ from pytest_pmu.against.environment_copy import EnvironmentCopier
 from pytest_pmu.against.export import export, refuse_lfs_pointers
 from pytest_pmu.against.ignored_files import VERSION_FILES, share_ignored, sort_ignored
 from pytest_pmu.against.install import Installation
-from pytest_pmu.against.installed import ProjectCode
+from pytest_pmu.against.installed import ProjectCode, module_name
 from pytest_pmu.against.installers import AUTO
 from pytest_pmu.against.invocation import Command, Invocation
 from pytest_pmu.against.left_out import left_out
@@ -26,6 +26,7 @@ from pytest_pmu.against.todays_tests import TodaysTests, missing_data
 from pytest_pmu.against.variables import moved_variables
 from pytest_pmu.copying import files_below, is_compiled, is_real_folder, remove, remove_bytecode
 from pytest_pmu.errors import PmuError
+from pytest_pmu.sessions.packages import versions
 
 
 class Checkout:
@@ -184,6 +185,13 @@ class Checkout:
     def is_users_build(self, file: Path) -> bool:
         inside = file.is_relative_to(self.top) and file not in self.tests.carried
         return inside and any(file.is_relative_to(self.top / path) for path in self.users_build)
+
+    def packages_with(self, files: Iterable[Path]) -> dict[str, str]:
+        """The versions of the dependencies that the command installed, and that have any of these files."""
+        folders = self.installation.folders() if self.installation else []
+        inside = (file.relative_to(each) for file in files for each in folders if file.is_relative_to(each))
+        modules = {module_name(Path(file.parts[0])) for file in inside}
+        return versions(map(os.fspath, folders), Path(self.relocation.path(self._root)), modules)
 
     def shown(self, todays: Path) -> str:
         return os.fspath(todays).removeprefix(f"{self.today}/")

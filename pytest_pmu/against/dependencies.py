@@ -14,6 +14,8 @@ from pytest_pmu.model import Note
 
 # pytest imports these for itself.
 _OF_PYTEST = ("pytest", "pluggy", "iniconfig", "execnet", "coverage")
+# pytest, this plugin or a new environment import these too, but so may a project.
+_MAY_BE_OF_PYTEST = ("packaging", "pygments", "setuptools", "zstandard", "pyelftools")
 
 
 class Dependencies(NamedTuple):
@@ -60,6 +62,8 @@ def _got_despite(pin: Pin, then: Dependencies, now: Dependencies, version: str) 
     release = then.installed.get(name, version)
     if release != now.installed.get(name, version):
         return None
+    if name in _MAY_BE_OF_PYTEST and now.installed and name not in {*then.installed, *now.installed}:
+        return None  # a lock file also has those of the groups that were not installed
     if not allows(pin.asked, version):
         return release
     if name in then.installed or name in now.installed:

@@ -89,13 +89,14 @@ class Reach:
             pool.close()
             if unmarked:
                 self._surveyed = pool.survey(unmarked)
-            self.packages, was_read = _packages(pool), any(reads.files_read(checkout.revision_files, ()))
+            read = list(reads.files_read(checkout.revision_files, ()))
+            self.packages = {**checkout.packages_with(read), **_packages(pool)}
         if unmarked and not (self._surveyed.hits or marked):
             raise PmuError(
                 "no test passes in a copy of the working tree. See whether one does without this option."
             )
         imports = self._today.imports
-        is_used = was_read or any(file in checkout.revision_files for _, file in imports)
+        is_used = bool(read) or any(file in checkout.revision_files for _, file in imports)
         is_used = is_used or any(each.hits for each in self._passes.values())
         if not is_used or baseline_checks.has_foreign_code(checkout, imports):
             self.reaches_all = "the tests use code that is not in the repository's files"

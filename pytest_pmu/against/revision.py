@@ -174,7 +174,9 @@ class Revision:
 
     def _note_facts(self, tests: Collection[str]) -> None:
         checkout, imports, facts = self.side.checkout, self.side.imports, self.facts
-        for file in reads.files_read(checkout.revision_files, {file for _, file in imports}):
+        read = list(reads.files_read(checkout.revision_files, {file for _, file in imports}))
+        facts.packages |= checkout.packages_with(read)  # a child process may be all that imports one
+        for file in read:
             place = os.path.relpath(file, checkout.scratch.path)
             facts.used[place] = checkout.shown(checkout.revision_files[file]), code_digest(file)
         if tests:

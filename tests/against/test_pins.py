@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from pytest_pmu.against.dependencies import Dependencies, changed_pins, ungated_pins
-from pytest_pmu.against.pins import pins_in
+from pytest_pmu.against.pins import Pin, pins_in
 
 # In each, PIN is the version of Big.Gear, and OTHER is something that is no pin.
 LOCK = """
@@ -152,6 +152,15 @@ def test_one_version_on_both_sides_is_red_unless_it_is_right_for_both(
 ):
     for installs, is_red in ((True, red_if_installed), (False, red_if_shared)):
         assert bool(verdict(tmp_path, {"requirements.txt": "PIN"}, (then, now), installs=installs)) == is_red
+
+
+def test_a_package_of_pytests_that_the_installer_had_no_use_for_may_move():
+    def is_red(installed):
+        sides = (Dependencies([Pin("pygments", f"=={n}")], {"pygments": "2"}, installed) for n in "13")
+        return bool(ungated_pins(*sides, ()))
+
+    assert not is_red({"gear": "1"})
+    assert is_red({}) and is_red({"pygments": "2"})
 
 
 def test_a_new_dependency_that_only_todays_code_imports_is_compared(tmp_path):

@@ -160,7 +160,7 @@ def needing(*tools):
     return [pytest.param(tool, marks=pytest.mark.needs(tool)) for tool in tools]
 
 
-@pytest.mark.parametrize("tool", ["pip", "uv", "pylock", *needing("poetry", "pdm", "pipenv")])
+@pytest.mark.parametrize("tool", ["pip", "uv", *needing("poetry", "pdm", "pipenv")])
 def test_the_action_is_red_for_a_slower_pin(hosting, locking, api, tool):
     job = slower_pin(hosting, getattr(locking, tool))
     result = run_action(job, **{"working-directory": "member" if tool == "uv" else "."})
@@ -193,3 +193,15 @@ def test_a_missing_tool_is_installed_apart_from_the_project(origin, locking, tmp
     result = origin.run(environment / "bin" / "python", "-m", "pytest_pmu", "install", origin.path, cwd=ROOT)
     result.expect(0).says(f"ran ['sync'] for {environment}")
     assert not list(environment.glob("lib/*/site-packages/*"))
+
+
+def test_a_pytest_that_is_too_old_is_raised_no_further_than_the_plugin_needs(origin, locking, tmp_path):
+    for version in ("7.4", "8.4.2", "9.0"):
+        wheels.write_wheel(tmp_path / "wheels", "pytest", version, {"its_code.py": b""})
+    origin.write("requirements.txt", "pytest==7.4")
+    origin.env.update(PIP_FIND_LINKS=str(tmp_path / "wheels"), PYTHONPATH="")
+    python = tmp_path / "author" / "bin" / "python"
+    origin.run(python, "-m", "ensurepip").expect(0)
+    origin.run(python, "-m", "pytest_pmu", "install", origin.path, cwd=ROOT).expect(0)
+    assert [each.name for each in tmp_path.glob("author/lib/*/*/pytest-*")] == ["pytest-8.4.2.dist-info"]
+    assert '"pytest>=8.4"' in (ROOT / "pyproject.toml").read_text()

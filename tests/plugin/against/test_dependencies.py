@@ -16,6 +16,12 @@ pytestmark = pytest.mark.needs("git")
 REPORT = "--pmu-report=report.json"
 UV = os.path.join(sysconfig.get_path("scripts"), "uv")
 USES_GEAR = "from gear import STEPS, main, work"
+IN_A_CHILD = """
+    import subprocess, sys
+
+    def work():
+        subprocess.run([sys.executable, "-c", "import gear"], check=True)
+"""
 CHANGED = "packages changed since the baseline: gear 2 → 1"
 
 
@@ -79,6 +85,16 @@ def test_it_is_red_without_a_marked_test_too_and_the_printed_line_excuses_it(lib
     library.commit("Accept it\n\n" + re.search("`(Pmu-Accept: .*)`", red.out)[1])
     green = library.gate("--pmu-all").expect(0).says("the pin of gear changed")
     assert "matches no test" not in green.out
+
+
+@pytest.mark.slow
+def test_a_command_that_ignores_the_pin_is_red_even_if_only_a_child_process_imports_it(library):
+    pinned(library)
+    library.write("shelf/__init__.py", IN_A_CHILD)
+    library.write("tests/test_shelf.py", TEST.replace("mark.pmu", "mark.pmu(children=False)"))
+    library.git("commit", "-m", "Use a child", "shelf", "tests")
+    result = library.gate(f"--pmu-install={UV} pip install --no-index gear", "--pmu-tolerance=50%")
+    result.expect(1, failed=1).says("both sides ran with gear 2. Have the install command follow that file")
 
 
 def test_the_pin_of_a_package_that_no_test_imports_may_move(library):
