@@ -2,19 +2,27 @@
 
 python benchmarks/plugin_cost.py [import] [unused] [bound] [growth]
 
-Each ratio is of CPU time, and is the median over pairs of runs that are made together on one CPU, so that
-a busy machine slows both alike. Exits with 1 if a target is missed.
+`unused` counts instructions with valgrind, in a new environment, before and after pip installs the project.
+The other ratios are of CPU time. Each is the median over pairs of runs that are made together on one CPU, so
+that a busy machine slows both alike. Exits with 1 if a target is missed.
 """
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+from pytest_pmu.backends.valgrind.backend import ValgrindBackend
+from pytest_pmu.model import Scope
+
+ROOT = Path(__file__).resolve().parents[1]
 PAIRS = 7
+UNUSED_TESTS, UNUSED_TARGET = 500, 1.015
 TESTS = 2_000
 GROWTH_TESTS = 10_000
 BOUND = "import pytest\npytestmark = pytest.mark.pmu('page-faults < 1000')\n"
@@ -26,6 +34,14 @@ import pytest
 between = time.process_time()
 import pytest_pmu.plugin, pytest_pmu.plugin.hookspecs
 print((time.process_time() - between) / (between - started))
+"""
+
+# Under our own tool, since in valgrind's the type attribute cache moves a count by some tenths of a percent.
+COUNT = """
+import pathlib, sys
+from pytest_pmu.backends.valgrind.tool.counting import run_command
+_, counted = run_command(pathlib.Path(sys.argv[1]), sys.argv[2:], {"check": True, "capture_output": True})
+print(counted.counts["Ir"])
 """
 
 # Loaded by every process that runs tests, a measuring child included.
@@ -87,10 +103,30 @@ def import_cost(_folder: Path) -> bool:
     return judged("importing the plugin, to importing pytest", ratios[1:], 0.03)
 
 
+def instructions(python: Path, suite: Suite, *options: str) -> int:
+    """Of a run with cached bytecode for all but the tests, as in a new checkout."""
+    argv = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options]
+    environment = suite.environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""}
+    run = partial(subprocess.check_output, cwd=suite.folder, env=environment)
+    run(argv)
+    shutil.rmtree(suite.folder / "__pycache__")
+    logs = Path(tempfile.mkdtemp(dir=suite.folder.parent))
+    tool = ValgrindBackend().launcher((), Scope()).command(logs, suite.folder)
+    return int(run([*tool, sys.executable, "-c", COUNT, logs, *argv]))
+
+
 def unused_cost(folder: Path) -> bool:
-    suite = Suite(folder, TESTS)
-    ratios = paired(lambda: suite.start("-p", "pmu"), suite.start)
-    return judged(f"{TESTS:,} unmarked tests, to the same without the plugin", ratios, 1.02)
+    """pytest reads the list of a plugin's files even if it is switched off, so that is shown apart."""
+    suite, python = Suite(folder, UNUSED_TESTS), folder / "environment/bin/python"
+    install = [python, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
+    subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+    subprocess.run([*install, "pytest"], check=True)
+    absent = instructions(python, suite)
+    subprocess.run([*install, ROOT], check=True)
+    off, on = instructions(python, suite, "-p", "no:pmu"), instructions(python, suite)
+    print(f"{UNUSED_TESTS} empty tests: {on:,} instructions, {on / absent:.4f}× those before installing")
+    print(f"the same, to those with -p no:pmu: {on / off:.4f}× (target {UNUSED_TARGET}×)", flush=True)
+    return on / off <= UNUSED_TARGET
 
 
 def bound_cost(folder: Path) -> bool:

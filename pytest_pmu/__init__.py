@@ -7,7 +7,11 @@ PYTEST_DONT_REWRITE
 
 from typing import TYPE_CHECKING
 
-from pytest_pmu import unpatched  # noqa: F401  It must load before a test can patch anything.
+# pytest loads a plugin's modules slowly, to rewrite their asserts, and parses them in each run where it
+# cannot write a cache. If it is loading this one, it is told to leave the others to Python.
+getattr(__spec__.loader, "_must_rewrite", set()).discard(__name__)
+
+from pytest_pmu import unpatched  # noqa: E402, F401  It must load before a test can patch anything.
 
 __all__ = [
     "BenchmarkFixture",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -59,20 +60,28 @@ _SETTINGS = (
 )
 
 
+def __dir__() -> list[str]:
+    """The hooks and fixtures. In every run, pytest inspects each name for being either, which is slow."""
+    return [name for name in globals() if name.startswith("pytest_") or name in _FIXTURES]
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("pmu", "regression testing with hardware counters")
     for name, argument, ini_type, summary in _SETTINGS:
-        flag, escaped = f"--pmu-{name.replace('_', '-')}", summary.replace("%", "%%")
+        key = f"pmu_{name}"
+        # Without `dest`, pytest looks through all its other options for each of ours.
+        add = partial(
+            group.addoption, f"--{key.replace('_', '-')}", dest=key, help=summary.replace("%", "%%")
+        )
         if argument == "":
-            group.addoption(flag, action="store_true", default=None, help=escaped)
+            add(action="store_true", default=None)
         elif argument and argument.startswith("="):
-            group.addoption(flag, nargs="?", const="", metavar=argument[1:], help=escaped)
+            add(nargs="?", const="", metavar=argument[1:])
         elif argument:
-            action = "append" if ini_type == "linelist" or name == "accept" else "store"
-            group.addoption(flag, action=action, metavar=argument, help=escaped)
+            add(action="append" if ini_type == "linelist" or name == "accept" else "store", metavar=argument)
         if ini_type:
             default: object = [] if name == "against_tests" else None  # --pmu-asv adds to that list
-            parser.addini(f"pmu_{name}", summary, type=ini_type, default=default)  # type: ignore[arg-type]
+            parser.addini(key, summary, type=ini_type, default=default)  # type: ignore[arg-type]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -139,14 +148,10 @@ def pytest_make_collect_report(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    measured = False
     for item in items:
-        if item.get_closest_marker("pmu"):
-            measured = True
-        elif not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):
+        if not (_FIXTURES.isdisjoint(getattr(item, "fixturenames", ())) or item.get_closest_marker("pmu")):
             item.add_marker("pmu")  # before `-m` selects
-            measured = True
-    if measured:
+    if _any_marked(items):
         _activate(config)
 
 
@@ -154,11 +159,17 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 def pytest_collection_finish(session: pytest.Session) -> Iterator[None]:
     """Other plugins and conftest files may mark tests after us."""
     plugins = session.config.pluginmanager
-    if not plugins.has_plugin("pmu-dispatch") and any(i.get_closest_marker("pmu") for i in session.items):
+    if not plugins.has_plugin("pmu-dispatch") and _any_marked(session.items):
         _activate(session.config)
     if dispatcher := plugins.get_plugin("pmu-dispatch"):
         dispatcher.arrange(session)
     yield
+
+
+def _any_marked(items: list[pytest.Item]) -> bool:
+    """Asking is slow, so one test answers for all those of its parent that have no marker of their own."""
+    distinct = {id(item if item.own_markers else item.parent): item for item in items}
+    return any(item.get_closest_marker("pmu") for item in distinct.values())
 
 
 def _activate(config: pytest.Config) -> None:
