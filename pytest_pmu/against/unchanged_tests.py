@@ -1,6 +1,7 @@
 """Whether a test is the same in two versions of its file, by the syntax trees of it and what it uses."""
 
 import ast
+import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -32,7 +33,7 @@ def checksum_without_name(root: Path, test: str) -> str:
 
 
 def _function_in(file: Path, names: tuple[str, ...]) -> _Definition | None:
-    return _find(_parsed_once(file.read_bytes()), names)
+    return _find(_parse(file.read_bytes()), names)
 
 
 def _names_in(test: str) -> tuple[str, ...]:
@@ -41,21 +42,20 @@ def _names_in(test: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=64)
 def _is_unchanged(old_source: bytes, new_source: bytes, names: tuple[str, ...]) -> bool:
-    old, new = _parse(old_source), _parse(new_source)
-    if (old_test := _find(old, names)) and (new_test := _find(new, names)):
-        _drop_added_cases(old_test, new_test)
+    old_test, new_test = (_find(_parse(source), names) for source in (old_source, new_source))
+    old, new = (list(_statements(_parse(source), names)) for source in (old_source, new_source))
+    if old_test and new_test:
+        new = [_without_added_cases(old_test, new_test) if each is new_test else each for each in new]
     return bool(old) and _used_by(old, names) == _used_by(new, names)
 
 
+@lru_cache(maxsize=8)  # so nothing may change a tree
 def _parse(source: bytes) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return _WithoutTolerances().visit(ast.parse(source)).body  # type: ignore[no-any-return]
     except (SyntaxError, ValueError):
         return []
-
-
-_parsed_once = lru_cache(maxsize=4)(_parse)  # for those who leave the tree as it is
 
 
 class _WithoutTolerances(ast.NodeTransformer):
@@ -73,10 +73,12 @@ def _find(body: Sequence[ast.stmt], names: Sequence[str]) -> _Definition | None:
     return _find(found.body, names[1:]) if found and names[1:] else found
 
 
-def _drop_added_cases(old: _Definition, new: _Definition) -> None:
+def _without_added_cases(old: _Definition, new: _Definition) -> _Definition:
     """Cases that are added at the end of a `parametrize` leave the earlier ones as they were."""
+    new = copy.deepcopy(new)
     for before, after in zip(_case_lists(old), _case_lists(new), strict=False):
         del after.elts[len(before.elts) :]
+    return new
 
 
 def _case_lists(test: _Definition) -> Iterator[ast.List | ast.Tuple]:
@@ -86,9 +88,8 @@ def _case_lists(test: _Definition) -> Iterator[ast.List | ast.Tuple]:
             yield from (value for value in values if isinstance(value, ast.List | ast.Tuple))
 
 
-def _used_by(body: Sequence[ast.stmt], names: Sequence[str]) -> list[str]:
-    """The statements that can bear on a test, in their order."""
-    statements = list(_statements(body, names))
+def _used_by(statements: Sequence[ast.stmt], names: Sequence[str]) -> list[str]:
+    """Those that can bear on a test, in their order."""
     wanted, used = {*names}, set[int]()
     while found := [
         index
@@ -112,9 +113,10 @@ def _statements(body: Sequence[ast.stmt], names: Sequence[str]) -> Iterator[ast.
                 ast.ImportFrom(statement.module, [alias], statement.level) for alias in statement.names
             )
         elif isinstance(statement, ast.ClassDef) and names[1:] and statement.name == names[0]:
-            members, statement.body = statement.body, []
-            yield statement
-            yield from _statements(members, names[1:])
+            heading = copy.copy(statement)
+            heading.body = []
+            yield heading
+            yield from _statements(statement.body, names[1:])
         elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):  # docstring
             yield statement
 
@@ -127,6 +129,7 @@ def _always_applies(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) or not names.isdisjoint(("*", "pytestmark", "pytest_plugins"))
 
 
+@lru_cache(maxsize=4096)
 def _bears_on(statement: ast.stmt) -> set[str]:
     """The names whose meaning a statement may set or change."""
     if isinstance(statement, _Definition):
