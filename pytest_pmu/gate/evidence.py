@@ -11,7 +11,7 @@ from pytest_pmu.model import Measurement, Note, Profile, Row, TestLine
 
 FIGURES = (PEAK, BLOCKED, *NATIVE_FIGURES)
 """The extra ones."""
-_TOLERANCES = ("50%", "cpu-time=50%+200us", "retained-bytes=50%+64kB")
+_TOLERANCES = ("40%", "cpu-time=50%+200us", "retained-bytes=50%+64kB")
 _LEAST_RISE = {"instructions": 1500, "bytecodes": 30}
 REPORTED_RISE = 0.1
 """A line that rises by this share is reported, though it passes."""
