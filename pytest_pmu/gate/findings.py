@@ -53,7 +53,8 @@ def _finding(rows: Sequence[Row], comparison: Comparison, strict: bool) -> Findi
         return finding
     from pytest_pmu.gate.acceptance_lines import line_for_function, lines_to_accept
 
-    of_tests = [row for row in comparison.rows if row.test in finding.tests]
+    tests = set(finding.tests)
+    of_tests = [row for row in comparison.rows if row.test in tests]
     if not comparison.new.against:
         line = ""
     elif finding.cause:
