@@ -23,6 +23,8 @@ def with_sampled_lines(
         known = {profile.event for each in figures[test.id] for profile in each.profiles}
         for row in (row for row in rows if row.name not in known and row.name != RETAINED):
             having = [each for each in figures[test.id] if row.name in each.values]
+            if not having:  # the row fails because this side has no such figure
+                continue
             measurement = next((each for each in having if each.region == row.region), having[0])
             taken = _sampled(executor, _sampling_job(test, row.name, figures[test.id]))
             if profile := _scaled(row.name, taken, measurement.values[row.name]):
