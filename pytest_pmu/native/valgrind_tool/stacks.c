@@ -35,7 +35,6 @@ typedef struct {
     Addr first_unit;
     const UInt *slot_of_unit;
     UWord units;
-    Bool begun; /* it has been seen past its first bytecode */
 } Level;
 
 typedef struct {
@@ -151,7 +150,6 @@ static void push(Addr frame, Bool outside) {
         level->first_unit = code + layout.code_units;
         level->slot_of_unit = node->code->slot_of_unit;
         level->units = node->code->units;
-        level->begun = False;
     }
 }
 
@@ -176,7 +174,7 @@ static __attribute__((noinline)) void change_frames(Addr frame, Bool outside) {
     running->depth = kept ? kept : 1;
     if (kept)
         charge(top());
-    if (count && !outside)
+    if (count && !outside) /* the project's native code does not answer for the Python that it calls */
         functions_leave_library();
     while (count)
         push(entered[--count], outside);
@@ -184,27 +182,13 @@ static __attribute__((noinline)) void change_frames(Addr frame, Bool outside) {
         charge(top());
 }
 
-/* Native code may call a function again after it has raised, with no jump in between that shows another frame.
- * A frame starts at its first code unit, or before Python 3.13 at the one before it. */
-static inline Bool is_called_again(Level *level) {
-    if (LIKELY(peek(level->instruction_pointer) + 2 - level->first_unit > 2)) {
-        level->begun = True;
-        return False;
-    }
-    return level->begun;
-}
-
 void python_charge(void) {
     Addr frame = current_frame();
-    Level *level = top();
-    if (LIKELY(frame == level->frame && peek(frame + layout.frame_code) == level->code_word)) {
-        if (LIKELY(!is_called_again(level))) {
-            charge(level);
-            return;
-        }
-        running->depth--;
-    }
-    change_frames(frame, False);
+    const Level *level = top();
+    if (LIKELY(frame == level->frame && peek(frame + layout.frame_code) == level->code_word))
+        charge(level);
+    else
+        change_frames(frame, False);
 }
 
 void python_evaluator_entered(Addr thread_state) {

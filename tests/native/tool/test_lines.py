@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.native.tool.running import PYTHONS, run_script
+from tests.native.tool.running import PYTHONS, compile_c, run_script
 
 pytestmark = pytest.mark.needs("valgrind", "cc")
 
@@ -126,6 +126,8 @@ SCRIPT = f"""
     results["inlined"] = layout_check.checked(right._replace(evaluator=unused), FOLDER)
     count("everything, inlined", everything)
     count("threads, inlined", threads)
+    library = ctypes.CDLL(os.path.abspath("own.so"))
+    count("callback, inlined", lambda: library.call_back(ctypes.CFUNCTYPE(None)(lambda: work())))
     blind = right._replace(evaluator=unused, thread_state_at=0)
     results["no thread state"] = layout_check.checked(blind, FOLDER)
     results["from the evaluator"] = layout_check.checked(right._replace(thread_state_at=0), FOLDER)
@@ -168,7 +170,9 @@ SCRIPT = f"""
 def counted(request, tmp_path_factory):
     if not os.path.exists(python := PYTHONS[request.param]):
         pytest.skip(f"there is no {request.param} Python here")
-    results = run_script(tmp_path_factory.mktemp("lines"), SCRIPT, python=python)
+    folder = tmp_path_factory.mktemp("lines")
+    compile_c(folder, "own.so", "void call_back(void (*function)(void)) { function(); }", "-shared", "-fPIC")
+    results = run_script(folder, SCRIPT, python=python)
     results.free_threaded = request.param == "free-threaded" or (
         python == sys.executable and "t" in sys.abiflags
     )
@@ -227,6 +231,11 @@ def test_each_thread_has_its_own_stack(counted, evaluator):
     found = [round(line.cost / WORK) for line in lines if line.cost > WORK / 2]
     # Without the GIL, other threads may run copies of the bytecode, whose lines are unknown.
     assert found == [2, 4] or (counted.free_threaded and not found)
+
+
+def test_own_native_code_is_not_charged_with_the_python_that_it_calls(counted):
+    costs = counted.profile("callback, inlined", "native instructions").costs
+    assert 0 < sum(cost for stack, cost in costs.items() if stack[0].function == "call_back") < WORK / 4
 
 
 def test_code_that_dies_in_the_region_keeps_its_name(counted):
