@@ -124,14 +124,21 @@ def _least_share(frame: Frame) -> float:
 
 def _with_lines(change: _Change, base: Profile, new: Profile) -> Culprit:
     culprit = change.culprit
-    before, after = _lines_of(culprit.frame, base, new)
+    before, after = _lines_of(culprit.frame, base), _lines_of(culprit.frame, new)
     return replace(
         culprit, lines=changed_lines(before, after, edited=change.edited, rising=culprit.delta > 0)
     )
 
 
-def _lines_of(frame: Frame, *sides: Profile) -> list[Sequence[Line]]:
-    return [(side.lines or {}).get((frame.function, frame.file), ()) for side in sides]
+def _lines_of(frame: Frame, profile: Profile) -> list[Line]:
+    """A line that ran only in the function's comprehensions or lambdas gets a cost of 1, since it ran."""
+    known, prefix = profile.lines or {}, f"{frame.function}.<locals>.<"
+    nested = (
+        lines for (name, file), lines in known.items() if file == frame.file and name.startswith(prefix)
+    )
+    ran = {line.number for lines in nested for line in lines}
+    own = known.get((frame.function, frame.file), ())
+    return [line._replace(inclusive=line.inclusive or int(line.number in ran)) for line in own]
 
 
 def _precedence(profile: Profile) -> tuple[bool, ...]:
@@ -208,7 +215,7 @@ def _edited(base: Profile, new: Profile) -> dict[Identity, Frame]:
         key: frame
         for key, frame in after.items()
         if before.get(key, frame).digest != frame.digest
-        and not only_unrun_lines_differ(*_lines_of(frame, base, new))
+        and not only_unrun_lines_differ(_lines_of(frame, base), _lines_of(frame, new))
     }
 
 

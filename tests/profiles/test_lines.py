@@ -97,6 +97,21 @@ def test_a_function_whose_edit_never_ran_yields_to_the_edited_caller(lines_of):
     assert [frame.function for frame in edited_functions(base, new)] == ["outer"]
 
 
+def test_an_edit_that_ran_in_a_comprehension_is_its_functions(lines_of):
+    def side(digest, condition, cost):
+        outer = Frame("f", "", "f.py", 1, True, digest)
+        inner = Frame("f.<locals>.<genexpr>", "", "f.py", 1, True)
+        first, second = lines_of((10, "return sum(x for x in xs"), (0, f"    if {condition})"))
+        lines = {
+            ("f", "f.py"): (first._replace(inclusive=10 + cost), second),
+            (inner.function, "f.py"): (second._replace(cost=cost, inclusive=cost),),
+        }
+        return [Profile("instructions", {(outer,): 10, (outer, inner): cost}, lines=lines)]
+
+    first, _ = culprits(side(1, "x", 100), side(2, "slow(x)", 400))
+    assert (first.frame.function, first.lines[0]) == ("f", (2, 300, "if slow(x))"))
+
+
 def test_a_baseline_with_a_cython_functions_c_file_pairs_with_its_pyx_file():
     def side(file, line, cost):
         frames = (Frame(name, "k.so", file, line, True) for name in ("steady", "grows"))
