@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pytest_pmu.stacks import Frame as Frame
@@ -390,7 +390,8 @@ class Accounts:
     """Neither side has a figure that the gate applies to."""
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
     """The rises that have one cause."""
 
     cause: Frame | None
@@ -406,7 +407,7 @@ class Finding(NamedTuple):
     def fails(self) -> bool:
         return self.rows[0].fails
 
-    @property
+    @cached_property
     def tests(self) -> list[str]:
         return list(dict.fromkeys(row.test for row in self.rows))
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_pmu.gate.acceptance import can_be_accepted
 from pytest_pmu.gate.evidence import REPORTED_RISE
@@ -61,7 +62,7 @@ def _finding(rows: Sequence[Row], comparison: Comparison, strict: bool) -> Findi
         line = line_for_function(finding.cause.function, red, of_tests)
     else:
         line = "\n".join(lines_to_accept([row for row in of_tests if not row.suspects], (), strict=strict))
-    return finding._replace(to_accept=line, may_be_quadratic=_has_new_loop(finding, comparison))
+    return replace(finding, to_accept=line, may_be_quadratic=_has_new_loop(finding, comparison))
 
 
 def _has_new_loop(finding: Finding, comparison: Comparison) -> bool:

@@ -8,7 +8,7 @@ from pytest_pmu.gate.accounts import account_for
 from pytest_pmu.model import Outcome
 from pytest_pmu.report.failure import HOW_TO_ACCEPT
 
-_UPDATE = "If that is intended, update the baseline with this command"
+_UPDATE = "If the change is intended, update the baseline with this command"
 _WITHOUT_FILES = ", where BASELINE is its file, and SESSION is this run as saved by --pmu-record=SESSION"
 _EXCUSE = "To excuse the tests that were not compared and keep the baseline, add this to a commit's message:"
 

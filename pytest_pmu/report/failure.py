@@ -9,7 +9,7 @@ from pytest_pmu.report.figures import format_delta, format_detectable, format_pa
 from pytest_pmu.report.glossary import PARTS_OF_A_TEST
 from pytest_pmu.report.text import clipped, columns, printable
 
-HOW_TO_ACCEPT = "If that is intended, add this to the message of a commit on this branch:"
+HOW_TO_ACCEPT = "If the change is intended, add this to the message of a commit on this branch:"
 _WIDEST_FUNCTION = 40
 _WIDEST_SOURCE = 60
 

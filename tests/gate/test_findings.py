@@ -19,13 +19,13 @@ def sides(*costs, **options):
 @pytest.mark.parametrize(
     ("before", "after", "passed", "reported"),
     [
-        (10_000, 16_000, False, 1),
+        (10_000, 14_100, False, 1),
         (10_000, 14_000, True, 1),
         (100_000, 105_000, True, 0),
         (500, 1900, True, 0),
     ],
 )
-def test_a_line_fails_from_half_more_and_is_reported_from_a_tenth(before, after, passed, reported):
+def test_a_line_fails_from_two_fifths_more_and_is_reported_from_a_tenth(before, after, passed, reported):
     outcome = against_a_revision(*sides((before, after)))
     assert (outcome.passed, len(outcome.findings)) == (passed, reported)
 

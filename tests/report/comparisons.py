@@ -1,5 +1,6 @@
 """Comparisons for the reports to show."""
 
+from pytest_pmu.gate.evidence import tolerances_beside
 from pytest_pmu.gate.judge import judge
 from pytest_pmu.model import Acceptance, Frame, Line, Profile
 from tests.sessions.builders import count, measured, own, profile_of, session_of
@@ -67,7 +68,9 @@ def as_evidence(test, line_cost, *, rest=100_000, source="total += each", functi
         (function, "src/lib.py"): (Line(7, line_cost, line_cost, len(source), source),),
     }
     profile = Profile("instructions", stacks)._replace(lines=lines)
-    return measured(test, line_cost + rest, profiles=(profile,), evidence=True, tolerances=("50%",))
+    return measured(
+        test, line_cost + rest, profiles=(profile,), evidence=True, tolerances=tolerances_beside(())
+    )
 
 
 def against_a_revision(base, new, **fields):

@@ -21,7 +21,7 @@ def test_the_verdict_is_first_and_the_rest_folded():
     unfolded = re.sub(r"<details>.*?</details>", "", to_html(text), flags=re.DOTALL)
     assert (
         unfolded.count("<strong>regressed")
-        == unfolded.partition("If that is intended")[0].count("test_case")
+        == unfolded.partition("If the change is intended")[0].count("test_case")
         == 2
     )
     assert "<table>" not in unfolded  # which a phone would cut off
@@ -73,7 +73,7 @@ def test_the_few_lines_that_matter_are_shown_in_the_order_of_the_file():
     ]
     assert "overlap" in text
     assert "<pre>" not in to_html(
-        text.partition("If that is intended")[0]
+        text.partition("If the change is intended")[0]
     )  # whose lines a phone would cut off
 
 

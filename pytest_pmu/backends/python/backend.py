@@ -23,7 +23,7 @@ _SPAWNING = frozenset(
 )
 _UNSEEN_CHILD = (
     "the region started a process, whose work the python back end cannot see. "
-    "Count it with pmu.command, or say children=False to count this process alone."
+    "Count instructions instead, or say children=False to count this process alone."
 )
 
 
