@@ -1,7 +1,6 @@
 """What differs between two versions of a Python module, and today's version with probes there."""
 
 import ast
-import copy
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,13 +26,13 @@ class ModuleEdit:
     def __init__(self, before: bytes, after: bytes) -> None:
         """Raises SyntaxError, ValueError or RecursionError."""
         with warnings.catch_warnings(action="ignore"):
-            earlier, self._tree = ast.parse(before), ast.parse(after)
+            earlier, self._tree, later = map(ast.parse, (before, after, after))
         then, now = _functions_in(earlier), _functions_in(self._tree)
         self.functions = list(now.values())
         self.changed = [
             each for key, each in now.items() if key not in then or _body(then[key]) != _body(each)
         ]
-        outlines = [_Outline().visit(tree) for tree in (earlier, copy.deepcopy(self._tree))]
+        outlines = [_Outline().visit(tree) for tree in (earlier, later)]
         self.outline_differs = ast.dump(outlines[0]) != ast.dump(outlines[1])
         old, new = (set(_statements(_WithoutRemarks().visit(each).body)) for each in outlines)
         self.only_remarks_differ = old == new

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from pytest_pmu.model import Measurement, Outcome, Row, Session, Uncompared, Verdict, label
+from pytest_pmu.model import Measurement, Note, Outcome, Row, Session, Uncompared, Verdict, label
 from pytest_pmu.report.accepting import Advice, how_to_accept
 from pytest_pmu.report.compared_tests import reported_rows, verdict_of, worst_first
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, culprit_lines
@@ -61,7 +61,7 @@ def session_lines(
 def comparison_lines(
     outcome: Outcome, terminal: Terminal, *, verbose: bool = False, after_failures: bool = False
 ) -> list[str]:
-    """`after_failures` is whether pytest has printed the failure of each red test above them."""
+    """`after_failures` is whether pytest itself prints each red test's failure, and the run's errors."""
     comparison, sides = outcome.comparison, Sides(outcome.comparison)
     rows = [row for row in reported_rows(outcome) if verbose or _is_worth_mentioning(row, sides)]
     remarks, to_accept = comparison_remarks(comparison), outcome.to_accept
@@ -78,7 +78,9 @@ def comparison_lines(
         remarks = [each for each in remarks if each.text not in notes]
         to_accept = tuple(line for line in to_accept if line not in (each.to_accept for each in told))
     lines += _table_lines(rows, sides, terminal, verbose=verbose, is_red=not outcome.passed)
-    return lines + _closing_lines(replace(outcome, to_accept=to_accept), remarks, terminal, verbose)
+    errors = [each for each in comparison.new.errors if after_failures and each.code != "pytest-failed"]
+    untold = [each for each in outcome.objections if each not in errors]
+    return lines + _closing_lines(replace(outcome, to_accept=to_accept), remarks, untold, terminal, verbose)
 
 
 def _table_lines(
@@ -115,14 +117,14 @@ def _table_lines(
 
 
 def _closing_lines(
-    outcome: Outcome, remarks: Sequence[Remark], terminal: Terminal, verbose: bool
+    outcome: Outcome, remarks: Sequence[Remark], objections: Sequence[Note], terminal: Terminal, verbose: bool
 ) -> list[str]:
     comparison = outcome.comparison
     lines = remark_lines(terminal, [each for each in remarks if each.code != "accepted"], verbose)
     lines += remark_lines(terminal, [each for each in remarks if each.code == "accepted"], verbose=True)
     for warning in outcome.warnings:
         lines += terminal.paragraph(f"warning: {warning.text}", "yellow")
-    for objection in outcome.objections[: None if verbose else _FAILING_ROWS]:
+    for objection in objections[: None if verbose else _FAILING_ROWS]:
         lines += terminal.paragraph(f"objection: {objection.text}", "red")
     if outcome.passed and not comparison.new.passed:
         lines += terminal.paragraph(

@@ -52,7 +52,7 @@ class Probes:
         self.forget_listings()
 
     def forget_listings(self) -> None:
-        """Call it before each step. Between them, pytest's main process lists every folder of the checkout."""
+        """Call it before each step. Between them, pytest's own process lists the checkout's folders."""
         for folder in filter(os.path.isdir, self._watch.files):
             _was_read(folder)
 

@@ -81,6 +81,7 @@ def test_it_is_red_without_a_marked_test_too_and_the_printed_line_excuses_it(lib
     library.write("tests/test_shelf.py", TEST.replace("@pytest.mark.pmu", ""))
     library.git("commit", "-m", "Unmark it", "tests")
     red = library.gate("--pmu-all").expect(1).says("the pin of gear changed")
+    assert red.out.partition("short test summary")[0].count("the pin of gear changed") == 1
     library.git("switch", "-c", "topic")
     library.commit("Accept it\n\n" + re.search("`(Pmu-Accept: .*)`", red.out)[1])
     green = library.gate("--pmu-all").expect(0).says("the pin of gear changed")

@@ -7,6 +7,7 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,12 +55,12 @@ class _Call(NamedTuple):
     function: _Function | None = None
     """If it is the project's own."""
     callers: tuple[tuple[_Function, int], ...] = ()
-    """The own functions above it, innermost last, each once and with the line that it is at."""
+    """The other own functions above it, innermost last, each once and with the line that it is at."""
 
     def at(self, line: int) -> tuple[tuple[_Function, int], ...]:
         if self.function is None:
             return self.callers
-        return (*(each for each in self.callers if each[0] != self.function), (self.function, line))
+        return (*self.callers, (self.function, line))
 
 
 class _PythonCosts:
@@ -111,7 +112,8 @@ class _PythonCosts:
                 calls[number] = _Call(caller.stack, None, callers)
                 continue
             function = (frame.function, frame.file) if frame.own else None
-            call = calls[number] = _Call((*caller.stack, frame), function, callers)
+            others = tuple(each for each in callers if each[0] != function) if function else callers
+            call = calls[number] = _Call((*caller.stack, frame), function, others)
             for line, cost in zip(costs[::2], costs[1::2], strict=True):
                 self._charge(call, line, cost)
         for number, line, *amounts in raw["extras"] if self._extras else ():
@@ -151,10 +153,13 @@ def _native_profile(functions: Iterable[list[Any]], root: Path) -> Profile:
     return Profile(NATIVE_INSTRUCTIONS, dict(+costs))
 
 
+@lru_cache(maxsize=16384)
+def _decoded(text: str) -> str:
+    return os.fsdecode(text.encode("ascii", "surrogateescape"))
+
+
 def _native_frame(name: str, binary: str, source: str, line: int, root: Path) -> Frame:
-    name, binary, source = (
-        os.fsdecode(text.encode("ascii", "surrogateescape")) for text in (name, binary, source)
-    )
+    name, binary, source = map(_decoded, (name, binary, source))
     name = name.partition("@")[0] or NO_SYMBOL
     if os.path.basename(binary) == ALLOCATOR_RECIPE.output and not name.endswith("cmp"):
         return Frame(name, ALLOCATOR)
