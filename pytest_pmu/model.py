@@ -258,7 +258,7 @@ class Session:
     has_unmarked: bool = False
     """Some of its tests may have been measured because of an option such as --pmu-all, and not a marker."""
     unmeasured_changes: tuple[Frame, ...] = ()
-    """The functions that have changed since the revision, and that no measured test ran."""
+    """The functions with an edit since the revision that no test measured."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,10 @@
 
 import marshal
 import os
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,8 @@ _MOST_FILES = 300  # past that, finding what a test reaches costs more than it s
 class Kind(Enum):
     FUNCTION = auto()
     """Its body has changed, or it is new."""
+    BLOCK = auto()
+    """An edit within such a function."""
     OUTLINE = auto()
     """The import of a module that has changed outside its functions."""
     REMARKS = auto()
@@ -37,6 +41,8 @@ class Kind(Enum):
 class Probe(NamedTuple):
     kind: Kind
     place: Frame
+    function: int | None = None
+    """For a block: the number of its function's probe."""
 
 
 class Change:
@@ -55,13 +61,18 @@ class Change:
         revision()
         sources = {file: file.read_bytes() for file in present if file.suffix == ".py" and file.is_file()}
         today()
-        for file in present:
-            name = checkout.shown(checkout.revision_files[file])
-            self._files[os.fspath(file)] = self._add(Kind.FILE, Frame("", "", name))
-            if file not in before:  # a test may only list it
-                self._files[os.fspath(file.parent)] = self._files[os.fspath(file)]
-            if file.suffix == ".py":
-                self._add_module(file, name, sources.get(file, b""))
+        # An installation makes copies of a module. They share their probes, and the source's name.
+        copies: defaultdict[object, list[Path]] = defaultdict(list)
+        for file in sorted(present, key=lambda file: not checkout.revision_files[file].is_file()):
+            copies[file.name, before.get(file), after[file]].append(file)
+        existing = {folder for file in before for folder in file.parents}
+        for files in copies.values():
+            name = checkout.shown(checkout.revision_files[files[0]])
+            watched = [folder for file in files if file not in before for folder in _listing(file, existing)]
+            number = self._add(Kind.FILE, Frame("", "", name))
+            self._files |= dict.fromkeys(map(os.fspath, (*files, *watched)), number)
+            if files[0].suffix == ".py":
+                self._add_module(files, name, sources.get(files[0], b""))
 
     @property
     def watch(self) -> Watch:
@@ -71,23 +82,38 @@ class Change:
         self.probes.append(Probe(kind, place))
         return len(self.probes) - 1
 
-    def _add_module(self, file: Path, name: str, before: bytes) -> None:
+    def _add_module(self, copies: Sequence[Path], name: str, before: bytes) -> None:
         try:
-            edit = ModuleEdit(before, file.read_bytes())
-            numbers = {
-                each: self._add(Kind.FUNCTION, Frame(each.name, "", name, each.node.lineno, own=True))
-                for each in edit.changed
-            }
+            edit, numbers = ModuleEdit(before, copies[0].read_bytes()), {}
+            for each in edit.changed:
+                place = Frame(each.name, "", name, each.node.lineno, own=True)
+                numbers[each] = self._add(Kind.FUNCTION, place)
+                edit.probe_changed_blocks(each, partial(self._add_block, numbers[each]))
             kind, module = Kind.NOTHING, Frame("", "", name)
             if edit.outline_differs:
                 kind = Kind.REMARKS if edit.only_remarks_differ else Kind.OUTLINE
             if kind is Kind.OUTLINE:
                 numbers |= dict.fromkeys(edit.users_of_changed_names(), self._add(Kind.USER, module))
                 numbers = dict.fromkeys(edit.functions, self._add(Kind.NEIGHBOUR, module)) | numbers
-            code = edit.with_probes(numbers, os.fspath(file))
+            for function, number in numbers.items():
+                edit.probe_calls(function, number)
+            codes = {file: marshal.dumps(edit.compiled(os.fspath(file))) for file in copies}
         except (SyntaxError, ValueError, RecursionError):  # importing it then counts as reading it
             return
-        self._modules[os.path.realpath(file)] = self._add(kind, module), marshal.dumps(code)
+        number = self._add(kind, module)
+        self._modules |= {os.path.realpath(file): (number, code) for file, code in codes.items()}
+
+    def _add_block(self, function: int, line: int) -> int:
+        self.probes.append(Probe(Kind.BLOCK, self.probes[function].place._replace(line=line), function))
+        return len(self.probes) - 1
+
+
+def _listing(new: Path, existing: Collection[Path]) -> Iterator[Path]:
+    """The folders in which a test may find a new file, or a new folder that leads to it."""
+    for folder in new.parents:
+        yield folder
+        if folder in existing:
+            return
 
 
 class _State(NamedTuple):
@@ -117,9 +143,8 @@ def _why_all_is_reached(
             return f"the link {name} has changed"
         if file in before and before[file].is_executable != after[file].is_executable:
             return f"the mode of {name} has changed"
-        if file.suffix not in (".py", *_PROSE):
-            if file not in before:
-                return f"{name} is new"
-            if checkout.users_build:
-                return f"ignored files may have been built from {name}"
+        if file not in before and file.suffix not in _PROSE:
+            return f"{name} is new"
+        if file.suffix not in (".py", *_PROSE) and checkout.users_build:
+            return f"ignored files may have been built from {name}"
     return ""

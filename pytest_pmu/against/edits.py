@@ -3,13 +3,16 @@
 import ast
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
 from types import CodeType
 from typing import NamedTuple
 
 from pytest_pmu.workers.probes import COUNTS
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+_IN_BLOCKS = ast.stmt | ast.ExceptHandler | ast.match_case
 
 
 class Function(NamedTuple):
@@ -18,6 +21,13 @@ class Function(NamedTuple):
     name: str
     """Qualified."""
     node: _Function
+
+
+class _Statement(NamedTuple):
+    text: str
+    """Its depth and syntax, without the statements within it."""
+    node: ast.stmt
+    block: list[ast.stmt]
 
 
 class ModuleEdit:
@@ -32,6 +42,9 @@ class ModuleEdit:
         self.changed = [
             each for key, each in now.items() if key not in then or _body(then[key]) != _body(each)
         ]
+        self._earlier = {
+            now[key]: _statements_in(then[key].node) for key in then if now.get(key) in self.changed
+        }
         outlines = [_Outline().visit(tree) for tree in (earlier, later)]
         self.outline_differs = ast.dump(outlines[0]) != ast.dump(outlines[1])
         old, new = (set(_statements(_WithoutRemarks().visit(each).body)) for each in outlines)
@@ -47,16 +60,51 @@ class ModuleEdit:
             if each not in self.changed and self._names & {each.node.name, *_mentioned(each.node)}
         ]
 
-    def with_probes(self, probes: Mapping[Function, int], file: str) -> CodeType:
-        """A function within another has the outer one's probe. Call it only once."""
-        for function, number in probes.items():
-            for node in [each for each in ast.walk(function.node) if isinstance(each, _Function)]:
-                probe = ast.parse(f"{COUNTS}[{number}] += 1").body[0]
-                for part in ast.walk(probe):
-                    ast.copy_location(part, node.body[0])
-                node.body.insert(len(_docstring(node)), probe)
+    def probe_changed_blocks(self, function: Function, new_probe: Callable[[int], int]) -> None:
+        """A probe at the first edit in each block of statements. `new_probe` is given its line."""
+        if function not in self._earlier:
+            return
+        now, firsts = _statements_in(function.node), dict[int, _Statement]()
+        old, new = ([each.text for each in side] for side in (self._earlier[function], now))
+        for kind, _, _, start, end in SequenceMatcher(None, old, new).get_opcodes():
+            if kind == "delete":  # its neighbours are the nearest that can run
+                start, end = max(start - 1, 0), end + 1
+            for each in now[start:end] if kind != "equal" else ():
+                firsts.setdefault(id(each.block), each)
+        for _, node, block in firsts.values():
+            _insert_probe(new_probe(node.lineno), block, block.index(node))
+
+    def probe_calls(self, function: Function, number: int) -> None:
+        """A function within another has the outer one's probe."""
+        for node in [each for each in ast.walk(function.node) if isinstance(each, _Function)]:
+            _insert_probe(number, node.body, len(_docstring(node)))
+
+    def compiled(self, file: str) -> CodeType:
         with warnings.catch_warnings(action="ignore"):
             return compile(self._tree, file, "exec", dont_inherit=True)
+
+
+def _insert_probe(number: int, block: list[ast.stmt], at: int) -> None:
+    probe = ast.parse(f"{COUNTS}[{number}] += 1").body[0]
+    for part in ast.walk(probe):
+        ast.copy_location(part, block[min(at, len(block) - 1)])
+    block.insert(at, probe)
+
+
+def _statements_in(parent: ast.AST, depth: int = 0) -> list[_Statement]:
+    """In the order of the source, and without docstrings."""
+    found = []
+    for block in (vars(parent).get(name, []) for name in _BLOCKS):
+        for node in block:
+            if isinstance(node, ast.stmt) and not _is_constant(node):
+                parts = (part for part in ast.iter_child_nodes(node) if not isinstance(part, _IN_BLOCKS))
+                found.append(_Statement(f"{depth} {type(node)} {list(map(ast.dump, parts))}", node, block))
+            found += _statements_in(node, depth + 1)
+    return found
+
+
+def _is_constant(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _functions_in(tree: ast.Module) -> dict[tuple[str, int], Function]:
@@ -101,7 +149,7 @@ class _Outline(ast.NodeTransformer):
 
 class _WithoutRemarks(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if isinstance(node.value, ast.Constant) else node
+        return None if _is_constant(node) else node
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         vars(node).update({name: None for name in ("annotation", "returns") if name in vars(node)})

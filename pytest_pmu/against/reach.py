@@ -4,24 +4,26 @@ Both sides do the same until they come to something that differs, and today's si
 test that comes to nothing of the change here costs the same on both.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from pytest_pmu.against import baseline_checks, dependencies, reads
 from pytest_pmu.against.change import Change, Kind
 from pytest_pmu.against.revision import Revision
-from pytest_pmu.against.sample import sample
+from pytest_pmu.against.sample import sample, slow_tests, slowed_tests
 from pytest_pmu.against.side import Side
 from pytest_pmu.errors import PmuError
+from pytest_pmu.events.extras import WORK
 from pytest_pmu.measure.job import Job, PassResult
 from pytest_pmu.measure.native.figures import failure_of
 from pytest_pmu.measure.native_job import probing_job
-from pytest_pmu.measure.planned import PlannedTest, Result
-from pytest_pmu.model import UNREACHED, UNSAMPLED, Frame
+from pytest_pmu.measure.planned import Figures, PlannedTest, Result
+from pytest_pmu.model import UNREACHED, UNSAMPLED, Frame, Measurement
 from pytest_pmu.sessions.packages import versions
 from pytest_pmu.workers.messages import Surveyed
 from pytest_pmu.workers.pool import Pool
+from pytest_pmu.workers.probes import Watch
 
 
 class Reach:
@@ -49,25 +51,31 @@ class Reach:
         self._revision.side.checkout  # noqa: B018  # its tests must be in their place
         usable = cache(self._own.is_the_same)
         chosen = sample(self._change.probes, self._surveyed, usable, reaches_all=bool(self.reaches_all))
+        if slow := slow_tests(self._change.probes, self._surveyed, usable):
+            with self._revision.side.pool([], watch=Watch(0, {}, {})) as pool:
+                chosen += slowed_tests(pool.survey(slow).seconds, self._surveyed.seconds)
         results = dict.fromkeys(set(unmarked).difference(chosen), Result(status=UNSAMPLED, runs_plainly=True))
         for test in filter(self._is_out_of_reach, marked):
             results[test.id] = Result(reports=self._passes[test.id].reports, status=UNREACHED)
         return results
 
-    def unmeasured_changes(self, compared: Collection[str]) -> tuple[Frame, ...]:
-        """The changed functions that none of these tests ran."""
-        entered = set(self._surveyed.at_import if compared else ())
-        for test in compared:
-            entered.update(self._passes[test].hits if test in self._passes else ())
-            entered.update(self._surveyed.hits.get(test, ()))
-        probes = self._change.probes
+    def unmeasured_changes(self, compared: Figures) -> tuple[Frame, ...]:
+        """The changed functions that none of these tests measured, or each one's first such edit."""
+        probes, hit = self._change.probes, set(self._surveyed.at_import if compared else ())
+        for test, measurements in compared.items():
+            hit.update(self._passes[test].hits if test in self._passes else ())
+            # An unmarked test's count leaves out its fixtures, and its first run.
+            counted = _python_functions(measurements)
+            for number in self._surveyed.hits.get(test, ()):
+                if not counted or probes[number].place.function in ("", *counted):
+                    hit.add(number)
         # No probe sees into a program that a test starts.
-        read = {probes[number].place.file for number in entered if probes[number].kind is Kind.FILE}
-        return tuple(
-            place
-            for number, (kind, place) in enumerate(probes)
-            if kind is Kind.FUNCTION and number not in entered and place.file not in read
-        )
+        read = {probes[number].place.file for number in hit if probes[number].kind is Kind.FILE}
+        missed: dict[int, Frame] = {}
+        for number, (kind, place, function) in enumerate(probes):
+            if kind in (Kind.FUNCTION, Kind.BLOCK) and number not in hit and place.file not in read:
+                missed.setdefault(number if function is None else function, place)
+        return tuple(missed.values())
 
     def _run(self, marked: Sequence[PlannedTest], unmarked: Sequence[str]) -> None:
         if not (marked or unmarked):
@@ -121,3 +129,10 @@ class Reach:
 
 def _packages(pool: Pool) -> Mapping[str, str]:
     return versions(pool.start.sys_path, pool.root, {name.partition(".")[0] for name in pool.modules})
+
+
+def _python_functions(measurements: Sequence[Measurement]) -> set[str]:
+    """A function within another goes by the outer one's name."""
+    profiles = (profile for each in measurements for profile in each.profiles if profile.event in WORK)
+    frames = {frame for profile in profiles for stack in profile.costs for frame in stack}
+    return {frame.function.partition(".<locals>")[0] for frame in frames if not frame.object}

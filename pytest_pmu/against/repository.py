@@ -8,7 +8,8 @@ from pathlib import Path
 from pytest_pmu.errors import PmuError, did_you_mean
 from pytest_pmu.git import GitFailed, git
 
-_MERGE_BASE = "merge-base:"
+MERGE_BASE = "merge-base:"
+_OTHER_NAMES = {"main": "master", "master": "main"}
 _DEEPEN = (
     "This clone is shallow: run `git fetch --unshallow`, or in GitHub Actions give actions/checkout "
     "`fetch-depth: 0` (in GitLab, set GIT_DEPTH to 0)."
@@ -32,7 +33,7 @@ class Repository:
 
     def resolve(self, ref: str) -> str:
         """The commit that REF or merge-base:REF means."""
-        name = ref.removeprefix(_MERGE_BASE)
+        name = ref.removeprefix(MERGE_BASE)
         if not name.strip():
             raise PmuError("--pmu-against needs a revision, such as main or merge-base:origin/main.")
         commit = self._commit(name)
@@ -75,7 +76,8 @@ class Repository:
             return git(self.top, "rev-parse", "--verify", "--end-of-options", f"{found}^{{commit}}")
         except GitFailed:
             known = git(self.top, "for-each-ref", "--format=%(refname:short)").splitlines()
-        guess = f" Did you mean 'origin/{name}'?" if f"origin/{name}" in known else did_you_mean(name, known)
+        meant = [each for each in (f"origin/{name}", _OTHER_NAMES.get(name)) if each in known]
+        guess = f" Did you mean {meant[0]!r}?" if meant else did_you_mean(name, known)
         remedy = "Check the name, or fetch it"
         if not name.startswith(("-", "HEAD", "@")) and not set("~^:") & set(name):
             branch = name.removeprefix("origin/")

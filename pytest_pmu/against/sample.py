@@ -13,6 +13,7 @@ _TESTS_FOR = {Kind.FUNCTION: 8, Kind.USER: 4, Kind.FILE: 4, Kind.NEIGHBOUR: 2, K
 _TESTS_FOR_ALL = 12
 # Natively. A slow test is taken only where no quick one reaches the same code.
 _QUICK_SECONDS, _SECONDS_IN_ALL = 0.1, 3
+_MOST_SLOW_TESTS, _SLOWED, _MOST_SLOWED_TESTS = 8, 2, 2
 
 
 def sample(
@@ -23,12 +24,17 @@ def sample(
     for test, hits in surveyed.hits.items():
         for number, count in hits.items():
             reaching[number][test] = count
+    blocks: defaultdict[int | None, list[dict[str, int]]] = defaultdict(list)
+    for number, counts in sorted(reaching.items()):
+        blocks[probes[number].function].append(counts)
     entered = {probes[number].place.file for number in reaching if probes[number].kind is Kind.FUNCTION}
     spread, wishes = partial(_spread, surveyed.seconds, usable), []
     for number, calls in sorted(reaching.items()):
-        kind, place = probes[number]
+        kind, place, _ = probes[number]
         if kind in _TESTS_FOR and not (kind in (Kind.FILE, Kind.NEIGHBOUR) and place.file in entered):
-            wishes.append(spread(calls, _TESTS_FOR[kind]))
+            wanted = _TESTS_FOR[kind]
+            of_edits = _in_turn([spread(counts, wanted) for counts in blocks[number]])
+            wishes.append(of_edits[: max(wanted, len(blocks[number]))] or spread(calls, wanted))
     every_test = dict.fromkeys(surveyed.hits, 0)
     # No probe follows what was read on import: data, or a module that a loader of its own has compiled.
     read = {probes[number].place.file for number in surveyed.at_import if probes[number].kind is Kind.FILE}
@@ -38,8 +44,24 @@ def sample(
     for path in sorted({at for n, at in surveyed.at_import.items() if probes[n].kind in _TESTS_FOR}):
         of_file = {test: 0 for test in every_test if test.startswith(path.strip("."))}
         wishes.append(spread(of_file, 1) or spread(every_test, 1))
-    in_turn = dict.fromkeys(test for tests in zip_longest(*wishes) for test in tests if test)
-    return list(_within_budget(list(in_turn), surveyed.seconds))
+    return list(_within_budget(_in_turn(wishes), surveyed.seconds))
+
+
+def slow_tests(probes: Sequence[Probe], surveyed: Surveyed, usable: Callable[[str], bool]) -> list[str]:
+    """The slowest of those that run changed code. It may be the change that keeps them out of the sample."""
+    slow = (test for test, seconds in surveyed.seconds.items() if seconds > _QUICK_SECONDS)
+    reaching = [test for test in slow if any(probes[n].kind in _TESTS_FOR for n in surveyed.hits[test])]
+    return sorted(filter(usable, reaching), key=surveyed.seconds.__getitem__)[-_MOST_SLOW_TESTS:]
+
+
+def slowed_tests(before: Mapping[str, float], now: Mapping[str, float]) -> list[str]:
+    """The quickest of those whose seconds have risen much. They join the sample, whatever its budget."""
+    slowed = (test for test, seconds in before.items() if now[test] > _SLOWED * seconds)
+    return sorted(slowed, key=now.__getitem__)[:_MOST_SLOWED_TESTS]
+
+
+def _in_turn(wishes: Sequence[Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(test for tests in zip_longest(*wishes) for test in tests if test))
 
 
 def _spread(
@@ -47,6 +69,7 @@ def _spread(
 ) -> list[str]:
     """From the test that makes the most calls to the one that makes the fewest."""
     ranked = sorted(filter(usable, calls), key=lambda test: (-calls[test], test))
+    ranked = [test for test in ranked if calls[test]] or ranked  # a fixture's work is timed, but not counted
     ranked = [test for test in ranked if seconds[test] <= _QUICK_SECONDS] or ranked[-1:]
     by_function: dict[str, str] = {}
     for test in ranked:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_pmu.against.repository import MERGE_BASE
 from pytest_pmu.ci.job import CiJob
 from pytest_pmu.errors import PmuError
 from pytest_pmu.git import GitFailed, git
@@ -40,6 +41,16 @@ def find_base(folder: Path, job: CiJob) -> str:
         raise PmuError(
             f"HEAD and {target[:7]} have no common ancestor. Name a base with --against."
         ) from None
+
+
+def fetched(folder: Path, ref: str) -> str:
+    """A job's checkout has no other branch or tag than its own. One that `origin` lacks is left as it is."""
+    name = ref.removeprefix(MERGE_BASE)
+    if not _has(folder, name):
+        with suppress(GitFailed):
+            fetch(folder, name.removeprefix("origin/"))
+            return ref.removesuffix(name) + git(folder, "rev-parse", "FETCH_HEAD^{commit}")
+    return ref
 
 
 def _has(folder: Path, commit: str) -> bool:

@@ -11,6 +11,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from pytest_pmu.against.repository import Repository
 from pytest_pmu.ci.acceptances import accepting_lines
 from pytest_pmu.ci.annotations import annotations, code_quality_report, github_commands, workflow_command
 from pytest_pmu.ci.api import ApiError
-from pytest_pmu.ci.base import fetch_history, find_base
+from pytest_pmu.ci.base import fetch_history, fetched, find_base
 from pytest_pmu.ci.comment import keep_comment
 from pytest_pmu.ci.job import CiJob, find_job
 from pytest_pmu.ci.submodules import fetch_submodules
@@ -98,6 +99,8 @@ def run(arguments: argparse.Namespace) -> int:
             report, text = {}, _no_answer(output)
             (folder / "pmu.md").write_text(text, encoding="utf-8")
         status = NO_ANSWER
+    if not status and report["unmeasured_changes"] and not report["compared"]:
+        warnings.append("No test measured the changed code. Add one that runs it, or mark one that does.")
     for warning in warnings:
         _say(job, "warning", redacted(warning))
     _publish(arguments, job, report, text, passed=not status)
@@ -120,7 +123,13 @@ def _pytest_arguments(arguments: argparse.Namespace) -> list[str]:
     elif not given:
         given = ["-m", "pmu"]
     install = [f"--pmu-install={arguments.install}"] if arguments.install else []
-    return [*install, *given]
+    # A threshold of coverage would fail a run of some of the tests, or of tests that run in our workers.
+    return [*install, *["--no-cov"] * _knows("--no-cov", "pytest_cov", given), *given]
+
+
+def _knows(option: str, plugin: str, given: Sequence[str]) -> bool:
+    """A plugin that is installed may still be switched off."""
+    return bool(find_spec(plugin)) and not _quiet_status([*given, option, "--markers"])
 
 
 def _gate_options(arguments: argparse.Namespace, job: CiJob, warn: Callable[[str], None]) -> list[str]:
@@ -129,6 +138,8 @@ def _gate_options(arguments: argparse.Namespace, job: CiJob, warn: Callable[[str
         if job.service:
             fetch_history(Path())
         base = arguments.against or find_base(Path(), job)
+        if job.service:
+            base = fetched(Path(), base)
         repository = Repository(Path())
         commit = repository.resolve(base)
         if job.service:
@@ -166,11 +177,15 @@ def _token() -> str:
 
 def _has_marked_tests(given: Sequence[str]) -> bool:
     """In doubt it has, and the run itself then says what is wrong."""
-    command = [*_PYTEST, *given, "--collect-only", "-m", "pmu"]
+    return _quiet_status([*given, "--collect-only", "-m", "pmu"]) != _NO_TESTS_COLLECTED
+
+
+def _quiet_status(arguments: Sequence[str]) -> int:
+    command = [*_PYTEST, *arguments]
     with running(
         command, grace=5, env=_variables(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
-        return process.wait() != _NO_TESTS_COLLECTED
+        return process.wait()
 
 
 def _variables() -> dict[str, str]:

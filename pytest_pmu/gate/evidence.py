@@ -1,13 +1,14 @@
 """Judging an unmarked test by its lines, since one of those is what a caller of the project pays."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import pairwise
+from math import isclose
 
 from pytest_pmu.events.extras import BLOCKED, NATIVE_FIGURES, PEAK, WORK
 from pytest_pmu.gate.tolerance import name_key, parse_tolerance
-from pytest_pmu.model import Measurement, Note, Profile, Row, TestLine
+from pytest_pmu.model import Measurement, Note, Profile, Row, Stack, TestLine
 
 FIGURES = (PEAK, BLOCKED, *NATIVE_FIGURES)
 """The extra ones."""
@@ -15,6 +16,7 @@ _TOLERANCES = ("40%", "cpu-time=50%+200us", "retained-bytes=50%+64kB")
 _LEAST_RISE = {"instructions": 1500, "bytecodes": 30}
 REPORTED_RISE = 0.1
 """A line that rises by this share is reported, though it passes."""
+_ALIKE = 0.1
 _BROAD_RISE, _TESTS_OF_A_BROAD_RISE = 0.2, 5
 _BROAD = Note(
     "broad-rise", f"{_TESTS_OF_A_BROAD_RISE} or more tests rose by over {_BROAD_RISE:.0%} for one cause"
@@ -28,7 +30,7 @@ def tolerances_beside(given: Sequence[str]) -> tuple[str, ...]:
 
 
 def rows_of(rows: Sequence[Row], base: Sequence[Measurement], new: Sequence[Measurement]) -> list[Row]:
-    """Its rows that could be compared, and one for its worst line. Nothing else may fail such a test."""
+    """Its rows that could be compared, and the worst line of each cause. Nothing else may fail it."""
     found = []
     for row in rows:
         if row.base is None or row.new is None or row.reason:
@@ -40,37 +42,59 @@ def rows_of(rows: Sequence[Row], base: Sequence[Measurement], new: Sequence[Meas
         elif change <= max(_LEAST_RISE[work], noise):
             found.append(replace(row, verdict="unchanged", culprits=()))
         else:
-            found += _with_worst_line(row, base, new)
+            found += _with_worst_lines(row, base, new)
     return found
 
 
-def _with_worst_line(whole: Row, base: Sequence[Measurement], new: Sequence[Measurement]) -> list[Row]:
+def _with_worst_lines(whole: Row, base: Sequence[Measurement], new: Sequence[Measurement]) -> list[Row]:
     from pytest_pmu.profiles.diff import culprits
 
     was, now = (next(each for each in side if each.backend == whole.backend) for side in (base, new))
-    worst = max(_risen_lines(whole, was, now), key=lambda row: row.change or 0, default=None)
-    if max((row.change or 0) for row in (whole, worst or whole)) <= REPORTED_RISE:
+    earlier = {profile.event: profile for profile in was.profiles if profile.samples is None}
+    after = next((p for p in now.profiles if p.event in WORK and p.event in earlier), None)
+    if after is None:
+        return (
+            [replace(whole, culprits=culprits(was.profiles, now.profiles))]
+            if _is_reported(whole)
+            else [whole]
+        )
+    before, file = earlier[after.event], whole.test.partition("::")[0]
+    calls = _risen(whole, before, _calls(before, after, file))
+    lines = _risen(whole, before, _lines(before, after, file)) if before.lines and after.lines else calls
+    if not any(map(_is_reported, (whole, *lines))):
         return [whole]
     blamed = culprits(was.profiles, now.profiles)
-    return [replace(row, culprits=blamed) for row in (whole, worst) if row]
+    worst = {row.line: replace(row, culprits=blamed) for row in (whole, *lines[:1])}
+    # A smaller cause must not be accepted with the greatest. Stacks tell them apart by call, but not by line.
+    told = [each.frame for each in blamed[:1]]
+    for call in (row for row in calls if row.fails and len(calls) > 1):
+        own = culprits([_of_call(call, before)], [_of_call(call, after)])
+        if own and own[0].frame.own and own[0].frame not in told:
+            told.append(own[0].frame)
+            line = next((row for row in lines if row.fails and _rose_alike(row, call)), call)
+            worst[line.line] = replace(line, culprits=own)
+    return list(worst.values())
 
 
-def _risen_lines(whole: Row, was: Measurement, now: Measurement) -> Iterator[Row]:
-    """Only the whole test is measured again, so it must bear out a line's rise."""
+def _is_reported(row: Row) -> bool:
+    return (row.change or 0) > REPORTED_RISE
+
+
+def _rose_alike(*rows: Row) -> bool:
+    return isclose(*((row.new or 0) - (row.base or 0) for row in rows), rel_tol=_ALIKE)
+
+
+def _risen(whole: Row, before: Profile, costs: Iterable[tuple[TestLine, int, int]]) -> list[Row]:
+    """The worst first. Only the whole test is measured again, so it must bear out a line's rise."""
     assert whole.base is not None and whole.new is not None
-    earlier = {profile.event: profile for profile in was.profiles if profile.samples is None}
-    profile = next((p for p in now.profiles if p.event in WORK and p.event in earlier), None)
-    if profile is None:
-        return
-    before, file = earlier[profile.event], whole.test.partition("::")[0]
-    in_whole_test = whole.base / max(sum(before.costs.values()), 1)
-    for line, old, new in (_lines if before.lines and profile.lines else _calls)(before, profile, file):
+    in_whole_test, rows = whole.base / max(sum(before.costs.values()), 1), []
+    for line, old, new in costs:
         is_borne_out = 2 * (whole.new - whole.base) >= (new - old) * in_whole_test
-        if old and new - old > _LEAST_RISE[profile.event] and is_borne_out:
+        if old and new - old > _LEAST_RISE[before.event] and is_borne_out:
             allowance = parse_tolerance(whole.tolerance)[1].allowance(old)
-            yield replace(
+            row = replace(
                 whole,
-                name=f"line({profile.event})",
+                name=f"line({before.event})",
                 base=old,
                 new=new,
                 verdict="regressed" if new - old > allowance else "unchanged",
@@ -79,6 +103,8 @@ def _risen_lines(whole: Row, was: Measurement, now: Measurement) -> Iterator[Row
                 extra=True,
                 line=line,
             )
+            rows.append(row)
+    return sorted(rows, key=lambda row: -(row.change or 0))
 
 
 def _lines(before: Profile, after: Profile, file: str) -> Iterator[tuple[TestLine, int, int]]:
@@ -95,10 +121,22 @@ def _calls(before: Profile, after: Profile, file: str) -> Iterator[tuple[TestLin
     costs: tuple[Counter[TestLine], ...] = Counter(), Counter()
     for profile, its_costs in zip((before, after), costs, strict=True):
         for stack, cost in profile.costs.items():
-            calls = (pair for pair in pairwise(stack) if pair[0].file == file != pair[1].file)
-            for caller, called in islice(calls, 1):
-                its_costs[TestLine(file, caller.line, f"its calls of {called.function}")] += cost
+            if call := _call_in(stack, file):
+                its_costs[call] += cost
     return ((line, costs[0][line], cost) for line, cost in costs[1].items())
+
+
+def _call_in(stack: Stack, file: str) -> TestLine | None:
+    for caller, called in pairwise(stack):
+        if caller.file == file != called.file:
+            return TestLine(file, caller.line, f"its calls of {called.function}")
+    return None
+
+
+def _of_call(call: Row, profile: Profile) -> Profile:
+    file = call.test.partition("::")[0]
+    costs = {stack: cost for stack, cost in profile.costs.items() if _call_in(stack, file) == call.line}
+    return profile._replace(costs=costs)
 
 
 def with_broad_rises(rows: Mapping[str, list[Row]]) -> Mapping[str, list[Row]]:

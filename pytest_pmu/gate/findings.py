@@ -9,10 +9,10 @@ from dataclasses import replace
 from pytest_pmu.gate.acceptance import can_be_accepted
 from pytest_pmu.gate.evidence import REPORTED_RISE
 from pytest_pmu.gate.suspects import name_of
-from pytest_pmu.model import Comparison, Culprit, Finding, Row
+from pytest_pmu.model import Comparison, Culprit, Finding, Row, Session
 
 _LOOP_OR_COPY = re.compile(
-    r"\b(for|while)\b|\b(list|dict|set|tuple|sorted|(deep)?copy|index)\(|\[:\]|\[\*|\{\*\*"
+    r"\b(?:for|while) |\b(?:list|dict|set|tuple|sorted|deepcopy|copy|index)\(|\[:\]|\[\*|\{\*\*"
 )
 
 
@@ -69,8 +69,15 @@ def _has_new_loop(finding: Finding, comparison: Comparison) -> bool:
     if not (finding.cause and (blamed := culprit_of(finding))):
         return False
     row, culprit = blamed
-    profiles = (each for m in comparison.base.measurements if m.test == row.test for each in m.profiles)
     function = culprit.frame.function, culprit.frame.file
-    earlier = {line.text.strip() for each in profiles for line in (each.lines or {}).get(function, ())}
-    texts = (line.text for line in culprit.lines[:1])
-    return "" not in earlier and any(_LOOP_OR_COPY.search(text) and text not in earlier for text in texts)
+
+    def texts_in(session: Session) -> set[str]:
+        profiles = (each for m in session.measurements if m.test == row.test for each in m.profiles)
+        return {line.text.strip() for each in profiles for line in (each.lines or {}).get(function, ())}
+
+    earlier, now = texts_in(comparison.base), texts_in(comparison.new)
+    if "" in earlier or not culprit.lines or culprit.lines[0].text in earlier:
+        return False
+    # A loop whose line has only been edited is not new.
+    words = _LOOP_OR_COPY.findall(culprit.lines[0].text)
+    return any(sum(word in text for text in now) > sum(word in text for text in earlier) for word in words)

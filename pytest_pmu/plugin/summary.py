@@ -1,11 +1,18 @@
 """The plugin's section of pytest's terminal output."""
 
+import re
 import sys
 from dataclasses import dataclass, field
 
 import pytest
 
 from pytest_pmu.model import Outcome
+
+
+def asks_for_details(config: pytest.Config) -> bool:
+    """Many projects have -v in `addopts`, for the names of their tests, so only the command line counts."""
+    is_given = any(re.match("-[a-z]*v|--verbos", str(word)) for word in config.invocation_params.args)
+    return is_given and config.get_verbosity() > 0
 
 
 @dataclass(slots=True)
@@ -34,7 +41,7 @@ class Summary:
         from pytest_pmu.report.terminal import comparison_lines, session_lines
         from pytest_pmu.report.text import printable
 
-        writer, verbose = reporter.config.get_terminal_writer(), reporter.verbosity > 0
+        writer, verbose = reporter.config.get_terminal_writer(), asks_for_details(reporter.config)
         terminal = Terminal(writer.fullwidth, writer.hasmarkup)
         if self.baseline:
             table = [printable(f"baseline {self.baseline}: {origins(self.outcome)[0]}")]

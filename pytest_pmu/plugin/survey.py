@@ -18,6 +18,7 @@ class Surveyor:
         self._probes, self._before, self._root = probes, probes.hits(), root
         self._at_import = dict.fromkeys(self._before, "")
         self._reports: list[pytest.TestReport] = []
+        self._in_setup: Counter[int] = Counter()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, object, object]:
@@ -29,6 +30,8 @@ class Surveyor:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+        if report.when == "setup":
+            self._in_setup = self._new_hits(of_files=False)
 
     def run(self, request: Survey, items: Mapping[str, pytest.Item]) -> Surveyed:
         surveyed = Surveyed({}, {}, self._at_import)
@@ -36,12 +39,12 @@ class Surveyor:
         for test, following in zip(tests, [*tests[1:], request.following], strict=False):
             self._reports = []
             items[test].ihook.pytest_runtest_protocol(item=items[test], nextitem=items.get(following))
-            hits = self._new_hits()
+            hits = dict.fromkeys(self._in_setup, 0) | self._new_hits()
             if all(report.passed for report in self._reports):
-                surveyed.hits[test] = dict(hits)
+                surveyed.hits[test] = hits
                 surveyed.seconds[test] = sum(report.duration for report in self._reports)
         return surveyed
 
-    def _new_hits(self) -> Counter[int]:
-        before, self._before = self._before, self._probes.hits()
+    def _new_hits(self, *, of_files: bool = True) -> Counter[int]:
+        before, self._before = self._before, self._probes.hits(of_files=of_files)
         return self._before - before

@@ -117,4 +117,4 @@ def unmeasured_changes(outcome: Outcome) -> str:
         return ""
     names = ", ".join(f"{each.function} ({each.file}:{each.line})" for each in functions[:_MOST_UNMEASURED])
     more = f" and {len(functions) - _MOST_UNMEASURED:,} more" if functions[_MOST_UNMEASURED:] else ""
-    return f"No measured test ran {counted(len(functions), 'changed function')}: {names}{more}"
+    return f"Changed code that no test measured: {names}{more}"

@@ -28,6 +28,8 @@ def headline(outcome: Outcome) -> tuple[str, str]:
             "Nothing was compared",
             f"no gated figure is in both sessions{f' ({counts})' if counts else ''}",
         )
+    if outcome.passed and not outcome.comparison.compared:
+        counts = f"nothing was measured ({counts})"
     objections = f"; {counted(len(outcome.objections), 'objection')}" if outcome.objections else ""
     return f"Gate {outcome.verdict}", counts + objections
 

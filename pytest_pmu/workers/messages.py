@@ -126,7 +126,7 @@ class Listed(NamedTuple):
 
 class Surveyed(NamedTuple):
     hits: dict[str, dict[int, int]]
-    """For each test that passed: how often it hit each probe."""
+    """For each test that passed: how often its body hit each probe, and 0 where only its fixtures did."""
     seconds: dict[str, float]
     at_import: dict[int, str]
     """The probes that were hit before any test ran, each with the file or folder that first did it."""

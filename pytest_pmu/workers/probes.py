@@ -8,6 +8,7 @@ import builtins
 import marshal
 import mmap
 import pickle
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -49,21 +50,32 @@ class Probes:
             return marshal.loads(found[1])
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+        sys.addaudithook(self._audit)
         self.forget_listings()
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Taking a function's bytecode, as `dis` or a compiler does, counts as reading its file."""
+        if event == "object.__getattr__" and arguments[1] == "__code__":
+            number = self._watch.files.get(arguments[0].__globals__.get("__file__"))
+            taker = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0]
+            # The rest of the standard library takes only its signature or place.
+            if number is not None and (taker == "dis" or taker not in sys.stdlib_module_names):
+                self._counts[number] += 1
 
     def forget_listings(self) -> None:
         """Call it before each step. Between them, pytest's own process lists the checkout's folders."""
         for folder in filter(os.path.isdir, self._watch.files):
             _was_read(folder)
 
-    def hits(self) -> Counter[int]:
+    def hits(self, *, of_files: bool = True) -> Counter[int]:
         """Of this process and those that it was forked from. Call it after each step, before any fork."""
         for number, count in enumerate(self._counts.tolist()):
             if count:
                 self._hits[number] += count
                 self._counts[number] = 0
-        self._hits.update(number for path, number in self._watch.files.items() if _was_read(path))
-        return self._hits.copy()
+        for path, number in self._watch.files.items() if of_files else ():
+            self._hits[number] += sum(map(_was_read, (path, *_bytecode_of(path))))
+        return +self._hits
 
 
 def _was_read(path: str) -> bool:
@@ -72,19 +84,19 @@ def _was_read(path: str) -> bool:
         status = os.stat(path)
         if status.st_atime_ns == UNREAD:
             return False
-        if path.endswith(".py"):
-            _remove_bytecode(path)
         os.utime(path, ns=(UNREAD, status.st_mtime_ns))
     return True
 
 
-def _remove_bytecode(source: str) -> None:
-    """Or the next process would read that instead."""
-    folder, name = os.path.split(cache_from_source(source))
+def _bytecode_of(path: str) -> list[str]:
+    """Another process reads that in the place of a module's source."""
+    if not path.endswith(".py"):
+        return []
+    folder, name = os.path.split(cache_from_source(path))
+    stem = name.partition(".")[0]
     with suppress(OSError):
-        for each in os.listdir(folder):
-            if each.partition(".")[0] == name.partition(".")[0]:
-                os.unlink(os.path.join(folder, each))
+        return [os.path.join(folder, each) for each in os.listdir(folder) if each.partition(".")[0] == stem]
+    return []
 
 
 active: Probes | None = None

@@ -80,7 +80,44 @@ def test_probes_count_calls_and_leave_docstrings_and_lines(monkeypatch):
     monkeypatch.setattr(builtins, COUNTS, counts, raising=False)
     edit = ModuleEdit(b"", MODULE.encode())
     limited, outer = edit.functions[:2]
-    exec(edit.with_probes({limited: 0, outer: 1}, "module.py"), names)
+    edit.probe_calls(limited, 0)
+    edit.probe_calls(outer, 1)
+    exec(edit.compiled("module.py"), names)
     inner = names["outer"]()
     assert (inner(), inner(), counts) == (1, 1, [0, 3])
     assert (names["limited"].__doc__, names["limited"].__code__.co_firstlineno) == ("Its beginning.", 5)
+
+
+BRANCHES = """\
+def dump(value):
+    "A docstring"
+    if value is None:
+        return "null"
+    try:
+        text = str(value)
+        text.strip()
+    except ValueError:
+        return ""
+    return text
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines", "counts"),
+    [
+        ('"null"', '"nil"', [4], [1]),
+        ("is None", "is ...", [3], [3]),
+        ("str(value)\n        text.strip()", "repr(value)\n        text.lower()", [6], [2]),
+        ('return ""', "raise", [9], [0]),
+        ("        text = str(value)\n", "        text = str(value)\n        len(text)\n", [7], [2]),
+        ("        text.strip()\n", "", [6, 8], [2, 0]),
+    ],
+)
+def test_each_edited_block_gets_one_probe(monkeypatch, old, new, lines, counts):
+    edit, probed, names = ModuleEdit(BRANCHES.encode(), BRANCHES.replace(old, new).encode()), [], {}
+    edit.probe_changed_blocks(edit.changed[0], lambda line: probed.append(line) or len(probed) - 1)
+    monkeypatch.setattr(builtins, COUNTS, hits := [0] * len(probed), raising=False)
+    exec(edit.compiled("module.py"), names)
+    for value in (None, 1, 2):
+        names["dump"](value)
+    assert (probed, hits, names["dump"].__doc__) == (lines, counts, "A docstring")

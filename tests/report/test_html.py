@@ -272,7 +272,7 @@ def test_against_a_revision_it_leads_with_each_cause_as_text(show):
     page = show(against_a_revision([base], [new], unmeasured_changes=(own("lex", 9),)))
     assert page.texts(".finding h2") == ["parse made 1 test slower, by a factor of 4.0"]
     assert page.texts(".finding dd code")[:4] == ["src/lib.py:7", source, "test_x.py:2", "parse(text)"]
-    assert page.texts("#unmeasured") == ["No measured test ran 1 changed function: lex (src/lib.py:9)"]
+    assert page.texts("#unmeasured") == ["Changed code that no test measured: lex (src/lib.py:9)"]
     (text,) = page.texts("main")
     assert text.count("Pmu-Accept: in parse +") == text.count("pmu.scaling(") == 1
 

@@ -22,7 +22,7 @@ from pytest_pmu.against.unchanged_tests import checksum_without_name
 from pytest_pmu.errors import PmuError
 from pytest_pmu.gate.acceptance import lets_tests_leave, parse_terms
 from pytest_pmu.measure.native.turns import in_turns
-from pytest_pmu.measure.planned import Figures, PlannedTest, Result
+from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
 from pytest_pmu.measure.settings import Settings
 from pytest_pmu.measure.settle import unconfirmed
 from pytest_pmu.model import UNMEASURABLE, UNREACHED, UNSAMPLED, Note, Status
@@ -31,6 +31,7 @@ from pytest_pmu.plugin.baseline import Baseline
 from pytest_pmu.plugin.executors import Workers
 from pytest_pmu.plugin.header import header_of
 from pytest_pmu.plugin.selection import UNMARKED
+from pytest_pmu.plugin.summary import asks_for_details
 from pytest_pmu.redaction import secrets_now
 from pytest_pmu.room import explained
 from pytest_pmu.sessions.packages import with_packages
@@ -57,7 +58,7 @@ class RevisionBaseline(Baseline):
         self._repository = Repository(self._invocation.root)
         self._commit = self._repository.resolve(ref)
         super().__init__(header_of(config, settings, self._commit), workers)
-        self._ref, self._tolerances, self._verbose = ref, settings.tolerances, config.get_verbosity() > 0
+        self._ref, self._tolerances, self._verbose = ref, settings.tolerances, asks_for_details(config)
         self.measure = self._measure
         self._cleanup = ExitStack()
         self._cache: Cache | None = None
@@ -143,7 +144,7 @@ class RevisionBaseline(Baseline):
 
     def complete(self, base: Figures, results: Mapping[str, Result], packages: Mapping[str, str]) -> None:
         facts, today = self._revision.facts, self._today
-        compared = [test for test, result in results.items() if result.measurements and test in base]
+        compared = {test: each for test, each in figures_in(results).items() if each and test in base}
         if self._reach:
             self.unmeasured_changes = self._reach.unmeasured_changes(compared)
         base = {test: each for test, each in base.items() if test in compared or test not in self._unmarked}

@@ -1,6 +1,7 @@
 """A project's ordinary tests as evidence about a change."""
 
 import re
+from textwrap import dedent
 
 import pytest
 
@@ -114,7 +115,7 @@ def test_a_test_that_is_rewritten_deleted_or_cannot_be_measured_is_never_red(lib
     others = others.replace("test_rewritten(): shelf.find(1)", "test_rewritten(): shelf.find(shelf.added())")
     library.write("tests/test_shelf.py", TESTS + others.replace("def test_deleted", "def deleted"))
     result = gate(library, "--pmu-strict").expect(0, passed=8)
-    result.says("1 not measurable", "No measured test ran 1 changed function: added")
+    result.says("1 not measurable", "Changed code that no test measured: added")
 
 
 def test_a_marked_test_keeps_its_tolerance_beside_them(library):
@@ -161,3 +162,66 @@ def test_a_suite_in_which_no_test_passes_is_no_green_gate(library):
     with_tests(library, "import pytest, shelf\n@pytest.mark.skip\ndef test(): shelf.find(1)")
     library.write("shelf/__init__.py", SHELF.format(SLOWER))
     gate(library).expect(4).says("no test passes")
+
+
+def edited(library, module, tests):
+    """In the module, `<<old|new>>` is an edit."""
+    spin = "import functools\ndef spin(steps):\n    for _ in range(steps): pass\n"
+    old, new = (re.sub(r"<<(.*?)\|(.*?)>>", side, spin + dedent(module)) for side in (r"\1", r"\2"))
+    library.write("shelf/__init__.py", old)
+    library.write("tests/test_shelf.py", "import pytest\nfrom shelf import *\n" + dedent(tests))
+    library.commit("First")
+    library.write("shelf/__init__.py", new)
+    return library
+
+
+def test_the_sample_has_the_tests_of_the_edited_branch_and_an_edit_without_any_is_named(library):
+    module = """
+    def dump(value):
+        if value == 13:
+            spin(<<10|1000>>)
+        if value is None:
+            spin(<<10|20>>)
+    """
+    edited(library, module, "".join(f"def test_{n:02}(): dump({n})\n" for n in range(40)))
+    result = gate(library).expect(1, failed=1, passed=39).says("1 regressed, 39 not sampled")
+    result.says("Changed code that no test measured: dump (shelf/__init__.py:9)")
+
+
+def test_a_test_that_the_change_has_made_slow_stays_in_the_sample(library):
+    module = "import time\ndef wait(items): time.sleep(<<0|items / 4>>)"
+    edited(library, module, "def test_none(): wait(0)\ndef test_one(): wait(1)")
+    gate(library).expect(1, failed=1, passed=1).says("FAILED tests/test_shelf.py::test_one")
+
+
+@pytest.mark.parametrize(
+    ("decorator", "tests"),
+    [
+        ("", "@pytest.fixture\ndef parsed(): parse()\ndef test(parsed): pass"),
+        ("@functools.cache", "def test(): parse()"),
+    ],
+    ids=["fixture", "cache"],
+)
+def test_an_edit_that_runs_only_outside_the_counted_runs_is_named(library, decorator, tests):
+    edited(library, f"{decorator}\ndef parse(): spin(<<10|20>>)", tests)
+    gate(library).expect(0).says("Changed code that no test measured: parse")
+
+
+@pytest.mark.parametrize("backend", EXACT)
+def test_accepting_the_greater_cause_in_a_test_does_not_accept_the_smaller(library, backend):
+    module = "def load(): spin(<<10|3000>>)\ndef dump(): spin(<<10|300>>)"
+    edited(library, module, "def test():\n    load()\n    dump()")
+    result = gate(library, backend=backend).expect(1).says("load made 1 test", "dump made 1 test")
+    assert "pmu.scaling" not in result.out
+    lines = {
+        name: f"--pmu-accept={line}"
+        for line, name in re.findall(r"(?m)^(Pmu-Accept: in (\w+).*)", result.out)
+    }
+    gate(library, lines["load"], backend=backend).expect(1).says("dump made 1 test")
+    gate(library, *lines.values(), backend=backend).expect(0)
+
+
+def test_verbosity_from_the_projects_settings_adds_no_table(library):
+    with_tests(library).write("shelf/__init__.py", SHELF.format("item = +item"))
+    assert "peak-rss" not in gate(library, "-o", "addopts=-vv").expect(0).out
+    gate(library, "-vv").expect(0).says("peak-rss")

@@ -89,7 +89,7 @@ def test_valgrind_does_not_start_when_nothing_is_reached(two_tests):
     )
     two_tests.write("conftest.py", record)
     result = two_tests.gate("--pmu-backend=valgrind", "-o", "pmu_events=instructions")
-    result.expect(0, passed=2).says("Gate passed: 2 not reached")
+    result.expect(0, passed=2).says("Gate passed: nothing was measured (2 not reached)")
     assert set(log.read_text().split()) == {"False"}
 
 
@@ -107,7 +107,7 @@ def test_a_recording_measures_all(two_tests):
 def test_changed_functions_that_no_measured_test_ran_are_named(library):
     library.flat().write("shelf/__init__.py", code(100).replace("print(STEPS)", "print(-STEPS)"))
     result = library.gate("--pmu-report=report.json").expect(0, passed=1)
-    result.says("No measured test ran 1 changed function: main (shelf/__init__.py:8)")
+    result.says("Changed code that no test measured: main (shelf/__init__.py:8)")
     assert library.report()["unmeasured_changes"] == [
         {"function": "main", "file": "shelf/__init__.py", "line": 8}
     ]

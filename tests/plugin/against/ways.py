@@ -4,6 +4,7 @@ In each text, `NAME` stands for the way's name, and `<<old|new>>` for an edit th
 """
 
 import re
+from contextlib import suppress
 from textwrap import dedent, indent
 from typing import NamedTuple
 
@@ -95,6 +96,14 @@ WAYS = {
         "import os\nsteps = lambda: 200 * len(os.listdir('shelf/NAME_pages')) - 100",
         files={"shelf/NAME_pages/a.md": "a", "shelf/NAME_pages/b.md": "<<|b>>"},
     ),
+    "new_folder": Way(
+        "import os\nsteps = lambda: 200 * len(os.listdir('NAME')) - 100",
+        files={"NAME/first.md": "one", "NAME/more/second.md": "<<|two>>"},
+    ),
+    "bytecode": Way(
+        "import dis\ndef rule(x):\n    return <<x|x + x * x + x>>\n"
+        "steps = lambda: 100 * len(list(dis.get_instructions(rule)))"
+    ),
     "thread": Way(
         GIVES_STEPS,
         """
@@ -123,6 +132,11 @@ WAYS = {
         "try:\n    from shelf.NAME_quick import STEPS\nexcept ImportError:\n    STEPS = 300",
         "spin(shelf.NAME.STEPS)",
         files={"shelf/NAME_quick.py": "<<STEPS = 100|>>"},
+        reaches_all=True,
+    ),
+    "module_looked_for": Way(
+        "import os\nsteps = lambda: 300 if os.path.exists('hooks/NAME.py') else 100",
+        files={"hooks/NAME.py": "<<|pass>>"},
         reaches_all=True,
     ),
     "file_looked_for": Way(
@@ -161,3 +175,5 @@ def write_code(library, names, *, edited):
             file = library.write(place.replace("NAME", name), text)
             if not text:
                 file.unlink()
+                with suppress(OSError):
+                    file.parent.rmdir()
