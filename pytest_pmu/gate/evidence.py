@@ -14,8 +14,7 @@ FIGURES = (PEAK, BLOCKED, *NATIVE_FIGURES)
 """The extra ones."""
 _TOLERANCES = ("40%", "cpu-time=50%+200us", "retained-bytes=50%+64kB")
 _LEAST_RISE = {"instructions": 1500, "bytecodes": 30}
-REPORTED_RISE = 0.1
-"""A line that rises by this share is reported, though it passes."""
+_REPORTED_RISE = 0.1
 _ALIKE = 0.1
 _BROAD_RISE, _TESTS_OF_A_BROAD_RISE = 0.2, 5
 _BROAD = Note(
@@ -27,6 +26,11 @@ def tolerances_beside(given: Sequence[str]) -> tuple[str, ...]:
     """Those of such a test, where the run's settings say nothing."""
     names = {name and name_key(name) for name, _ in map(parse_tolerance, given)}
     return tuple(each for each in _TOLERANCES if parse_tolerance(each)[0] not in names)
+
+
+def is_slightly_worse(row: Row) -> bool:
+    """Such a rise is reported, though it passes."""
+    return row.evidence and row.verdict == "unchanged" and bool(row.culprits) and _is_reported(row)
 
 
 def rows_of(rows: Sequence[Row], base: Sequence[Measurement], new: Sequence[Measurement]) -> list[Row]:
@@ -77,7 +81,7 @@ def _with_worst_lines(whole: Row, base: Sequence[Measurement], new: Sequence[Mea
 
 
 def _is_reported(row: Row) -> bool:
-    return (row.change or 0) > REPORTED_RISE
+    return (row.change or 0) > _REPORTED_RISE
 
 
 def _rose_alike(*rows: Row) -> bool:

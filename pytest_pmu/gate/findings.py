@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_pmu.gate.acceptance import can_be_accepted
-from pytest_pmu.gate.evidence import REPORTED_RISE
+from pytest_pmu.gate.evidence import is_slightly_worse
 from pytest_pmu.gate.suspects import name_of
 from pytest_pmu.model import Comparison, Culprit, Finding, Row, Session
 
@@ -34,9 +34,9 @@ def culprit_of(finding: Finding) -> tuple[Row, Culprit] | None:
 
 
 def _is_news(row: Row) -> bool:
-    if row.evidence and row.verdict == "unchanged":
-        return bool(row.culprits) and (row.change or 0) > REPORTED_RISE
-    return row.verdict == "accepted" or (can_be_accepted(row) and (row.fails or not row.evidence))
+    if is_slightly_worse(row) or row.verdict == "accepted":
+        return True
+    return can_be_accepted(row) and (row.fails or not row.evidence)
 
 
 def _precedence(row: Row) -> tuple[int, float]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+from pytest_pmu.gate.evidence import is_slightly_worse
 from pytest_pmu.model import Measurement, Outcome, Reading, Row, Uncompared, Verdict
 
 WORST_FIRST: tuple[Verdict | None, ...] = (
@@ -24,6 +25,7 @@ STATUSES = (
     "not compared",
     "inconclusive",
     "accepted",
+    "slightly worse",
     "improved",
     "new",
     "removed",
@@ -64,6 +66,8 @@ class ComparedTest(NamedTuple):
 
 def verdict_of(row: Row) -> str:
     """As people read it. JSON has the gate's own word."""
+    if is_slightly_worse(row):
+        return "slightly worse"
     return "not measured" if row.verdict == "missing" else row.verdict or "not gated"
 
 
@@ -144,6 +148,8 @@ def _tests(outcome: Outcome) -> Iterator[ComparedTest]:
 
 def _precedence(row: Row) -> tuple[bool, int, float]:
     """A figure that was compared says more of its test than one that was added or dropped."""
+    if is_slightly_worse(row):
+        return True, -1, -_size(row)
     if not row.moved:
         return True, 3 * row.extra + {"unchanged": 0, None: 2}.get(row.verdict, 1), 0
     return False, 2 * _RANK[row.verdict] + bool(row.reason), -weighed(_size(row), extra=row.extra)

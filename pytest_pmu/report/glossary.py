@@ -10,6 +10,7 @@ MEANINGS = {
     "not compared": "could not be held against the baseline in full",
     "inconclusive": "got worse by more than the tolerance, but that may be noise",
     "accepted": "got worse, which this change allows with a Pmu-Accept line",
+    "slightly worse": "has no pmu marker, and rose by over 10%, but not by enough to fail",
     "improved": "got better by more than the tolerance",
     "new": "is not in the baseline",
     "removed": "is in the baseline, and no longer exists",

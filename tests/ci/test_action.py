@@ -198,3 +198,18 @@ def test_a_project_without_a_marked_test_is_gated_with_its_suite(hosting, origin
     assert (
         hosting.summary().count("made 2 tests slower") == hosting.summary().count("Pmu-Accept: in work") == 1
     )
+
+
+def test_a_threshold_of_coverage_fails_no_job_and_a_change_that_nothing_measured_gets_a_warning(
+    hosting, origin
+):
+    settings = "addopts = -p pytest_cov --cov=shelf --cov-fail-under=100 "
+    origin.write("pytest.ini", origin.read("pytest.ini").replace("addopts = ", settings))
+    origin.write("shelf.py", shelf(100, top="def unused():\n    return 1\n"))
+    hosting.commit("Start")
+    hosting.git("switch", "-c", "edit")
+    origin.write("shelf.py", shelf(100, top="def unused():\n    return 2\n"))
+    hosting.commit("Return more")
+    job = hosting.pull_request("edit")
+    ((level, _, text),) = obeyed(job.command("ci", "--comment=never").expect(0).out)
+    assert level == "warning" and "No test measured the changed code" in text

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_pmu.ci.base import fetch_history, find_base
+from pytest_pmu.ci.base import fetch_history, fetched, find_base
 from pytest_pmu.ci.job import find_job
 from pytest_pmu.errors import PmuError
 
@@ -47,3 +47,11 @@ def test_a_job_that_would_not_measure_the_change_is_refused(hosting, commits):
         base_of(hosting.github("push", {"before": "1" * 40}, "main"))
     with pytest.raises(PmuError, match="incomplete"):
         find_job({"GITHUB_ACTIONS": "true"})
+
+
+def test_a_branch_or_tag_that_is_named_is_fetched(hosting, commits):
+    hosting.git("tag", "-m", "A release", "v1", commits["first"])
+    job = hosting.github("workflow_dispatch", {}, "work")
+    assert fetched(job.path, "origin/main") == fetched(job.path, "main") == commits["tip"]
+    assert fetched(job.path, "merge-base:v1") == f"merge-base:{commits['first']}"
+    assert fetched(job.path, "mistyped") == "mistyped"

@@ -422,3 +422,8 @@ def test_a_page_explains_the_tests_that_it_leaves_out_and_those_without_a_marker
     assert (page.texts(".glossary dt"), page.texts("table")) == (["not reached"], [])
     page = show(against_a_revision([as_evidence("test_a", 10_000)], [as_evidence("test_a", 40_000)]))
     assert "no pmu marker" in page.texts(".unmarked")[0]
+
+
+def test_an_unmarked_test_whose_rise_passes_is_not_called_unchanged(show):
+    page = show(against_a_revision([as_evidence("test_a", 10_000)], [as_evidence("test_a", 12_500)]))
+    assert (page.texts("h1"), page.texts(".row .badge")) == (["Gate passed"], ["△slightly worse"])

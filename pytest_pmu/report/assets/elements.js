@@ -42,6 +42,7 @@ const STATUSES = {
   stepped: ["bad", "▲"],
   failing: ["unsure", "✕"],
   inconclusive: ["unsure", "?"],
+  "slightly worse": ["unsure", "△"],
   "not counted": ["unsure", "∅"],
   improved: ["good", "▼"],
   new: ["plain", "+"],

@@ -77,6 +77,25 @@ def test_an_ordinary_install_is_refused_until_the_revision_is_installed_too(libr
     assert library.state() == before
 
 
+@pytest.mark.slow
+def test_a_program_that_reads_only_the_installed_bytecode_of_a_changed_module_is_reached(library):
+    library.write("pyproject.toml", SETUPTOOLS)
+    library.write("src/shelf/__init__.py", "")
+    library.write("src/shelf/tool.py", code(100))
+    started = "subprocess.run([sys.executable, '-c', 'from shelf.tool import work; work()'], check=True)"
+    library.write(
+        "tests/test_tool.py",
+        f"import pytest, shelf, subprocess, sys\n@pytest.mark.pmu\ndef test(): {started}",
+    )
+    library.commit("First")
+    library.activate()
+    library.install(".")
+    library.write("src/shelf/tool.py", code(101))
+    result = library.gate("--pmu-build=pip install --no-deps .")
+    result.says("Gate ")
+    assert "not reached" not in result.out and "no test measured" not in result.out, result.out
+
+
 @pytest.mark.needs("cc")
 def test_a_compiled_project(library):
     library.write("src/shelf/__init__.py", WITH_FALLBACK)
