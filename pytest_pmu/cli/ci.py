@@ -118,13 +118,14 @@ def _pytest_arguments(arguments: argparse.Namespace) -> list[str]:
         raise PmuError(
             "the base is chosen by this command. Name another with --against, or the input `against`."
         )
-    if not _has_marked_tests(given):
+    # A threshold of coverage would fail a run of some of the tests, or of tests that run in our workers.
+    no_coverage = ["--no-cov"] if _knows("--no-cov", "pytest_cov", given) else []
+    if not _has_marked_tests([*no_coverage, *given]):
         given.insert(0, "--pmu-all")
     elif not given:
         given = ["-m", "pmu"]
     install = [f"--pmu-install={arguments.install}"] if arguments.install else []
-    # A threshold of coverage would fail a run of some of the tests, or of tests that run in our workers.
-    return [*install, *["--no-cov"] * _knows("--no-cov", "pytest_cov", given), *given]
+    return [*install, *no_coverage, *given]
 
 
 def _knows(option: str, plugin: str, given: Sequence[str]) -> bool:
