@@ -49,12 +49,14 @@ def completed(event: str, profiles: Sequence[Profile], floor: int) -> Profile:
     work = next((each for each in profiles if each.event in WORK and each.samples is None), None)
     if work is None:
         return own
+    # A line that ran keeps a cost of 1, since an edit that never ran is not blamed.
     lines = {
-        function: {line.number: line._replace(cost=0, inclusive=0) for line in its_lines}
+        function: {line.number: line._replace(cost=0, inclusive=min(line.inclusive, 1)) for line in its_lines}
         for function, its_lines in (work.lines or {}).items()
     }
     for function, its_lines in (own.lines or {}).items():
-        lines.setdefault(function, {}).update((line.number, line) for line in its_lines)
+        known = lines.setdefault(function, {})
+        known.update((line.number, line) for line in its_lines if line.inclusive or line.number not in known)
     frames: dict[Stack, int] = {(frame,): 0 for stack in work.costs for frame in stack if frame.digest}
     return own._replace(
         costs={**frames, **own.costs},

@@ -71,7 +71,7 @@ def test_nor_are_they_improved_if_the_time_rose_within_its_tolerance():
 def test_the_clock_settles_a_large_rise_that_lies_within_the_counts_noise():
     noisy = {"work": 3000_000, "noise": 5000_000}
     assert verdicts(side(cpu_time=10), side(**noisy, cpu_time=10)) == ["inconclusive", "unchanged"]
-    assert verdicts(side(cpu_time=10), side(**noisy, cpu_time=30)) == ["regressed", None]
+    assert verdicts(side(cpu_time=10), side(**noisy, cpu_time=30)) == ["regressed", "regressed"]
     assert verdicts(side(cpu_time=10), side(3000_000, cpu_time=10))[0] == "regressed"
 
 
