@@ -2,6 +2,11 @@
 
 import pytest
 
+from pytest_pmu.backends.protocol import Cost, ImportedModule
+from pytest_pmu.measure.job import Preparation
+from pytest_pmu.measure.native.preparation import spent_on
+from pytest_pmu.model import Frame
+
 pytestmark = pytest.mark.needs("linux")
 
 BOUNDED = """
@@ -60,3 +65,20 @@ def test_a_named_time_is_stored_and_not_gated_against_a_file(project):
     assert project.values("base.pmu", "wall-time")["test"] >= 2e6
     project.write("test_it.py", test.format(0.05))
     project.pytest("--pmu-compare=base.pmu", "--pmu-also=none").expect(0).says("not gated")
+
+
+def test_a_library_that_only_a_new_module_needs_is_charged_though_a_plugin_has_loaded_it():
+    def module(name, importer="", checksum=0, cost=1, imports=()):
+        frame = Frame(f"import {name}", own=name.startswith("shelf"))
+        return {name: ImportedModule(importer, frame, checksum, Cost(cost), frozenset(imports))}
+
+    library = module("asyncio", "plugin", cost=100)
+    before = Preparation(modules=library | module("shelf"), fixtures=Cost())
+    added = module("shelf", checksum=1, imports=["shelf.new"]) | module(
+        "shelf.new", "shelf", imports=["asyncio"]
+    )
+    after = Preparation(modules=library | added, fixtures=Cost())
+    spent = [
+        spent_on(*sides, ["cpu-time"])["import(cpu-time)"] for sides in ((before, after), (after, before))
+    ]
+    assert [each.total for each in spent] == [1, 102]

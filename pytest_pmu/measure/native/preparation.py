@@ -31,12 +31,13 @@ def spent_on(own: Preparation, other: Preparation, figures: Collection[str]) -> 
         name for name, each in modules.items() if other.modules.get(name, each).checksum != each.checksum
     }
     payers = {name: _payer(name, modules, other.modules) for name in modules}
-    # A test may import on both sides what a changed package needs on only one.
+    # A test or a plugin may import on both sides what a changed package needs on only one.
     packages = {name.partition(".")[0] for name in changed}
     needed_by_other = _needed_by(other.modules, packages, ())
-    for name, importer in _needed_by(modules, packages, changed).items():
-        if name not in needed_by_other and importer in changed:
-            payers[name] = importer
+    paid_by_changed = {name: payer for name, payer in payers.items() if payer in changed}  # new ones too
+    for name, importer in _needed_by(modules, packages, paid_by_changed).items():
+        if name not in needed_by_other and importer in paid_by_changed:
+            payers[name] = paid_by_changed[importer]
     for figure, field in _FIELDS.items():
         if figure not in figures:
             continue
