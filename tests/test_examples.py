@@ -49,6 +49,7 @@ def test_without_any_program_the_others_skip_and_bytecodes_are_still_gated(examp
     result.says("Gate passed", "test_tokenize", "SKIPPED", "needs cc", "needs valgrind")
 
 
+@pytest.mark.slow
 def test_a_tenth_more_work_in_the_library_fails_its_gate(examples):
     tests = "examples/python_library/test_wordindex_bytecodes.py"
     examples.pytest(tests, "--pmu-record=base.pmu").expect(0, passed=2)

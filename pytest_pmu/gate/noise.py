@@ -154,4 +154,6 @@ def over_processes(readings: Sequence[Reading]) -> Reading:
         nearest = _nearest(counted, figure)
     else:
         nearest, figure = _typical(counted, values)
+    if len(nearest.rounds) == 2:  # they may agree by chance, as with random input
+        nearest = nearest._replace(noise=max(counted, key=lambda each: each.noise or 0).noise)
     return nearest._replace(value=figure, first=readings[0].first, drift=noise_of(values))

@@ -16,6 +16,7 @@ def suite(project):
     project.write("test_it.py", TEST)
 
 
+@pytest.mark.slow
 def test_only_a_setting_that_changes_the_count_prevents_comparing(project):
     project.pytest("--pmu-record=a.pmu", *PYTHON.options).expect(0)
     project.env["PYTHON_JIT"] = "0"

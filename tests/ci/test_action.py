@@ -186,6 +186,7 @@ def test_the_example_workflow_is_short_and_it_and_the_action_are_valid(project):
     project.run("actionlint").expect(0)
 
 
+@pytest.mark.slow
 def test_a_project_without_a_marked_test_is_gated_with_its_suite(hosting, origin, api):
     origin.write("tests/test_shelf.py", TESTS.replace("@pytest.mark.pmu", ""))
     hosting.commit("Start")

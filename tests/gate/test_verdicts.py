@@ -4,6 +4,7 @@ from pytest_pmu.errors import PmuError, SpecError
 from pytest_pmu.gate import noise, scaling
 from pytest_pmu.gate.compare import compare
 from pytest_pmu.gate.judge import judge
+from pytest_pmu.gate.noise import over_processes
 from pytest_pmu.gate.tolerance import parse_tolerance
 from pytest_pmu.model import Measurement, Reading, Session
 
@@ -208,3 +209,8 @@ def test_another_engine_is_named_before_what_follows_from_it():
         for conditions in ({"features": "avx2", "engine": "tool"}, {"features": "avx2 erms"})
     )
     assert compare(base, new).rows[0].reason.startswith("engine differs")
+
+
+def test_two_rounds_that_agree_by_chance_do_not_hide_the_noise_of_another_process():
+    lucky = Reading("bytecodes", 1000, kind="exact", rounds=(1000, 1000), noise=0)
+    assert over_processes([lucky, lucky._replace(rounds=(1000, 9000), noise=16_000)]).noise == 16_000

@@ -145,6 +145,7 @@ ASKING = """
     ],
     ids=["calls", "xdist", "pmu"],
 )
+@pytest.mark.slow
 def test_bytecodes_stand_in_where_the_kernel_counts(project, event, options):
     project.write("library.py", LIBRARY)
     project.write("test_it.py", ASKING.replace("EVENT", event))

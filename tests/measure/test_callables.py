@@ -20,6 +20,7 @@ HEAD = """
 
 
 @pytest.mark.parametrize("backend", EXACT)
+@pytest.mark.slow
 def test_a_coroutine_is_counted_to_its_end_wherever_it_runs(project, backend):
     project.write("library.py", LIBRARY)
     project.write(

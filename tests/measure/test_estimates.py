@@ -97,6 +97,7 @@ def test_a_count_is_not_taken_without_knowing_the_cost_of_measuring(project):
     project.pytest("-s").expect(0).says("all held")
 
 
+@pytest.mark.slow
 def test_a_side_that_never_had_its_counter_fails_the_gate(project):
     tests = """
     @pytest.mark.pmu

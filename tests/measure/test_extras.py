@@ -219,6 +219,7 @@ def small(project):
     return project
 
 
+@pytest.mark.slow
 def test_another_selection_does_not_move_a_first_call(small):
     small.pytest("--pmu-compare=base.pmu", "--pmu-strict", "-ktest_b", "--pmu-report=r.json").expect(0)
     assert rows_of(small)["<lambda>", "first(bytecodes)"]["change"] == 0

@@ -58,6 +58,7 @@ def test_they_work_in_bounds_on_any_back_end(project):
     result.says("FAILED test_bounded.py::test_breaks_its_bound")
 
 
+@pytest.mark.slow
 def test_a_named_time_is_stored_and_not_gated_against_a_file(project):
     test = "import pytest, time\n@pytest.mark.pmu(events='bytecodes,wall-time')\ndef test(): time.sleep({})"
     project.write("test_it.py", test.format(0.002))

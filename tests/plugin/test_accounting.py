@@ -33,6 +33,7 @@ def record(project, more="", *options):
 
 
 @pytest.mark.parametrize("parallel", [(), ("-p", "xdist", "-n", "2")], ids=["serial", "xdist"])
+@pytest.mark.slow
 def test_a_test_that_does_not_end_well_is_red_everywhere_with_its_cause(project, parallel):
     record(
         project,
@@ -60,6 +61,7 @@ def test_a_test_that_does_not_end_well_is_red_everywhere_with_its_cause(project,
     assert all(words in found[f"test_{name}"] for name, words in expected.items())
 
 
+@pytest.mark.slow
 def test_a_file_that_cannot_be_imported_is_not_a_removed_one(project):
     project.write("test_other.py", TESTS + "\n    assert not BRANCH, 'on import'")
     record(project)
@@ -67,6 +69,7 @@ def test_a_file_that_cannot_be_imported_is_not_a_removed_one(project):
     assert "on import" in causes(report)["test_steady"] and report["tests"]["removed"] == 0
 
 
+@pytest.mark.slow
 def test_a_run_that_stops_at_a_failure_has_still_compared_every_test(project):
     record(project, "\n    def test_slower(): work(100 + BRANCH * 100)\n    def test_unreported(): pass")
     report = compare(project, "-x", red=True)
@@ -74,6 +77,7 @@ def test_a_run_that_stops_at_a_failure_has_still_compared_every_test(project):
     assert "test_unreported" not in project.cases()
 
 
+@pytest.mark.slow
 def test_an_unmeasured_failure_is_in_the_answer_too(project):
     project.write("test_plain.py", "import os\ndef test_plain(): assert 'BRANCH' not in os.environ")
     record(project)
@@ -81,6 +85,7 @@ def test_an_unmeasured_failure_is_in_the_answer_too(project):
 
 
 @pytest.mark.parametrize("strictness", ["", ", strict=False"])
+@pytest.mark.slow
 def test_xfail_does_not_excuse_a_regression(project, strictness):
     record(
         project,
@@ -99,6 +104,7 @@ def test_xfail_does_not_excuse_a_regression(project, strictness):
         (("--deselect=test_other.py", "-p", "xdist", "-n", "2"), 1, 3),
     ],
 )
+@pytest.mark.slow
 def test_deselected_tests_are_counted_and_only_removed_ones_are_missing(
     project, selection, deselected, removed
 ):
@@ -147,12 +153,14 @@ def test_recording_does_not_give_up_a_figure_that_cannot_be_counted_here(project
 
 
 @pytest.mark.parametrize("option", ["--pmu-record=base.pmu", "--pmu-record"])
+@pytest.mark.slow
 def test_recording_says_when_a_figure_is_no_longer_asked_for(project, option):
     project.write("test_it.py", TESTS)
     project.pytest(option, "--pmu-events=bytecodes,python-calls").expect(0)
     project.pytest(option).expect(0).says("no longer gates 1", "python-calls of test_it.py::test_steady")
 
 
+@pytest.mark.slow
 def test_files_of_one_name_keep_their_own_ids_without_any_project_file(project):
     (project.path / "pytest.ini").unlink()
     project.env["PYTHONPATH"] = str(project.path)
@@ -164,6 +172,7 @@ def test_files_of_one_name_keep_their_own_ids_without_any_project_file(project):
     assert {row["test"]: row["verdict"] for row in rows} == expected
 
 
+@pytest.mark.slow
 def test_a_storage_that_cannot_be_written_costs_only_the_saved_session(project):
     record(project)
     options = ("--pmu-compare=base.pmu", "--pmu-report=r.json", "-o", "pmu_storage=library.py/sessions")
@@ -197,6 +206,7 @@ LAZY = """
 """
 
 
+@pytest.mark.slow
 def test_a_first_run_that_overruns_the_budget_is_not_the_figure(project):
     for name in ("heavy", "also_heavy"):
         project.write(f"{name}.py", "import library; library.work(100_000)")
@@ -208,6 +218,7 @@ def test_a_first_run_that_overruns_the_budget_is_not_the_figure(project):
     assert [found[f"test_{name}"] for name in ("imports", "builds", "callable")] == ["regressed"] * 3
 
 
+@pytest.mark.slow
 def test_a_test_that_failed_in_the_baseline_is_not_new(project):
     project.write("test_it.py", TESTS + "\n    def test_mended(): assert BRANCH")
     project.pytest("--pmu-record=base.pmu").expect(1)
@@ -235,6 +246,7 @@ def test_a_recording_tells_diff_of_a_module_that_skips(project):
     project.command("diff", "base.pmu", "new.pmu", "--strict").expect(1).says("not compared: test_module.py")
 
 
+@pytest.mark.slow
 def test_last_failed_deselects(project):
     project.write("test_other.py", TESTS)
     record(project, "\n    def test_it(): assert 'BREAK' not in os.environ")
@@ -254,6 +266,7 @@ def test_a_report_that_could_not_be_written_is_refused_before_any_test(project):
     project.pytest("--pmu-compare=base.pmu", "--pmu-report=library.py/r.json").expect(4).says("cannot write")
 
 
+@pytest.mark.slow
 def test_one_round_that_undercounts_hides_no_regression(project):
     record(
         project,

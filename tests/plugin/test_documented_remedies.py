@@ -25,6 +25,7 @@ def test_the_manuals_pyproject_table_takes_effect(project):
     assert project.values("base.pmu", "per_call")["test_it"] > 0
 
 
+@pytest.mark.slow
 def test_a_baseline_is_moved_with_the_red_jobs_artifact(project):
     source = COUNTING.replace(', metrics="per_call"', "")
     project.write("test_it.py", source.replace("TURNS", "100"))

@@ -64,6 +64,7 @@ def test_it_is_recorded_with_the_count_that_it_would_have_anyway(project, backen
     assert counts["test_changes"] == pytest.approx(counts["test_finds_no_change"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_option_gates_under_xdist(project):
     options = (*FORKED, "--forked", "-k", "change", "-p", "xdist", "-n", "1", *PYTHON.options)
     project.pytest(*options, "--pmu-record=base.pmu").expect(0, passed=2)
@@ -71,6 +72,7 @@ def test_the_option_gates_under_xdist(project):
     project.pytest(*options, "--pmu-compare=base.pmu").expect(1, failed=2).says("regressed", "library.py")
 
 
+@pytest.mark.slow
 def test_each_process_tears_down_the_fixtures_that_it_set_up(project):
     project.write(
         "test_it.py",

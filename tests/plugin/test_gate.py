@@ -51,6 +51,7 @@ def rewrite(path, **changes):
 
 
 @pytest.mark.parametrize("backend", EXACT)
+@pytest.mark.slow
 def test_one_percent_goes_red_and_another_checkout_does_not(project, backend):
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)
@@ -70,6 +71,7 @@ def test_one_percent_goes_red_and_another_checkout_does_not(project, backend):
     assert int(case.properties[f"pmu.{backend.event}"]) == row["new"]
 
 
+@pytest.mark.slow
 def test_the_printed_command_accepts_the_change(recorded):
     out = compare(recorded, extra=0.1).expect(1).out
     command = next(line for line in out.splitlines() if line.startswith("To accept it: "))
@@ -77,6 +79,7 @@ def test_the_printed_command_accepts_the_change(recorded):
     compare(recorded, extra=0.1).expect(0, passed=2)
 
 
+@pytest.mark.slow
 def test_the_marker_beats_the_option_which_beats_the_ini_key(recorded):
     compare(recorded, "-o", "pmu_tolerance=20%", extra=0.1).expect(0)
     compare(recorded, "-o", "pmu_tolerance=20%", "--pmu-tolerance=5 %", extra=0.1).expect(1)
@@ -90,12 +93,14 @@ def test_a_misspelt_tolerance_fails_as_a_test_of_its_own(recorded):
     assert "Did you mean 'bytecodes'" in recorded.cases()["pytest-pmu"].message
 
 
+@pytest.mark.slow
 def test_improved_new_and_excused_tests_pass_and_are_listed(recorded):
     recorded.write("tests/test_it.py", TESTS.replace("test_steady", "test_renamed"))
     result = compare(recorded, "--pmu-accept=test_steady not-compared", extra=-0.5)
     result.expect(0, passed=2).says("1 improved", "1 new", "1 removed")
 
 
+@pytest.mark.slow
 def test_a_bound_or_a_metric_adds_to_what_is_gated(recorded):
     source = """
         import pytest
@@ -130,6 +135,7 @@ LOGGING = """
 """
 
 
+@pytest.mark.slow
 def test_an_unrelated_fixture_changes_no_count_and_pytests_options_are_named(recorded):
     recorded.write("tests/test_it.py", LOGGING)
     recorded.pytest("--pmu-record=base.pmu").expect(0, passed=3)
@@ -139,6 +145,7 @@ def test_an_unrelated_fixture_changes_no_count_and_pytests_options_are_named(rec
     result.says("capture of output differs", "logging differs")
 
 
+@pytest.mark.slow
 def test_a_renamed_function_does_not_escape(recorded):
     recorded.write("tests/test_it.py", "from library import work\ndef test_it(pmu): pmu(work, 100)")
     recorded.pytest("--pmu-record=base.pmu").expect(0)
@@ -146,6 +153,7 @@ def test_a_renamed_function_does_not_escape(recorded):
     compare(recorded).expect(1, failed=1).says("in 'wrapper' rose")
 
 
+@pytest.mark.slow
 def test_a_red_run_never_becomes_the_baseline(recorded):
     recorded.pytest("--pmu-record", "tests").expect(0).says("saved .pmu/0001.pmu")
     recorded.env["EXTRA"] = "0.1"
@@ -220,6 +228,7 @@ def test_a_damaged_baseline_is_a_usage_error_and_is_left_alone(recorded, damage)
     assert path.read_bytes() == damaged
 
 
+@pytest.mark.slow
 def test_a_run_that_compared_or_recorded_nothing_is_red(recorded):
     before = (recorded.path / "base.pmu").read_bytes()
     recorded.write("tests/test_it.py", TESTS.replace("def test_", "def test_other_"))
@@ -235,6 +244,7 @@ def test_a_run_that_compared_or_recorded_nothing_is_red(recorded):
 
 
 @pytest.mark.parametrize("anchor", ["pytest.ini", ".git", None])
+@pytest.mark.slow
 def test_ids_do_not_depend_on_where_pytest_starts(project, anchor):
     (project.path / "pytest.ini").unlink()
     if anchor:

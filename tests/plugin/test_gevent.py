@@ -84,6 +84,7 @@ def test_both_sides_are_patched_against_a_revision(project):
     project.run(*start, "--pmu-against=main", *PYTHON.options).expect(1, failed=2).says("regressed")
 
 
+@pytest.mark.slow
 def test_a_hang_and_a_crash_have_their_causes(project):
     project.write("conftest.py", PATCH + "import subprocess; subprocess.run(['true'])")
     project.write(

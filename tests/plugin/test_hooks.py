@@ -63,6 +63,7 @@ def figures(measurements):
 @pytest.mark.parametrize(
     "workers", [(), pytest.param(("-p", "xdist", "-n2"), marks=pytest.mark.slow)], ids=["serial", "xdist"]
 )
+@pytest.mark.slow
 def test_each_hook_acts_once_while_recording_and_comparing(hooked, workers):
     if workers:
         pytest.importorskip("xdist")

@@ -208,6 +208,7 @@ def test_a_plugins_hook_that_clears_a_cache_runs_for_every_repeat(tmp_path, hook
     assert row["change"] == pytest.approx(0.14, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_lazy_import_counts_the_same_with_and_without_cached_bytecode(tmp_path):
     project = new_project(tmp_path)
     project.env.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -398,6 +399,7 @@ def test_the_memory_that_an_earlier_test_frees_moves_no_estimate_of_cycles(proje
     assert estimates[1] == pytest.approx(estimates[0], rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_conftest_of_another_selected_folder_warms_nothing(project):
     project.write("pytest.ini", "[pytest]\npythonpath = .\npmu_backend = python\n")
     project.write(
@@ -416,6 +418,7 @@ def test_the_conftest_of_another_selected_folder_warms_nothing(project):
     project.pytest("--pmu-record=other.pmu", "tests/a", "tests/b", "--b=1").expect(0, passed=2)
 
 
+@pytest.mark.slow
 def test_a_result_that_the_first_process_leaves_in_the_working_tree_hides_no_rise(project):
     project.write(
         "test_it.py",

@@ -191,6 +191,7 @@ def test_a_second_attempt_under_testmon_compares_every_test_again(project, plugi
         assert project.cases()["test_slower"].outcome == "failure"
 
 
+@pytest.mark.slow
 def test_a_case_that_is_inserted_at_the_front_is_new_and_the_others_are_still_gated(project):
     source = """
     @pmu
@@ -216,6 +217,7 @@ def test_a_case_that_is_inserted_at_the_front_is_new_and_the_others_are_still_ga
     ],
     ids=["hook", "ignore", "keyword"],
 )
+@pytest.mark.slow
 def test_only_the_command_line_may_leave_a_gated_test_out(project, file, text):
     for name in "ab":
         project.write(

@@ -378,6 +378,7 @@ def test_an_unused_fixture_leaves_the_body_measured(project):
 
 
 @pytest.mark.needs("perf_event")
+@pytest.mark.slow
 def test_the_kernel_counts_threads_and_children_and_substitutes_nothing(project):
     project.write(
         "test_it.py",

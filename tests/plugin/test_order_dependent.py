@@ -1,5 +1,7 @@
 """Under --pmu-all, an ordinary test that needs an earlier one is not measured, and keeps its outcome."""
 
+import pytest
+
 from tests.support.backends import LIBRARY
 
 TESTS = """
@@ -18,6 +20,7 @@ TESTS = """
 ALL = ("--pmu-all", "--pmu-backend=python")
 
 
+@pytest.mark.slow
 def test_it_passes_or_fails_as_without_us_and_the_others_are_gated(project):
     project.write("library.py", LIBRARY)
     project.write("test_it.py", TESTS)

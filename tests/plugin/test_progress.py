@@ -101,6 +101,7 @@ def screen_of(output):
 
 
 @pytest.mark.needs("git")
+@pytest.mark.slow
 def test_on_a_terminal_it_leaves_no_trace_and_a_short_run_has_none(library):
     project = library.project
     project.env.update(CI="", TERM="xterm")

@@ -26,6 +26,7 @@ def project(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_figure_is_stored_gated_and_bounded(project):
     project.write("test_it.py", TESTS)
     project.pytest("--pmu-record=base.jsonl", "--pmu-strict").expect(0, passed=2)
@@ -41,6 +42,7 @@ def test_a_figure_is_stored_gated_and_bounded(project):
     project.pytest("--pmu-disable").expect(0)
 
 
+@pytest.mark.slow
 def test_a_figure_that_is_no_longer_recorded_fails_a_strict_gate(project):
     project.write("test_it.py", "def test_it(pmu):\n pmu(lambda: 1)\n pmu.record('queries', 3)")
     project.pytest("--pmu-record=base.pmu").expect(0)

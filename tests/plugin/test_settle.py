@@ -58,15 +58,18 @@ def test_a_rise_or_a_fall_takes_one_further_process_and_one_set_up_for_each_file
     assert recorded.read("events.txt").split() == ["first"] * 3 + ["again"] * 3
 
 
+@pytest.mark.slow
 def test_a_wide_teardown_that_fails_is_still_reported(recorded):
     recorded.env["BREAK"] = "1"
     compare(recorded, 0.1).expect(1).says("ERROR test_b.py::test_steady", "in the wide teardown")
 
 
+@pytest.mark.slow
 def test_a_rerun_does_not_turn_a_rise_green(recorded):
     compare(recorded, 0.1, "-p", "rerunfailures", "--reruns=1").expect(1, passed=3, failed=3, rerun=3)
 
 
+@pytest.mark.slow
 def test_random_input_is_named_and_neither_fails_nor_hides_a_large_rise(project):
     project.write("pytest.ini", "[pytest]\npmu_backend = python")
     project.write("library.py", LIBRARY)

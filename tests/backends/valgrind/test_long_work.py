@@ -18,6 +18,7 @@ TESTS = """
 
 
 @pytest.mark.needs("valgrind", "cc")
+@pytest.mark.slow
 def test_three_runs_give_the_steady_figure(project):
     project.write("test_it.py", TESTS)
     project.pytest("--pmu-backend=valgrind", "--pmu-record=base.pmu").expect(0, passed=2)

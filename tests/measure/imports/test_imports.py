@@ -22,6 +22,7 @@ def failing_row(project, event):
     return next(row for row in rows if row["name"] == event and row["verdict"] == "regressed")
 
 
+@pytest.mark.slow
 def test_a_new_import_is_blamed_on_its_module_and_line(project):
     write_package(project)
     project.pytest(*PYTHON.options, *QUICK, "--pmu-record=a.pmu").expect(0, passed=1)
@@ -32,6 +33,7 @@ def test_a_new_import_is_blamed_on_its_module_and_line(project):
     assert [each["function"] for each in culprits] == ["shelf.prices", "decimal"]
 
 
+@pytest.mark.slow
 def test_so_is_one_in_a_package_that_is_installed(project):
     project.write("test_it.py", TEST)
     project.env["PYTHONPATH"] = os.pathsep.join(
@@ -44,6 +46,7 @@ def test_so_is_one_in_a_package_that_is_installed(project):
     result.expect(1, failed=1).says("decimal shelf/__init__.py:2")
 
 
+@pytest.mark.slow
 def test_caches_stray_files_and_other_tests_change_nothing(project):
     write_package(project)
     project.env["PYTHONDONTWRITEBYTECODE"] = "1"

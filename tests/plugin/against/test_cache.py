@@ -52,6 +52,7 @@ def test_without_the_native_check_a_cache_that_confirms_every_test_spares_the_ch
     library.gate("--pmu-build=true", "--pmu-no-cache").expect(0, passed=1).says(MEASURED)
 
 
+@pytest.mark.slow
 def test_an_input_that_the_key_lacks_neither_hides_a_slowdown_nor_makes_one_up(library):
     rows, log = library.write("../rows", "1000"), library.write("../log", "")
     library.project.env.update(CI_ROWS="1000", FOLDER=str(rows.parent))

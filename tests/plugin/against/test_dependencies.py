@@ -59,6 +59,7 @@ def test_a_pin_among_the_tests_is_gated_with_pip_and_nothing_is_touched(library)
     assert library.state() == before
 
 
+@pytest.mark.slow
 def test_a_moved_pin_that_no_side_installs_is_red_each_time_until_it_is_excused(library):
     pinned(library)
     cause = "not compared: the pin of gear changed in requirements.txt"
@@ -153,6 +154,7 @@ def test_what_it_refuses(library):
     library.gate(install, "--pdb", "--pmu-tolerance=50%").expect(1).says("ran in pytest's own process")
 
 
+@pytest.mark.slow
 def test_a_dependency_that_one_side_takes_from_the_users_environment(library):
     pinned(library)
     library.write("requirements.txt", "")
@@ -162,6 +164,7 @@ def test_a_dependency_that_one_side_takes_from_the_users_environment(library):
     library.gate(install).expect(1).says("today's side does not install gear, but imported it")
 
 
+@pytest.mark.slow
 def test_sessions_record_the_packages_used_and_a_failure_names_those_that_changed(library):
     library.write("shelf/__init__.py", "def work():\n    import gear\n    gear.work()")
     library.write("tests/test_shelf.py", TEST)

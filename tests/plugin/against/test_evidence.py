@@ -56,6 +56,7 @@ def gate(library, *options, backend=PYTHON):
 
 
 @pytest.mark.parametrize("backend", EXACT)
+@pytest.mark.slow
 def test_a_slower_line_is_red_though_its_test_hardly_is(library, backend):
     with_tests(library).write("shelf/__init__.py", SHELF.format(SLOWER))
     result = gate(library, "-k", "much_else", backend=backend).expect(1, failed=1)
@@ -96,12 +97,14 @@ def test_the_printed_line_holds_under_any_selection_and_for_that_function_alone(
     gate(library, line.replace("in find", "in other"), "-k", "much_else").expect(1, failed=1)
 
 
+@pytest.mark.slow
 def test_a_trifle_passes_in_a_few_lines(library):
     with_tests(library).write("shelf/__init__.py", SHELF.format("item = +item"))
     result = library.gate("--pmu-all").expect(0, passed=5).says("Gate passed: 4 unchanged, 1 not sampled")
     assert len(result.out.partition(" pmu =")[2].splitlines()[1:-1]) <= 3, result.out
 
 
+@pytest.mark.slow
 def test_a_test_that_is_rewritten_deleted_or_cannot_be_measured_is_never_red(library):
     others = """
     SEEN = []
@@ -118,12 +121,14 @@ def test_a_test_that_is_rewritten_deleted_or_cannot_be_measured_is_never_red(lib
     result.says("1 not measurable", "Changed code that no test measured: added")
 
 
+@pytest.mark.slow
 def test_a_marked_test_keeps_its_tolerance_beside_them(library):
     with_tests(library, TESTS.replace("def test_after", "@pytest.mark.pmu\n    def test_after"))
     library.write("shelf/__init__.py", SHELF.format("pass").replace("20_000", "20_400"))
     gate(library).expect(1, failed=1, passed=4).says("tolerance 0.5%")
 
 
+@pytest.mark.slow
 def test_with_all_selected_and_a_tolerance_each_test_is_gated_by_itself(library):
     with_tests(library).write("shelf/__init__.py", SHELF.format("item = +item"))
     gate(library, "--pmu-select=all", "--pmu-tolerance=0.5%").expect(1, failed=3, passed=2)
@@ -146,6 +151,7 @@ def test_what_the_count_of_work_does_not_show_is_red_too(library, old, new, said
     gate(library, "-k", "test_find").expect(0)
 
 
+@pytest.mark.slow
 def test_a_constant_that_is_read_from_a_file_on_import_is_followed_into_any_test_file(library):
     library.write("shelf/size.txt", "1")
     library.write("tests/test_a_first.py", "import shelf")
@@ -175,6 +181,7 @@ def edited(library, module, tests):
     return library
 
 
+@pytest.mark.slow
 def test_the_sample_has_the_tests_of_the_edited_branch_and_an_edit_without_any_is_named(library):
     module = """
     def dump(value):
@@ -188,6 +195,7 @@ def test_the_sample_has_the_tests_of_the_edited_branch_and_an_edit_without_any_i
     result.says("Changed code that no test measured: dump (shelf/__init__.py:9)")
 
 
+@pytest.mark.slow
 def test_a_test_that_the_change_has_made_slow_stays_in_the_sample(library):
     module = "import time\ndef wait(items): time.sleep(<<0|items / 4>>)"
     edited(library, module, "def test_none(): wait(0)\ndef test_one(): wait(1)")
@@ -202,12 +210,14 @@ def test_a_test_that_the_change_has_made_slow_stays_in_the_sample(library):
     ],
     ids=["fixture", "cache"],
 )
+@pytest.mark.slow
 def test_an_edit_that_runs_only_outside_the_counted_runs_is_named(library, decorator, tests):
     edited(library, f"{decorator}\ndef parse(): spin(<<10|20>>)", tests)
     gate(library).expect(0).says("Changed code that no test measured: parse")
 
 
 @pytest.mark.parametrize("backend", EXACT)
+@pytest.mark.slow
 def test_accepting_the_greater_cause_in_a_test_does_not_accept_the_smaller(library, backend):
     module = "def load(): spin(<<10|3000>>)\ndef dump(): spin(<<10|300>>)"
     edited(library, module, "def test():\n    load()\n    dump()")
@@ -221,6 +231,7 @@ def test_accepting_the_greater_cause_in_a_test_does_not_accept_the_smaller(libra
     gate(library, *lines.values(), backend=backend).expect(0)
 
 
+@pytest.mark.slow
 def test_verbosity_from_the_projects_settings_adds_no_table(library):
     with_tests(library).write("shelf/__init__.py", SHELF.format("item = +item"))
     assert "peak-rss" not in gate(library, "-o", "addopts=-vv").expect(0).out

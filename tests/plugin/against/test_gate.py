@@ -7,6 +7,7 @@ from tests.plugin.against.library import MEASURE_ALL, TEST, Library, code
 pytestmark = pytest.mark.needs("git")
 
 
+@pytest.mark.slow
 def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
     library.flat().write("shelf/__init__.py", code(110))
     library.git("add", "shelf")
@@ -19,12 +20,14 @@ def test_slower_code_fails_with_its_culprit_and_nothing_is_touched(library):
     assert not list(library.temporary.glob("*pmu-*"))
 
 
+@pytest.mark.slow
 def test_unchanged_code_passes_and_says_that_it_is_the_same(library):
     result = library.flat().gate().expect(0, passed=1)
     result.says("1 not reached", "compared with itself")
     library.gate(MEASURE_ALL).expect(0, passed=1).says("1 unchanged", "none has changed since")
 
 
+@pytest.mark.slow
 def test_tests_data_and_settings_are_todays(library):
     library.write("tests/data/rounds.txt", "1")
     library.write("tests/old/conftest.py", "raise SystemExit('removed since')")
@@ -79,6 +82,7 @@ def test_tests_data_and_settings_are_todays(library):
     }
 
 
+@pytest.mark.slow
 def test_the_selection_holds_and_failures_there_stop_nothing(library):
     library.flat().write("shelf/__init__.py", code(10) + "\n        ADDED = 1")
     library.write(
@@ -115,6 +119,7 @@ def test_the_selection_holds_and_failures_there_stop_nothing(library):
     assert runs.read_text() == "x"
 
 
+@pytest.mark.slow
 def test_a_project_in_a_subfolder_with_tests_in_its_package_under_xdist(library):
     (library.project.path / "pytest.ini").unlink()
     library.write("python/pyproject.toml", '[tool.pytest.ini_options]\naddopts = "-p xdist -n2"')
@@ -136,6 +141,7 @@ def test_the_suites_own_environment_with_tmpdir_in_the_working_tree(project):
     library.gate("--pmu-rounds=1", "--pmu-tolerance=50%").expect(0, passed=1).says("1 unchanged")
 
 
+@pytest.mark.slow
 def test_merge_base_ignores_what_the_branch_has_not_seen(library):
     library.flat().git("branch", "topic")
     library.write("shelf/__init__.py", code(10))

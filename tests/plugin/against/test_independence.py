@@ -28,6 +28,7 @@ IN_MEMORY = """
 """
 
 
+@pytest.mark.slow
 def test_a_test_that_stops_filling_a_cache_does_not_turn_the_next_red_in_either_order(library):
     library.write("shelf/__init__.py", SHARES_A_TABLE)
     library.write("tests/test_shelf.py", IN_MEMORY)
@@ -71,6 +72,7 @@ ON_DISK = """
 @pytest.mark.parametrize(
     "options", [(), pytest.param(("-p", "xdist", "-n2"), marks=pytest.mark.slow)], ids=["plain", "xdist"]
 )
+@pytest.mark.slow
 def test_no_test_finds_what_another_process_has_cached_on_disk(library, options):
     library.write("shelf/__init__.py", code(2000))
     library.write("shelf/tracked.txt", "absent")

@@ -97,6 +97,7 @@ def gate_is_red(library, *options):
     return result
 
 
+@pytest.mark.slow
 def test_every_way_out_is_red_also_from_the_cache_until_the_printed_lines_are_committed(left):
     gate_is_red(left)
     result = gate_is_red(left).says("come from the cache")
@@ -110,6 +111,7 @@ def test_so_it_is_with_a_selection_by_marker_and_on_several_cores(left, options)
     gate_is_red(left, *options)
 
 
+@pytest.mark.slow
 def test_a_test_that_the_user_leaves_out_is_not_missed(left):
     left.gate("-k", "stays or always").expect(0, passed=1, skipped=2)
 
@@ -133,6 +135,7 @@ def test_the_line_of_a_branch_below_allows_nothing_once_that_is_squashed(library
     assert library.verdicts() == {"test_work": "regressed"}
 
 
+@pytest.mark.slow
 def test_it_is_red_if_the_revisions_own_tests_cannot_be_listed(library):
     library.write("tests/conftest.py", "import a_package_that_is_gone")
     library.flat()

@@ -275,6 +275,7 @@ def test_with_a_stored_baseline_memory_and_sleeps_are_gated_and_no_time_is(libra
     assert "cpu-time" not in library.project.read("report.json").replace("Only cpu-time", "")
 
 
+@pytest.mark.slow
 def test_with_a_stored_baseline_the_work_of_a_pool_fails_with_the_remedy(library):
     changes = {
         "pool": Change("def work(pool):\n    pool.apply(spin, [30_000])", "", "", POOL.format(method="fork"))
@@ -290,6 +291,7 @@ def test_with_a_stored_baseline_the_work_of_a_pool_fails_with_the_remedy(library
     library.project.pytest("--pmu-compare=base.pmu").expect(0, passed=1)
 
 
+@pytest.mark.slow
 def test_the_printed_line_accepts_a_time_and_the_figures_can_be_left_out_or_widened(library):
     changed(library, {"kernel": IN_TIME["kernel"]})
     library.gate("--pmu-also=peak-memory").expect(0)
@@ -298,18 +300,21 @@ def test_the_printed_line_accepts_a_time_and_the_figures_can_be_left_out_or_wide
     library.gate().expect(0).says("1 accepted")
 
 
+@pytest.mark.slow
 def test_a_leak_in_the_same_work_names_the_edited_function(library):
     source = "kept = []\ndef work():\n    kept.append(bytes(50_000 + len(kept)))\n    del kept[«1¦99»:]"
     changed(library, {"leak": Change(source, "")})
     library.gate().expect(1).says("retained-bytes rose", "it ran edited code: work (shelf/leak_.py:6)")
 
 
+@pytest.mark.slow
 def test_more_work_in_less_time_is_red_and_says_so(library):
     source = "def work():\n    for _ in range(«100¦200»):\n        pass\n    spin(«30_000¦1»)"
     changed(library, {"faster": Change(source, "")})
     library.gate().expect(1).says("bytecodes rose", "it takes less time all the same")
 
 
+@pytest.mark.slow
 def test_a_test_that_runs_once_does_so_in_each_process_and_is_timed(library):
     source = "calls = []\ndef work():\n    calls.append(1)\n    open({!r}, 'a').write(str(len(calls)))\n"
     log = library.temporary.parent / "log"
@@ -368,6 +373,7 @@ def test_a_test_keeps_its_cpus_and_has_neither_our_allocator_nor_fixed_addresses
     assert log.read_text().splitlines()[-1] == f"{len(os.sched_getaffinity(0))} False 0"
 
 
+@pytest.mark.slow
 def test_a_test_that_only_today_fails_natively_has_left_the_gate(library):
     source = "import gc\ndef work():\n    assert «True¦not gc.isenabled()»"
     test = "@pytest.mark.pmu(also='cpu-time', tolerance='100%')\ndef test():\n    app.work()\n"
@@ -375,6 +381,7 @@ def test_a_test_that_only_today_fails_natively_has_left_the_gate(library):
     result.says("it fails when it runs natively", "AssertionError", "not-compared")
 
 
+@pytest.mark.slow
 def test_the_recipe_for_rises_that_add_up(library):
     (recipe,) = re.findall(r"(?m)^pytest (.*git describe.*)", (ROOT / "docs/recipes.md").read_text())
     library.flat().write("shelf/__init__.py", code(1000))

@@ -35,6 +35,7 @@ NEW_TEST = """
 """
 
 
+@pytest.mark.slow
 def test_a_new_import_beside_a_slowdown(library):
     library.flat().write("tests/test_shelf.py", OLD)
     library.commit("More tests")
@@ -80,6 +81,7 @@ def test_a_new_test_whose_conftest_needs_new_code_is_new_also_when_the_cache_has
     library.gate().expect(0, passed=2).says("confirmed 1 of 2", "1 new")
 
 
+@pytest.mark.slow
 def test_a_fixed_test_fails_the_gate_until_the_printed_line_excuses_it(library):
     tests = """
         import os, pytest, shelf

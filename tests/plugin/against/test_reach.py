@@ -39,6 +39,7 @@ def test_each_way_of_reaching_a_test_is_seen_by_itself(library):
 
 
 @pytest.mark.parametrize("name", sorted(WAYS.keys() - LOCAL))
+@pytest.mark.slow
 def test_a_file_that_comes_or_goes_may_reach_any_test(library, name):
     prepared(library, [[name], ["function"]])
     write_code(library, [name], edited=True)
@@ -67,11 +68,13 @@ def two_tests(library):
     return library
 
 
+@pytest.mark.slow
 def test_a_test_of_another_function_is_counted_and_still_reported(two_tests):
     two_tests.write("shelf/__init__.py", TWO_FUNCTIONS.format(110, 1))
     two_tests.gate().expect(1, failed=1, passed=1).says("Gate failed: 1 regressed, 1 not reached")
 
 
+@pytest.mark.slow
 def test_a_test_that_is_left_out_still_fails_by_itself(two_tests):
     two_tests.write("tests/test_shelf.py", TWO_TESTS.replace("shelf.other()", "assert shelf.other() == 2"))
     two_tests.commit("A failing test")
@@ -93,12 +96,14 @@ def test_valgrind_does_not_start_when_nothing_is_reached(two_tests):
     assert set(log.read_text().split()) == {"False"}
 
 
+@pytest.mark.slow
 def test_bounds_are_checked_out_of_reach_too(library):
     library.write("tests/test_bound.py", TEST.replace("mark.pmu", "mark.pmu('bytecodes < 10')"))
     library.flat().write("README.md", "A shelf")
     library.gate().expect(1, failed=1, passed=1).says("bytecodes < 10")
 
 
+@pytest.mark.slow
 def test_a_recording_measures_all(two_tests):
     two_tests.gate("--pmu-record=all.pmu").expect(0, passed=2).says("2 unchanged")
     assert len(two_tests.project.measurements("all.pmu")) == 2

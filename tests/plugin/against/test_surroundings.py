@@ -100,6 +100,7 @@ def test_todays_side_has_its_ignored_code_and_the_revision_does_not(library):
     library.gate(build).expect(0, passed=2).says("2 unchanged")
 
 
+@pytest.mark.slow
 def test_only_the_users_own_paths_are_shown(library):
     library.write(
         "tests/test_paths.py",
@@ -151,6 +152,7 @@ STARTS_BY_ABSOLUTE_PATH = """
 """
 
 
+@pytest.mark.slow
 def test_a_program_that_is_named_by_its_path_in_the_working_tree_is_each_sides_own(library):
     library.write("bin/steps", "#!/bin/sh\necho 100").chmod(0o755)
     tests = STARTS_BY_ABSOLUTE_PATH.format(tree=str(library.project.path))

@@ -61,6 +61,7 @@ CACHES = """
 ONCE = TEST.replace("pmu", "pmu(rounds=1, warmup=0)")
 
 
+@pytest.mark.slow
 def test_a_revision_that_deletes_its_data_deletes_none_of_the_users_or_of_todays_side(library):
     library.write(".gitignore", "__pycache__\ndata\n")
     library.write("shelf/__init__.py", CLEANS_UP.replace("PATTERN", '"raw-*"'))
@@ -264,6 +265,7 @@ def test_large_data_is_copied_once_and_too_much_is_refused(library):
     library.gate("-o", "pmu_against_copy_limit=much").expect(4).says("must be a number of GB")
 
 
+@pytest.mark.slow
 def test_of_a_prefix_that_other_software_shares_only_pythons_part_is_copied(library):
     """The user's base, as after `pip install --user`."""
     base = library.project.path.parent / "local"

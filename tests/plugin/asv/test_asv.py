@@ -32,6 +32,7 @@ def write_suite(project, source=SUITE):
 
 
 @pytest.mark.parametrize("backend", EXACT)
+@pytest.mark.slow
 def test_a_suite_is_gated_without_its_setup(project, backend):
     write_suite(project)
     project.pytest("--pmu-asv", *backend.options, "--pmu-record=a.pmu").expect(0, passed=2)
@@ -236,6 +237,7 @@ def test_a_bad_configuration_is_a_usage_error(project, configuration, cause):
     project.pytest("--pmu-asv").expect(4).says(cause)
 
 
+@pytest.mark.slow
 def test_peakmem_and_track_are_gated_by_their_own_figures(project):
     write_suite(
         project,
