@@ -162,8 +162,13 @@ def redacted(text: str) -> str:
 def secrets_now() -> Secrets:
     """With the variables that have been set since the last call, as by a conftest.py."""
     secrets = _known()
-    secrets.learn(os.environ.items())
+    secrets.learn(_variables())
     return secrets
+
+
+def _variables() -> list[tuple[str, str]]:
+    """A test may have put a dict of any values in the place of `os.environ`."""
+    return [pair for pair in os.environ.items() if all(isinstance(each, str) for each in pair)]
 
 
 def looks_secret(name: str, value: str) -> bool:
@@ -173,7 +178,7 @@ def looks_secret(name: str, value: str) -> bool:
 @lru_cache(maxsize=1)
 def _known() -> Secrets:
     secrets = Secrets()
-    secrets.learn(os.environ.items())
+    secrets.learn(_variables())
     with suppress(OSError), open("/proc/self/environ", "rb") as file:  # it still has those that were removed
         entries = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
         secrets.learn((name, value) for name, _, value in entries)

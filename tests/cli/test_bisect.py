@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from dataclasses import replace
 
@@ -47,8 +48,8 @@ TROUBLES = {
 def recipe(project, tmp_path):
     """The commands, with the script saved and /tmp replaced."""
     section = (ROOT / "docs" / "reports.md").read_text(encoding="utf-8").partition("with git bisect")[2]
-    script, commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
-    (tmp_path / "bisect_gate.py").write_text(script)
+    commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[0]
+    shutil.copy(ROOT / "examples" / "bisect_gate.py", tmp_path)
     project.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + project.env["PATH"]
     project.write("pytest.ini", "[pytest]\naddopts = -p pmu\npythonpath = .\n")
     project.write("tests/test_http.py", TEST)

@@ -236,3 +236,14 @@ def test_verbosity_from_the_projects_settings_adds_no_table(library):
     with_tests(library).write("shelf/__init__.py", SHELF.format("item = +item"))
     assert "peak-rss" not in gate(library, "-o", "addopts=-vv").expect(0).out
     gate(library, "-vv").expect(0).says("peak-rss")
+
+
+@pytest.mark.slow
+def test_a_finding_is_told_by_a_test_that_has_replaced_the_environment(library):
+    tests = """
+    def test(monkeypatch):
+        monkeypatch.setattr("os.environ", {"DEBUG": False, "API_TOKEN": 1})
+        parse()
+    """
+    edited(library, "def parse(): spin(<<10|1000>>)", tests)
+    assert "TypeError" not in gate(library).expect(1, failed=1).says("parse made 1 test slower").out
