@@ -97,8 +97,8 @@ WAYS = {
         files={"shelf/NAME_pages/a.md": "a", "shelf/NAME_pages/b.md": "<<|b>>"},
     ),
     "new_folder": Way(
-        "import os\nsteps = lambda: 200 * len(os.listdir('NAME')) - 100",
-        files={"NAME/first.md": "one", "NAME/more/second.md": "<<|two>>"},
+        "import os\nsteps = lambda: 200 * len(os.listdir('shelf/NAME_pages')) - 100",
+        files={"shelf/NAME_pages/a.md": "one", "shelf/NAME_pages/more/b.md": "<<|two>>"},
     ),
     "bytecode": Way(
         "import dis\ndef rule(x):\n    return <<x|x + x * x + x>>\n"
