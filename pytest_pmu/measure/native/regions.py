@@ -125,7 +125,8 @@ class NativeRegions(Regions):
         given = _given_runs(repeats)
         earlier = next((task.later_runs[region] for region in first if region in task.later_runs), None)
         count = 0 if earlier == 0 else given
-        self._runs_once |= given is not None  # repeating the whole test would add to them
+        # Repeating the whole test adds to the given runs, and only its time needs that.
+        self._runs_once |= given == 0 or (given is not None and not task.in_turns)
         sums = {region: _Sum(tally) for region, tally in first.items()}
         # Against a stored baseline, no pairs tell a leak from an allocator that happens to be growing.
         is_stored = bool(self.job.native) and not task.in_turns
