@@ -2,15 +2,16 @@
 
 import subprocess
 
+# Each step waits for a multiplication, whose time is steady. That of a load after a store is not.
 SOURCE = """\
 static volatile unsigned long sink;
 
 __attribute__((noipa)) static void heavy(long n) {
-    for (long i = 0; i < 3 * n; i++) sink = sink * 3 + i;
+    for (unsigned long i = 0, x = sink; i < 3 * n; i++) sink = x = x * x + i;
 }
 
 __attribute__((noipa)) static void light(long n) {
-    for (long i = 0; i < n; i++) sink = sink * 3 + i;
+    for (unsigned long i = 0, x = sink; i < n; i++) sink = x = x * x + i;
 }
 
 void work(long rounds) {
