@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
+from types import FrameType
 from typing import Any, NamedTuple
 
 from pytest_pmu.unpatched import open, os
@@ -51,13 +52,32 @@ class Probes:
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         sys.addaudithook(self._audit)
+        self._watch_stat()
         self.forget_listings()
+
+    def _watch_stat(self) -> None:
+        """Asking for a data file's size, or whether it exists, leaves no access time."""
+        files = (path for path in self._watch.files if os.path.isfile(path) and not path.endswith(".py"))
+        numbers = {_identity(os.stat(path)): self._watch.files[path] for path in files}
+        if not numbers:
+            return
+
+        def stat(*arguments: Any, **options: Any) -> Any:
+            status = os.stat(*arguments, **options)
+            number = numbers.get(_identity(status))
+            if number is not None and _caller() not in ("_pytest", "pytest_pmu"):
+                self._counts[number] += 1
+            return status
+
+        for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            functions.add(stat)
+        vars(sys.modules["os"])["stat"] = stat
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Taking a function's bytecode, as `dis` or a compiler does, counts as reading its file."""
         if event == "object.__getattr__" and arguments[1] == "__code__":
             number = self._watch.files.get(arguments[0].__globals__.get("__file__"))
-            taker = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0]
+            taker = _package_of(sys._getframe(1))
             # The rest of the standard library takes only its signature or place.
             if number is not None and (taker == "dis" or taker not in sys.stdlib_module_names):
                 self._counts[number] += 1
@@ -76,6 +96,22 @@ class Probes:
         for path, number in self._watch.files.items() if of_files else ():
             self._hits[number] += sum(map(_was_read, (path, *_bytecode_of(path))))
         return +self._hits
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _caller() -> str:
+    """The package that has called the calling function, by itself or through the standard library."""
+    frame = sys._getframe(2)
+    while frame.f_back and _package_of(frame) in sys.stdlib_module_names:
+        frame = frame.f_back
+    return _package_of(frame)
 
 
 def _was_read(path: str) -> bool:
