@@ -22,7 +22,7 @@ from pytest_pmu.against.pins import Pin, pins_in
 from pytest_pmu.against.relocation import Relocation, paths_replaced
 from pytest_pmu.against.repository import Repository
 from pytest_pmu.against.scratch import Scratch
-from pytest_pmu.against.todays_tests import TodaysTests, missing_data
+from pytest_pmu.against.todays_tests import TodaysTests
 from pytest_pmu.against.variables import moved_variables
 from pytest_pmu.copying import files_below, is_compiled, is_real_folder, remove, remove_bytecode
 from pytest_pmu.errors import PmuError
@@ -150,7 +150,7 @@ class Checkout:
         settings = self.tests.configuration(self.today)
         for file in settings:
             self.copier.synchronize(self.top / file, self.own_tests / file)
-        late = missing_data(self.today, self.top, self._files) | settings
+        late = self.tests.missing_input(self.today, self.top, self._files) | settings
         self.tests.carry(self.copier, self.today, self.top, late)
         self._copy_environment()
         self._note_files(self.top, self.top, self.today)

@@ -30,6 +30,7 @@ _CONFIGURATION = (
 _DATA_SUFFIX = re.compile(
     r"\.(jsonl?|[ct]sv|txt|xml|html|ya?ml|toml|md|dat|bin|gz|bz2|xz|zst|zip|np[yz]|parquet|png|jpg|pdf|wav)"
 )
+_NAME_IN_A_PATH = re.compile(rb"""(?<=["'/])[^"'/\n]+(?=["'/])""")
 _DERIVED = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
 
 
@@ -108,6 +109,20 @@ class TodaysTests:
                     copier.synchronize(top / file, other / file, [top / file])
                     self.carried.add(other / file)
 
+    def missing_input(self, top: Path, other: Path, files: Iterable[Path]) -> set[Path]:
+        """The data that `other` lacks, outside any package, and to which the tests there give a path.
+
+        What the code finds by itself, such as a template or a rule, may be what slows it.
+        """
+        data = (f for f in files if _DATA_SUFFIX.fullmatch(f.suffix) and not os.path.lexists(other / f))
+        missing = {file for file in data if not is_in_package(top, file)}
+        sources = (file for file in self.carried if missing and file.suffix == ".py" and file.is_file())
+        found = set()
+        for source in sources:
+            names = set(map(os.fsdecode, _NAME_IN_A_PATH.findall(source.read_bytes())))
+            found |= {file for file in missing if _way_to(other / file, source) in names}
+        return found
+
     def configuration(self, top: Path) -> set[Path]:
         """Every file that pytest might take its settings from."""
         folders = [folder for folder in (self._root, *self._root.parents) if folder.is_relative_to(top)]
@@ -130,10 +145,9 @@ class TodaysTests:
             return False
 
 
-def missing_data(top: Path, other: Path, files: Iterable[Path]) -> set[Path]:
-    """What the revision lacks and cannot be slowed by: data outside any package."""
-    data = (file for file in files if _DATA_SUFFIX.fullmatch(file.suffix) and not is_in_package(top, file))
-    return {file for file in data if not os.path.lexists(other / file)}
+def _way_to(file: Path, source: Path) -> str:
+    """The first name that a path from the folder of `source` must have."""
+    return next(name for name in Path(os.path.relpath(file, source.parent)).parts if name != os.pardir)
 
 
 def _may_be_for_tests(folder: Path) -> bool:

@@ -92,6 +92,14 @@ WAYS = {
         "STEPS = int(open('shelf/NAME.txt').read())", "spin(shelf.NAME.STEPS)", {"shelf/NAME.txt": STEPS}
     ),
     "prose": Way("steps = lambda: int(open('shelf/NAME.md').read())", files={"shelf/NAME.md": STEPS}),
+    "size_of_data": Way(
+        "import os\nsteps = lambda: 100 * os.path.getsize('shelf/NAME.txt')",
+        files={"shelf/NAME.txt": "<<1|123>>"},
+    ),
+    "prose_looked_for": Way(
+        "import pathlib\nsteps = lambda: 300 if pathlib.Path('NAME_pages/b.md').exists() else 100",
+        files={"NAME_pages/a.md": "first", "NAME_pages/b.md": "<<|second>>"},
+    ),
     "listed_folder": Way(
         "import os\nsteps = lambda: 200 * len(os.listdir('shelf/NAME_pages')) - 100",
         files={"shelf/NAME_pages/a.md": "a", "shelf/NAME_pages/b.md": "<<|b>>"},
@@ -137,6 +145,11 @@ WAYS = {
     "module_looked_for": Way(
         "import os\nsteps = lambda: 300 if os.path.exists('hooks/NAME.py') else 100",
         files={"hooks/NAME.py": "<<|pass>>"},
+        reaches_all=True,
+    ),
+    "new_data_outside_the_package": Way(
+        "import glob\nsteps = lambda: 200 * len(glob.glob('NAME_rules/*.json')) - 100",
+        files={"NAME_rules/a.json": "[]", "NAME_rules/b.json": "<<|{}>>"},
         reaches_all=True,
     ),
     "file_looked_for": Way(
