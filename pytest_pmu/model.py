@@ -259,6 +259,8 @@ class Session:
     """Some of its tests may have been measured because of an option such as --pmu-all, and not a marker."""
     unmeasured_changes: tuple[Frame, ...] = ()
     """The functions with an edit since the revision that no test measured."""
+    edited_names: tuple[Frame, ...] = ()
+    """The edited constants, imports and the like. One without a name is an edited data file that was read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -402,6 +404,8 @@ class Finding:
     """The `Pmu-Accept:` line for a red one."""
     may_be_quadratic: bool = False
     """A new loop or copy is to blame."""
+    edited_names: tuple[Frame, ...] = ()
+    """Where the cause itself is as it was: the edited definitions that the test's code mentions, or data."""
 
     @property
     def fails(self) -> bool:

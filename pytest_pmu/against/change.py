@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pytest_pmu.against.checkout import Checkout
 from pytest_pmu.against.digests import file_digest
 from pytest_pmu.against.edits import ModuleEdit
+from pytest_pmu.against.ignored_files import is_in_package
 from pytest_pmu.model import Frame
 from pytest_pmu.workers.probes import Watch
 
@@ -52,7 +53,11 @@ class Change:
         after = _states(checkout)
         changed = sorted(file for file in before | after if before.get(file) != after.get(file))
         self.probes: list[Probe] = []
-        self.is_prose = all(file.suffix in _PROSE for file in changed)
+        self.edited_names: list[Frame] = []
+        """The constants, imports and the like whose definitions have been edited."""
+        self.is_prose = all(
+            file.suffix in _PROSE and not is_in_package(checkout.top, file) for file in changed
+        )
         self.reaches_all = _why_all_is_reached(checkout, changed, before, after)
         """Why no test can be shown to be out of its reach, if none can."""
         self._modules: dict[str, tuple[int, bytes]] = {}
@@ -100,6 +105,7 @@ class Change:
             codes = {file: marshal.dumps(edit.compiled(os.fspath(file))) for file in copies}
         except (SyntaxError, ValueError, RecursionError):  # importing it then counts as reading it
             return
+        self.edited_names += (Frame(each, "", name, line, own=True) for each, line in edit.names.items())
         number = self._add(kind, module)
         self._modules |= {os.path.realpath(file): (number, code) for file, code in codes.items()}
 

@@ -17,6 +17,7 @@ from pytest_pmu.against.installed import ProjectCode, module_name
 from pytest_pmu.against.installers import AUTO
 from pytest_pmu.against.invocation import Command, Invocation
 from pytest_pmu.against.left_out import left_out
+from pytest_pmu.against.new_data import NewData
 from pytest_pmu.against.pin_files import is_pin_file
 from pytest_pmu.against.pins import Pin, pins_in
 from pytest_pmu.against.relocation import Relocation, paths_replaced
@@ -56,6 +57,7 @@ class Checkout:
         """The entries of the site folders that the copy of the environment lacks."""
         self.revision_files: dict[Path, Path] = {}
         """The code under comparison, which excludes today's tests. Each file has the place of today's."""
+        self.new_data = NewData(self.today, self.top, ())
         self.pins: list[Pin] = []
         self.installation: Installation | None = None
         # An environment in the working tree is no part of it, even if git has not been told so.
@@ -150,8 +152,8 @@ class Checkout:
         settings = self.tests.configuration(self.today)
         for file in settings:
             self.copier.synchronize(self.top / file, self.own_tests / file)
-        late = self.tests.missing_input(self.today, self.top, self._files) | settings
-        self.tests.carry(self.copier, self.today, self.top, late)
+        self.tests.carry(self.copier, self.today, self.top, settings)
+        self.new_data = NewData(self.today, self.top, self._files)
         self._copy_environment()
         self._note_files(self.top, self.top, self.today)
         if self.installation:

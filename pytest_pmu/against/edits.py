@@ -47,17 +47,18 @@ class ModuleEdit:
         }
         outlines = [_Outline().visit(tree) for tree in (earlier, later)]
         self.outline_differs = ast.dump(outlines[0]) != ast.dump(outlines[1])
-        old, new = (set(_statements(_WithoutRemarks().visit(each).body)) for each in outlines)
-        self.only_remarks_differ = old == new
+        old, new = (dict(_statements(_WithoutRemarks().visit(each).body)) for each in outlines)
+        self.only_remarks_differ = old.keys() == new.keys()
         """In the outline: docstrings, annotations or the order."""
-        self._names = {name for _, names in new - old for name in names}
+        self.names = {name: line for text in new if text not in old for name, line in new[text].items()}
+        """Those that an edited statement of the outline binds, each with its line."""
 
     def users_of_changed_names(self) -> list[Function]:
         """The functions that mention a constant, an import or a function whose definition has changed."""
         return [
             each
             for each in self.functions
-            if each not in self.changed and self._names & {each.node.name, *_mentioned(each.node)}
+            if each not in self.changed and self.names.keys() & {each.node.name, *_mentioned(each.node)}
         ]
 
     def probe_changed_blocks(self, function: Function, new_probe: Callable[[int], int]) -> None:
@@ -156,8 +157,8 @@ class _WithoutRemarks(ast.NodeTransformer):
         return super().generic_visit(node)
 
 
-def _statements(body: Sequence[ast.stmt]) -> Iterator[tuple[str, frozenset[str]]]:
-    """Each with the names that it binds. A class is given apart from its members."""
+def _statements(body: Sequence[ast.stmt]) -> Iterator[tuple[str, dict[str, int]]]:
+    """Each with the names that it binds, and their line. A class is given apart from its members."""
     for statement in body:
         if isinstance(statement, ast.ClassDef):
             members, statement.body = statement.body, []
@@ -165,9 +166,9 @@ def _statements(body: Sequence[ast.stmt]) -> Iterator[tuple[str, frozenset[str]]
         if isinstance(statement, ast.Import | ast.ImportFrom):
             for alias in statement.names:
                 text = f"import {getattr(statement, 'module', '')} {ast.dump(alias)}"
-                yield text, frozenset([alias.asname or alias.name.partition(".")[0]])
+                yield text, {alias.asname or alias.name.partition(".")[0]: alias.lineno}
         else:
-            yield ast.dump(statement), frozenset(_bound(statement))
+            yield ast.dump(statement), dict.fromkeys(_bound(statement), vars(statement).get("lineno", 0))
 
 
 def _bound(statement: ast.stmt) -> Iterator[str]:

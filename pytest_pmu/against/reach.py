@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_pmu.against import baseline_checks, dependencies, reads
 from pytest_pmu.against.change import Change, Kind
 from pytest_pmu.against.revision import Revision
-from pytest_pmu.against.sample import sample, slow_tests, slowed_tests
+from pytest_pmu.against.sample import sample, slowed_tests, tests_to_time
 from pytest_pmu.against.side import Side
 from pytest_pmu.errors import PmuError
 from pytest_pmu.events.extras import WORK
@@ -51,13 +51,20 @@ class Reach:
         self._revision.side.checkout  # noqa: B018  # its tests must be in their place
         usable = cache(self._own.is_the_same)
         chosen = sample(self._change.probes, self._surveyed, usable, reaches_all=bool(self.reaches_all))
-        if slow := slow_tests(self._change.probes, self._surveyed, usable):
+        if timed := tests_to_time(self._change.probes, self._surveyed, usable):
             with self._revision.side.pool([], watch=Watch(0, {}, {})) as pool:
-                chosen += slowed_tests(pool.survey(slow).seconds, self._surveyed.seconds)
+                chosen += slowed_tests(pool.survey(timed).seconds, self._surveyed.seconds)
         results = dict.fromkeys(set(unmarked).difference(chosen), Result(status=UNSAMPLED, runs_plainly=True))
         for test in filter(self._is_out_of_reach, marked):
             results[test.id] = Result(reports=self._passes[test.id].reports, status=UNREACHED)
         return results
+
+    def edited_names(self) -> tuple[Frame, ...]:
+        """As in a `Session`."""
+        runs = (*self._surveyed.hits.values(), *(each.hits for each in self._passes.values()))
+        hit = (self._change.probes[n] for n in sorted(set(self._surveyed.at_import).union(*runs)))
+        data = (place for kind, place, _ in hit if kind is Kind.FILE and not place.file.endswith(".py"))
+        return (*self._change.edited_names, *data)
 
     def unmeasured_changes(self, compared: Figures) -> tuple[Frame, ...]:
         """The changed functions that none of these tests measured, or each one's first such edit."""

@@ -15,7 +15,7 @@ from pytest_pmu.errors import PmuError
 from pytest_pmu.measure.job import RunStopped
 from pytest_pmu.measure.planned import Figures, PlannedTest, Result, figures_in
 from pytest_pmu.measure.record import record
-from pytest_pmu.model import Measurement, Status
+from pytest_pmu.model import Status
 from pytest_pmu.redaction import secrets_now
 from pytest_pmu.sessions.packages import versions
 from pytest_pmu.tracebacks import exception_in
@@ -43,6 +43,8 @@ class Facts:
     """The tests that gave figures with the revision's own files, after today's version gave none."""
     own_files: dict[str, list[str]] = field(default_factory=dict)
     """For those of them whose figures stand, as the test is the same: those files."""
+    new_data: dict[str, list[str]] = field(default_factory=dict)
+    """For each test: the files of `NewData` that it was measured with."""
 
 
 class Revision:
@@ -77,16 +79,14 @@ class Revision:
         """As `record`. Layout 0 must come first. Raises PmuError if the revision is no true baseline."""
         if not layout:
             return self._measure_first(tests, following)
-        figures: dict[str, Sequence[Measurement]] = {}
-        for files, group in self.by_own_files(tests).items():
-            figures |= figures_in(self._record(group, following, layout, files)[0])
-        return figures
+        return figures_in(self._record_in_groups(tests, following, layout)[0])
 
     def by_own_files(self, tests: Sequence[PlannedTest]) -> dict[tuple[Path, ...], list[PlannedTest]]:
-        """The tests by the revision's own test files that they were measured with."""
+        """The tests by the files that they were measured with, as `Side.pool` takes them."""
         groups: dict[tuple[Path, ...], list[PlannedTest]] = {}
         for test in tests:
-            groups.setdefault(tuple(map(Path, self.facts.own_files.get(test.id, ()))), []).append(test)
+            files = self.facts.own_files.get(test.id) or self.facts.new_data.get(test.id, [])
+            groups.setdefault(tuple(map(Path, files)), []).append(test)
         return groups
 
     def _measure_first(self, tests: Sequence[PlannedTest], following: Figures) -> Figures:
@@ -97,12 +97,10 @@ class Revision:
                 pool.compile()
         reads.forget_reads(checkout.revision_files)
         show(f"\npmu: measuring today's tests on {self.label} ")
-        results, breakdown = self._record(tests, following, 0, ())
+        results, breakdown = self._record_todays_version(tests, following, listed)
         figures = figures_in(results)
         failed = {test: result for test, result in results.items() if test not in figures}
         self.errors |= {test: _error_in(result) for test, result in failed.items()}
-        for name in results:  # the cache may have given these
-            self.facts.own_files.pop(name, None)
         old = [test for test in tests if test.id in failed and own.has(test.id, listed)]
         errors = "\n".join(_whole_error_in(failed[test.id]) for test in old)
         files = own.files_for((test.id for test in old), errors)
@@ -126,6 +124,33 @@ class Revision:
             )
         self._note_facts(figures)
         return figures
+
+    def _record_todays_version(
+        self, tests: Sequence[PlannedTest], following: Figures, listed: Listed
+    ) -> tuple[dict[str, Result], str]:
+        """As `_record`. A test gets today's new data if it is new, lists that data, or fails without it."""
+        data, root = self.side.checkout.new_data, self._context.invocation.root
+        for test in tests:
+            is_old = self.own_tests.has(test.id, listed)
+            files = data.listed_by(root / test.id.partition("::")[0]) if is_old else data.files
+            self.facts.new_data[test.id] = sorted(map(os.fspath, files))
+            self.facts.own_files.pop(test.id, None)  # the cache may have given these
+        results, breakdown = self._record_in_groups(tests, following, 0)
+        failed = (test for test in tests if not results[test.id].measurements)
+        if lacking := [t for t in failed if data.is_missed_in(_whole_error_in(results[t.id]) + breakdown)]:
+            self.facts.new_data |= {test.id: sorted(map(os.fspath, data.files)) for test in lacking}
+            again, breakdown = self._record_in_groups(lacking, following, 0)
+            results |= again
+        return results, breakdown
+
+    def _record_in_groups(
+        self, tests: Sequence[PlannedTest], following: Figures, layout: int
+    ) -> tuple[dict[str, Result], str]:
+        results, breakdown = dict[str, Result](), ""
+        for files, group in self.by_own_files(tests).items():
+            of_group, cause = self._record(group, following, layout, files)
+            results, breakdown = results | of_group, breakdown or cause
+        return results, breakdown
 
     def _try_skipped(self, tests: Sequence[PlannedTest], own_files: Collection[Path]) -> None:
         """Today's settings, data or conftest.py may be what skips a test that the revision gates."""

@@ -13,7 +13,9 @@ _TESTS_FOR = {Kind.FUNCTION: 8, Kind.USER: 4, Kind.FILE: 4, Kind.NEIGHBOUR: 2, K
 _TESTS_FOR_ALL = 12
 # Natively. A slow test is taken only where no quick one reaches the same code.
 _QUICK_SECONDS, _SECONDS_IN_ALL = 0.1, 3
-_MOST_SLOW_TESTS, _SLOWED, _MOST_SLOWED_TESTS = 8, 2, 2
+_TESTS_AFTER_A_LASTING_CHANGE = 4
+_MOST_SLOW_TESTS, _MOST_SLOWED_TESTS = 8, 3
+_SLOWED, _SLOWED_SECONDS = 2, 0.0005
 
 
 def sample(
@@ -40,24 +42,50 @@ def sample(
     read = {probes[number].place.file for number in surveyed.at_import if probes[number].kind is Kind.FILE}
     if reaches_all or read - entered:
         wishes.append(spread(every_test, _TESTS_FOR_ALL))
-    # A test is timed with the imports of its file.
-    for path in sorted({at for n, at in surveyed.at_import.items() if probes[n].kind in _TESTS_FOR}):
+    # A test is timed with the imports of its file, so this gates those too.
+    for path in sorted(_places_of_lasting_changes(probes, surveyed)):
         of_file = {test: 0 for test in every_test if test.startswith(path.strip("."))}
-        wishes.append(spread(of_file, 1) or spread(every_test, 1))
+        wanted = _TESTS_AFTER_A_LASTING_CHANGE
+        wishes.append(spread(of_file, wanted) or spread(every_test, wanted))
     return list(_within_budget(_in_turn(wishes), surveyed.seconds))
 
 
-def slow_tests(probes: Sequence[Probe], surveyed: Surveyed, usable: Callable[[str], bool]) -> list[str]:
-    """The slowest of those that run changed code. It may be the change that keeps them out of the sample."""
-    slow = (test for test, seconds in surveyed.seconds.items() if seconds > _QUICK_SECONDS)
-    reaching = [test for test in slow if any(probes[n].kind in _TESTS_FOR for n in surveyed.hits[test])]
-    return sorted(filter(usable, reaching), key=surveyed.seconds.__getitem__)[-_MOST_SLOW_TESTS:]
+def _places_of_lasting_changes(probes: Sequence[Probe], surveyed: Surveyed) -> set[str]:
+    """The test files or folders in which changed code ran whose result may be kept for later tests.
+
+    That is code which runs on import, or for few tests, as it does in a shared fixture or behind a cache.
+    """
+    places = {at for number, at in surveyed.at_import.items() if probes[number].kind in _TESTS_FOR}
+    reaching: defaultdict[int, list[str]] = defaultdict(list)
+    for test, hits in surveyed.hits.items():
+        for number in hits:
+            reaching[number].append(test)
+    for number, tests in reaching.items():
+        if len(tests) < _TESTS_FOR.get(probes[number].kind, 0):
+            places.add(tests[0].partition("::")[0])
+    return places
+
+
+def tests_to_time(probes: Sequence[Probe], surveyed: Surveyed, usable: Callable[[str], bool]) -> list[str]:
+    """Those to run on the revision too, since only their time shows that they belong in the sample.
+
+    The change may be what makes a test too slow for it. A lasting change may slow a test that never runs it.
+    """
+    seconds, lasts = surveyed.seconds, bool(_places_of_lasting_changes(probes, surveyed))
+    slow = (test for test in seconds if seconds[test] > _QUICK_SECONDS)
+    suspect = (
+        test for test in slow if lasts or any(probes[n].kind in _TESTS_FOR for n in surveyed.hits[test])
+    )
+    slowest = sorted(filter(usable, suspect), key=seconds.__getitem__)[-_MOST_SLOW_TESTS:]
+    quick = {test for test in seconds if lasts and _SLOWED_SECONDS < seconds[test] <= _QUICK_SECONDS}
+    return [test for test in seconds if test in slowest or (test in quick and usable(test))]
 
 
 def slowed_tests(before: Mapping[str, float], now: Mapping[str, float]) -> list[str]:
-    """The quickest of those whose seconds have risen much. They join the sample, whatever its budget."""
-    slowed = (test for test, seconds in before.items() if now[test] > _SLOWED * seconds)
-    return sorted(slowed, key=now.__getitem__)[:_MOST_SLOWED_TESTS]
+    """A few whose seconds have risen much. They join the sample, whatever its budget."""
+    slowed = (test for test, old in before.items() if now[test] > max(_SLOWED * old, old + _SLOWED_SECONDS))
+    ranked = sorted(slowed, key=lambda test: (max(now[test], _QUICK_SECONDS), before[test] / now[test]))
+    return ranked[:_MOST_SLOWED_TESTS]
 
 
 def _in_turn(wishes: Sequence[Sequence[str]]) -> list[str]:

@@ -74,14 +74,16 @@ class Side:
     def pool(
         self, tests: Sequence[PlannedTest], own_files: Collection[Path] = (), watch: Watch | None = None
     ) -> Iterator[Pool]:
-        """`own_files` are taken from the revision's own tests, in the place of today's."""
+        """`own_files` are the revision's own tests, to take the place of today's, or are today's new data."""
         checkout, scratch = self.checkout, self._context.scratch
         assert self._built
         _, start, as_built = self._built
         if not self._is_fresh:  # the two sides share the copies that last
             checkout.restore_copies()
         self._is_fresh = False
-        for file in own_files:
+        new_data = checkout.new_data.files.intersection(own_files)
+        checkout.tests.carry(checkout.copier, checkout.today, checkout.top, new_data)
+        for file in set(own_files) - new_data:
             checkout.copier.synchronize(checkout.own_tests / file, checkout.top / file)
         checkout.copier.complete()
         working_tree = os.fspath(checkout.today), os.fspath(checkout.top)

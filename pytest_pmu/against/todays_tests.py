@@ -9,7 +9,6 @@ from pathlib import Path
 
 from pytest_pmu.against.copier import Copier
 from pytest_pmu.against.digests import digest_of, file_digest
-from pytest_pmu.against.ignored_files import is_in_package
 from pytest_pmu.against.invocation import Invocation
 from pytest_pmu.copying import files_below, is_compiled, is_real_folder, remove
 from pytest_pmu.errors import PmuError
@@ -18,6 +17,7 @@ _ALWAYS_TESTS = re.compile(r"tests|test_?data|test-data|__snapshots__")
 _MAYBE_TESTS = re.compile(
     r"(\w+[-_])?tests|tests[-_]\w+|test|testing|bench|benches|benchmarks?|perf|performance|specs?"
 )
+_MAYBE_A_PACKAGE = ("perf", "performance", "spec", "specs", "testing")
 _CONFIGURATION = (
     "pytest.toml",
     ".pytest.toml",
@@ -27,10 +27,6 @@ _CONFIGURATION = (
     "tox.ini",
     "setup.cfg",
 )
-_DATA_SUFFIX = re.compile(
-    r"\.(jsonl?|[ct]sv|txt|xml|html|ya?ml|toml|md|dat|bin|gz|bz2|xz|zst|zip|np[yz]|parquet|png|jpg|pdf|wav)"
-)
-_NAME_IN_A_PATH = re.compile(rb"""(?<=["'/])[^"'/\n]+(?=["'/])""")
 _DERIVED = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
 
 
@@ -109,20 +105,6 @@ class TodaysTests:
                     copier.synchronize(top / file, other / file, [top / file])
                     self.carried.add(other / file)
 
-    def missing_input(self, top: Path, other: Path, files: Iterable[Path]) -> set[Path]:
-        """The data that `other` lacks, outside any package, and to which the tests there give a path.
-
-        What the code finds by itself, such as a template or a rule, may be what slows it.
-        """
-        data = (f for f in files if _DATA_SUFFIX.fullmatch(f.suffix) and not os.path.lexists(other / f))
-        missing = {file for file in data if not is_in_package(top, file)}
-        sources = (file for file in self.carried if missing and file.suffix == ".py" and file.is_file())
-        found = set()
-        for source in sources:
-            names = set(map(os.fsdecode, _NAME_IN_A_PATH.findall(source.read_bytes())))
-            found |= {file for file in missing if _way_to(other / file, source) in names}
-        return found
-
     def configuration(self, top: Path) -> set[Path]:
         """Every file that pytest might take its settings from."""
         folders = [folder for folder in (self._root, *self._root.parents) if folder.is_relative_to(top)]
@@ -145,12 +127,8 @@ class TodaysTests:
             return False
 
 
-def _way_to(file: Path, source: Path) -> str:
-    """The first name that a path from the folder of `source` must have."""
-    return next(name for name in Path(os.path.relpath(file, source.parent)).parts if name != os.pardir)
-
-
 def _may_be_for_tests(folder: Path) -> bool:
     """Within a package, such a name may be that of its own code, as with numpy.testing."""
     within_code = folder.parent.name == "src" or (folder.parent / "__init__.py").exists()
+    within_code |= folder.name in _MAYBE_A_PACKAGE and (folder / "__init__.py").exists()
     return folder.name == "test" or bool(_MAYBE_TESTS.fullmatch(folder.name) and not within_code)

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pytest_pmu.gate.acceptance import can_be_accepted
 from pytest_pmu.gate.evidence import is_slightly_worse
 from pytest_pmu.gate.suspects import name_of
-from pytest_pmu.model import Comparison, Culprit, Finding, Row, Session
+from pytest_pmu.model import Comparison, Culprit, Finding, Frame, Profile, Row, Session
 
+_MOST_NAMES = 2
 _LOOP_OR_COPY = re.compile(
     r"\b(?:for|while) |\b(?:list|dict|set|tuple|sorted|deepcopy|copy|index)\(|\[:\]|\[\*|\{\*\*"
 )
@@ -62,7 +63,36 @@ def _finding(rows: Sequence[Row], comparison: Comparison, strict: bool) -> Findi
         line = line_for_function(finding.cause.function, red, of_tests)
     else:
         line = "\n".join(lines_to_accept([row for row in of_tests if not row.suspects], (), strict=strict))
-    return replace(finding, to_accept=line, may_be_quadratic=_has_new_loop(finding, comparison))
+    return replace(
+        finding,
+        to_accept=line,
+        may_be_quadratic=_has_new_loop(finding, comparison),
+        edited_names=_edited_names(finding, comparison),
+    )
+
+
+def _profiles_of(test: str, session: Session) -> list[Profile]:
+    return [each for m in session.measurements if m.test == test for each in m.profiles]
+
+
+def _edited_names(finding: Finding, comparison: Comparison) -> tuple[Frame, ...]:
+    from pytest_pmu.profiles.diff import edited_functions
+
+    names, test = comparison.new.edited_names, finding.rows[0].test
+    if not names:
+        return ()
+    cause = (finding.cause.function, finding.cause.file) if finding.cause else ("", "")
+    before, after = _profiles_of(test, comparison.base), _profiles_of(test, comparison.new)
+    if cause in ((name_of(each), each.file) for each in edited_functions(before, after)):
+        return ()
+    ran = [each for profile in after for each in (profile.lines or {}).items()]
+    of_cause = [each for each in ran if each[0] == cause]
+    for functions in (of_cause, ran):
+        texts = (text for (name, _), lines in functions for text in (name, *(line.text for line in lines)))
+        words = set(re.findall(r"\w+", " ".join(texts)))
+        if mentioned := [each for each in names if each.function in words]:
+            return tuple(mentioned[:_MOST_NAMES])
+    return tuple(each for each in names if not each.function)[:_MOST_NAMES]
 
 
 def _has_new_loop(finding: Finding, comparison: Comparison) -> bool:
@@ -72,7 +102,7 @@ def _has_new_loop(finding: Finding, comparison: Comparison) -> bool:
     function = culprit.frame.function, culprit.frame.file
 
     def texts_in(session: Session) -> set[str]:
-        profiles = (each for m in session.measurements if m.test == row.test for each in m.profiles)
+        profiles = _profiles_of(row.test, session)
         return {line.text.strip() for each in profiles for line in (each.lines or {}).get(function, ())}
 
     earlier, now = texts_in(comparison.base), texts_in(comparison.new)

@@ -30,6 +30,7 @@ class Baseline:
         self.objections: Sequence[str] = ()
         """Why the comparison must not be trusted."""
         self.unmeasured_changes: tuple[Frame, ...] = ()
+        self.edited_names: tuple[Frame, ...] = ()
 
     def left_out(self, tests: Sequence[PlannedTest]) -> dict[str, Result]:
         """The result of each test that cannot differ from it, or is not needed to tell. Call it first."""

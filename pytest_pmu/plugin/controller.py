@@ -154,7 +154,11 @@ class Controller:
             statuses |= self._selection.of_absent(self._baseline.session, statuses, measurements)
             # As in a file, so that `diff` gives the same report.
             measurements = tuple(sorted(measurements, key=lambda each: each.key))
-            header = replace(header, unmeasured_changes=self._baseline.unmeasured_changes)
+            header = replace(
+                header,
+                unmeasured_changes=self._baseline.unmeasured_changes,
+                edited_names=self._baseline.edited_names,
+            )
         run = replace(header, measurements=measurements, statuses=statuses, partial=stopped)
         return redacted_run(with_packages(run, self.packages))
 

@@ -11,7 +11,14 @@ from pytest_pmu.gate.acceptance_lines import lines_to_let_leave
 from pytest_pmu.gate.accounts import account_for
 from pytest_pmu.model import Finding, Outcome, Row
 from pytest_pmu.report.failure import HOW_TO_ACCEPT, failure_message
-from pytest_pmu.report.findings import HOW_TO_TELL_GROWTH, finding_lines, scaling_test, title_of
+from pytest_pmu.report.findings import (
+    HOW_TO_TELL_GROWTH,
+    detail_lines,
+    edits_of,
+    finding_lines,
+    scaling_test,
+    title_of,
+)
 from pytest_pmu.report.text import printable
 
 
@@ -51,6 +58,7 @@ def _with_causes_once(test: str, rows: Sequence[Row], findings: Sequence[Finding
     else:
         told = [row for each in own if each not in leading for row in each.rows]
         lines = [failure_message([replace(row, culprits=()) if row in told else row for row in rows])]
+        lines += detail_lines([edit for each in leading for edit in edits_of(each)])
         lines += (title_of(each) for each in leading if each.tests[1:])
         lines += (f"  for the cause, see {printable(each.tests[0])}" for each in own if each not in leading)
     if growth := next(filter(None, map(scaling_test, leading)), None):

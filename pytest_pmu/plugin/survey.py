@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_pmu.backends.native import clocks
 from pytest_pmu.plugin.identity import test_id
+from pytest_pmu.unpatched import gc
 from pytest_pmu.workers.messages import Survey, Surveyed
 from pytest_pmu.workers.probes import Probes
 
@@ -38,13 +40,23 @@ class Surveyor:
         tests = [test for test in request.tests if test in items]
         for test, following in zip(tests, [*tests[1:], request.following], strict=False):
             self._reports = []
-            items[test].ihook.pytest_runtest_protocol(item=items[test], nextitem=items.get(following))
+            seconds = _seconds_of(items[test], items.get(following))
             hits = dict.fromkeys(self._in_setup, 0) | self._new_hits()
             if all(report.passed for report in self._reports):
                 surveyed.hits[test] = hits
-                surveyed.seconds[test] = sum(report.duration for report in self._reports)
+                surveyed.seconds[test] = seconds
         return surveyed
 
     def _new_hits(self, *, of_files: bool = True) -> Counter[int]:
         before, self._before = self._before, self._probes.hits(of_files=of_files)
         return self._before - before
+
+
+def _seconds_of(item: pytest.Item, following: pytest.Item | None) -> float:
+    """Run it. Neither a busy machine nor the garbage of earlier tests may make it look slower."""
+    gc.disable()
+    began = clocks.wall_time()
+    item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+    ended = clocks.wall_time()
+    gc.enable()
+    return (ended - began) / 1e9

@@ -1,5 +1,6 @@
 """A finding in words, for every form of report."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_pmu.events.extras import PEAK, RETAINED, RSS, WORK
@@ -12,6 +13,7 @@ from pytest_pmu.report.text import clipped, printable
 from pytest_pmu.sessions.ids import readable
 
 HOW_TO_TELL_GROWTH = "A new loop or copy is to blame. To tell whether it is quadratic, add a test like this:"
+_IF_INPUT = "(if it is a test's input, list it in pmu_against_tests)"
 _WIDEST_SOURCE = 60
 _MOST_UNMEASURED = 5
 _MOST_PASSING = 3
@@ -70,6 +72,7 @@ def details_of(finding: Finding) -> list[Detail]:
         )
     elif finding.cause:
         details.append(Detail("cause", place_of(finding.cause), ""))
+    details += edits_of(finding)
     values = f"{format_value(worst.base, worst.unit)} → {format_value(worst.new, worst.unit)}"
     if line := worst.line:
         amounts = f"{values} {worst.name.removeprefix('line(').removesuffix(')')}"
@@ -81,15 +84,24 @@ def details_of(finding: Finding) -> list[Detail]:
     return [Detail(*map(printable, each)) for each in details]
 
 
+def edits_of(finding: Finding) -> list[Detail]:
+    edits = (("edited", place_of(each), each.function or _IF_INPUT) for each in finding.edited_names)
+    return [Detail(*map(printable, each)) for each in edits]
+
+
 def finding_lines(finding: Finding) -> list[str]:
-    details = details_of(finding)
+    notes = (f"  note: {printable(note.text)}" for note in finding.rows[0].notes)
+    return [title_of(finding), *detail_lines(details_of(finding)), *notes]
+
+
+def detail_lines(details: Sequence[Detail]) -> list[str]:
     width = max((len(each.place) for each in details if each.source), default=0)
-    lines = [title_of(finding)]
+    lines = []
     for label, place, source, amounts in details:
         lines.append(
             f"  {label:<9}{'   '.join(filter(None, (place.ljust(width), source, amounts)))}".rstrip()
         )
-    return lines + [f"  note: {printable(note.text)}" for note in finding.rows[0].notes]
+    return lines
 
 
 def scaling_test(finding: Finding) -> list[str]:

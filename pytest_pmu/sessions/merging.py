@@ -39,6 +39,7 @@ def merge(parts: Mapping[str, Session]) -> Session:
         acceptances=tuple(dict.fromkeys(each for session in sessions for each in session.acceptances)),
         kept=tuple(measurement for test in sorted(kept) for measurement in kept[test]),
         has_unmarked=any(session.has_unmarked for session in sessions),
+        edited_names=tuple(dict.fromkeys(each for session in sessions for each in session.edited_names)),
         unmeasured_changes=tuple(
             each
             for each in sessions[0].unmeasured_changes

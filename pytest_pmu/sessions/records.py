@@ -71,6 +71,7 @@ def header_line(session: Session, *, journal: bool = False) -> bytes:
         "errors": list(map(_ERROR.dump, session.errors)),
         "acceptances": list(map(_ACCEPTANCE.dump, session.acceptances)),
         "unmeasured_changes": list(map(_FUNCTION.dump, session.unmeasured_changes)),
+        "edited_names": list(map(_FUNCTION.dump, session.edited_names)),
     }
     return to_line(
         marks | _json_safe(_HEADER.dump(session)) | {k: items for k, items in lists.items() if items}
@@ -87,9 +88,8 @@ def header_from_json(record: Json) -> Session:
     if "acceptances" in record:
         stored = list_at(record, "acceptances")
         arguments["acceptances"] = tuple(Acceptance(**_ACCEPTANCE.load(each)) for each in stored)
-    if "unmeasured_changes" in record:
-        stored = list_at(record, "unmeasured_changes")
-        arguments["unmeasured_changes"] = tuple(Frame(**_FUNCTION.load(each), own=True) for each in stored)
+    for key in record.keys() & {"unmeasured_changes", "edited_names"}:
+        arguments[key] = tuple(Frame(**_FUNCTION.load(each), own=True) for each in list_at(record, key))
     return Session(**arguments)
 
 

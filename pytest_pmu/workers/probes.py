@@ -69,6 +69,7 @@ class Probes:
                 self._counts[number] += 1
             return status
 
+        stat.__module__, stat.__qualname__ = "os", "stat"  # for pickle
         for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
             functions.add(stat)
         vars(sys.modules["os"])["stat"] = stat

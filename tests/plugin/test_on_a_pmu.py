@@ -81,4 +81,4 @@ def test_an_unmarked_test_shows_a_slower_call_against_a_revision(project):
     Repository(project).commit("First")
     project.write("mylib.py", library.format(400))
     result = project.pytest("--pmu-all", "--pmu-against=HEAD", "--pmu-backend=perf", "--pmu-also=none")
-    result.expect(1, failed=1, passed=1).says("find made 1 test slower", "its calls of find", "1 not sampled")
+    result.expect(1, failed=1, passed=1).says("find made 1 test slower", "its calls of find")

@@ -21,13 +21,10 @@ class Backend:
 
 
 PYTHON = Backend("python", "bytecodes", 5)
+VALGRIND = Backend("valgrind", "instructions", 100)
 EXACT = [
     pytest.param(PYTHON, id="python"),
-    pytest.param(
-        Backend("valgrind", "instructions", 100),
-        id="valgrind",
-        marks=[pytest.mark.needs("valgrind", "cc"), pytest.mark.slow],
-    ),
+    pytest.param(VALGRIND, id="valgrind", marks=[pytest.mark.needs("valgrind", "cc"), pytest.mark.slow]),
 ]
 
 LIBRARY = """

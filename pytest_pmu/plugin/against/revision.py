@@ -147,6 +147,7 @@ class RevisionBaseline(Baseline):
         compared = {test: each for test, each in figures_in(results).items() if each and test in base}
         if self._reach:
             self.unmeasured_changes = self._reach.unmeasured_changes(compared)
+            self.edited_names = self._reach.edited_names()
         base = {test: each for test, each in base.items() if test in compared or test not in self._unmarked}
         measurements = sorted((each for test in base.values() for each in test), key=lambda each: each.key)
         ungated_pins = self._ungated_pins(packages)

@@ -82,7 +82,7 @@ def red(tmp_path_factory):
 
 def test_one_cause_is_told_once_and_fails_one_test(red):
     library, result = red
-    result.expect(1, failed=1, passed=4).says("Gate failed: 4 regressed, 1 not sampled")
+    result.expect(1, failed=1, passed=4).says("Gate failed: 4 regressed, 1 unchanged")
     before_pytests_summary = result.out.partition("short test summary")[0]
     for text in (before_pytests_summary, library.project.read("report.md")):
         assert len(re.findall(r"made 4 tests slower", text)) == 1, text
@@ -100,7 +100,7 @@ def test_the_printed_line_holds_under_any_selection_and_for_that_function_alone(
 @pytest.mark.slow
 def test_a_trifle_passes_in_a_few_lines(library):
     with_tests(library).write("shelf/__init__.py", SHELF.format("item = +item"))
-    result = library.gate("--pmu-all").expect(0, passed=5).says("Gate passed: 4 unchanged, 1 not sampled")
+    result = library.gate("--pmu-all").expect(0, passed=5).says("Gate passed: 5 unchanged")
     assert len(result.out.partition(" pmu =")[2].splitlines()[1:-1]) <= 3, result.out
 
 

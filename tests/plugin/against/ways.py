@@ -183,10 +183,16 @@ def write_tests(library, files):
 def write_code(library, names, *, edited):
     for name in names:
         way = WAYS[name]
-        for place, template in {"shelf/NAME.py": way.module + "\n" * (not way.module), **way.files}.items():
-            text = _EDIT.sub(lambda found: found[1 + edited], template).replace("NAME", name)
-            file = library.write(place.replace("NAME", name), text)
-            if not text:
-                file.unlink()
-                with suppress(OSError):
-                    file.parent.rmdir()
+        files = {"shelf/NAME.py": way.module + "\n" * (not way.module), **way.files}
+        named = {place.replace("NAME", name): text.replace("NAME", name) for place, text in files.items()}
+        write_edit(library, named, edited=edited)
+
+
+def write_edit(library, files, *, edited):
+    for place, template in files.items():
+        text = _EDIT.sub(lambda found: found[1 + edited], template)
+        file = library.write(place, text)
+        if not text:
+            file.unlink()
+            with suppress(OSError):
+                file.parent.rmdir()
