@@ -10,7 +10,7 @@ from pytest_pmu.model import Number
 
 # Changes are in multiples of the tolerance. One stands if the pairs agree that it is more than `_LEAST`.
 _LEAST = 0.5
-_PAIRS = 9
+_PAIRS, _PAIRS_IF_SCATTERED = 9, 15
 _CLEAR, _PAIRS_IF_CLEAR = 4, 4
 _PAIRS_PER_OUTLIER = 12
 # One pair may be off by a tolerance or so, and must not hide a rise just beyond that.
@@ -33,7 +33,8 @@ def over_pairs(pairs: Sequence[tuple[Number, Number]], tolerance: Tolerance) -> 
     new = max(0, base + round(size * allowance))
     outliers = len(sizes) // _PAIRS_PER_OUTLIER
     least = sizes[outliers] if size > 0 else -sizes[-1 - outliers]
-    has_enough = len(sizes) >= (_PAIRS_IF_CLEAR if least > _CLEAR else _PAIRS)
+    needed = _PAIRS_IF_SCATTERED if sizes[-1] - sizes[0] > abs(size) else _PAIRS
+    has_enough = len(sizes) >= (_PAIRS_IF_CLEAR if least > _CLEAR else needed)
     noise = math.ceil((abs(size) - least + _LEAST) * allowance)
     if has_enough and least > _LEAST:
         return Change(base, new, noise, is_settled=True)

@@ -29,6 +29,11 @@ def test_a_pair_that_disagrees_calls_for_more():
     assert not stands([(100, 200)] * 10 + [(100, 100)]) and stands([(100, 200)] * 11 + [(100, 100)])
 
 
+def test_pairs_that_scatter_by_more_than_the_change_call_for_more():
+    pairs = [(100, new) for new in (120, 150, 190)] * 5
+    assert not stands(pairs[:14]) and stands(pairs)
+
+
 def test_a_machine_whose_speed_drifts_between_pairs_changes_nothing():
     change = over_pairs([(speed * 100, speed * 150) for speed in range(1, 10)], TOLERANCE)
     assert (change.base, change.new, change.is_settled) == (500, 750, True)
