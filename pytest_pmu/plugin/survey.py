@@ -8,7 +8,7 @@ import pytest
 
 from pytest_pmu.backends.native import clocks
 from pytest_pmu.plugin.identity import test_id
-from pytest_pmu.unpatched import gc
+from pytest_pmu.unpatched import gc, time
 from pytest_pmu.workers.messages import Survey, Surveyed
 from pytest_pmu.workers.probes import Probes
 
@@ -54,9 +54,14 @@ class Surveyor:
 
 def _seconds_of(item: pytest.Item, following: pytest.Item | None) -> float:
     """Run it. Neither a busy machine nor the garbage of earlier tests may make it look slower."""
-    gc.disable()
+    collecting = 0
+
+    def note_collection(phase: str, _details: object) -> None:
+        nonlocal collecting
+        collecting += time.thread_time_ns() if phase == "stop" else -time.thread_time_ns()
+
     began = clocks.wall_time()
+    gc.callbacks.append(note_collection)
     item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-    ended = clocks.wall_time()
-    gc.enable()
-    return (ended - began) / 1e9
+    gc.callbacks[:] = (each for each in gc.callbacks if each is not note_collection)
+    return max(clocks.wall_time() - began - collecting, 1) / 1e9
