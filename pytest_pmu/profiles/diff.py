@@ -125,9 +125,10 @@ def _least_share(frame: Frame) -> float:
 def _with_lines(change: _Change, base: Profile, new: Profile) -> Culprit:
     culprit = change.culprit
     before, after = _lines_of(culprit.frame, base), _lines_of(culprit.frame, new)
-    return replace(
-        culprit, lines=changed_lines(before, after, edited=change.edited, rising=culprit.delta > 0)
+    lines = changed_lines(
+        before, after, edited=change.edited, rising=culprit.delta > 0, sampled=culprit.sampled
     )
+    return replace(culprit, lines=lines)
 
 
 def _lines_of(frame: Frame, profile: Profile) -> list[Line]:

@@ -30,7 +30,7 @@ def with_source(lines: Iterable[Line], path: Path) -> tuple[Line, ...]:
 
 
 def changed_lines(
-    before: Sequence[Line], after: Sequence[Line], *, edited: bool, rising: bool
+    before: Sequence[Line], after: Sequence[Line], *, edited: bool, rising: bool, sampled: bool = False
 ) -> tuple[LineChange, ...]:
     """The lines of `after` whose cost rose most (or fell most).
 
@@ -43,7 +43,7 @@ def changed_lines(
     sign = 1 if rising else -1
     sizes = [max(0, sign * (new - old)) for new, old in zip(costs[1], earlier, strict=True)]
     written = {index for edit in edits for index in edit if after[index].inclusive}
-    if edited:
+    if edited and not sampled:  # a line that only one side's samples have hit looks like an edit
         _add_to_edits(after, sizes, written, only_edit=len(edits) == 1)
     least = max(1, _LISTED_SHARE * max(sizes, default=0))
     listed = [index for index, size in enumerate(sizes) if size >= least]

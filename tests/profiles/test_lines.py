@@ -78,6 +78,13 @@ def test_lines_are_matched_by_their_text(lines_of, after, expected):
     assert found[0].text == after[expected[0][0] - 1][1].strip()
 
 
+def test_a_stray_sample_does_not_take_the_blame_for_other_lines():
+    waits, header = Line(3, 5000, 5000, 1, "    line.recv(1)"), Line(1, 20, 20, 2, "def work(line):")
+    after = [header, waits._replace(cost=50_000, inclusive=50_000)]
+    found = changed_lines([waits], after, edited=True, rising=True, sampled=True)
+    assert found == ((3, 45_000, "line.recv(1)"),)
+
+
 def test_a_line_that_no_longer_runs_is_an_improvement(lines_of):
     after = lines_of(*BEFORE[:2], (0, BEFORE[2][1]), BEFORE[3])
     assert changed_lines(lines_of(*BEFORE), after, edited=False, rising=False) == ((3, -500, "total += f()"),)
