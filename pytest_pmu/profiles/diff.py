@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pytest_pmu.events.extras import default_tolerance
+from pytest_pmu.events.extras import default_tolerance, is_native
 from pytest_pmu.model import Culprit, Frame, Line, Profile, Stack
 from pytest_pmu.profiles.extras import completed
 from pytest_pmu.profiles.frames import (
@@ -126,7 +126,7 @@ def _with_lines(change: _Change, base: Profile, new: Profile) -> Culprit:
     culprit = change.culprit
     before, after = _lines_of(culprit.frame, base), _lines_of(culprit.frame, new)
     lines = changed_lines(
-        before, after, edited=change.edited, rising=culprit.delta > 0, sampled=culprit.sampled
+        before, after, edited=change.edited, rising=culprit.delta > 0, sampled=is_native(new.event)
     )
     return replace(culprit, lines=lines)
 

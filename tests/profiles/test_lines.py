@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_pmu.model import Frame, Line, Profile
-from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS, STUBS, culprits, edited_functions
+from pytest_pmu.profiles.diff import NATIVE_INSTRUCTIONS, STUBS, culprits, edited_functions, extra_culprits
 from pytest_pmu.profiles.lines import changed_lines, with_source
 from pytest_pmu.sessions.fields import Malformed
 from pytest_pmu.sessions.profile_codec import profile_to_json, profiles_from_json
@@ -80,9 +80,15 @@ def test_lines_are_matched_by_their_text(lines_of, after, expected):
 
 def test_a_stray_sample_does_not_take_the_blame_for_other_lines():
     waits, header = Line(3, 5000, 5000, 1, "    line.recv(1)"), Line(1, 20, 20, 2, "def work(line):")
-    after = [header, waits._replace(cost=50_000, inclusive=50_000)]
-    found = changed_lines([waits], after, edited=True, rising=True, sampled=True)
-    assert found == ((3, 45_000, "line.recv(1)"),)
+
+    def sampled(digest, *lines):
+        frame = Frame("work", "", "app.py", 1, own=True, digest=digest)
+        costs = {(frame,): sum(line.cost for line in lines)}
+        return [Profile("wall-time", costs, lines={("work", "app.py"): lines})]
+
+    after = sampled("new", header, waits._replace(cost=50_000, inclusive=50_000))
+    (culprit,) = extra_culprits("wall-time", sampled("old", waits), after, 0, rising=True)
+    assert culprit.lines == ((3, 45_000, "line.recv(1)"),)
 
 
 def test_a_line_that_no_longer_runs_is_an_improvement(lines_of):
