@@ -103,7 +103,7 @@ IN_TIME = {
     ),
     "server": Change(
         "def work(line):\n    line.send(b'«05¦50»')\n    line.recv(1)",
-        "wall-time",
+        "wall-time|blocked-time",
         "line.",
         """
         @pytest.fixture
