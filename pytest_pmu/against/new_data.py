@@ -27,9 +27,12 @@ class NewData:
         self._missing_names = {path.name for path in paths if not os.path.lexists(revision / path)}
 
     def listed_by(self, test_file: Path) -> set[Path]:
-        """Those whose folder it names, if it lists any folder."""
-        source = test_file.read_bytes() if self.files and test_file.is_file() else b""
-        names = set(map(os.fsdecode, _NAME_IN_A_PATH.findall(source))) if _LISTING.search(source) else ()
+        """Those whose folder it names in a line that lists a folder, or in a variable of such a line."""
+        lines = test_file.read_bytes().splitlines() if self.files and test_file.is_file() else []
+        listing = b"\n".join(filter(_LISTING.search, lines))
+        words = set(re.findall(rb"\w+", listing))
+        assignments = (line for line in lines if line.partition(b" = ")[0].strip() in words)
+        names = set(map(os.fsdecode, _NAME_IN_A_PATH.findall(b"\n".join([listing, *assignments]))))
         return {file for file in self.files if file.parent.name in names}
 
     def is_missed_in(self, error: str) -> bool:

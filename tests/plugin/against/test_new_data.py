@@ -36,6 +36,8 @@ def verdicts(library, status):
 def test_each_test_gets_only_what_it_lists_or_needs(with_data):
     bodies = {
         "rule": 'assert shelf.work()["rules"]',
+        "rule_beside_a_listing": 'glob.glob("*.none")\n    assert shelf.work()["rules"]',
+        "variable": 'folder = pathlib.Path("samples")\n    [shelf.parse(each) for each in folder.iterdir()]',
         "listing": 'shelf.work(), [shelf.parse(each) for each in pathlib.Path("samples").iterdir()]',
         "samples": '[shelf.parse(each) for each in glob.glob("samples/*.sql")]',
         "rewritten": 'shelf.parse("samples/a.sql")',
@@ -50,6 +52,8 @@ def test_each_test_gets_only_what_it_lists_or_needs(with_data):
     with_data.write("tests/test_added.py", TEST.format("added", added))
     assert verdicts(with_data, 1) == {
         "test_rule": "regressed",
+        "test_rule_beside_a_listing": "regressed",
+        "test_variable": "unchanged",
         "test_listing": "regressed",
         "test_samples": "unchanged",
         "test_rewritten": "unchanged",
